@@ -135,7 +135,8 @@ void Client::finish(Exchange& exchange, Result<void> outcome) {
         environment_.tracer.emit<Event::rpc_done>(
             call.origin, outcome ? 0 : outcome.error().code(), exchange.attempts_,
             call.shape.size + call.shape.payload.size(), call.bytes_received,
-            (environment_.loop.now() - exchange.started_).count(), call.invalidated_by, call.procedure.name);
+            (environment_.loop.now() - exchange.started_).count(), 0, call.invalidated_by,
+            call.procedure.name);
     }
     exchange.io::ListHook<Client>::unlink();
     exchange.deadline_.stop();

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "trace/counters.hpp"
+
 // A format names an event's fields and says how to print them:
 //   {name} decimal, {name:x} hexadecimal, {name:errno} an error, {name:A|B} a value by name,
 //   {name:s} text. Text fields come last.
@@ -16,6 +18,17 @@
 #define NFSRDMA_COMPLETION                                                                         \
     "{status:SUCCESS|WR_FLUSH_ERR|LOC_LEN_ERR|LOC_PROT_ERR|MW_BIND_ERR|REM_ACCESS_ERR|REM_OP_ERR|" \
     "RETRY_EXC_ERR|RNR_RETRY_EXC_ERR|GENERAL_ERR} vendor_err={vendor_err:x}"
+#define NFSRDMA_DEVICE "device={device:s}"
+#define NFSRDMA_PATH                        \
+    "state={state:" NFSRDMA_PATH_STATES     \
+    "} attempts={attempts}/{max_attempts} " \
+    "failed={failed_reconnects} succeeded={reconnects} peer={peer:s}"
+// By the kernel's opcode.
+#define NFSRDMA_FUSE_OPERATION                                                                            \
+    "{operation:0|LOOKUP|FORGET|GETATTR|SETATTR|READLINK|SYMLINK|7|MKNOD|MKDIR|UNLINK|RMDIR|RENAME|LINK|" \
+    "OPEN|READ|WRITE|STATFS|RELEASE|19|FSYNC|SETXATTR|GETXATTR|LISTXATTR|REMOVEXATTR|FLUSH|INIT|OPENDIR|" \
+    "READDIR|RELEASEDIR|FSYNCDIR|GETLK|SETLK|SETLKW|ACCESS|CREATE|INTERRUPT|BMAP|DESTROY|IOCTL|POLL|"     \
+    "NOTIFY_REPLY|BATCH_FORGET|FALLOCATE|READDIRPLUS|RENAME2|LSEEK|COPY_FILE_RANGE}"
 
 // clang-format off
 #define NFSRDMA_EVENTS(E)                                                                                    \
@@ -82,9 +95,41 @@
     E(xprtrdma_cb_reply, on_demand,                                                                          \
       "{accepted:SUCCESS|PROG_UNAVAIL|PROG_MISMATCH|PROC_UNAVAIL|GARBAGE_ARGS} status={status}",             \
       "a callback was answered")                                                                             \
+    E(xprtrdma_qp_event, always, "device={device:s} {kind:s}", "the device reported an asynchronous event")  \
+    E(xprtrdma_op_inject_dsc, always, "peer={peer:s}", "a disconnect was injected")                          \
+    E(xprtrdma_remove, always, "device={device:s} peer={peer:s}", "a connection lost its device")            \
+    E(xprtrdma_reinsert, always, "peer={peer:s}", "a transport that had lost its device has one again")      \
+    E(rpcrdma_client_register, always, "index={index} " NFSRDMA_DEVICE,                                      \
+      "an endpoint asked to hear of its device's removal")                                                   \
+    E(rpcrdma_client_unregister, always, "index={index} " NFSRDMA_DEVICE,                                    \
+      "an endpoint let go of its device")                                                                    \
+    E(rpcrdma_client_add_one, always, NFSRDMA_DEVICE, "a device appeared")                                   \
+    E(rpcrdma_client_remove_one, always, NFSRDMA_DEVICE, "a device is being removed")                        \
+    E(rpcrdma_client_wait_on, always, "endpoints={endpoints} " NFSRDMA_DEVICE,                               \
+      "its removal waits for these endpoints")                                                               \
+    E(rpcrdma_client_remove_one_done, always, NFSRDMA_DEVICE, "the client holds nothing of the device")      \
+    E(path_state, always, NFSRDMA_PATH, "a path changed its state")                                          \
+    E(path_error_recovery, always, NFSRDMA_PATH, "a connected path failed")                                  \
+    E(path_close_conns, always, NFSRDMA_PATH, "a path was closed, and tries no more")                        \
+    E(path_reconnect_work, always, NFSRDMA_PATH, "a path began an attempt to reconnect")                     \
+    E(nfs_done, on_demand,                                                                                   \
+      "status={error:errno} nfs_status={status} direction={direction:none|read|write} "                      \
+      "bytes={bytes} latency={latency_ns}ns {procedure:s}",                                                  \
+      "an NFS operation ended, after any waits and retries")                                                 \
+    E(nfs_rewrite, always, "offset={offset} length={length}",                                                \
+      "data is sent again, as the write verifier changed")                                                   \
+    E(fuse_done, on_demand,                                                                                  \
+      NFSRDMA_FUSE_OPERATION " node={node:x} uid={uid} pid={pid} status={error:errno} "                      \
+      "bytes={bytes} latency={latency_ns}ns {name:s}",                                                       \
+      "a request from the kernel was answered")                                                              \
+    E(rpc_time, on_demand, "slots={slots_ns} connection={connection_ns} credits={credits_ns} "               \
+      "buffers={buffers_ns} keys={keys_ns} registration={registration_ns} wire={wire_ns} "                   \
+      "copying={copying_ns} client={client_ns}",                                                             \
+      "where a call's time went, in nanoseconds")                                                            \
     E(rpc_done, on_demand,                                                                                   \
       "status={error:errno} attempts={attempts} sent={sent} received={received} latency={latency_ns}ns "     \
-      "invalidated_by={invalidated_by:none|server|client|both} {procedure:s}", "a call completed")
+      "direction={direction:none|read|write} invalidated_by={invalidated_by:none|server|client|both} "       \
+      "{procedure:s}", "a call completed")
 // clang-format on
 
 namespace nfsrdma::trace {

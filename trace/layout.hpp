@@ -6,10 +6,12 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "trace/counters.hpp"
+
 namespace nfsrdma::trace {
 
 inline constexpr std::array<char, 8> ring_magic{'n', 'f', 's', 'r', 'd', 'm', 'a', 'R'};
-inline constexpr uint32_t ring_version = 1;
+inline constexpr uint32_t ring_version = 2;
 inline constexpr size_t max_events = 256;
 inline constexpr size_t ring_records = 16384;
 
@@ -18,6 +20,11 @@ inline constexpr size_t ring_records = 16384;
 // everyone else when it has died.
 inline constexpr int client_slot = 0;
 inline constexpr int slot_count = 8;
+
+// A reader asks for a disconnect by storing this plus a path's number, or plus `every_path`. The
+// client takes it at its next call or reply. Scribbling is unlikely to hit on it.
+inline constexpr uint64_t disconnect_request = 0x6469'7363'6f6e'0000;
+inline constexpr uint16_t every_path = UINT16_MAX;
 
 struct Record {
     uint64_t time_ns; // CLOCK_MONOTONIC
@@ -46,6 +53,8 @@ struct RingFile {
     // A line for each event, in the order of their numbers: name, tab, format.
     std::array<char, 32768> schema;
     std::array<std::atomic<uint8_t>, max_events> switches;
+    std::atomic<uint64_t> request;
+    alignas(128) Counters counters;
     alignas(128) std::atomic<uint64_t> written;
     alignas(128) std::array<Cell, ring_records> cells;
 };

@@ -1,6 +1,7 @@
+cxx.has_header('sys/sdt.h', required: true)
 trace = declare_dependency(
   link_with: static_library(
-    'trace', 'reader.cpp', 'registry.cpp', 'schema.cpp', 'tracer.cpp',
+    'trace', 'clock.cpp', 'probes.cpp', 'reader.cpp', 'registry.cpp', 'schema.cpp', 'tracer.cpp',
     include_directories: top, dependencies: fmt,
   ),
   include_directories: top,

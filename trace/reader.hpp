@@ -26,6 +26,10 @@ public:
     std::string transport() const;
     bool client_is_alive() const;
     const Schema& schema() const { return schema_; }
+    // Live, and no more to be trusted than the rest of the file.
+    const Counters& counters() const { return ring_->counters; }
+    void request_disconnect(uint16_t path) { ring_->request = disconnect_request + path; }
+    bool request_is_pending() const { return ring_->request != 0; }
 
     // Switches an event on until this reader is destroyed or its process dies.
     void enable(size_t event);

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdlib>
+#include <memory>
 #include <new>
 
 #include "trace/registry.hpp"
@@ -27,6 +27,16 @@ std::span<char> put_text(std::span<char> room, std::string_view text) {
     return room.subspan(length + 1);
 }
 
+// No store to the record may be seen before this one. x86 keeps stores in order by itself.
+void clear_stamp(Cell& cell) {
+#ifdef __x86_64__
+    cell.stamp.store(0, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+#else
+    cell.stamp.exchange(0, std::memory_order_acquire);
+#endif
+}
+
 } // namespace
 
 Tracer::Tracer() {
@@ -44,6 +54,8 @@ Tracer::Tracer() {
     put_text(ring_->schema, schema);
     ring_->pid = static_cast<uint32_t>(getpid());
     ring_->version = ring_version;
+    ring_->counters.started_ns.set(now());
+    procedures_.reserve(max_procedures);
     std::atomic_signal_fence(std::memory_order_release);
     ring_->magic = ring_magic;
 }
@@ -91,14 +103,49 @@ void Tracer::set_transport(std::string_view transport) {
     put_text(ring_->transport, transport);
 }
 
+ProcedureCounters& Tracer::procedure(std::string_view name) {
+    auto row = std::ranges::find_if(procedures_, [name](std::string_view known) {
+        return known.size() == name.size() && (known.data() == name.data() || known == name);
+    });
+    auto& rows = ring_->counters.procedures;
+    if (row == procedures_.end() && procedures_.size() == max_procedures) return rows.back();
+    if (row == procedures_.end()) {
+        put_text(rows[procedures_.size()].name, name);
+        row = procedures_.insert(row, name);
+    }
+    return rows[static_cast<size_t>(row - procedures_.begin())];
+}
+
+uint16_t Tracer::claim_path(std::string_view peer) {
+    uint16_t path = 0;
+    while (claimed_paths_[path] && path + 1U < max_paths) ++path;
+    claimed_paths_.set(path);
+    put_text(std::construct_at(&ring_->counters.paths[path])->peer, peer);
+    return path;
+}
+
+void Tracer::describe_path(uint16_t path, std::string_view transport) {
+    put_text(ring_->counters.paths[path].transport, transport);
+}
+
+void Tracer::release_path(uint16_t path) {
+    claimed_paths_.reset(path);
+    ring_->counters.paths[path].state.set(static_cast<uint64_t>(PathState::unused));
+}
+
+std::optional<uint16_t> Tracer::take_request() {
+    const uint64_t path = ring_->request.exchange(0, std::memory_order_relaxed) - disconnect_request;
+    return path <= every_path ? std::optional(static_cast<uint16_t>(path)) : std::nullopt;
+}
+
 void Tracer::write(Event event, const Origin& origin, std::span<const uint64_t> numbers,
                    std::span<const std::string_view> texts) {
+    const uint64_t time = clock_.now();
     Cell& cell = ring_->cells[written_ % ring_records];
-    // An exchange, so that no store to the record can be seen before the stamp is cleared.
-    cell.stamp.exchange(0, std::memory_order_acquire);
+    clear_stamp(cell);
 
     Record& record = cell.record;
-    record.time_ns = static_cast<uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count());
+    record.time_ns = time;
     record.task = origin.task;
     record.xid = origin.xid;
     record.event = static_cast<uint16_t>(event);
@@ -110,6 +157,7 @@ void Tracer::write(Event event, const Origin& origin, std::span<const uint64_t> 
 
     cell.stamp.store(++written_, std::memory_order_release);
     ring_->written.store(written_, std::memory_order_release);
+    if (*probe_semaphores[static_cast<size_t>(event)] != 0) fire_probe(event, record);
     if (written_ % records_between_reader_checks == 0) drop_dead_readers();
 }
 

@@ -1,13 +1,16 @@
 // The writing side of a client's event ring.
 #pragma once
 
+#include <bitset>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
-#include "trace/events.hpp"
-#include "trace/layout.hpp"
+#include "trace/clock.hpp"
+#include "trace/probes.hpp"
 
 namespace nfsrdma::trace {
 
@@ -18,8 +21,8 @@ struct Origin {
     uint32_t xid = 0;
 };
 
-// Used by one thread at a time. It never blocks on a reader, and reads nothing from the shared
-// file but the switches, so a reader that scribbles there can only spoil the trace.
+// Used by one thread at a time. It never blocks on a reader, and acts on nothing in the shared
+// file but the switches and the request, so a reader that scribbles there can only spoil the trace.
 class Tracer {
 public:
     // Where no ring file can be made, events go to private memory and path() is empty.
@@ -33,8 +36,22 @@ public:
     void set_mountpoint(std::string_view mountpoint);
     void set_transport(std::string_view transport);
 
+    uint64_t now() { return clock_.now(); }
+    Counters& counters() { return ring_->counters; }
+    // `name` must be a literal. Those that find no free row share the last.
+    ProcedureCounters& procedure(std::string_view name);
+    // A path's number is the row of its counters, which start at zero.
+    uint16_t claim_path(std::string_view peer);
+    void describe_path(uint16_t path, std::string_view transport);
+    void release_path(uint16_t path);
+
+    bool has_request() const { return ring_->request.load(std::memory_order_relaxed) != 0; }
+    // The path that a reader wants disconnected, or `every_path`.
+    std::optional<uint16_t> take_request();
+
     bool enabled(Event event) const {
-        return ring_->switches[static_cast<size_t>(event)].load(std::memory_order_relaxed) != 0;
+        const auto number = static_cast<size_t>(event);
+        return (ring_->switches[number].load(std::memory_order_relaxed) | *probe_semaphores[number]) != 0;
     }
 
     template <Event event, class... Fields>
@@ -49,7 +66,7 @@ private:
     static constexpr bool is_text = std::is_convertible_v<Field, std::string_view>;
 
     template <Event event, class... Fields>
-    void pack(const Origin& origin, const Fields&... fields) {
+    [[gnu::noinline]] void pack(const Origin& origin, const Fields&... fields) {
         constexpr EventSpec spec = event_table[static_cast<size_t>(event)];
         static_assert((size_t{is_text<Fields>} + ... + 0) == spec.text_fields());
         static_assert(sizeof...(Fields) == spec.number_fields() + spec.text_fields());
@@ -74,6 +91,9 @@ private:
 
     RingFile* ring_ = nullptr;
     uint64_t written_ = 0;
+    Clock clock_;
+    std::vector<std::string_view> procedures_; // by row
+    std::bitset<max_paths> claimed_paths_;
     int fd_ = -1;
     std::string path_;
 };
