@@ -70,7 +70,7 @@ io::Task<void> test_range_lock(Request& request, NodeRef /*node*/, fuse_file_inf
     const FileRef handle = Handle::of<OpenHandle>(info);
     const Lock lock = lock_from(range, info.lock_owner);
     CO_ASSIGN(const std::optional<Lock> conflict,
-              co_await request.volume.backend().test_lock(handle->file->state(), lock));
+              co_await test_lock(request.volume.files(), *handle->file, lock));
     range.l_type = F_UNLCK;
     if (conflict) {
         range = {.l_type = static_cast<short>(conflict->type == LockType::shared ? F_RDLCK : F_WRLCK),

@@ -42,6 +42,9 @@ Request::Request(fuse_req_t request)
     : volume(Requests::of(request).volume),
       sender(sender_of(request)),
       requests_(Requests::of(request)),
+      heading_(requests_.heading),
+      started_ns_(volume.environment.tracer.enabled(trace::Event::fuse_done) ? volume.environment.tracer.now()
+                                                                             : 0),
       request_(request) {
     requests_.active_.push_back(*this);
     fuse_req_interrupt_func(
@@ -72,6 +75,12 @@ void Request::interrupt() {
     is_interrupted_ = true;
     watch_caller();
     if (interrupt_handler_) std::exchange(interrupt_handler_, nullptr)();
+}
+
+void Request::trace_done(int code, size_t bytes) {
+    trace::Tracer& tracer = volume.environment.tracer;
+    tracer.emit<trace::Event::fuse_done>({}, heading_.opcode, heading_.node, sender.uid, sender.thread, code,
+                                         bytes, tracer.now() - started_ns_, name_);
 }
 
 void Request::reply_entry(Node& found, const fuse_entry_param& entry) {

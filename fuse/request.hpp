@@ -20,6 +20,11 @@ public:
     Volume& volume;
     // The buffer that holds the request being dispatched. A handler may take it.
     io::Buffer incoming;
+    // From its header.
+    struct Heading {
+        uint32_t opcode = 0;
+        uint64_t node = 0;
+    } heading;
 
 private:
     friend Request;
@@ -48,7 +53,14 @@ public:
     // whatever the reply would have handed over must be undone.
     template <class Send, class... Arguments>
     bool reply(Send send, Arguments... arguments) {
-        return request_ != nullptr && send(std::exchange(request_, nullptr), arguments...) == 0;
+        if (request_ == nullptr) return false;
+        if (started_ns_ != 0) trace_reply(send, arguments...);
+        return send(std::exchange(request_, nullptr), arguments...) == 0;
+    }
+    // The trace shows the first name among a request's arguments.
+    void note_argument(const auto& /*argument*/) {}
+    void note_argument(const std::string& name) {
+        if (started_ns_ != 0 && name_.empty()) name_ = name;
     }
     void reply_entry(Node& found, const fuse_entry_param& entry);
     // Replies with the outcome alone, unless there has been a reply.
@@ -60,8 +72,18 @@ public:
 private:
     friend Requests;
     void interrupt();
+    void trace_reply(auto /*send*/, auto... /*arguments*/) { trace_done(0, 0); }
+    void trace_reply(int (*)(fuse_req_t, int), int code) { trace_done(code, 0); }
+    void trace_reply(int (*)(fuse_req_t, size_t), size_t count) { trace_done(0, count); }
+    void trace_reply(int (*)(fuse_req_t, const char*, size_t), const char* /*data*/, size_t count) {
+        trace_done(0, count);
+    }
+    void trace_done(int code, size_t bytes);
 
     Requests& requests_;
+    const Requests::Heading heading_;
+    const uint64_t started_ns_; // 0 unless it is traced
+    std::string name_;
     fuse_req_t request_;
     rpc::SharedCredential credential_;
     std::function<void()> interrupt_handler_;
@@ -92,6 +114,7 @@ template <class... Owned, io::Task<void> (*handler)(Request&, Owned...)>
 struct Operation<handler> {
     static io::Task<void> run(fuse_req_t raw, Owned... arguments) {
         Request request(raw);
+        (request.note_argument(arguments), ...);
         auto serving = handler(request, std::move(arguments)...);
         const Result<void> outcome = co_await serving;
         request.finish(outcome);

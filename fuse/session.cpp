@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/fuse.h>
 #include <sys/sysmacros.h>
 
+#include <cstring>
 #include <fstream>
 
 #include "fuse/operations.hpp"
@@ -138,6 +140,9 @@ void Session::on_readable() {
             on_unmounted();
             return;
         }
+        fuse_in_header header{};
+        std::memcpy(&header, room.data(), sizeof header);
+        heading = {header.opcode, header.nodeid};
         const fuse_buf request{.size = static_cast<size_t>(size), .mem = room.data()};
         fuse_session_process_buf(session_, &request);
     }

@@ -30,6 +30,15 @@ Result<void> Call::decode(xdr::Decoder& decoder) try {
     return Error(Layer::system, ENOMEM);
 }
 
+void Call::take_place_of(const Call& call) {
+    path = call.path;
+    origin = call.origin;
+    shape = call.shape;
+    stopwatch = call.stopwatch;
+    sent = call.sent;
+    transport_mark = call.transport_mark;
+}
+
 size_t Call::max_reply() const {
     return xdr::Bound::of<ReplyHeader>() + max_results();
 }

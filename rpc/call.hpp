@@ -3,9 +3,9 @@
 
 #include "rpc/io/loop.hpp"
 #include "rpc/message.hpp"
+#include "rpc/stopwatch.hpp"
 #include "rpc/xdr/decoder.hpp"
 #include "rpc/xdr/encoder.hpp"
-#include "trace/tracer.hpp"
 
 namespace nfsrdma::rpc {
 
@@ -26,7 +26,15 @@ enum class Retry : uint8_t {
 
 enum class InvalidatedBy : uint8_t { none = 0, server = 1, client = 2, both = 3 };
 
+enum class DataFlow : uint8_t { none, read, write };
+
+// Lasts until the server has answered a call whose caller has left, or its connection has ended.
+struct Remains {
+    std::shared_ptr<void> held;
+};
+
 class Exchange;
+class Path;
 struct TransportQueue;
 
 using XidHook = boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
@@ -50,6 +58,12 @@ public:
     // The longest reply, not counting what goes to `sink`.
     size_t max_reply() const;
     uint32_t xid() const { return origin.xid; }
+    size_t bytes_sent() const { return shape.size + shape.payload.size(); }
+    DataFlow data_flow() const {
+        return !sink.empty() ? DataFlow::read : !shape.payload.empty() ? DataFlow::write : DataFlow::none;
+    }
+    // Takes over where a sent call without a payload stands.
+    void take_place_of(const Call& call);
     bool is_queued() const { return io::ListHook<TransportQueue>::is_linked(); }
     void dequeue() { io::ListHook<TransportQueue>::unlink(); }
 
@@ -59,10 +73,21 @@ public:
     // Where the reply's placed data goes.
     io::Payload sink;
 
-    // Set by the client before each attempt.
+    // Among several paths, it takes this one, trusted or not, and fails with ENOTCONN when that is down.
+    Path* only_path = nullptr;
+    // The server answers a duplicate from its request cache, or not at all if the first still runs.
+    bool is_cached_by_server = false;
+    // It may use the credit that is reserved for probes, and goes before calls that wait.
+    bool is_probe = false;
+
+    // Set by the client.
     Exchange* exchange = nullptr;
+    Path* path = nullptr; // of the latest attempt
     trace::Origin origin;
     Shape shape;
+    Stopwatch stopwatch;
+    // Set if the call was given up while the server may still be running it.
+    std::shared_ptr<Remains> remains;
 
     // Set by the transport during an attempt.
     bool sent = false;

@@ -1,47 +1,30 @@
-// Sees calls through to their end: XIDs, reconnection, timeouts and retry.
+// Sees calls through to their end, over any number of paths. client.cpp follows a call's life,
+// routing.cpp chooses and restores paths, and watchdog.cpp finds the calls and paths that are silent.
+//
+// Invariants:
+//  1. A call is in at most one transport, and ends only when none holds it.
+//  2. Nothing is sent twice on one connection.
+//  3. A call that must not run twice, and may have run, goes again only where the server's duplicate
+//     request cache will find it.
+//  4. Among several paths, only a trusted one carries a call that was not made for it.
 #pragma once
 
+#include <list>
+
 #include "rpc/callback.hpp"
-#include "rpc/environment.hpp"
-#include "rpc/io/sync.hpp"
-#include "rpc/retry_policy.hpp"
-#include "rpc/transport.hpp"
+#include "rpc/exchange.hpp"
+#include "rpc/path.hpp"
 
 namespace nfsrdma::rpc {
 
-class Client;
-
-// Awaiting it sends the call and gives its outcome.
-class Exchange : public io::Suspension, public io::ListHook<Client> {
-public:
-    Exchange(Client& client, Call& call);
-
-    bool await_suspend(std::coroutine_handle<> coroutine);
-    Result<void> await_resume() { return std::move(outcome_); }
-
-private:
-    friend Client;
-    void on_deadline();
-
-    Client& client_;
-    Call& call_;
-    io::Timer deadline_;
-    Result<void> outcome_;
-    io::TimePoint started_;
-    std::optional<io::TimePoint> seen_sent_;
-    std::optional<Error> abandoned_;
-    bool in_transport_ = false;
-    bool was_in_flight_ = false; // when the last connection ended
-    unsigned attempts_ = 0;
-    unsigned protocol_faults_ = 0;
-};
-
-class Client final : Transport::Observer, io::Pinned {
+class Client final : Path::Owner, io::Pinned {
 public:
     Client(Environment& environment, std::unique_ptr<Transport> transport, RetryPolicy policy);
+    Client(Environment& environment, std::vector<std::unique_ptr<Transport>> transports, RetryPolicy policy);
     ~Client();
 
-    // Makes one attempt. After it succeeds, lost connections are restored whenever a call needs one.
+    // Makes one attempt on each path, and trusts the first that is up. From then on a lone path is
+    // restored whenever a call needs it, and one of several always.
     io::Task<void> connect();
     Exchange call(Call& call) { return {*this, call}; }
     // For a server that says "not now". Waits longer at each `round`, and fails when a soft mount's
@@ -52,53 +35,81 @@ public:
 
     // After close(), its reason.
     Result<void> check_open() const { return closed_ ? Result<void>(*closed_) : Result<void>(); }
+    Environment& environment() const { return environment_; }
 
-    const Transport& transport() const { return *transport_; }
-    // Rises with each new connection.
-    uint64_t connection_count() const { return connection_count_; }
+    // Of the path on which the client first connected.
+    const Transport& transport() const { return first_path_->transport(); }
+    // One line for people.
+    std::string describe() const;
+
+    // Not counting those to probes.
+    uint64_t reply_count() const { return replies_; }
+
+    bool has_several_paths() const { return paths_.size() > 1; }
+    bool has_usable_path() const;
+    std::list<Path>& paths() { return paths_; }
+    void trust(Path& path);
+    void distrust_all_but(const Path* kept);
+    void revive_paths();
 
     // Neither may make a call itself: they run inside the transport.
     CallbackService* callbacks = nullptr;
     std::function<void()> on_connection_lost; // or closed
+    // Notified when a path's state or trust changes, and on close().
+    io::Condition paths_changed;
 
 private:
     friend Exchange;
-    enum class State : uint8_t { disconnected, connecting, connected };
 
-    void on_connected() override;
-    void on_disconnected(const Error& reason) override;
+    // client.cpp
     void on_finished(Call& call, Result<void> outcome) override;
     void on_lost(Call& call, Loss loss) override;
-    std::vector<std::byte> on_callback(io::ConstBytes message) override;
-
+    std::vector<std::byte> on_callback(Path& path, io::ConstBytes message) override;
     void begin(Exchange& exchange);
     void finish(Exchange& exchange, Result<void> outcome);
-    void abandon(Exchange& exchange, Error reason);
-    void submit(Exchange& exchange);
-    void resubmit_all();
-    void schedule_connect();
-    void start_connecting();
-    void on_connect_timeout();
-    void check_timeouts();
-    void report_outage(const std::string& cause);
+    void account(Exchange& exchange, const Result<void>& outcome);
+    void abandon(Exchange& exchange, const Error& reason, bool may_disconnect);
+    bool leave_to_stand_in(Exchange& exchange);
+
+    // routing.cpp
+    void on_path_up(Path& path) override;
+    void on_path_down(Path& path, const Error& reason, bool was_connected) override;
+    std::optional<Error> why_not_again(Exchange& exchange, const Error& reason);
+    static bool may_carry(const Path& path, const Exchange& exchange);
+    Path* choose_path(const Exchange& exchange);
+    void route(Exchange& exchange);
+    void route_waiting();
+    void restore_paths();
+    void report_path_down(Path& path, const Error& reason);
+    void report_outage(const Path& path, const std::string& cause);
+
+    // watchdog.cpp
+    void start_sweeping();
+    void sweep();
+    void check_timeouts(io::TimePoint now);
+    void check_pulses(io::TimePoint now);
+    void probe(Path& path, io::TimePoint now);
+    void on_probe_answered(Path& path);
+    void inject_disconnect();
 
     Environment& environment_;
-    std::unique_ptr<Transport> transport_;
     RetryPolicy policy_;
-    State state_ = State::disconnected;
+    std::list<Path> paths_;
+    const Path* first_path_ = nullptr;
+    std::list<Path>::iterator next_path_;
+    bool is_starting_ = false;
     std::optional<Error> closed_;
-    std::optional<Error> last_failure_;
     io::List<Exchange, Client> exchanges_; // every unfinished call, oldest first
     uint32_t next_xid_;
     uint32_t next_task_ = 0;
-    uint64_t connection_count_ = 0;
-    io::Duration backoff_{};
+    uint64_t replies_ = 0;
+    Procedure null_procedure_{.name = "PROBE"}; // of the program that was called last
+    Credential no_credential_{AuthFlavor::none, {}};
+    unsigned duplicates_dropped_ = 0; // in a row
     bool in_outage_ = false;
-    io::Condition state_changed_;
-    io::Work resubmit_;
-    io::Timer reconnect_timer_;
-    io::Timer connect_timer_;
-    io::Timer timeout_timer_;
+    io::Work route_waiting_;
+    io::Work inject_disconnect_;
+    io::Timer sweep_timer_;
 };
 
 } // namespace nfsrdma::rpc

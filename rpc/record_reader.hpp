@@ -35,6 +35,8 @@ public:
     // Reads a bounded amount.
     Result<void> read_from(io::Stream& stream);
     void reset();
+    // Whether the record in progress has put a payload in its destination, or will.
+    bool is_placing() const { return record_.placed > 0; }
 
 private:
     static constexpr size_t staging_size = size_t{64} << 10;

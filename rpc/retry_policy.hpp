@@ -1,18 +1,37 @@
-// How long a client keeps trying.
+// Which path a client's calls take, and how long it keeps trying.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <optional>
 
 namespace nfsrdma::rpc {
 
+enum class PathPolicy : uint8_t { least_in_flight, round_robin, lowest_latency };
+
 struct RetryPolicy {
+    // As nfs(5) says, each timeout adds `timeout` to the next, up to ten minutes.
+    std::chrono::nanoseconds timeout_after(unsigned timeouts) const {
+        const std::chrono::nanoseconds longest =
+            std::max<std::chrono::nanoseconds>(timeout, std::chrono::minutes(10));
+        return timeouts < longest / timeout ? timeout * (timeouts + 1) : longest;
+    }
+    // How long a soft mount's call may take, with all its retransmissions.
+    std::chrono::nanoseconds patience() const {
+        std::chrono::nanoseconds total{};
+        for (unsigned timeouts = 0; timeouts <= retransmissions; ++timeouts) total += timeout_after(timeouts);
+        return total;
+    }
+
     // A call unanswered for this long is sent again, on a new connection.
     std::chrono::nanoseconds timeout = std::chrono::seconds(60);
-    // Fail a call once it has timed out more than `retransmissions` times. Unset for a hard mount.
+    // What a call fails with when patience() is over. Unset for a hard mount.
     std::optional<int> soft_error;
     unsigned retransmissions = 2;
     std::chrono::nanoseconds connect_timeout = std::chrono::seconds(10);
+    // In a row, after which a path is closed. Unset for no limit.
+    std::optional<unsigned> max_reconnect_attempts;
+    PathPolicy path_policy = PathPolicy::least_in_flight;
     // A side protocol's connection, which is not what the client is said to be using.
     bool is_auxiliary = false;
 };

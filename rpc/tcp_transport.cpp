@@ -23,17 +23,17 @@ std::string TcpTransport::describe() const {
 
 // Over TCP the duplicate request cache looks at the source port too, so it is kept if it is free.
 Result<io::Descriptor> TcpTransport::open_socket() {
-    if (source_) {
-        auto socket = io::open_stream_socket(peer_.family(), source_);
+    if (source().port() != 0) {
+        auto socket = io::open_stream_socket(peer_.family(), source());
         if (socket || socket.error().code() != EADDRINUSE) return socket;
     }
     TRY_ASSIGN(io::Descriptor socket, io::open_stream_socket(peer_.family(), {}));
-    TRY(bind_source_port(socket.get(), reserved_port_));
+    TRY(bind_source_port(socket.get(), reserved_port_, source().with_port(0)));
     return socket;
 }
 
 void TcpTransport::connect() {
-    environment_.tracer.emit<trace::Event::xprtrdma_conn_start>({}, peer_.to_string(), "tcp");
+    environment_.tracer.emit<trace::Event::xprtrdma_conn_start>({path()}, peer_.to_string(), "tcp");
     auto socket = open_socket();
     if (!socket) {
         observer().on_disconnected(socket.error());
@@ -43,7 +43,7 @@ void TcpTransport::connect() {
 }
 
 void TcpTransport::on_stream_connected() {
-    source_ = stream_.local_address();
+    bind_to(stream_.local_address());
     observer().on_connected();
 }
 
@@ -62,7 +62,14 @@ void TcpTransport::disconnect(const Error& reason) {
     observer().on_disconnected(reason);
 }
 
+bool TcpTransport::replace(Call& call, Call& stand_in) {
+    if (!call.sink.empty() && reader_.is_placing()) return false;
+    unanswered_.replace_node(unanswered_.iterator_to(call), stand_in);
+    return true;
+}
+
 void TcpTransport::submit(Call& call) {
+    call.stopwatch.enter(Phase::wire);
     unsent_.push_back(call);
     environment_.loop.post_flush(flush_);
 }

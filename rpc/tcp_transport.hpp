@@ -15,6 +15,7 @@ public:
     void connect() override;
     void disconnect(const Error& reason) override;
     void submit(Call& call) override;
+    bool replace(Call& call, Call& stand_in) override;
     const io::Address& peer() const override { return peer_; }
     std::string describe() const override;
 
@@ -34,7 +35,6 @@ private:
 
     Environment& environment_;
     io::Address peer_;
-    io::Address source_;
     ReservedPort reserved_port_;
     io::Stream stream_;
     RecordReader reader_;

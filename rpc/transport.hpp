@@ -8,20 +8,27 @@ namespace nfsrdma::rpc {
 
 enum class Loss : uint8_t { never_sent, possibly_executed };
 
+// From either of these on, neither the transport nor the server can touch the call's memory.
+class CallObserver {
+public:
+    // The reply is decoded, or the call has failed for good.
+    virtual void on_finished(Call& call, Result<void> outcome) = 0;
+    virtual void on_lost(Call& call, Loss loss) = 0;
+
+protected:
+    ~CallObserver() = default;
+};
+
 // One connection at a time, to one address. Observers may be called from inside any member, and
 // must not call back in: they queue work instead.
 class Transport : io::Pinned {
 public:
-    class Observer {
+    class Observer : public CallObserver {
     public:
         virtual void on_connected() = 0;
         // Ends a connection or an attempt at one, after all its calls have been reported lost.
         // EPROTO means that the server broke the protocol.
         virtual void on_disconnected(const Error& reason) = 0;
-        // The reply is decoded, or the call has failed for good.
-        // From this or the next on, neither the transport nor the server can touch the call's memory.
-        virtual void on_finished(Call& call, Result<void> outcome) = 0;
-        virtual void on_lost(Call& call, Loss loss) = 0;
         // A call from the server. Gives the reply, or nothing.
         virtual std::vector<std::byte> on_callback(io::ConstBytes message) = 0;
 
@@ -31,7 +38,14 @@ public:
 
     virtual ~Transport() = default;
 
-    void observe(Observer& observer) { observer_ = &observer; }
+    void observe(Observer& observer, uint16_t path) {
+        observer_ = &observer;
+        path_ = path;
+    }
+    // Without this, the system chooses the first connection's source.
+    void bind_to(const io::Address& local) { source_ = local; }
+    // Before the first connection.
+    virtual void reserve_probe_credit() {}
 
     // Later connections come from the first one's address, where the server's duplicate request
     // cache will look for their calls.
@@ -43,7 +57,14 @@ public:
     // Takes back a call that was submitted and is not yet `sent`.
     virtual void withdraw(Call& call) { call.dequeue(); }
 
+    // Puts `stand_in` in the place of a sent call, unless that still needs memory of its caller's.
+    virtual bool replace(Call& /*call*/, Call& /*stand_in*/) { return false; }
+    // False while a probe would have to wait for the calls before it to be answered.
+    virtual bool can_probe() const { return true; }
+
     virtual const io::Address& peer() const = 0;
+    // As the server's duplicate request cache knows it: over RDMA, with port 0.
+    const io::Address& source() const { return source_; }
     // The longest callback, or reply to one, that the connection carries.
     virtual size_t max_callback() const { return 4096; }
     // One line for people, saying what was negotiated.
@@ -51,9 +72,12 @@ public:
 
 protected:
     Observer& observer() const { return *observer_; }
+    uint16_t path() const { return path_; }
 
 private:
     Observer* observer_ = nullptr;
+    uint16_t path_ = 0;
+    io::Address source_;
 };
 
 } // namespace nfsrdma::rpc

@@ -22,6 +22,7 @@
 #define NFSRDMA_PATH                        \
     "state={state:" NFSRDMA_PATH_STATES     \
     "} attempts={attempts}/{max_attempts} " \
+    "({limit:endless|limited}) "            \
     "failed={failed_reconnects} succeeded={reconnects} peer={peer:s}"
 // By the kernel's opcode.
 #define NFSRDMA_FUSE_OPERATION                                                                            \
@@ -97,7 +98,7 @@
       "a callback was answered")                                                                             \
     E(xprtrdma_qp_event, always, "device={device:s} {kind:s}", "the device reported an asynchronous event")  \
     E(xprtrdma_op_inject_dsc, always, "peer={peer:s}", "a disconnect was injected")                          \
-    E(xprtrdma_remove, always, "device={device:s} peer={peer:s}", "a connection lost its device")            \
+    E(xprtrdma_remove, always, "peer={peer:s}", "a connection lost its device")            \
     E(xprtrdma_reinsert, always, "peer={peer:s}", "a transport that had lost its device has one again")      \
     E(rpcrdma_client_register, always, "index={index} " NFSRDMA_DEVICE,                                      \
       "an endpoint asked to hear of its device's removal")                                                   \

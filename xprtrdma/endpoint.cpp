@@ -5,7 +5,6 @@
 namespace nfsrdma::rdma {
 namespace {
 
-using namespace std::chrono_literals;
 using trace::Event;
 
 // Linux's server ignores the size that we advertise, and may send this much.
@@ -13,8 +12,8 @@ constexpr size_t least_receive_size = 4096;
 constexpr size_t receive_batch = 8;
 constexpr size_t least_send_depth = 16;
 
-constexpr io::Duration first_nudge = 10ms;
-constexpr unsigned max_nudges = 10;
+// A call may pin a whole pool buffer each way.
+constexpr size_t least_payload_memory = (size_t{2} << 20) + 4 * io::page_size;
 
 size_t receive_count(const Settings& settings) {
     return settings.credits + settings.callback_credits;
@@ -22,6 +21,25 @@ size_t receive_count(const Settings& settings) {
 
 size_t request_count(const Settings& settings) {
     return receive_count(settings) + SendQueue::sends_per_signal;
+}
+
+MessagePool::Sizes sizes_for(const Settings& settings) {
+    return {request_count(settings), settings.inline_size, receive_count(settings),
+            std::max(settings.inline_size, least_receive_size)};
+}
+
+// Messages may take a quarter of what can be locked, and more if one credit needs it.
+Result<void> fit_into(size_t lockable_bytes, Settings& settings) {
+    const auto messages = [&settings] { return settings.connections * sizes_for(settings).total(); };
+    const size_t least_credits = std::min<size_t>(settings.credits, settings.reserves_probe_credit ? 2 : 1);
+    while (settings.credits > least_credits && messages() > lockable_bytes / 4) --settings.credits;
+    const size_t needed = messages() + least_payload_memory;
+    if (needed <= lockable_bytes) return {};
+    return Error(
+        Layer::system, ENOMEM,
+        fmt::format("RLIMIT_MEMLOCK is {} KiB, and this client needs {} KiB of locked memory; raise it "
+                    "with ulimit -l",
+                    lockable_bytes / 1024, (needed + 1023) / 1024));
 }
 
 Error completion_error(Status status) {
@@ -42,8 +60,8 @@ QueueDepths Endpoint::depths_for(const Settings& settings) {
 }
 
 Result<std::unique_ptr<Endpoint>> Endpoint::create(rpc::Environment& environment, Provider& provider,
-                                                   rpc::Transport::Observer& observer, Settings settings,
-                                                   Failure on_failure) {
+                                                   rpc::Transport::Observer& observer, uint16_t path,
+                                                   Settings settings, Failure on_failure) {
     const Capabilities& device = provider.capabilities();
     if (device.depths.send < least_send_depth || device.depths.receive <= settings.callback_credits) {
         return Error(Layer::transport, ENOSPC, "the queues of " + device.description + " are too short");
@@ -52,16 +70,16 @@ Result<std::unique_ptr<Endpoint>> Endpoint::create(rpc::Environment& environment
     // The server would invalidate an ordinary registration too, which breaks the connection on rxe.
     settings.remote_invalidation = settings.remote_invalidation && device.fast_registration;
 
-    const MessagePool::Sizes sizes{request_count(settings), settings.inline_size, receive_count(settings),
-                                   std::max(settings.inline_size, least_receive_size)};
+    TRY(fit_into(device.lockable_bytes, settings));
+    const MessagePool::Sizes sizes = sizes_for(settings);
     TRY_ASSIGN(std::unique_ptr<io::Pages> pages, io::Pages::allocate(sizes.total()));
     const io::Bytes memory = pages->slice().bytes();
-    std::unique_ptr<Endpoint> endpoint(new Endpoint(environment, provider, observer, settings,
+    std::unique_ptr<Endpoint> endpoint(new Endpoint(environment, provider, observer, path, settings,
                                                     std::move(on_failure), std::move(pages), sizes));
 
     auto ready = provider.register_messages(memory);
     if (!ready)
-        environment.tracer.emit<Event::xprtrdma_dma_maperr>({}, 0, memory.size(), ready.error().code());
+        environment.tracer.emit<Event::xprtrdma_dma_maperr>({path}, 0, memory.size(), ready.error().code());
     if (ready) ready = endpoint->post_receives();
     if (!ready) {
         provider.close(); // before its memory goes
@@ -71,19 +89,25 @@ Result<std::unique_ptr<Endpoint>> Endpoint::create(rpc::Environment& environment
 }
 
 Endpoint::Endpoint(rpc::Environment& environment, Provider& provider, rpc::Transport::Observer& observer,
-                   const Settings& settings, Failure on_failure, std::unique_ptr<io::Pages> pages,
-                   const MessagePool::Sizes& sizes)
+                   uint16_t path, const Settings& settings, Failure on_failure,
+                   std::unique_ptr<io::Pages> pages, const MessagePool::Sizes& sizes)
     : environment_(environment),
       tracer_(environment.tracer),
       provider_(provider),
       observer_(observer),
+      origin_{path},
+      counters_(tracer_.counters().paths.at(path)),
       settings_(settings),
       on_failure_(std::move(on_failure)),
       messages_(std::move(pages), sizes),
-      keys_(provider, environment.tracer, settings.keys),
+      keys_(provider, environment.tracer, counters_, settings.keys),
       send_queue_(provider.capabilities().depths.send),
       flush_(io::Callback::to<&Endpoint::flush>(this)),
-      nudge_timer_(environment.loop, io::Callback::to<&Endpoint::nudge>(this)) {
+      nudge_timer_(environment.loop, io::Callback::to<&Endpoint::nudge>(this)),
+      starvation_timer_(environment.loop, io::Callback::to<&Endpoint::flush>(this)) {
+    counters_.keys_limit.set(settings.keys);
+    counters_.requests_pooled.set(sizes.requests);
+    counters_.credits_requested.set(settings.credits);
     receive_batch_.reserve(sizes.replies);
 }
 
@@ -101,101 +125,21 @@ void Endpoint::establish(const PrivateData& peer) {
     environment_.loop.add(*this);
 }
 
-void Endpoint::submit(rpc::Call& call) {
-    waiting_.push_back(call);
-    environment_.loop.post_flush(flush_);
-}
-
-// The calls behind it may not need what it was waiting for.
-void Endpoint::withdraw(rpc::Call& call) {
-    call.dequeue();
-    environment_.loop.post_flush(flush_);
-}
-
 void Endpoint::flush() {
     send_callback_replies();
     admit_waiting();
     if (!is_linked()) return;
     Result<void> posted = post_receives();
     if (posted) posted = send_queue_.flush(provider_);
+    publish_levels();
     if (!posted) on_failure_(posted.error());
 }
 
-// Strictly in order: a call that lacks something holds up those behind it, so none can starve.
-void Endpoint::admit_waiting() {
-    while (!waiting_.empty() && unanswered_count_ < granted_) {
-        rpc::Call& call = waiting_.front();
-        auto admitted = try_admit(call, limits_);
-        if (!admitted && is_linked()) {
-            // Read-only or device memory cannot always be pinned, but it can be copied.
-            PlanLimits copying = limits_;
-            copying.bounce_below = SIZE_MAX;
-            admitted = try_admit(call, copying);
-        }
-        if (!is_linked() || (admitted && !*admitted)) return;
-        if (admitted) continue;
-        tracer_.emit<Event::xprtrdma_marshal_failed>(call.origin, admitted.error().code());
-        call.dequeue();
-        observer_.on_finished(call, admitted.error());
-    }
-}
-
-size_t Endpoint::slots_for(const Plan& plan) const {
-    return 1 + (provider_.capabilities().fast_registration ? 2 * plan.keys() : 0);
-}
-
-Result<bool> Endpoint::resources_for(const rpc::Call& call, const Plan& plan) {
-    const auto first_wait = [&] {
-        return std::exchange(last_reported_waiter_, call.origin.task) != call.origin.task;
-    };
-    if (!messages_.has_request()) {
-        if (first_wait())
-            tracer_.emit<Event::xprtrdma_op_allocate_failed>(call.origin, call.shape.size, call.max_reply());
-        return false;
-    }
-    if (receives_posted_ + messages_.free_replies() <= receives_awaited()) {
-        if (first_wait())
-            tracer_.emit<Event::xprtrdma_noreps>(call.origin, receives_posted_, unanswered_count_);
-        return false;
-    }
-    TRY_ASSIGN(const bool has_keys, keys_.ensure(plan.keys(), call.origin));
-    if (!has_keys && first_wait())
-        tracer_.emit<Event::xprtrdma_nomrs>(call.origin, plan.keys(), keys_.free_count());
-    return has_keys && send_queue_.has_room(slots_for(plan));
-}
-
-// False means: wait for a completion.
-Result<bool> Endpoint::try_admit(rpc::Call& call, const PlanLimits& limits) {
-    const Plan plan = plan_chunks(call.shape, call.max_reply(), call.sink, limits);
-    TRY_ASSIGN(const bool available, resources_for(call, plan));
-    if (!available) return false;
-
-    Request& request = messages_.take_request();
-    request.call = &call;
-    request.plan = plan;
-    tracer_.emit<Event::xprtrdma_op_allocate>(call.origin, request.index, call.shape.size, call.max_reply());
-    if (auto mapped = map_chunks(request); !mapped) {
-        if (auto undone = unmap(request); !undone) {
-            on_failure_(undone.error());
-            return false;
-        }
-        release(request);
-        // Calls in flight will give locked memory back.
-        if (mapped.error().code() == ENOMEM && (unanswered_count_ > 0 || !fencing_.empty())) return false;
-        return mapped.error();
-    }
-
-    send_queue_.reserve(slots_for(plan));
-    send(request);
-    sending_.push_back(request);
-    call.dequeue();
-    call.sent = true;
-    call.transport_mark = request.index;
-    unanswered_.insert(call);
-    ++unanswered_count_;
-    assert(unanswered_count_ <= granted_); // invariant 1
-    if (!heard_from_server_ && provider_.capabilities().is_iwarp) nudge_timer_.start_after(first_nudge);
-    return true;
+void Endpoint::publish_levels() {
+    counters_.requests_in_use.set(requests_held_);
+    counters_.receives_posted.set(receives_posted_);
+    counters_.credits_granted.set(granted_);
+    counters_.credits_in_use.set(unanswered_count_);
 }
 
 Result<void> Endpoint::post_receives() {
@@ -208,19 +152,8 @@ Result<void> Endpoint::post_receives() {
     }
     receives_posted_ += receive_batch_.size();
     assert(receives_posted_ >= unanswered_count_); // invariant 2
-    tracer_.emit<Event::xprtrdma_post_recvs>({}, receive_batch_.size(), receives_posted_);
+    tracer_.emit<Event::xprtrdma_post_recvs>(origin_, receive_batch_.size(), receives_posted_);
     return provider_.post(receive_batch_);
-}
-
-// siw can leave a connection's first frame unread until more bytes follow it, and with one credit
-// none would. A zero-length RDMA Write needs no key and no credit.
-void Endpoint::nudge() {
-    if (send_queue_.has_room(1)) {
-        send_queue_.reserve(1);
-        send_queue_.add_empty_write();
-        environment_.loop.post_flush(flush_);
-    }
-    if (++nudges_ < max_nudges) nudge_timer_.start_after(first_nudge * (1U << nudges_));
 }
 
 bool Endpoint::poll() {
@@ -239,7 +172,7 @@ Result<void> Endpoint::on_completion(const Completion& completion) {
     const Status status = completion.status;
     const uint64_t number = WorkId::number(completion.id);
     if (WorkId::is_receive(completion.id)) {
-        tracer_.emit<Event::xprtrdma_wc_receive>({}, number, completion.length, status,
+        tracer_.emit<Event::xprtrdma_wc_receive>(origin_, number, completion.length, status,
                                                  completion.vendor_error);
         if (status != Status::success) return completion_error(status);
         --receives_posted_;
@@ -247,19 +180,19 @@ Result<void> Endpoint::on_completion(const Completion& completion) {
     }
     switch (WorkId::kind(completion.id)) {
     case WorkRequest::Kind::register_key:
-        tracer_.emit<Event::xprtrdma_wc_fastreg>({}, status, completion.vendor_error);
+        tracer_.emit<Event::xprtrdma_wc_fastreg>(origin_, status, completion.vendor_error);
         break;
     case WorkRequest::Kind::invalidate_key:
         if (!fencing_.empty() && fencing_.front().fence_sequence == number) {
             tracer_.emit<Event::xprtrdma_wc_li_wake>(fencing_.front().call->origin, status,
                                                      completion.vendor_error);
         } else {
-            tracer_.emit<Event::xprtrdma_wc_li>({}, status, completion.vendor_error);
+            tracer_.emit<Event::xprtrdma_wc_li>(origin_, status, completion.vendor_error);
         }
         break;
     case WorkRequest::Kind::send:
     case WorkRequest::Kind::empty_write:
-        tracer_.emit<Event::xprtrdma_wc_send>({}, status, completion.vendor_error);
+        tracer_.emit<Event::xprtrdma_wc_send>(origin_, status, completion.vendor_error);
         break;
     }
     if (status != Status::success) return completion_error(status);
@@ -284,6 +217,7 @@ void Endpoint::release(Request& request) {
                                           request.reply != nullptr ? request.reply->index : 0);
     if (request.reply != nullptr) messages_.give_back(*std::exchange(request.reply, nullptr));
     request.call = nullptr;
+    --requests_held_;
     request.outgoing_buffer = {};
     request.incoming_buffer = {};
     if (!request.send_is_pending()) messages_.give_back(request); // invariant 5
@@ -293,12 +227,14 @@ void Endpoint::close() {
     io::Poller::unlink();
     flush_.unlink();
     nudge_timer_.stop();
+    starvation_timer_.stop();
     fencing_.clear();
     unanswered_.clear();
     for (Request& request : messages_.requests()) {
         if (request.call == nullptr) continue;
         const trace::Origin& origin = request.call->origin;
         request.for_each_key([&](const Key& key) {
+            counters_.keys_recycled.add();
             keys_.emit<Event::xprtrdma_mr_recycle>(key, origin);
             keys_.emit<Event::xprtrdma_mr_unmap>(key, origin);
         });
@@ -314,6 +250,11 @@ void Endpoint::close() {
         if (call.sent) observer_.on_lost(call, rpc::Loss::possibly_executed);
     }
     waiting_.clear_and_dispose([this](rpc::Call* call) { observer_.on_lost(*call, rpc::Loss::never_sent); });
+    for (trace::Counter* level : {&counters_.keys_in_use, &counters_.keys_pooled, &counters_.requests_in_use,
+                                  &counters_.requests_pooled, &counters_.receives_posted,
+                                  &counters_.credits_granted, &counters_.credits_in_use}) {
+        level->set(0);
+    }
 }
 
 } // namespace nfsrdma::rdma

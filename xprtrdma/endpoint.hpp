@@ -1,6 +1,6 @@
-// RPC-over-RDMA on one connection. Three source files follow a call's steps: endpoint.cpp
-// admits and posts, marshal.cpp builds chunks and the Send, reply.cpp checks, fences and completes.
-// backchannel.cpp serves calls in the other direction.
+// RPC-over-RDMA on one connection. Its source files follow a call's steps: admission.cpp finds what it
+// needs, marshal.cpp builds chunks and the Send, endpoint.cpp posts and polls, and reply.cpp checks,
+// fences and completes. backchannel.cpp serves calls in the other direction.
 //
 // Invariants:
 //  1. Unanswered calls never outnumber the credits granted.
@@ -27,8 +27,8 @@ public:
 
     // The provider must have been opened. `on_failure` must close the endpoint, and must not destroy it.
     static Result<std::unique_ptr<Endpoint>> create(rpc::Environment& environment, Provider& provider,
-                                                    rpc::Transport::Observer& observer, Settings settings,
-                                                    Failure on_failure);
+                                                    rpc::Transport::Observer& observer, uint16_t path,
+                                                    Settings settings, Failure on_failure);
 
     PrivateData offer() const;
     void establish(const PrivateData& peer);
@@ -36,34 +36,44 @@ public:
 
     void submit(rpc::Call& call);
     void withdraw(rpc::Call& call);
+    bool replace(rpc::Call& call, rpc::Call& stand_in);
+    bool has_probe_credit() const { return settings_.reserves_probe_credit && granted_ > 1; }
     // Closes the provider, and then reports every call as lost.
     void close();
 
 private:
     Endpoint(rpc::Environment& environment, Provider& provider, rpc::Transport::Observer& observer,
-             const Settings& settings, Failure on_failure, std::unique_ptr<io::Pages> pages,
+             uint16_t path, const Settings& settings, Failure on_failure, std::unique_ptr<io::Pages> pages,
              const MessagePool::Sizes& sizes);
 
     // endpoint.cpp
     bool poll() override;
     void arm() override { provider_.arm(); }
     void flush();
-    void admit_waiting();
-    Result<bool> try_admit(rpc::Call& call, const PlanLimits& limits);
-    Result<bool> resources_for(const rpc::Call& call, const Plan& plan);
     Result<void> post_receives();
     Result<void> on_completion(const Completion& completion);
     Result<void> retire_through(uint64_t sequence);
     void release(Request& request);
-    void nudge();
     size_t receives_awaited() const { return unanswered_count_ + settings_.callback_credits; }
+    void publish_levels();
+
+    // admission.cpp. A Phase says what a call must wait for, and `wire` that it has been sent.
+    void admit_waiting();
+    Result<rpc::Phase> admit(rpc::Call& call);
+    Result<rpc::Phase> try_admit(rpc::Call& call, const PlanLimits& limits);
+    Result<rpc::Phase> resources_for(const rpc::Call& call, const Plan& plan);
+    bool may_wait_for_locked_memory();
+    void note_waiting_for(rpc::Phase phase);
     size_t slots_for(const Plan& plan) const;
+    void nudge();
 
     // marshal.cpp
     Result<void> map_chunks(Request& request);
     Result<io::Payload> stage_outgoing(Request& request);
     void describe_chunks(Request& request, Header& header);
     void send(Request& request);
+    template <class Copy>
+    void copy_payload(rpc::Call& call, size_t size, Copy&& copy);
 
     // reply.cpp
     Result<void> on_receive(Reply& reply, const Completion& completion);
@@ -84,6 +94,8 @@ private:
     trace::Tracer& tracer_;
     Provider& provider_;
     rpc::Transport::Observer& observer_;
+    const trace::Origin origin_; // for what concerns no call
+    trace::PathCounters& counters_;
     Settings settings_;
     Failure on_failure_;
     PlanLimits limits_;
@@ -102,12 +114,24 @@ private:
 
     size_t granted_ = 1; // until the first reply (RFC 8166, section 3.3.3)
     size_t unanswered_count_ = 0;
+    size_t requests_held_ = 0; // by calls
     size_t receives_posted_ = 0;
     uint32_t last_reported_waiter_ = 0;
+    rpc::Phase waiting_for_ = rpc::Phase::client;
+    std::optional<io::TimePoint> starved_since_; // of locked memory
     bool heard_from_server_ = false;
     unsigned nudges_ = 0;
     io::Work flush_;
     io::Timer nudge_timer_;
+    io::Timer starvation_timer_;
 };
+
+template <class Copy>
+void Endpoint::copy_payload(rpc::Call& call, size_t size, Copy&& copy) {
+    call.stopwatch.enter(rpc::Phase::copying);
+    copy();
+    counters_.copied_bytes.add(size);
+    call.stopwatch.enter(rpc::Phase::registration);
+}
 
 } // namespace nfsrdma::rdma

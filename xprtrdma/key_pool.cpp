@@ -19,6 +19,7 @@ Result<bool> KeyPool::ensure(size_t count, const trace::Origin& origin) {
         free_.push_back(**key);
         ++free_count_;
     }
+    counters_.keys_pooled.set(total_);
     if (total_ > before) tracer_.emit<Event::xprtrdma_createmrs>(origin, total_ - before, total_);
     if (!key) {
         tracer_.emit<Event::xprtrdma_frwr_alloc>(origin, total_ + 1, key.error().code());
@@ -39,6 +40,8 @@ Result<void> KeyPool::map(const io::Payload& memory, Access access, KeyList& key
         key.access = access;
         keys.push_back(key);
         mapped += slice.size;
+        counters_.keys_mapped.add();
+        counters_.keys_in_use.set(total_ - free_count_);
         emit<Event::xprtrdma_mr_map>(key, origin);
     });
     if (!outcome)
@@ -56,6 +59,7 @@ Result<void> KeyPool::unmap(KeyList& keys, const trace::Origin& origin) {
         emit<Event::xprtrdma_mr_unmap>(key, origin);
         free_.push_back(io::take_front(keys));
         ++free_count_;
+        counters_.keys_in_use.set(total_ - free_count_);
     }
     return {};
 }

@@ -10,8 +10,8 @@ using KeyList = io::List<Key>;
 
 class KeyPool {
 public:
-    KeyPool(Provider& provider, trace::Tracer& tracer, size_t limit)
-        : provider_(provider), tracer_(tracer), limit_(limit) {}
+    KeyPool(Provider& provider, trace::Tracer& tracer, trace::PathCounters& counters, size_t limit)
+        : provider_(provider), tracer_(tracer), counters_(counters), limit_(limit) {}
 
     // Grows the pool if it must and can. False means: wait until keys come back.
     Result<bool> ensure(size_t count, const trace::Origin& origin);
@@ -31,6 +31,7 @@ public:
 private:
     Provider& provider_;
     trace::Tracer& tracer_;
+    trace::PathCounters& counters_;
     size_t limit_;
     size_t total_ = 0;
     size_t free_count_ = 0;

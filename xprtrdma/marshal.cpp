@@ -19,17 +19,19 @@ void fill_chunk(Chunk& chunk, const KeyList& keys, trace::Tracer& tracer, const 
 } // namespace
 
 Result<io::Payload> Endpoint::stage_outgoing(Request& request) {
-    const rpc::Call& call = *request.call;
+    rpc::Call& call = *request.call;
     const size_t size = request.plan.outgoing.buffer_size;
     if (size == 0) return call.shape.payload;
     TRY_ASSIGN(request.outgoing_buffer, environment_.buffers.acquire(size));
     const io::Slice staged = request.outgoing_buffer.first(size);
-    if (request.plan.call_form == CallForm::position_zero) {
-        xdr::Encoder encoder(staged.bytes());
-        call.encode(encoder);
-    } else {
-        call.shape.payload.copy_to(staged.bytes());
-    }
+    copy_payload(call, call.shape.payload.size(), [&] {
+        if (request.plan.call_form == CallForm::position_zero) {
+            xdr::Encoder encoder(staged.bytes());
+            call.encode(encoder);
+        } else {
+            call.shape.payload.copy_to(staged.bytes());
+        }
+    });
     return io::Payload(staged);
 }
 
@@ -75,6 +77,10 @@ void Endpoint::send(Request& request) {
     header.credits = static_cast<uint32_t>(settings_.credits);
     header.type = plan.call_form == CallForm::position_zero ? MessageType::nomsg : MessageType::msg;
     describe_chunks(request, header);
+    if (!header.read.empty()) counters_.read_chunks.add();
+    if (!header.write.empty()) counters_.write_chunks.add();
+    if (!header.reply.empty()) counters_.reply_chunks.add();
+    if (header.read.empty()) counters_.copied_bytes.add(call.shape.payload.size());
 
     xdr::Encoder encoder(request.buffer, plan.call_form == CallForm::read_chunk ? xdr::Placing::omitted
                                                                                 : xdr::Placing::in_stream);

@@ -2,11 +2,11 @@ isal = dependency('libisal')
 xprtrdma = declare_dependency(
   link_with: static_library(
     'xprtrdma',
-    'backchannel.cpp', 'endpoint.cpp', 'header.cpp', 'key_pool.cpp', 'marshal.cpp', 'message_pool.cpp', 'plan.cpp',
-    'private_data.cpp', 'reply.cpp', 'send_queue.cpp', 'transport.cpp',
+    'admission.cpp', 'backchannel.cpp', 'endpoint.cpp', 'header.cpp', 'key_pool.cpp', 'marshal.cpp',
+    'message_pool.cpp', 'plan.cpp', 'private_data.cpp', 'reply.cpp', 'send_queue.cpp', 'transport.cpp',
     'iwarp/frame.cpp', 'iwarp/frame_reader.cpp', 'iwarp/mpa.cpp', 'iwarp/provider.cpp', 'iwarp/queue_pair.cpp',
     'iwarp/stag_table.cpp',
-    'verbs/domain.cpp', 'verbs/provider.cpp', 'verbs/queues.cpp',
+    'verbs/devices.cpp', 'verbs/domain.cpp', 'verbs/provider.cpp', 'verbs/queues.cpp', 'verbs/shared_contexts.cpp',
     dependencies: [rpc, isal, dependency('libibverbs'), dependency('librdmacm')],
   ),
   dependencies: rpc,

@@ -74,6 +74,8 @@ struct Capabilities {
     bool is_iwarp = false;
     size_t bounce_below = 0;
     std::string description;
+    // How much memory the whole process may pin.
+    size_t lockable_bytes = SIZE_MAX;
 };
 
 class Provider : io::Pinned {
@@ -85,7 +87,10 @@ public:
         // The queues exist and capabilities() is known.
         virtual void on_opened() = 0;
         virtual void on_established(io::ConstBytes private_data) = 0;
+        // ENODEV on a connection means that its device has gone.
         virtual void on_failed(const Error& error) = 0;
+        // For events and counters.
+        virtual uint16_t path_number() const { return 0; }
 
     protected:
         ~Listener() = default;

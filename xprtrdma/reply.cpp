@@ -24,7 +24,8 @@ Result<void> Endpoint::on_receive(Reply& reply, const Completion& completion) {
     const auto found =
         completion.length >= Header::fixed_size ? unanswered_.find(header.xid) : unanswered_.end();
     if (found == unanswered_.end()) {
-        tracer_.emit<Event::xprtrdma_reply_rqst_err>({.xid = header.xid}, header.version, header.type);
+        tracer_.emit<Event::xprtrdma_reply_rqst_err>({.path = origin_.path, .xid = header.xid},
+                                                     header.version, header.type);
         if (completion.invalidated) return violation("a key invalidated by a reply to no call");
         messages_.give_back(reply);
         return {};
@@ -119,6 +120,9 @@ Result<void> Endpoint::fence(Request& request, std::optional<uint32_t> invalidat
     size_t to_invalidate = request.plan.keys() - (invalidated ? 1 : 0);
     call.invalidated_by =
         static_cast<rpc::InvalidatedBy>((invalidated ? 1 : 0) | (to_invalidate > 0 ? 2 : 0));
+    counters_.keys_invalidated_by_server.add(invalidated ? 1 : 0);
+    counters_.keys_invalidated_by_client.add(to_invalidate);
+    call.stopwatch.enter(to_invalidate > 0 ? rpc::Phase::registration : rpc::Phase::client);
     const bool by_work_request = provider_.capabilities().fast_registration;
     const bool must_wait = by_work_request && to_invalidate > 0;
     request.for_each_key([&](Key& key) {
@@ -147,11 +151,15 @@ Result<void> Endpoint::complete(Request& request) {
     rpc::Call& call = *request.call;
     Result<void> outcome;
     if (request.message) {
-        if (request.placed > 0 && request.incoming_buffer)
-            call.sink.copy_from(request.incoming_buffer.first(request.placed).bytes());
+        if (request.placed > 0 && request.incoming_buffer) {
+            copy_payload(call, request.placed,
+                         [&] { call.sink.copy_from(request.incoming_buffer.first(request.placed).bytes()); });
+        }
+        call.stopwatch.enter(rpc::Phase::client);
         call.bytes_received = request.message->size() + request.placed;
         xdr::Decoder decoder(*request.message, request.placed);
         outcome = call.decode(decoder);
+        counters_.copied_bytes.add(decoder.payload_bytes_copied());
     } else {
         outcome = request.message.error();
     }

@@ -24,14 +24,16 @@ void Transport::open_provider() {
     endpoint_.reset();
     provider_ = choices_[choice_].create();
     state_ = State::opening;
-    environment_.tracer.emit<Event::xprtrdma_conn_start>({}, peer_.to_string(), choices_[choice_].name);
-    if (auto opened = provider_->open(peer_, source_, Endpoint::depths_for(settings_), *this); !opened)
+    environment_.tracer.emit<Event::xprtrdma_conn_start>({path()}, peer_.to_string(), choices_[choice_].name);
+    if (auto opened = provider_->open(peer_, source(), Endpoint::depths_for(settings_), *this); !opened)
         on_failed(opened.error());
 }
 
 void Transport::on_opened() {
     state_ = State::connecting;
-    auto created = Endpoint::create(environment_, *provider_, observer(), settings_,
+    if (std::exchange(has_lost_device_, false))
+        environment_.tracer.emit<Event::xprtrdma_reinsert>({path()}, peer_.to_string());
+    auto created = Endpoint::create(environment_, *provider_, observer(), path(), settings_,
                                     [this](const Error& error) { disconnect(error); });
     if (!created) {
         on_failed(created.error());
@@ -44,7 +46,7 @@ void Transport::on_opened() {
 void Transport::on_established(io::ConstBytes private_data) {
     state_ = State::established;
     endpoint_->establish(PrivateData::find_in(private_data));
-    source_ = provider_->local_address().with_port(0);
+    bind_to(provider_->local_address().with_port(0));
     choices_ = {choices_[std::exchange(choice_, 0)]};
 
     const PlanLimits& limits = endpoint_->limits();
@@ -53,7 +55,7 @@ void Transport::on_established(io::ConstBytes private_data) {
     description_ = fmt::format("proto=rdma provider={} ({}) to {}, inline {}/{}", choices_[0].name,
                                provider_->capabilities().description, peer_.to_string(),
                                limits.send_threshold, limits.receive_threshold);
-    environment_.tracer.emit<Event::xprtrdma_inline_thresh>({}, limits.send_threshold,
+    environment_.tracer.emit<Event::xprtrdma_inline_thresh>({path()}, limits.send_threshold,
                                                             limits.receive_threshold, remote_invalidation,
                                                             peer_.to_string(), choices_[0].name);
     observer().on_connected();
@@ -61,7 +63,7 @@ void Transport::on_established(io::ConstBytes private_data) {
 
 // Handled a step later, so that replies which arrived before the failure are still delivered.
 void Transport::on_failed(const Error& error) {
-    if (!failure_) failure_ = error;
+    if (!failure_ || error.code() == ENODEV) failure_ = error;
     environment_.loop.post(handle_failure_);
 }
 
@@ -97,6 +99,10 @@ void Transport::disconnect(const Error& reason) {
     if (state_ == State::closed) return;
     // The provider knows best why its work requests were flushed.
     const Error cause = state_ == State::established ? failure_.value_or(reason) : reason;
+    if (state_ == State::established && cause.code() == ENODEV) {
+        has_lost_device_ = true;
+        environment_.tracer.emit<Event::xprtrdma_remove>({path()}, peer_.to_string());
+    }
     close();
     observer().on_disconnected(cause);
 }

@@ -21,6 +21,9 @@ public:
     void disconnect(const Error& reason) override;
     void submit(rpc::Call& call) override { endpoint_->submit(call); }
     void withdraw(rpc::Call& call) override { endpoint_->withdraw(call); }
+    bool replace(rpc::Call& call, rpc::Call& stand_in) override { return endpoint_->replace(call, stand_in); }
+    void reserve_probe_credit() override { settings_.reserves_probe_credit = true; }
+    bool can_probe() const override { return endpoint_->has_probe_credit(); }
     const io::Address& peer() const override { return peer_; }
     size_t max_callback() const override { return max_callback_; }
     std::string describe() const override { return description_; }
@@ -31,6 +34,7 @@ private:
     void on_opened() override;
     void on_established(io::ConstBytes private_data) override;
     void on_failed(const Error& error) override;
+    uint16_t path_number() const override { return path(); }
 
     void open_provider();
     void handle_failure();
@@ -38,11 +42,11 @@ private:
 
     rpc::Environment& environment_;
     io::Address peer_;
-    io::Address source_;
     Settings settings_;
     std::vector<ProviderChoice> choices_;
     size_t choice_ = 0;
     State state_ = State::closed;
+    bool has_lost_device_ = false;
     size_t max_callback_ = 0;
     std::string description_;
     std::string passed_over_; // why earlier providers found no way

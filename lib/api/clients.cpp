@@ -6,6 +6,44 @@ using namespace nfsrdma::api;
 
 namespace {
 
+constexpr std::chrono::seconds patience_when_clean{5};
+constexpr std::chrono::seconds patience_with_unwritten_data{30};
+constexpr std::chrono::milliseconds progress_interval{250};
+
+// Ends everything that waits for a server which has stopped answering.
+class DisconnectWatch {
+public:
+    DisconnectWatch(nfsrdma_client& client, io::TimePoint deadline)
+        : mount_(*client.mount),
+          loop_(client.environment.loop),
+          deadline_(deadline),
+          last_progress_(loop_.now()),
+          timer_(loop_, io::Callback::to<&DisconnectWatch::check>(this)) {
+        timer_.start_at(std::min(deadline, last_progress_ + progress_interval));
+    }
+
+private:
+    void check() {
+        const io::TimePoint now = loop_.now();
+        if (std::exchange(replies_, mount_.reply_count()) != mount_.reply_count()) last_progress_ = now;
+        const auto patience =
+            mount_.files().unstable_bytes() > 0 ? patience_with_unwritten_data : patience_when_clean;
+        if (now < deadline_ && now - last_progress_ < patience) {
+            timer_.start_at(std::min(deadline_, now + progress_interval));
+        } else {
+            mount_.abort(
+                Error(Layer::rpc, ESHUTDOWN, "the client was disconnected while the server was silent"));
+        }
+    }
+
+    Mount& mount_;
+    io::Loop& loop_;
+    io::TimePoint deadline_;
+    io::TimePoint last_progress_;
+    uint64_t replies_ = 0;
+    io::Timer timer_;
+};
+
 io::Task<void> shut_down(nfsrdma_client& client) {
     Result<void> outcome;
     client.open_directories.clear_and_dispose(std::default_delete<nfsrdma_dir>());
@@ -15,6 +53,7 @@ io::Task<void> shut_down(nfsrdma_client& client) {
         if (outcome) outcome = closed;
     }
     const Result<void> unmounted = co_await client.mount->unmount();
+    if (outcome) outcome = client.unreported_close;
     co_return outcome ? unmounted : outcome;
 }
 
@@ -31,7 +70,9 @@ int nfsrdma_connect(const char* url, const char* options, nfsrdma_client** clien
         TRY_ASSIGN(auto engine, Engine::create());
         auto made = std::make_unique<nfsrdma_client>(std::move(engine));
         io::Loop& loop = made->engine->loop();
-        TRY_ASSIGN(made->mount, io::run(loop, Mount::establish(made->environment, std::move(parsed))));
+        TRY_ASSIGN(made->mount,
+                   io::run(loop, as_activity(*made, deadline_for(*made), std::nullopt,
+                                             Mount::establish(made->environment, std::move(parsed)))));
         if (auto started = made->engine->start_keeper(); !started) {
             (void)io::run(loop, made->mount->unmount());
             return started;
@@ -45,28 +86,29 @@ int nfsrdma_disconnect(nfsrdma_client* client) {
     return static_cast<int>(guard({}, nullptr, [&]() -> Result<void> {
         TRY(check_usable(client));
         const std::unique_ptr<nfsrdma_client> owned(client);
-        while (client->engine->has_operations()) client->engine->service(io::never);
         client->engine->stop_keeper();
+        const DisconnectWatch watch(*client, deadline_for(*client));
+        while (client->engine->has_operations()) client->engine->service(io::never);
         return io::run(client->engine->loop(), shut_down(*client));
     }));
 }
 
 int nfsrdma_describe(nfsrdma_client* client, char* text, size_t size) {
-    return block_for_status(client, {}, nullptr, [&]() -> io::Task<size_t> {
+    return block_at_once(client, {}, [&]() -> io::Task<size_t> {
         co_return copy_text(client->mount->describe(), text, size);
     });
 }
 
 int nfsrdma_alloc(nfsrdma_client* client, size_t size, void** memory) {
-    return block_for_status(client, {memory}, nullptr, [&]() -> io::Task<void> {
+    return block_at_once(client, {memory}, [&]() -> io::Task<void> {
         CO_ASSIGN(*memory, client->memory.allocate(size));
         co_return {};
     });
 }
 
 int nfsrdma_free(nfsrdma_client* client, void* memory) {
-    return block_for_status(client, {memory}, nullptr,
-                            [&]() -> io::Task<void> { co_return client->memory.release(memory); });
+    return block_at_once(client, {memory},
+                         [&]() -> io::Task<void> { co_return client->memory.release(memory); });
 }
 
 int nfsrdma_service(nfsrdma_client* client, int timeout_ms) {

@@ -61,6 +61,7 @@ void Engine::dismiss_keeper() {
 void Engine::release(Lock& lock) {
     is_polled_ ? loop_->prepare_to_be_polled() : loop_->settle();
     lock.lock();
+    loop_->take_foreign_work();
     owner_ = Owner::nobody;
     ++releases_;
     if (!waiters_.empty()) waiters_.front().wakeup.notify_one();

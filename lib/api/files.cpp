@@ -5,6 +5,7 @@
 
 #include "lib/api/handles.hpp"
 #include "lib/core/path.hpp"
+#include "rpc/io/detachable.hpp"
 
 using namespace nfsrdma;
 using namespace nfsrdma::api;
@@ -82,6 +83,23 @@ io::Task<size_t> transfer_many(nfsrdma_file& file, Way way, const iovec* vectors
     co_return co_await transfer(*file.file, way, memory, is_registered, offset);
 }
 
+io::Task<void> close_owned(nfsrdma_client& client, std::unique_ptr<File> file,
+                           std::shared_ptr<bool> has_caller) {
+    const Result<void> closed = co_await file->close();
+    if (!*has_caller && client.unreported_close) client.unreported_close = closed;
+    co_return closed;
+}
+
+// The file is closed, and its data written, even if the caller gives up.
+io::Task<void> close_file(nfsrdma_client& client, std::unique_ptr<File> file) {
+    const auto has_caller = std::make_shared<bool>(true);
+    auto closing =
+        io::detachable(client.files().background(), close_owned(client, std::move(file), has_caller), true);
+    const Result<void> closed = co_await closing;
+    *has_caller = false;
+    co_return closed;
+}
+
 // Nothing means that the file must be opened after all. That also gives any error its usual form.
 io::Task<std::optional<size_t>> read_in_one_call(nfsrdma_client& client, const char* path,
                                                  io::Payload memory) {
@@ -110,9 +128,10 @@ io::Task<size_t> read_whole(nfsrdma_client& client, const char* path, void* buff
     CO_ASSIGN(const std::optional<size_t> count, co_await read_in_one_call(client, path, memory));
     if (count) co_return *count;
     const std::string name = path;
-    CO_ASSIGN(const auto file, co_await open_existing(client, name, O_RDONLY));
+    CO_ASSIGN(auto file, co_await open_existing(client, name, O_RDONLY));
     const Result<size_t> read = co_await file->read(0, memory);
-    CO_TRY(co_await file->close());
+    auto closing = close_file(client, std::move(file));
+    CO_TRY(co_await closing);
     co_return read;
 }
 
@@ -124,13 +143,17 @@ io::Task<size_t> sync_file(File& file) {
 template <class MakeTask>
 class FileOperation final : public Engine::Operation {
 public:
-    FileOperation(Engine& engine, MakeTask make_task, nfsrdma_callback callback, void* user_data)
-        : engine_(engine), make_task_(make_task), callback_(callback), user_data_(user_data) {}
+    FileOperation(nfsrdma_client& client, MakeTask make_task, nfsrdma_callback callback, void* user_data)
+        : client_(client),
+          deadline_(deadline_for(client)),
+          make_task_(make_task),
+          callback_(callback),
+          user_data_(user_data) {}
 
     void start() override {
-        io::start(make_task_(), [this](Result<size_t> result) {
+        io::start(as_activity(client_, deadline_, user_data_, make_task_()), [this](Result<size_t> result) {
             result_ = std::move(result);
-            engine_.complete(*this);
+            client_.engine->complete(*this);
         });
     }
 
@@ -139,7 +162,8 @@ public:
     }
 
 private:
-    Engine& engine_;
+    nfsrdma_client& client_;
+    io::TimePoint deadline_;
     MakeTask make_task_;
     nfsrdma_callback callback_;
     void* user_data_;
@@ -150,8 +174,8 @@ template <class MakeTask>
 int submit(nfsrdma_file* file, nfsrdma_callback callback, void* user_data, MakeTask make_task) {
     return static_cast<int>(guard({reinterpret_cast<const void*>(callback)}, nullptr, [&]() -> Result<void> {
         TRY(check_usable(client_of(file)));
-        Engine& engine = *file->client.engine;
-        engine.submit(std::make_unique<FileOperation<MakeTask>>(engine, make_task, callback, user_data));
+        file->client.engine->submit(
+            std::make_unique<FileOperation<MakeTask>>(file->client, make_task, callback, user_data));
         return {};
     }));
 }
@@ -176,9 +200,10 @@ int nfsrdma_open(nfsrdma_client* client, const char* path, int flags, uint32_t m
 }
 
 int nfsrdma_close(nfsrdma_file* file) {
-    return block_for_status(file, {}, nullptr, [&]() -> io::Task<void> {
+    return block_for_status(file, {}, nullptr, [&] {
+        // Operations in progress have taken their share of the File, and no longer need the handle.
         const std::unique_ptr<nfsrdma_file> owned(file);
-        co_return co_await owned->file->close();
+        return close_file(owned->client, std::move(owned->file));
     });
 }
 

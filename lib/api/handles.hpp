@@ -9,6 +9,18 @@
 #include "lib/core/directory.hpp"
 #include "lib/core/path.hpp"
 
+namespace nfsrdma::api {
+
+// An operation in progress, which can be cancelled.
+struct Activity : io::ListHook<> {
+    Activity(nfsrdma_client& client, io::TimePoint deadline, std::optional<const void*> tag = {});
+
+    io::Cancellation cancellation;
+    std::optional<const void*> user_data; // of an asynchronous one
+};
+
+} // namespace nfsrdma::api
+
 // NOLINTBEGIN(readability-identifier-naming): the C API names these.
 struct nfsrdma_file : nfsrdma::io::ListHook<> {
     nfsrdma_file(nfsrdma_client& owner, std::unique_ptr<nfsrdma::File> opened)
@@ -31,7 +43,7 @@ struct nfsrdma_dir : nfsrdma::io::ListHook<> {
     nfsrdma_attributes attributes{};
 };
 
-// All but `engine` and `process` belong to the loop.
+// All but `process`, `timeout_ms` and `engine` belong to the loop.
 struct nfsrdma_client {
     explicit nfsrdma_client(std::unique_ptr<nfsrdma::api::Engine> owned);
     nfsrdma_client(const nfsrdma_client&) = delete;
@@ -43,10 +55,14 @@ struct nfsrdma_client {
     nfsrdma::Caller caller() const { return {mount->credential().get()}; }
 
     const unsigned process;
+    std::atomic<int> timeout_ms = -1;
     std::unique_ptr<nfsrdma::api::Engine> engine;
     nfsrdma::rpc::Environment environment;
     nfsrdma::api::RegisteredMemory memory;
     std::unique_ptr<nfsrdma::Mount> mount;
+    nfsrdma::io::List<nfsrdma::api::Activity> activities;
+    // Of a close whose caller had given up, so that disconnecting reports it.
+    nfsrdma::Result<void> unreported_close;
     uint64_t files_opened = 0;
     nfsrdma::io::List<nfsrdma_file> open_files;
     nfsrdma::io::List<nfsrdma_dir> open_directories;
@@ -58,6 +74,17 @@ namespace nfsrdma::api {
 // Sets the thread's message, and gives the negative errno.
 int fail(const Error& error, const char* subject = nullptr) noexcept;
 Result<void> check_usable(const nfsrdma_client* client);
+
+// Of an operation that this thread starts now.
+io::TimePoint deadline_for(const nfsrdma_client& client);
+
+template <class T>
+io::Task<T> as_activity(nfsrdma_client& client, io::TimePoint deadline, std::optional<const void*> user_data,
+                        io::Task<T> task) {
+    Activity activity(client, deadline, user_data);
+    auto running = std::move(task).under(&activity.cancellation);
+    co_return co_await running;
+}
 
 inline nfsrdma_client* client_of(nfsrdma_client* client) {
     return client;
@@ -92,8 +119,19 @@ ssize_t block(auto* handle, std::initializer_list<const void*> required, const c
     return guard(required, subject, [&]() -> decltype(make_task().await_resume()) {
         nfsrdma_client* client = client_of(handle);
         TRY(check_usable(client));
-        return client->engine->run(make_task);
+        const io::TimePoint deadline = deadline_for(*client);
+        return client->engine->run([&] { return as_activity(*client, deadline, std::nullopt, make_task()); });
     });
+}
+
+// For a task that never waits, and so is no operation to be cancelled.
+template <class MakeTask>
+int block_at_once(nfsrdma_client* client, std::initializer_list<const void*> required,
+                  MakeTask&& make_task) noexcept {
+    return static_cast<int>(guard(required, nullptr, [&]() -> decltype(make_task().await_resume()) {
+        TRY(check_usable(client));
+        return client->engine->run(make_task);
+    }));
 }
 
 // For the functions that return an int.

@@ -45,7 +45,7 @@ int nfsrdma_test_lock(nfsrdma_file* file, int* type, uint64_t* offset, uint64_t*
         CO_ASSIGN(const Lock lock, lock_from(*file, *type, *offset, *length));
         if (lock.type == LockType::none) co_return Error(Layer::usage, EINVAL, "F_UNLCK cannot be tested");
         CO_ASSIGN(const std::optional<Lock> conflict,
-                  co_await file->client.backend().test_lock(file->file->state(), lock));
+                  co_await test_lock(file->client.files(), *file->file, lock));
         *type = !conflict ? F_UNLCK : conflict->type == LockType::shared ? F_RDLCK : F_WRLCK;
         if (!conflict) co_return {};
         *offset = conflict->start;

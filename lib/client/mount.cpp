@@ -2,40 +2,17 @@
 
 #include <fmt/core.h>
 
+#include "lib/client/paths.hpp"
 #include "lib/core/status.hpp"
 #include "lib/nfs3/backend.hpp"
 #include "lib/nfs4/backend.hpp"
 #include "rpc/io/offload.hpp"
-#include "rpc/tcp_transport.hpp"
-#include "xprtrdma/iwarp/provider.hpp"
-#include "xprtrdma/transport.hpp"
-#include "xprtrdma/verbs/provider.hpp"
 
 namespace nfsrdma {
 namespace {
 
 // Even a hard mount gives up before it is mounted.
 constexpr std::chrono::seconds mount_patience{60};
-// What Linux's server asks for.
-constexpr size_t callback_credits = 2;
-
-std::unique_ptr<rpc::Transport> make_transport(rpc::Environment& environment, const Options& options,
-                                               const io::Address& peer) {
-    if (options.protocol == Protocol::tcp)
-        return std::make_unique<rpc::TcpTransport>(environment, peer, options.reserved_port);
-    io::Loop& loop = environment.loop;
-    std::vector<rdma::ProviderChoice> providers;
-    if (options.provider != ProviderName::iwarp)
-        providers.push_back({"verbs", [&loop] { return rdma::verbs::make_provider(loop); }});
-    if (options.provider != ProviderName::verbs) {
-        providers.push_back(
-            {"iwarp", [&loop, crc = options.crc] { return rdma::iwarp::make_provider(loop, crc); }});
-    }
-    rdma::Settings settings = options.rdma;
-    if (options.versions.front() != Version::v3) settings.callback_credits = callback_credits;
-    return std::make_unique<rdma::Transport>(environment, peer, settings, std::move(providers));
-}
-
 rpc::SharedCredential credential_for(const Options& options) {
     rpc::Identity identity = rpc::Identity::of_process();
     if (options.uid || options.gid)
@@ -68,7 +45,14 @@ Error explain(const Error& error, const Options& options, const io::Address& pee
 } // namespace
 
 Mount::Mount(rpc::Environment& environment, Options options)
-    : environment_(environment), options_(std::move(options)), credential_(credential_for(options_)) {}
+    : environment_(environment),
+      options_(std::move(options)),
+      credential_(credential_for(options_)),
+      devices_(environment) {
+    devices_.on_return = [this] {
+        if (client_) client_->revive_paths();
+    };
+}
 
 io::Task<std::unique_ptr<Mount>> Mount::establish(rpc::Environment& environment, Options options) {
     std::unique_ptr<Mount> mount(new Mount(environment, std::move(options)));
@@ -80,6 +64,7 @@ io::Task<std::unique_ptr<Mount>> Mount::establish(rpc::Environment& environment,
 }
 
 io::Task<void> Mount::connect() {
+    if (!options_.remote_addresses.empty()) co_return co_await connect_to(options_.remote_addresses);
     std::vector<io::Address> addresses;
     auto resolving = io::offload(environment_.loop, [&]() -> Result<void> {
         TRY_ASSIGN(addresses, io::Address::resolve(options_.host, options_.address_family));
@@ -91,16 +76,21 @@ io::Task<void> Mount::connect() {
             .prefixed("cannot resolve '" + options_.host + "'")
             .with_remedy("check the server's name");
 
+    if (options_.uses_every_address) co_return co_await connect_to(addresses);
     for (const io::Address& address : addresses) {
-        client_ = std::make_unique<rpc::Client>(
-            environment_,
-            make_transport(environment_, options_, address.with_port(options_.effective_port())),
-            options_.retry);
-        const Result<void> connected = co_await client_->connect();
+        const std::span one(&address, 1);
+        const Result<void> connected = co_await connect_to(one);
         if (connected) co_return {};
         if (outcome) outcome = connected;
     }
     co_return outcome;
+}
+
+io::Task<void> Mount::connect_to(std::span<const io::Address> servers) {
+    client_.reset();
+    CO_ASSIGN(auto transports, make_transports(environment_, devices_, options_, servers));
+    client_ = std::make_unique<rpc::Client>(environment_, std::move(transports), options_.retry);
+    co_return co_await client_->connect();
 }
 
 // Version 4 has a name space of its own, so a path that it lacks may still be a version 3 export.
@@ -146,7 +136,7 @@ io::Task<void> Mount::attach() {
 }
 
 std::string Mount::describe() const {
-    return fmt::format("vers={} {}, rsize={} wsize={}", backend_->version(), client_->transport().describe(),
+    return fmt::format("vers={} {}, rsize={} wsize={}", backend_->version(), client_->describe(),
                        backend_->limits().max_read, backend_->limits().max_write);
 }
 

@@ -3,6 +3,7 @@
 
 #include "lib/core/file_system.hpp"
 #include "rpc/client.hpp"
+#include "xprtrdma/verbs/devices.hpp"
 
 namespace nfsrdma {
 
@@ -19,6 +20,8 @@ public:
     // What was negotiated, for people.
     std::string describe() const;
 
+    // Rises for as long as the server answers.
+    uint64_t reply_count() const { return client_->reply_count(); }
     // Makes every call fail, now and later, so that whatever waits for a dead server ends.
     void abort(const Error& reason) { client_->close(reason); }
     // Every file must be closed first.
@@ -28,12 +31,14 @@ private:
     Mount(rpc::Environment& environment, Options options);
 
     io::Task<void> connect();
+    io::Task<void> connect_to(std::span<const io::Address> servers);
     io::Task<std::unique_ptr<Backend>> negotiate();
     io::Task<void> attach();
 
     rpc::Environment& environment_;
     Options options_;
     rpc::SharedCredential credential_;
+    rdma::verbs::Devices devices_;
     std::unique_ptr<rpc::Client> client_;
     std::unique_ptr<Backend> backend_;
     std::unique_ptr<FileSystem> files_;

@@ -80,6 +80,16 @@ io::Task<void> File::sync() {
     co_return unreported_failure(failures_told_to_sync_);
 }
 
+io::Task<void> File::set_lock(Lock lock, bool will_wait) {
+    const auto share = co_await in_progress_.acquire();
+    co_return co_await backend_.set_lock(*open_, lock, will_wait);
+}
+
+io::Task<std::optional<Lock>> File::test_lock(Lock lock) {
+    const auto share = co_await in_progress_.acquire();
+    co_return co_await backend_.test_lock(*open_, lock);
+}
+
 io::Task<void> File::close() {
     co_await in_progress_.acquire(all_shares);
     Result<void> synced;

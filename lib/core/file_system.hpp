@@ -27,6 +27,9 @@ public:
     io::Task<void> write_through(uint64_t offset, io::Payload source);
     // Fails if any buffered write to the file has failed since the open or the last sync.
     io::Task<void> sync();
+    // One attempt each, as for the backend.
+    io::Task<void> set_lock(Lock lock, bool will_wait);
+    io::Task<std::optional<Lock>> test_lock(Lock lock);
     // Waits for reads and writes in progress, and syncs. The file is closed even if that fails.
     io::Task<void> close();
 
@@ -74,6 +77,7 @@ public:
     io::Task<std::unique_ptr<File>> create(rpc::SharedCredential credential, const FileHandle& directory,
                                            const std::string& name, int flags, uint32_t permissions);
 
+    io::TaskGroup& background() { return write_backs_.background(); }
     io::Task<void> drain() { return write_backs_.drain(); }
     size_t unstable_bytes() const { return write_backs_.bytes_held(); }
 

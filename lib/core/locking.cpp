@@ -1,5 +1,7 @@
 #include "lib/core/locking.hpp"
 
+#include "rpc/io/detachable.hpp"
+
 namespace nfsrdma {
 namespace {
 
@@ -10,7 +12,16 @@ constexpr io::Duration longest_poll = 1s;
 // A server that says when a lock is free does not promise to.
 constexpr io::Duration poll_beside_notices = 5s;
 
+// Once begun it runs to its end, or the two sides could disagree on who holds what.
+io::Task<void> attempt(FileSystem& files, File& file, const Lock& lock, bool will_wait) {
+    return io::detachable(files.background(), file.set_lock(lock, will_wait));
+}
+
 } // namespace
+
+io::Task<std::optional<Lock>> test_lock(FileSystem& files, File& file, const Lock& lock) {
+    return io::detachable(files.background(), file.test_lock(lock));
+}
 
 io::Task<void> set_lock(FileSystem& files, File& file, Lock lock, LockWait* wait) {
     OpenFile& open = file.state();
@@ -20,16 +31,17 @@ io::Task<void> set_lock(FileSystem& files, File& file, Lock lock, LockWait* wait
                         "a shared lock needs the file open for reading, and an exclusive one for writing");
     }
     if (!file.write_back()->is_clean()) CO_TRY(co_await file.write_back()->sync());
-    if (wait == nullptr) co_return co_await files.backend().set_lock(open, lock, false);
+    if (wait == nullptr) co_return co_await attempt(files, file, lock, false);
 
     wait->handle = open.handle;
     files.lock_waits.push_back(*wait);
     for (io::Duration pause = first_poll;; pause = std::min(pause * 2, longest_poll)) {
         wait->is_woken = false;
-        const Result<void> outcome = co_await files.backend().set_lock(open, lock, true);
+        const Result<void> outcome = co_await attempt(files, file, lock, true);
         if (outcome || outcome.error().code() != EAGAIN) co_return outcome;
         if (!wait->is_woken && !wait->is_interrupted)
-            co_await wait->wakeup.wait_at_most(open.hears_of_unlocks ? poll_beside_notices : pause);
+            CO_TRY(co_await wait->wakeup.wait_unless_cancelled(
+                files.background().loop().now() + (open.hears_of_unlocks ? poll_beside_notices : pause)));
         if (wait->is_interrupted) co_return Error(Layer::usage, EINTR);
     }
 }

@@ -8,4 +8,6 @@ namespace nfsrdma {
 // Without `wait`, a conflict gives EAGAIN. What was written before is stable before the lock changes.
 io::Task<void> set_lock(FileSystem& files, File& file, Lock lock, LockWait* wait);
 
+io::Task<std::optional<Lock>> test_lock(FileSystem& files, File& file, const Lock& lock);
+
 } // namespace nfsrdma

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "lib/core/address_list.hpp"
 #include "lib/core/source.hpp"
 #include "lib/core/text.hpp"
 #include "xprtrdma/private_data.hpp"
@@ -109,7 +110,7 @@ void add_connection_rules(Rules& rules, Options& options) {
                                {"provider", choice({{"auto", provider(ProviderName::automatic)},
                                                     {"verbs", provider(ProviderName::verbs)},
                                                     {"iwarp", provider(ProviderName::iwarp)}})},
-                               {"nconnect", choice({{"1", [] {}}}, "only one connection is supported")},
+
                                {"credits", number(options.rdma.credits, 1, 4096)},
                                {"keys", number(options.rdma.keys, 2, 16384)}});
     rules.emplace_back("inline", parsed(text::parse_size, 1024, size_t{256} << 10, [&options](uint64_t size) {
@@ -119,6 +120,43 @@ void add_connection_rules(Rules& rules, Options& options) {
     add_switch(rules, "remoteinv", options.rdma.remote_invalidation);
     add_switch(rules, "resvport", [&options](bool on) {
         options.reserved_port = on ? rpc::ReservedPort::required : rpc::ReservedPort::no;
+    });
+}
+
+void add_path_rules(Rules& rules, Options& options) {
+    rpc::RetryPolicy& retry = options.retry;
+    const auto policy = [&retry](rpc::PathPolicy chosen) {
+        return [&retry, chosen] { retry.path_policy = chosen; };
+    };
+    using enum rpc::PathPolicy;
+    // The names with a dash are RTRS's.
+    rules.emplace_back("policy", choice({{"inflight", policy(least_in_flight)},
+                                         {"min-inflight", policy(least_in_flight)},
+                                         {"roundrobin", policy(round_robin)},
+                                         {"round-robin", policy(round_robin)},
+                                         {"latency", policy(lowest_latency)},
+                                         {"min-latency", policy(lowest_latency)}},
+                                        "use inflight, roundrobin or latency"));
+    rules.emplace_back("nconnect", parsed(text::parse_number, 1, max_connections,
+                                          [&options](uint64_t count) { options.connections = count; }));
+    rules.emplace_back("localports", [&options](const Value& value) -> Result<void> {
+        TRY_ASSIGN(options.local_addresses, parse_address_list(value.value_or("")));
+        return {};
+    });
+    rules.emplace_back("remoteports", [&options](const Value& value) -> Result<void> {
+        options.remote_addresses.clear();
+        options.uses_every_address = text::lowercase(value.value_or("")) == "dns";
+        if (options.uses_every_address) return {};
+        TRY_ASSIGN(options.remote_addresses, parse_address_list(value.value_or("")));
+        return {};
+    });
+    rules.emplace_back("max_reconnect_attempts", [&retry](const Value& value) -> Result<void> {
+        retry.max_reconnect_attempts.reset();
+        if (value == "-1") return {};
+        const auto limit = text::parse_number(value.value_or(""), 0, INT32_MAX);
+        if (!limit) return limit.error().with_remedy("-1 means no limit");
+        retry.max_reconnect_attempts = static_cast<unsigned>(*limit);
+        return {};
     });
 }
 
@@ -274,7 +312,7 @@ void add_inert_rules(Rules& rules, Options& options) {
             return Result<void>();
         });
     }
-    for (const char* name : {"remoteports", "localports", "remount", "udp"}) {
+    for (const char* name : {"remount", "udp"}) {
         rules.emplace_back(
             name, [](const Value&) { return Result<void>(invalid("it is not supported; leave it out")); });
     }
@@ -327,6 +365,7 @@ Result<Options> parse_options(std::string_view source, std::string_view list, bo
 
     Rules rules;
     add_connection_rules(rules, options);
+    add_path_rules(rules, options);
     add_retry_rules(rules, options.retry);
     add_protocol_rules(rules, options);
     std::optional<Version> minor;

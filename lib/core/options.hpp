@@ -63,7 +63,11 @@ struct Options {
 
     Protocol protocol = Protocol::rdma;
     int address_family = AF_UNSPEC;
-    uint16_t port = 0; // 0: the protocol's own
+    uint16_t port = 0;                 // 0: the protocol's own
+    std::optional<size_t> connections; // unset: one for each address
+    std::vector<io::Address> remote_addresses;
+    bool uses_every_address = false; // that the host name has
+    std::vector<io::Address> local_addresses;
     ProviderName provider = ProviderName::automatic;
     bool crc = true;
     rdma::Settings rdma;

@@ -40,11 +40,12 @@ io::Task<void> Transfer::read_and_note_end(OpenFile& file, uint64_t offset, io::
 }
 
 io::Task<size_t> Transfer::read_pieces(OpenFile& file, uint64_t offset, io::Payload destination) {
+    io::Cancellation* cancellation = co_await io::CurrentCancellation();
     io::TaskGroup pieces(loop_);
     uint64_t end = offset + destination.size();
     for (uint64_t next = offset; next < end;) {
         const size_t size = std::min(destination.size(), backend_.limits().max_read);
-        pieces.spawn(read_and_note_end(file, next, destination.sub(0, size), end));
+        pieces.spawn(read_and_note_end(file, next, destination.sub(0, size), end).under(cancellation));
         destination = destination.after(size);
         next += size;
         const Result<void> so_far = co_await pieces.join(pieces_in_flight - 1);
@@ -84,6 +85,7 @@ io::Task<void> Transfer::write_and_note(OpenFile& file, uint64_t offset, io::Pay
 
 // Several pieces share one COMMIT, which spares the server a flush for each.
 io::Task<void> Transfer::write_stable(OpenFile& file, uint64_t offset, io::Payload source) {
+    io::Cancellation* cancellation = co_await io::CurrentCancellation();
     const size_t max_write = backend_.limits().max_write;
     const Stability stability = source.size() <= max_write ? Stability::file_sync : Stability::unstable;
     for (int round = 0; round < max_write_rounds; ++round) {
@@ -92,7 +94,8 @@ io::Task<void> Transfer::write_stable(OpenFile& file, uint64_t offset, io::Paylo
         for (io::Payload rest = source; !rest.empty();) {
             const size_t size = std::min(rest.size(), max_write);
             pieces.spawn(write_and_note(file, offset + source.size() - rest.size(), rest.sub(0, size),
-                                        stability, verifiers));
+                                        stability, verifiers)
+                             .under(cancellation));
             rest = rest.after(size);
             const Result<void> so_far = co_await pieces.join(pieces_in_flight - 1);
             if (!so_far) break;

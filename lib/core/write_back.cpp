@@ -1,5 +1,7 @@
 #include "lib/core/write_back.hpp"
 
+#include "rpc/io/detachable.hpp"
+
 namespace nfsrdma {
 namespace {
 
@@ -24,7 +26,7 @@ WriteBack::~WriteBack() {
 
 io::Task<void> WriteBack::write(std::shared_ptr<OpenFile> file, uint64_t offset, io::Payload source,
                                 io::Buffer owner) {
-    const auto turn = co_await order_.acquire();
+    CO_ASSIGN(const auto turn, co_await order_.acquire_unless_cancelled());
     while (!source.empty()) {
         size_t size = append_to_gathering(*file, offset, source);
         if (size == 0) {
@@ -54,6 +56,7 @@ size_t WriteBack::append_to_gathering(const OpenFile& file, uint64_t offset, con
     cut_out(offset, size);
     source.copy_to({data.data + data.size, size});
     data.size += size;
+    set_.counters().buffered_bytes.add(size);
     if (size == room) send_gathering();
     return size;
 }
@@ -72,8 +75,8 @@ io::Task<void> WriteBack::add_extent(const std::shared_ptr<OpenFile>& file, uint
         adopted ? owner.capacity() : io::BufferPool::capacity_for(capacity_for(offset, source.size()));
     if (set_.budget_.would_wait(capacity)) set_.sync_dirty_files();
     auto lease = std::make_shared<Lease>();
-    lease->permit = co_await set_.budget_.acquire(capacity);
-    while (is_busy(offset, source.size())) co_await progress_.wait();
+    CO_ASSIGN(lease->permit, co_await set_.budget_.acquire_unless_cancelled(capacity));
+    while (is_busy(offset, source.size())) CO_TRY(co_await progress_.wait_unless_cancelled());
 
     io::Slice data;
     if (adopted) {
@@ -83,6 +86,7 @@ io::Task<void> WriteBack::add_extent(const std::shared_ptr<OpenFile>& file, uint
         CO_ASSIGN(lease->buffer, set_.environment_.buffers.acquire(capacity));
         data = lease->buffer.first(source.size());
         source.copy_to(data.bytes());
+        set_.counters().buffered_bytes.add(data.size);
     }
     cut_out(offset, data.size);
     gathering_ = &extents_.emplace(offset, Extent{offset, data, std::move(lease), file}).first->second;
@@ -169,6 +173,7 @@ void WriteBack::on_answer(Extent& extent, const Result<std::optional<Verifier>>&
         extent.verifier = *verifier;
     } else {
         extents_.erase(uint64_t{extent.offset});
+        set_.publish_level();
     }
 }
 
@@ -180,16 +185,18 @@ void WriteBack::record_failure(const Error& error) {
 }
 
 io::Task<void> WriteBack::flush() {
-    const auto turn = co_await order_.acquire();
+    CO_ASSIGN(const auto turn, co_await order_.acquire_unless_cancelled());
     send_gathering();
-    while (sending_ > 0) co_await progress_.wait();
+    while (sending_ > 0) CO_TRY(co_await progress_.wait_unless_cancelled());
     co_return {};
 }
 
 io::Task<void> WriteBack::sync() {
     // Lets earlier writes in. They may need a background sync to make room, so this holds no lock yet.
-    co_await order_.acquire();
-    co_return co_await sync_admitted();
+    CO_TRY(co_await order_.acquire_unless_cancelled());
+    // A COMMIT that was cancelled would count as one that failed, and the data would be dropped.
+    auto syncing = io::detachable(set_.background_, WriteBackSet::sync_in_background(shared_from_this()));
+    co_return co_await syncing;
 }
 
 io::Task<void> WriteBack::sync_admitted() {
@@ -207,6 +214,7 @@ io::Task<void> WriteBack::sync_admitted() {
         progress_.notify_all();
         record_failure(committed.error()); // invariant 3
     }
+    set_.publish_level();
     co_return {};
 }
 
@@ -228,6 +236,8 @@ io::Task<void> WriteBack::commit_sealed() {
             } else if (round == max_write_rounds) {
                 co_return verifier_keeps_changing();
             } else {
+                set_.counters().rewritten_bytes.add(extent.data.size);
+                set_.environment_.tracer.emit<trace::Event::nfs_rewrite>({}, extent.offset, extent.data.size);
                 send(extent, Stability::unstable);
             }
         }
@@ -267,6 +277,7 @@ std::shared_ptr<WriteBack> WriteBackSet::find(const FileHandle& handle) const {
 
 // Committing starts at half the cap, so that writers fill the other half meanwhile.
 void WriteBackSet::note_dirty(WriteBack& file) {
+    publish_level();
     if (!file.is_linked()) dirty_.push_back(file);
     if (budget_.used() > budget_.capacity() / 2 || budget_.has_waiters()) {
         sync_dirty_files();

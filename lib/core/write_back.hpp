@@ -122,12 +122,16 @@ public:
     Moment now() { return {++moment_}; }
     size_t bytes_held() const { return budget_.used(); }
 
+    // For work that outlasts a caller who has given up.
+    io::TaskGroup& background() { return background_; }
     // Syncs every file, and waits for all background work.
     io::Task<void> drain();
 
 private:
     friend WriteBack;
 
+    trace::Counters& counters() const { return environment_.tracer.counters(); }
+    void publish_level() const { counters().unstable_bytes.set(bytes_held()); }
     void note_dirty(WriteBack& file);
     void sync_dirty_files();
     static io::Task<void> sync_in_background(std::shared_ptr<WriteBack> file);

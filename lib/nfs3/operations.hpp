@@ -1,15 +1,21 @@
 // The backend's operations, each in terms of NFSv3's procedures.
 #pragma once
 
+#include <set>
+
 #include "lib/nfs3/locks.hpp"
 #include "lib/nfs3/request.hpp"
+#include "rpc/path_vetter.hpp"
 
 namespace nfsrdma::nfs3 {
 
 class Operations final : public Backend {
 public:
     Operations(rpc::Environment& environment, rpc::Client& client, const Options& options)
-        : environment_(environment), client_(client), locks_(environment, client, options, *this) {}
+        : environment_(environment),
+          client_(client),
+          locks_(environment, client, options, *this),
+          vetter_(client, [this](rpc::Path& path) { return vet(path); }) {}
 
     // Makes `path`, below the export, the root.
     io::Task<void> start(Caller caller, const Options& options, const FileHandle& exported,
@@ -63,6 +69,7 @@ public:
     }
 
 private:
+    io::Task<rpc::PathVetter::Verdict> vet(rpc::Path& path);
     io::Task<Attributes> attributes_or_ask(Caller caller, const FileHandle& handle,
                                            const PostOpAttributes& given);
     template <class Called>
@@ -79,6 +86,9 @@ private:
     rpc::Environment& environment_;
     rpc::Client& client_;
     Locks locks_;
+    rpc::PathVetter vetter_;
+    std::set<const rpc::Path*> proven_paths_;
+    const rpc::Credential* mounter_ = nullptr;
     Entry root_;
     Limits limits_;
     bool has_readdirplus_ = true;

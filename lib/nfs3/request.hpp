@@ -1,6 +1,7 @@
 // Makes one NFSv3 call.
 #pragma once
 
+#include "lib/core/operation_trace.hpp"
 #include "lib/core/status.hpp"
 #include "lib/nfs3/wire.hpp"
 #include "rpc/client.hpp"
@@ -12,16 +13,13 @@ template <class Called>
 class Request final : public rpc::Call {
 public:
     explicit Request(Caller on_behalf_of, rpc::Retry retry_class = Called::retry)
-        : Call({program, version, Called::number, Called::name}, retry_class, on_behalf_of) {}
+        : Call({program, version, Called::number, Called::name}, retry_class, on_behalf_of) {
+        is_cached_by_server =
+            Called::retry == rpc::Retry::from_same_address || Called::number == Write::number;
+    }
 
-    // Asks again for as long as the server says to try later.
     io::Task<void> run(rpc::Client& client) {
-        for (unsigned round = 0;; ++round) {
-            CO_TRY(co_await client.call(*this));
-            if (reply_.status == 0) co_return {};
-            if (reply_.status != status_try_later) co_return nfs_error(reply_.status);
-            CO_TRY(co_await client.pause(caller, round));
-        }
+        return traced(client.environment().tracer, *this, ask(client));
     }
 
     typename Called::Success& result() { return reply_.success; }
@@ -31,6 +29,16 @@ public:
     size_t list_bytes = 0;
 
 private:
+    // Asks again for as long as the server says to try later.
+    io::Task<void> ask(rpc::Client& client) {
+        for (unsigned round = 0;; ++round) {
+            CO_TRY(co_await client.call(*this));
+            if (reply_.status == 0) co_return {};
+            if (reply_.status != status_try_later) co_return nfs_error(reply_.status);
+            CO_TRY(co_await client.pause(caller, round));
+        }
+    }
+
     void encode_arguments(xdr::Encoder& encoder) const override { encoder(arguments); }
     void decode_results(xdr::Decoder& decoder) override { decoder(reply_); }
     size_t max_results() const override { return xdr::Bound::of<Reply<Called>>() + list_bytes; }

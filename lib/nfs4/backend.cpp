@@ -29,6 +29,7 @@ Operations::Operations(rpc::Environment& environment, rpc::Client& client, const
       state_(environment, session_, owners_, *this),
       callbacks_(session_, state_, *this),
       keeper_(environment, client, session_, state_),
+      vetter_(client, [this](rpc::Path& path) { return session_.vet(path); }),
       farewell_timer_(environment.loop, io::Callback::to<&Operations::check_farewell_progress>(this)) {}
 
 io::Task<void> Operations::start(Caller caller, const Options& options) {
@@ -50,7 +51,8 @@ io::Task<void> Operations::start(Caller caller, const Options& options) {
     Entry top{handle.result, {}};
     CO_ASSIGN(top.attributes, co_await owners_.complete(attributes.result));
     CO_ASSIGN(root_, co_await resolve(*this, caller, top, options.path, Follow::last_link));
-    co_return co_await learn_limits(caller, options);
+    CO_TRY(co_await learn_limits(caller, options));
+    co_return co_await vetter_.start();
 }
 
 io::Task<void> Operations::learn_limits(Caller caller, const Options& options) {
@@ -75,6 +77,7 @@ io::Task<void> Operations::unmount() {
     state_.return_delegations(0);
     Result<void> outcome = co_await state_.await_returns();
     if (outcome) outcome = co_await keeper_.stop();
+    if (outcome) outcome = co_await vetter_.stop();
     if (outcome) outcome = co_await session_.destroy();
     farewell_timer_.stop();
     client_.callbacks = nullptr;

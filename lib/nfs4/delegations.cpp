@@ -130,7 +130,8 @@ void State::drop_delegation(FileState& file) {
 io::Task<void> State::return_delegation_of(const FileHandle& handle) {
     const FileRef file = find(handle);
     if (file) start_return(*file);
-    while (file && file->delegation && file->delegation->is_returning) co_await returned_.wait();
+    while (file && file->delegation && file->delegation->is_returning)
+        CO_TRY(co_await returned_.wait_unless_cancelled());
     co_return {};
 }
 

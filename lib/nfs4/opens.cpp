@@ -153,7 +153,7 @@ io::Task<Opened> State::open(rpc::SharedCredential credential, const FileHandle&
 io::Task<Opened> State::open_in_turn(rpc::SharedCredential credential, const FileHandle& handle,
                                      OpenMode mode) {
     const FileRef file = find_or_add(handle);
-    const auto turn = co_await file->turn.acquire();
+    CO_ASSIGN(const auto turn, co_await file->turn.acquire_unless_cancelled());
     const std::shared_ptr<Description> description = describe(file, credential, mode);
 
     Delegation* delegation = usable_delegation(handle);
@@ -346,7 +346,7 @@ io::Task<void> State::run_io(Compound& compound, std::span<const StateUse> uses)
             const auto stateid = stateid_for(description, by_lock());
             is_explained = is_explained || !stateid || stateid->other != use.stateid.other;
             if (stateid || description.broken) continue;
-            const auto turn = co_await description.file->turn.acquire();
+            CO_ASSIGN(const auto turn, co_await description.file->turn.acquire_unless_cancelled());
             CO_TRY(co_await reopen(*description.file, *description.open, description.share()));
         }
         if (is_explained) ++overtaken;

@@ -108,6 +108,7 @@ private:
     State state_;
     Callbacks callbacks_;
     LeaseKeeper keeper_;
+    rpc::PathVetter vetter_;
     Entry root_;
     Limits limits_;
     Bitmap supported_;

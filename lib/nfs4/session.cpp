@@ -1,13 +1,34 @@
 // Sending a COMPOUND on a slot. session_setup.cpp makes and ends the session.
 #include "lib/nfs4/session.hpp"
 
+#include "lib/core/operation_trace.hpp"
+
 namespace nfsrdma::nfs4 {
 namespace {
 
 // A server that loses one call's session this often is broken, not restarting.
 constexpr unsigned max_session_faults = 16;
 
+// Keeps a slot from other calls while the server may still be running one that was given up.
+struct SlotHold : io::Pinned {
+    SlotHold(std::shared_ptr<SlotTable> slots, uint32_t number, io::Semaphore::Permit held)
+        : table(std::move(slots)), slot(number), permit(std::move(held)) {}
+    ~SlotHold() { table->give_back(slot); }
+
+    std::shared_ptr<SlotTable> table;
+    uint32_t slot;
+    io::Semaphore::Permit permit;
+};
+
 } // namespace
+
+io::Task<void> Session::run(Compound& compound) {
+    return traced(environment_.tracer, compound, run(compound, false));
+}
+
+io::Task<void> Session::run_in_recovery(Compound& compound) {
+    return traced(environment_.tracer, compound, run(compound, true));
+}
 
 void Session::need(bool Needs::* what) {
     needs.*what = true;
@@ -26,7 +47,7 @@ io::Task<void> Session::await_recovery(Caller caller) {
         if (!is_recovering_) CO_TRY(client_.check_open());
         if (environment_.loop.now() >= caller.deadline)
             co_return Error(Layer::rpc, ETIMEDOUT, "the server is recovering");
-        co_await recovered_.wait_until(caller.deadline);
+        CO_TRY(co_await recovered_.wait_unless_cancelled(caller.deadline));
     }
     co_return {};
 }
@@ -62,14 +83,19 @@ io::Task<void> Session::run(Compound& compound, bool is_recovery) {
         Compound* sent = &compound;
         {
             const std::shared_ptr<SlotTable> table = slots_;
-            const auto permit = co_await table->await_permit();
+            compound.stopwatch.start(environment_.tracer, rpc::Phase::slots);
+            CO_ASSIGN(auto permit, co_await table->await_permit());
             if (table != slots_ || (!is_recovery && is_held_back())) continue;
             if (compound.prepare) CO_TRY(compound.prepare());
             const uint32_t slot = table->take();
             if (table->is_in_doubt(slot)) sent = &probe;
             ++in_flight_;
             verdict = co_await exchange(*table, slot, *sent);
-            table->give_back(slot);
+            if (const auto remains = std::exchange(sent->remains, nullptr)) {
+                remains->held = std::make_shared<SlotHold>(table, slot, std::move(permit));
+            } else {
+                table->give_back(slot);
+            }
             if (--in_flight_ == 0) drained_.notify_all();
         }
         if (!verdict) co_return verdict.error();

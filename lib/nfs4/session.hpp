@@ -3,7 +3,7 @@
 
 #include "lib/nfs4/compound.hpp"
 #include "lib/nfs4/slots.hpp"
-#include "rpc/client.hpp"
+#include "rpc/path_vetter.hpp"
 
 namespace nfsrdma::nfs4 {
 
@@ -24,14 +24,17 @@ public:
             uint32_t minor_version, bool wants_backchannel);
 
     // Waits out a recovery, and tries again after DELAY, GRACE and the loss of the session.
-    io::Task<void> run(Compound& compound) { return run(compound, false); }
+    io::Task<void> run(Compound& compound);
     // For the lease keeper. It fails if the session is lost.
-    io::Task<void> run_in_recovery(Compound& compound) { return run(compound, true); }
+    io::Task<void> run_in_recovery(Compound& compound);
     io::Task<void> await_recovery(Caller caller);
 
     // Makes a session. True if the server holds none of our state.
     io::Task<bool> establish(Caller caller);
-    io::Task<void> bind_connection();
+    // Of the path, or of whichever the call takes.
+    io::Task<void> bind_connection(rpc::Path* path = nullptr);
+    // trunking.cpp
+    io::Task<rpc::PathVetter::Verdict> vet(rpc::Path& path);
     io::Task<void> destroy();
 
     void limit_slots(size_t count) { slots_->limit_to(count); }
@@ -65,7 +68,8 @@ private:
     io::Task<void> run(Compound& compound, bool is_recovery);
     io::Task<Verdict> exchange(SlotTable& table, uint32_t slot, Compound& compound);
     io::Task<void> run_without_session(Compound& compound);
-    io::Task<void> create_session(Caller caller);
+    io::Task<ExchangeIdResult> exchange_id(Caller caller, rpc::Path*& path);
+    io::Task<void> create_session(Caller caller, rpc::Path* path);
     void note_reply(const Compound& compound);
     void note_flags(uint32_t flags);
     void note_lost(const SlotTable& table);
@@ -79,6 +83,7 @@ private:
     std::string owner_;
     Verifier incarnation_;
 
+    ExchangeIdResult server_; // as of the latest session
     uint64_t client_id_ = 0;
     bool is_unreported_ = false; // that the client id is new
     uint32_t creation_sequence_ = 0;

@@ -15,6 +15,7 @@ constexpr uint32_t largest_cached_reply = 1792;
 constexpr uint32_t most_slots = 256;
 constexpr uint32_t least_operations = 8;
 constexpr uint32_t callback_operations = 4;
+constexpr int max_path_changes = 16;
 
 } // namespace
 
@@ -43,25 +44,37 @@ io::Task<void> Session::run_without_session(Compound& compound) {
     }
 }
 
+// `path` may be null, and becomes the one that was taken.
+io::Task<ExchangeIdResult> Session::exchange_id(Caller caller, rpc::Path*& path) {
+    Op<ExchangeId> exchange(incarnation_, Name{owner_});
+    exchange.arguments.implementation.items.push_back({{"nfsrdma"}, {"nfsrdma " NFSRDMA_VERSION}, {}});
+    Compound compound("EXCHANGE_ID", caller, exchange);
+    compound.only_path = path;
+    CO_TRY(co_await run_without_session(compound));
+    path = compound.path;
+    co_return exchange.result;
+}
+
 io::Task<bool> Session::establish(Caller caller) {
     if (slots_) {
         Op<DestroySession> destroy(slots_->session());
         Compound destruction("DESTROY_SESSION", caller, destroy);
         (void)co_await run_without_session(destruction);
     }
-    Op<ExchangeId> exchange(incarnation_, Name{owner_});
-    exchange.arguments.implementation.items.push_back({{"nfsrdma"}, {"nfsrdma " NFSRDMA_VERSION}, {}});
-    Compound compound("EXCHANGE_ID", caller, exchange);
-    CO_TRY(co_await run_without_session(compound));
-
-    const bool is_new =
-        (exchange.result.flags & ExchangeIdResult::confirmed) == 0 || exchange.result.client_id != client_id_;
-    if (is_new) {
-        client_id_ = exchange.result.client_id;
-        creation_sequence_ = exchange.result.sequence;
-        is_unreported_ = true;
+    // A new client's first session must come from the address that made it, so both calls take one path.
+    Result<void> created;
+    for (int attempt = 0; attempt < max_path_changes; ++attempt) {
+        rpc::Path* path = nullptr;
+        CO_ASSIGN(server_, co_await exchange_id(caller, path));
+        if ((server_.flags & ExchangeIdResult::confirmed) == 0 || server_.client_id != client_id_) {
+            client_id_ = server_.client_id;
+            creation_sequence_ = server_.sequence;
+            is_unreported_ = true;
+        }
+        created = co_await create_session(caller, path);
+        if (created || created.error().code() != ENOTCONN) break;
+        created = Error(Layer::nfs, EIO, "every path breaks while the session is being made");
     }
-    const Result<void> created = co_await create_session(caller);
     // The two ends disagree on the client's sequence, which only a new incarnation mends.
     if (status_of(created) == Status::misordered)
         incarnation_ = std::bit_cast<Verifier>(environment_.random.next64());
@@ -69,15 +82,16 @@ io::Task<bool> Session::establish(Caller caller) {
     co_return std::exchange(is_unreported_, false);
 }
 
-io::Task<void> Session::create_session(Caller caller) {
-    const auto callback_size = static_cast<uint32_t>(client_.transport().max_callback());
+io::Task<void> Session::create_session(Caller caller, rpc::Path* path) {
+    const auto callback_size = static_cast<uint32_t>(path->transport().max_callback());
     Op<CreateSession> create(client_id_, creation_sequence_,
                              wants_backchannel_ ? CreateSession::with_backchannel : 0);
     create.arguments.fore = {
         0, largest_message, largest_message, largest_cached_reply, Compound::max_steps + 1, most_slots, {}};
     create.arguments.back = {0, callback_size, callback_size, 0, callback_operations, 1, {}};
     Compound compound("CREATE_SESSION", caller, create);
-    const uint64_t connection = client_.connection_count();
+    compound.only_path = path;
+    const uint64_t connection = path->connections();
     const io::TimePoint sent = environment_.loop.now();
     CO_TRY(co_await run_without_session(compound));
 
@@ -88,19 +102,22 @@ io::Task<void> Session::create_session(Caller caller) {
     has_backchannel_ = wants_backchannel_ && (create.result.flags & CreateSession::with_backchannel) != 0;
     renewed_ = sent;
     // After a reconnect the reply may be a cached one, which bound the old connection.
-    needs.binding = client_.connection_count() != connection;
+    needs.binding = path->connections() != connection;
+    // The others must be bound before their first SEQUENCE, which would bind them for the fore channel only.
+    client_.distrust_all_but(path);
     if (has_backchannel_)
-        environment_.tracer.emit<trace::Event::xprtrdma_cb_setup>({}, create.result.back.slots,
+        environment_.tracer.emit<trace::Event::xprtrdma_cb_setup>({path->number()}, create.result.back.slots,
                                                                   callback_size);
     if (channel_.max_operations < least_operations)
         co_return absurd_reply("a session that allows too few operations");
     co_return {};
 }
 
-io::Task<void> Session::bind_connection() {
+io::Task<void> Session::bind_connection(rpc::Path* path) {
     const std::shared_ptr<SlotTable> table = slots_;
     Op<BindConnection> bind(table->session());
     Compound compound("BIND_CONN_TO_SESSION", machine(), bind);
+    compound.only_path = path;
     const Result<void> bound = co_await run_without_session(compound);
     if (status_of(bound) == Status::bad_session || status_of(bound) == Status::dead_session)
         note_lost(*table);

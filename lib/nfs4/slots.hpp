@@ -13,7 +13,7 @@ public:
 
     const SessionId& session() const { return session_; }
     // Callers wait in order. take() needs a permit, which must be kept until give_back().
-    io::Semaphore::Acquire await_permit() { return permits_.acquire(); }
+    auto await_permit() { return permits_.acquire_unless_cancelled(); }
     uint32_t take();
     void give_back(uint32_t slot) { slots_[slot].in_use = false; }
     SlotUse next_use(uint32_t slot) const;

@@ -3,6 +3,7 @@
 
 #include <netinet/in.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,8 @@ public:
 
     // Blocks. `family` may be AF_UNSPEC.
     static Result<std::vector<Address>> resolve(const std::string& host, int family);
+    // Never asks a name server.
+    static std::optional<Address> parse(const std::string& numeric_host);
     static Address local_end_of(int socket);
 
     explicit operator bool() const { return family() != AF_UNSPEC; }
@@ -29,6 +32,10 @@ public:
     // Both families keep the port at the same place.
     uint16_t port() const { return ntohs(storage_.sin6_port); }
     Address with_port(uint16_t port) const;
+
+    // The address that is numerically one higher.
+    Address next_host() const;
+    bool operator==(const Address& other) const;
 
     std::string host() const;
     // "192.0.2.1:20049" or "[2001:db8::1]:20049".

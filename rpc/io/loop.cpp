@@ -83,6 +83,10 @@ void Loop::wake() {
 void Loop::on_wakeup() {
     eventfd_t count = 0;
     eventfd_read(wakeup_.get(), &count);
+    take_foreign_work();
+}
+
+void Loop::take_foreign_work() {
     const std::lock_guard lock(foreign_mutex_);
     ready_.splice(ready_.end(), foreign_);
 }

@@ -100,6 +100,9 @@ public:
     void post_from_any_thread(Work& work);
     void wake();
 
+    // Queues what other threads have posted, so that nothing posted later overtakes it.
+    void take_foreign_work();
+
     // Sleeps until something happens, unless there is work already.
     void turn() { turn(true); }
     void turn_without_waiting() { turn(false); }

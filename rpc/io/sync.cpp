@@ -2,10 +2,11 @@
 
 namespace nfsrdma::io {
 
-void Condition::Wait::await_suspend(std::coroutine_handle<> coroutine) {
+bool Condition::Wait::await_suspend(std::coroutine_handle<> coroutine) {
     park(coroutine);
     condition_.waiters_.push_back(*this);
     if (deadline_ != never) timer_.start_at(deadline_);
+    return true;
 }
 
 void Condition::Wait::expire() {
@@ -27,10 +28,19 @@ bool Semaphore::Acquire::await_suspend(std::coroutine_handle<> coroutine) {
     return true;
 }
 
+bool Semaphore::Acquire::give_up() {
+    if (is_granted_) return false;
+    unlink();
+    owner_.loop_.post(*this);
+    owner_.release(0); // those behind it may fit
+    return true;
+}
+
 void Semaphore::release(size_t amount) {
     used_ -= amount;
     while (!waiters_.empty() && fits(waiters_.front().amount_)) {
         used_ += waiters_.front().amount_;
+        waiters_.front().is_granted_ = true;
         loop_.post(take_front(waiters_));
     }
 }

@@ -3,7 +3,7 @@
 
 #include <coroutine>
 
-#include "rpc/io/loop.hpp"
+#include "rpc/io/cancellation.hpp"
 #include "rpc/io/task.hpp"
 
 namespace nfsrdma::io {
@@ -23,6 +23,41 @@ private:
     void resume() { coroutine_.resume(); }
 
     std::coroutine_handle<> coroutine_;
+};
+
+// A wait that the task's cancellation ends, with its reason. `Wait` has give_up(), which is false if
+// it is over already.
+template <class Wait>
+class Cancellable : public Wait {
+public:
+    using Wait::Wait;
+
+    template <class Promise>
+    bool await_suspend(std::coroutine_handle<Promise> coroutine) {
+        cancellation_ = coroutine.promise().cancellation;
+        was_cancelled_ = cancellation_ != nullptr && cancellation_->is_requested();
+        if (was_cancelled_ || !Wait::await_suspend(coroutine)) return false;
+        if (cancellation_ != nullptr) cancellation_->watch(watcher_);
+        return true;
+    }
+
+    auto await_resume() {
+        using Value = decltype(Wait::await_resume());
+        watcher_.unlink();
+        if (was_cancelled_) return Result<Value>(cancellation_->reason());
+        if constexpr (std::is_void_v<Value>) {
+            return Result<void>();
+        } else {
+            return Result<Value>(Wait::await_resume());
+        }
+    }
+
+private:
+    void on_cancelled() { was_cancelled_ = was_cancelled_ || Wait::give_up(); }
+
+    Cancellation* cancellation_ = nullptr;
+    Cancellation::Watcher watcher_{Callback::to<&Cancellable::on_cancelled>(this)};
+    bool was_cancelled_ = false;
 };
 
 // Lets the loop run before the coroutine goes on.
@@ -50,7 +85,13 @@ public:
               deadline_(deadline),
               timer_(loop_, Callback::to<&Wait::expire>(this)) {}
 
-        void await_suspend(std::coroutine_handle<> coroutine);
+        bool await_suspend(std::coroutine_handle<> coroutine);
+
+    protected:
+        bool give_up() {
+            expire();
+            return true;
+        }
 
     private:
         void expire();
@@ -66,6 +107,7 @@ public:
     Wait wait() { return {*this, never}; }
     Wait wait_until(TimePoint deadline) { return {*this, deadline}; }
     Wait wait_at_most(Duration limit) { return {*this, loop_.now() + limit}; }
+    Cancellable<Wait> wait_unless_cancelled(TimePoint deadline = never) { return {*this, deadline}; }
     void notify_all();
 
 private:
@@ -105,15 +147,20 @@ public:
         bool await_suspend(std::coroutine_handle<> coroutine);
         Permit await_resume() const noexcept { return {owner_, amount_}; }
 
+    protected:
+        bool give_up();
+
     private:
         friend Semaphore;
         Semaphore& owner_;
         size_t amount_;
+        bool is_granted_ = false;
     };
 
     Semaphore(Loop& loop, size_t capacity) : loop_(loop), capacity_(capacity) {}
 
     Acquire acquire(size_t amount = 1) { return {*this, amount}; }
+    Cancellable<Acquire> acquire_unless_cancelled(size_t amount = 1) { return {*this, amount}; }
     void resize(size_t capacity) {
         capacity_ = capacity;
         release(0);
@@ -152,6 +199,7 @@ public:
 
     explicit TaskGroup(Loop& loop) : loop_(loop) {}
 
+    Loop& loop() const { return loop_; }
     void spawn(Task<void> task);
     size_t running() const { return running_; }
     // Allocates nothing, so it cannot fail to wait. One coroutine at a time may wait.

@@ -12,7 +12,10 @@
 
 namespace nfsrdma::io {
 
+class Cancellation;
+
 struct PooledPromise {
+    Cancellation* cancellation = nullptr;
     static void* operator new(size_t size) noexcept { return allocate_frame(size); }
     static void operator delete(void* frame, size_t size) noexcept { release_frame(frame, size); }
 };
@@ -46,11 +49,20 @@ public:
         if (handle_) handle_.destroy();
     }
 
+    // In place of the cancellation of whoever awaits it.
+    Task under(Cancellation* cancellation) && {
+        if (handle_) handle_.promise().cancellation = cancellation;
+        return std::move(*this);
+    }
+
     bool await_ready() const noexcept { return !handle_; }
 
     // A task that ends at once returns here instead of resuming its waiter, so that a long run of
     // such tasks cannot overflow the stack where the compiler makes no tail calls.
-    bool await_suspend(std::coroutine_handle<> waiter) noexcept {
+    template <class Promise>
+    bool await_suspend(std::coroutine_handle<Promise> waiter) noexcept {
+        Cancellation*& cancellation = handle_.promise().cancellation;
+        if (cancellation == nullptr) cancellation = waiter.promise().cancellation;
         handle_.resume();
         if (handle_.done()) return false;
         handle_.promise().waiter = waiter;
@@ -68,6 +80,21 @@ private:
     explicit Task(std::coroutine_handle<promise_type> handle) : handle_(handle) {}
 
     std::coroutine_handle<promise_type> handle_;
+};
+
+// Awaiting it gives the task's own cancellation, or null, and never waits.
+class CurrentCancellation {
+public:
+    static bool await_ready() noexcept { return false; }
+    template <class Promise>
+    bool await_suspend(std::coroutine_handle<Promise> self) noexcept {
+        found_ = self.promise().cancellation;
+        return false;
+    }
+    Cancellation* await_resume() const noexcept { return found_; }
+
+private:
+    Cancellation* found_ = nullptr;
 };
 
 // A coroutine that starts at once and frees itself. False if there was no memory to start it.

@@ -28,6 +28,7 @@ public:
 
     bool ok() const { return ok_; }
     size_t position() const { return position_; }
+    size_t payload_bytes_copied() const { return copied_; }
     io::ConstBytes rest() const { return input_.subspan(position_); }
 
     template <class... Fields>
@@ -140,6 +141,7 @@ private:
             ok_ = false;
         } else if (placed_ == 0) {
             data.memory.copy_from(take(data.length));
+            copied_ += data.length;
         } else {
             // Some servers count the pad (RFC 8166, section 3.4.6.2).
             require(placed_ == data.length || placed_ == padded(data.length));
@@ -149,6 +151,7 @@ private:
     io::ConstBytes input_;
     size_t position_ = 0;
     size_t placed_;
+    size_t copied_ = 0;
     bool ok_ = true;
     bool locating_ = false;
     std::optional<PayloadLocation> location_;

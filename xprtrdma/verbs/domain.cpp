@@ -1,7 +1,9 @@
 #include "xprtrdma/verbs/domain.hpp"
 
 #include <fmt/core.h>
+#include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 namespace nfsrdma::rdma::verbs {
 namespace {
@@ -10,6 +12,15 @@ constexpr unsigned under_window = IBV_ACCESS_MW_BIND | IBV_ACCESS_LOCAL_WRITE;
 
 unsigned remote_right(Access access) {
     return access == Access::remote_read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
+}
+
+size_t memory_lock_limit() {
+    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+    const bool is_exempt =
+        syscall(SYS_capget, &header, sets.data()) == 0 && (sets[0].effective >> CAP_IPC_LOCK & 1) != 0;
+    rlimit limit{};
+    return is_exempt || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 ? SIZE_MAX : limit.rlim_cur;
 }
 
 Error pinning_error(int code, size_t size) {
@@ -24,8 +35,17 @@ Error pinning_error(int code, size_t size) {
 
 } // namespace
 
-Result<std::unique_ptr<Domain>> Domain::create(ibv_context* device, bool try_windows) {
-    std::unique_ptr<Domain> domain(new Domain);
+Domain::Domain(Devices& devices, uint16_t path)
+    : devices_(devices),
+      pinned_bytes_(devices.environment.tracer.counters().paths.at(path).pinned_bytes),
+      lockable_bytes_(memory_lock_limit()) {
+    pinned_bytes_.set(0);
+    devices.domains.push_back(this);
+}
+
+Result<std::unique_ptr<Domain>> Domain::create(Devices& devices, uint16_t path, ibv_context* device,
+                                               bool try_windows) {
+    std::unique_ptr<Domain> domain(new Domain(devices, path));
     domain->pd_.reset(ibv_alloc_pd(device));
     if (!domain->pd_) return Error::from_errno("ibv_alloc_pd");
     // Some devices advertise windows that their user library cannot allocate.
@@ -36,6 +56,7 @@ Result<std::unique_ptr<Domain>> Domain::create(ibv_context* device, bool try_win
 }
 
 Domain::~Domain() {
+    std::erase(devices_.domains, this);
     destroy_keys();
     regions_.clear_and_dispose(std::default_delete<PinnedRegion>());
 }
@@ -43,10 +64,15 @@ Domain::~Domain() {
 Result<MemoryRegion> Domain::pin(io::Bytes memory, unsigned access) {
     for (;;) {
         MemoryRegion region(ibv_reg_mr_iova2(pd(), memory.data(), memory.size(),
-                                             reinterpret_cast<uintptr_t>(memory.data()), access));
-        if (region) return region;
+                                             reinterpret_cast<uintptr_t>(memory.data()), access),
+                            Unpin{&pinned_bytes_});
+        if (region) {
+            pinned_bytes_.add(memory.size());
+            return region;
+        }
         const int code = errno;
-        if (code != ENOMEM || !unpin_idle_region()) return pinning_error(code, memory.size());
+        if (code != ENOMEM || std::ranges::none_of(devices_.domains, &Domain::unpin_idle_region))
+            return pinning_error(code, memory.size());
     }
 }
 
@@ -84,7 +110,7 @@ Result<void> Domain::map(Key& key, const io::Slice& memory, Access access) {
     if (!has_windows_) {
         const unsigned local = access == Access::remote_write ? IBV_ACCESS_LOCAL_WRITE : 0;
         TRY_ASSIGN(device_key.own, pin(memory.bytes(), remote_right(access) | local));
-    } else if (memory.region == nullptr) {
+    } else if (memory.region == nullptr || memory.region->bytes().size() > lockable_bytes_ / 2) {
         TRY_ASSIGN(device_key.own, pin(memory.bytes(), under_window));
     } else {
         TRY_ASSIGN(device_key.shared, pinned(*memory.region));
@@ -100,7 +126,7 @@ Result<void> Domain::unmap(Key& key) {
     auto& device_key = static_cast<DeviceKey&>(key);
     if (device_key.shared != nullptr) --std::exchange(device_key.shared, nullptr)->windows;
     if (!device_key.own) return {};
-    if (const int code = ibv_dereg_mr(device_key.own.get()); code != 0)
+    if (const int code = device_key.own.get_deleter()(device_key.own.get()); code != 0)
         return Error::from_errno("ibv_dereg_mr", code);
     std::ignore = device_key.own.release();
     return {};

@@ -8,17 +8,20 @@
 #include <list>
 
 #include "xprtrdma/provider.hpp"
+#include "xprtrdma/verbs/devices.hpp"
 #include "xprtrdma/verbs/handles.hpp"
 
 namespace nfsrdma::rdma::verbs {
 
 class Domain : io::Pinned {
 public:
-    static Result<std::unique_ptr<Domain>> create(ibv_context* device, bool try_windows);
+    static Result<std::unique_ptr<Domain>> create(Devices& devices, uint16_t path, ibv_context* device,
+                                                  bool try_windows);
     ~Domain();
 
     ibv_pd* pd() const { return pd_.get(); }
     bool has_windows() const { return has_windows_; }
+    size_t lockable_bytes() const { return lockable_bytes_; }
 
     Result<MemoryRegion> pin(io::Bytes memory, unsigned access);
 
@@ -44,10 +47,13 @@ private:
         Window window;    // last, so that it is destroyed before what it covers
     };
 
-    Domain() = default;
+    Domain(Devices& devices, uint16_t path);
     Result<PinnedRegion*> pinned(io::Region& region);
     bool unpin_idle_region();
 
+    Devices& devices_;
+    trace::Counter& pinned_bytes_;
+    size_t lockable_bytes_;
     Handle<ibv_pd, ibv_dealloc_pd> pd_;
     bool has_windows_ = false;
     io::List<PinnedRegion, Domain> regions_; // least recently used first

@@ -5,6 +5,8 @@
 
 #include <memory>
 
+#include "trace/counters.hpp"
+
 namespace nfsrdma::rdma::verbs {
 
 template <auto destroy>
@@ -21,6 +23,16 @@ inline void free_window(ibv_mw* window) {
 }
 
 using Window = Handle<ibv_mw, free_window>;
-using MemoryRegion = Handle<ibv_mr, ibv_dereg_mr>;
+struct Unpin {
+    // Gives 0 or an errno.
+    int operator()(ibv_mr* region) const {
+        const size_t length = region->length;
+        const int code = ibv_dereg_mr(region);
+        if (code == 0) pinned_bytes->subtract(length);
+        return code;
+    }
+    trace::Counter* pinned_bytes = nullptr;
+};
+using MemoryRegion = std::unique_ptr<ibv_mr, Unpin>;
 
 } // namespace nfsrdma::rdma::verbs

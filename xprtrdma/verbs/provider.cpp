@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "xprtrdma/verbs/queues.hpp"
+#include "xprtrdma/verbs/shared_contexts.hpp"
 
 namespace nfsrdma::rdma::verbs {
 namespace {
@@ -23,8 +24,9 @@ Error no_listener(int code, const std::string& cause) {
 // Drives the connection manager, and leaves the data path to Queues.
 class VerbsProvider final : public Provider {
 public:
-    explicit VerbsProvider(io::Loop& loop)
-        : loop_(loop), event_watch_(loop, io::Callback::to<&VerbsProvider::on_event>(this)) {}
+    explicit VerbsProvider(Devices& devices)
+        : devices_(devices),
+          event_watch_(devices.environment.loop, io::Callback::to<&VerbsProvider::on_event>(this)) {}
 
     Result<void> open(const io::Address& peer, const io::Address& source, QueueDepths wanted,
                       Listener& listener) override;
@@ -48,7 +50,7 @@ private:
     void on_event();
     Result<void> handle(rdma_cm_event_type type, int status, io::ConstBytes private_data);
 
-    io::Loop& loop_;
+    Devices& devices_;
     Listener* listener_ = nullptr;
     QueueDepths wanted_;
     Handle<rdma_event_channel, rdma_destroy_event_channel> channel_;
@@ -75,7 +77,8 @@ Result<void> VerbsProvider::open(const io::Address& peer, const io::Address& sou
     io::Address from = source;
     io::Address to = peer;
     if (rdma_resolve_addr(id, from ? from.get() : nullptr, to.get(), resolve_timeout_ms) != 0) {
-        return no_way("no RDMA device reaches that address");
+        return no_way(errno == EADDRNOTAVAIL ? source.host() + " is not an address of this host"
+                                             : "no RDMA device reaches that address");
     }
     return {};
 }
@@ -117,18 +120,21 @@ void VerbsProvider::on_event() {
     }
     if (handled) return;
     event_watch_.stop();
+    // Its removal may be the real cause.
+    if (queues_) queues_->device_user().check_presence();
     listener_->on_failed(handled.error());
 }
 
 Result<void> VerbsProvider::handle(rdma_cm_event_type type, int status, io::ConstBytes private_data) {
     switch (type) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
+        release_on_removal(*id_->verbs);
         if (rdma_resolve_route(id_.get(), resolve_timeout_ms) == 0) return {};
         [[fallthrough]];
     case RDMA_CM_EVENT_ADDR_ERROR:
     case RDMA_CM_EVENT_ROUTE_ERROR: return no_way("no RDMA device reaches that address");
     case RDMA_CM_EVENT_ROUTE_RESOLVED: {
-        TRY_ASSIGN(queues_, Queues::create(loop_, id_.get(), wanted_));
+        TRY_ASSIGN(queues_, Queues::create(devices_, id_.get(), wanted_, *listener_));
         listener_->on_opened();
         return {};
     }
@@ -144,7 +150,9 @@ Result<void> VerbsProvider::handle(rdma_cm_event_type type, int status, io::Cons
         return no_listener(EHOSTUNREACH, fmt::format("{} (status {})", rdma_event_str(type), status));
     case RDMA_CM_EVENT_DISCONNECTED:
         return Error(Layer::transport, ECONNRESET, "the server closed the connection");
-    case RDMA_CM_EVENT_DEVICE_REMOVAL: return no_way("the RDMA device was removed");
+    case RDMA_CM_EVENT_DEVICE_REMOVAL:
+        if (queues_) queues_->device_user().report_removal();
+        return no_way("the RDMA device was removed");
     case RDMA_CM_EVENT_ADDR_CHANGE:
         return Error(Layer::transport, ENETRESET, "the address moved to another device");
     default: return {};
@@ -153,8 +161,8 @@ Result<void> VerbsProvider::handle(rdma_cm_event_type type, int status, io::Cons
 
 } // namespace
 
-std::unique_ptr<Provider> make_provider(io::Loop& loop) {
-    return std::make_unique<VerbsProvider>(loop);
+std::unique_ptr<Provider> make_provider(Devices& devices) {
+    return std::make_unique<VerbsProvider>(devices);
 }
 
 } // namespace nfsrdma::rdma::verbs

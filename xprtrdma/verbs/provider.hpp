@@ -1,11 +1,11 @@
 // The provider for InfiniBand, RoCE and iWARP adapters, on libibverbs and librdmacm.
 #pragma once
 
-#include "rpc/io/loop.hpp"
 #include "xprtrdma/provider.hpp"
+#include "xprtrdma/verbs/devices.hpp"
 
 namespace nfsrdma::rdma::verbs {
 
-std::unique_ptr<Provider> make_provider(io::Loop& loop);
+std::unique_ptr<Provider> make_provider(Devices& devices);
 
 } // namespace nfsrdma::rdma::verbs

@@ -26,8 +26,18 @@ Status status_of(ibv_wc_status status) {
 
 } // namespace
 
-Result<std::unique_ptr<Queues>> Queues::create(io::Loop& loop, rdma_cm_id* id, QueueDepths wanted) {
-    std::unique_ptr<Queues> queues(new Queues(loop, id));
+Queues::Queues(Devices& devices, rdma_cm_id* id, Provider::Listener& listener)
+    : devices_(devices),
+      id_(id),
+      listener_(listener),
+      user_(devices, ibv_get_device_name(id->verbs->device), id->verbs->device->dev_path,
+            {listener.path_number()}, io::Callback::to<&Queues::on_device_removed>(this)),
+      channel_watch_(devices.environment.loop, io::Callback::to<&Queues::on_notified>(this)),
+      event_watch_(devices.environment.loop, io::Callback::to<&Queues::on_asynchronous_event>(this)) {}
+
+Result<std::unique_ptr<Queues>> Queues::create(Devices& devices, rdma_cm_id* id, QueueDepths wanted,
+                                               Provider::Listener& listener) {
+    std::unique_ptr<Queues> queues(new Queues(devices, id, listener));
     TRY(queues->set_up(wanted));
     TRY(queues->create_queue_pair());
     return queues;
@@ -36,12 +46,14 @@ Result<std::unique_ptr<Queues>> Queues::create(io::Loop& loop, rdma_cm_id* id, Q
 Result<void> Queues::set_up(QueueDepths wanted) {
     device_.reset(ibv_open_device(id_->verbs->device));
     if (!device_) return Error::from_errno("cannot open the RDMA device");
+    TRY(io::make_nonblocking(device_->async_fd));
+    TRY(event_watch_.start(device_->async_fd, EPOLLIN));
     ibv_device_attr device{};
     if (const int code = ibv_query_device(device_.get(), &device); code != 0)
         return Error::from_errno("ibv_query_device", code);
     const bool advertises_windows =
         (device.device_cap_flags & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) != 0;
-    TRY_ASSIGN(domain_, Domain::create(device_.get(), advertises_windows));
+    TRY_ASSIGN(domain_, Domain::create(devices_, listener_.path_number(), device_.get(), advertises_windows));
 
     const auto longest = static_cast<size_t>(std::min(device.max_qp_wr, device.max_cqe / 2));
     const bool windows = domain_->has_windows();
@@ -50,7 +62,8 @@ Result<void> Queues::set_up(QueueDepths wanted) {
                      .is_iwarp = device_->device->transport_type == IBV_TRANSPORT_IWARP,
                      .bounce_below = windows ? cheaper_to_copy_than_pin : 0,
                      .description = fmt::format("{}, {}", ibv_get_device_name(device_->device),
-                                                windows ? "memory windows" : "registration for each call")};
+                                                windows ? "memory windows" : "registration for each call"),
+                     .lockable_bytes = domain_->lockable_bytes()};
     responder_resources_ = static_cast<uint8_t>(std::min(device.max_qp_rd_atom, most_responder_resources));
     // rxe passes on the kernel's bit for an invalidation, which userspace knows by another name.
     if (device.vendor_id == rxe_vendor_id) invalidated_flags_ |= IBV_WC_IP_CSUM_OK;
@@ -199,6 +212,31 @@ void Queues::on_notified() {
         channel_watch_.stop(); // the device is gone, which the connection manager reports
     }
     armed_ = false;
+}
+
+// A port that goes down may come back before the queue pair gives up, so that is only traced.
+void Queues::on_asynchronous_event() {
+    ibv_async_event event{};
+    if (ibv_get_async_event(device_.get(), &event) != 0) {
+        if (errno != EAGAIN && errno != EINTR) event_watch_.stop();
+        return;
+    }
+    const ibv_event_type type = event.event_type;
+    ibv_ack_async_event(&event);
+    const std::string kind = ibv_event_type_str(type);
+    devices_.environment.tracer.emit<trace::Event::xprtrdma_qp_event>(
+        {listener_.path_number()}, ibv_get_device_name(device_->device), kind);
+    if (type == IBV_EVENT_DEVICE_FATAL) {
+        user_.report_removal();
+    } else if (type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_CQ_ERR) {
+        listener_.on_failed(Error(Layer::transport, ECONNABORTED, "the device reported: " + kind));
+    } else if (type == IBV_EVENT_QP_REQ_ERR || type == IBV_EVENT_QP_ACCESS_ERR) {
+        listener_.on_failed(violation("a request that the device refused: " + kind));
+    }
+}
+
+void Queues::on_device_removed() {
+    listener_.on_failed(Error(Layer::transport, ENODEV, "the RDMA device was removed"));
 }
 
 } // namespace nfsrdma::rdma::verbs

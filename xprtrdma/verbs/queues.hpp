@@ -16,7 +16,8 @@ namespace nfsrdma::rdma::verbs {
 class Queues : io::Pinned {
 public:
     // `id` has a route, and outlives the queues. Destroying them fences all memory.
-    static Result<std::unique_ptr<Queues>> create(io::Loop& loop, rdma_cm_id* id, QueueDepths wanted);
+    static Result<std::unique_ptr<Queues>> create(Devices& devices, rdma_cm_id* id, QueueDepths wanted,
+                                                  Provider::Listener& listener);
     ~Queues();
 
     const Capabilities& capabilities() const { return capabilities_; }
@@ -33,18 +34,23 @@ public:
     Result<void> post(std::span<const ReceiveRequest> batch);
     size_t poll(std::span<Completion> completions);
     void arm();
+    Devices::User& device_user() { return user_; }
 
 private:
-    Queues(io::Loop& loop, rdma_cm_id* id)
-        : id_(id), channel_watch_(loop, io::Callback::to<&Queues::on_notified>(this)) {}
+    Queues(Devices& devices, rdma_cm_id* id, Provider::Listener& listener);
 
     Result<void> set_up(QueueDepths wanted);
     Result<void> create_queue_pair();
     Result<void> move_to(ibv_qp_state state);
     ibv_sge element_for(io::ConstBytes bytes) const;
     void on_notified();
+    void on_asynchronous_event();
+    void on_device_removed();
 
+    Devices& devices_;
     rdma_cm_id* id_;
+    Provider::Listener& listener_;
+    Devices::User user_; // before every handle, so that it leaves last
     Capabilities capabilities_;
     uint8_t responder_resources_ = 0;
     unsigned invalidated_flags_ = IBV_WC_WITH_INV;
@@ -56,6 +62,7 @@ private:
     Handle<ibv_cq, ibv_destroy_cq> completion_queue_;
     Handle<ibv_qp, ibv_destroy_qp> queue_pair_;
     io::Watch channel_watch_;
+    io::Watch event_watch_;
     std::vector<ibv_send_wr> sends_;
     std::vector<ibv_recv_wr> receives_;
     std::vector<ibv_sge> elements_;

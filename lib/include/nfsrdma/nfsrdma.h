@@ -11,6 +11,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 #include <sys/uio.h>
+#include <time.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -76,6 +77,8 @@ int nfsrdma_connect(const char* url, const char* options, nfsrdma_client** clien
 
 /* Waits for operations in progress and runs their callbacks, then closes and frees every file,
  * directory and buffer of the client, and the client itself. Fails if written data was lost.
+ * It gives up on a server that has been silent for 5 s, or for 30 s while data is unwritten, or at
+ * the deadline; what is in progress then fails with -ESHUTDOWN.
  * No other thread may be using the client, and a callback may not call this. */
 int nfsrdma_disconnect(nfsrdma_client* client);
 
@@ -205,6 +208,27 @@ int nfsrdma_service(nfsrdma_client* client, int timeout_ms);
 /* A descriptor that turns readable when nfsrdma_service() has work. It is the same for the client's
  * whole life, and the client closes it. */
 int nfsrdma_fd(nfsrdma_client* client);
+
+/* Deadlines and cancellation
+ *
+ * An operation ends with -ETIMEDOUT at its deadline and with -ECANCELED once it is cancelled, unless
+ * it was as good as done. Either way the server can no longer touch its buffer. It may have taken
+ * effect in whole or in part, or may yet: a lock may still be granted, until it is unlocked or the
+ * file is closed. Buffered data is kept, and a sync or close goes on in the background.
+ *
+ * While the server can reach the buffer, a cancelled operation waits for the reply. A deadline does
+ * not: it breaks the connection, and the other calls on it are sent again. */
+
+/* Gives each later operation of the client this long. -1, the default, means no limit. */
+int nfsrdma_set_timeout(nfsrdma_client* client, int timeout_ms);
+/* A time on CLOCK_MONOTONIC for every operation that this thread starts from now on, on any client,
+ * nfsrdma_connect() included. NULL removes it. The earlier of it and the client's timeout holds. */
+int nfsrdma_set_deadline(const struct timespec* deadline);
+
+/* Both return the number of operations that they found in progress, and do not wait for them. The
+ * first cancels the asynchronous ones with this `user_data`; the second all, on every thread. */
+int nfsrdma_cancel(nfsrdma_client* client, const void* user_data);
+int nfsrdma_cancel_all(nfsrdma_client* client);
 
 #pragma GCC visibility pop
 /* NOLINTEND(modernize-*, readability-identifier-naming) */

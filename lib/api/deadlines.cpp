@@ -1,0 +1,63 @@
+// The C API's deadlines and cancellation.
+#include "lib/api/handles.hpp"
+
+using namespace nfsrdma;
+using namespace nfsrdma::api;
+
+namespace {
+
+thread_local io::TimePoint thread_deadline = io::never;
+
+int cancel_where(nfsrdma_client* client, const std::function<bool(const Activity&)>& is_meant) {
+    return block_at_once(client, {}, [&]() -> io::Task<int> {
+        int count = 0;
+        for (Activity& activity : client->activities) {
+            if (!is_meant(activity)) continue;
+            activity.cancellation.cancel();
+            ++count;
+        }
+        co_return count;
+    });
+}
+
+} // namespace
+
+io::TimePoint nfsrdma::api::deadline_for(const nfsrdma_client& client) {
+    const int timeout_ms = client.timeout_ms.load(std::memory_order_relaxed);
+    if (timeout_ms < 0) return thread_deadline;
+    return std::min(thread_deadline,
+                    std::chrono::steady_clock::now() + std::chrono::milliseconds(timeout_ms));
+}
+
+int nfsrdma_set_timeout(nfsrdma_client* client, int timeout_ms) {
+    return static_cast<int>(guard({}, nullptr, [&]() -> Result<void> {
+        TRY(check_usable(client));
+        if (timeout_ms == 0 || timeout_ms < -1)
+            return Error(Layer::usage, EINVAL, "the timeout must be positive, or -1 for none");
+        client->timeout_ms = timeout_ms;
+        return {};
+    }));
+}
+
+int nfsrdma_set_deadline(const timespec* deadline) {
+    return static_cast<int>(guard({}, nullptr, [&]() -> Result<void> {
+        using namespace std::chrono;
+        if (deadline != nullptr &&
+            (deadline->tv_sec < 0 || deadline->tv_nsec < 0 || deadline->tv_nsec >= std::nano::den))
+            return Error(Layer::usage, EINVAL, "the deadline is not a valid time");
+        const bool is_never =
+            deadline == nullptr || deadline->tv_sec >= floor<seconds>(io::never).time_since_epoch().count();
+        thread_deadline =
+            is_never ? io::never : io::TimePoint(seconds(deadline->tv_sec) + nanoseconds(deadline->tv_nsec));
+        return {};
+    }));
+}
+
+int nfsrdma_cancel(nfsrdma_client* client, const void* user_data) {
+    return cancel_where(client,
+                        [user_data](const Activity& activity) { return activity.user_data == user_data; });
+}
+
+int nfsrdma_cancel_all(nfsrdma_client* client) {
+    return cancel_where(client, [](const Activity&) { return true; });
+}

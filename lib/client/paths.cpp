@@ -1,0 +1,65 @@
+#include "lib/client/paths.hpp"
+
+#include <fmt/core.h>
+
+#include "lib/core/address_list.hpp"
+#include "rpc/tcp_transport.hpp"
+#include "xprtrdma/iwarp/provider.hpp"
+#include "xprtrdma/transport.hpp"
+#include "xprtrdma/verbs/provider.hpp"
+
+namespace nfsrdma {
+namespace {
+
+// What Linux's server asks for.
+constexpr size_t callback_credits = 2;
+
+std::vector<rdma::ProviderChoice> providers_for(io::Loop& loop, rdma::verbs::Devices& devices,
+                                                const Options& options) {
+    std::vector<rdma::ProviderChoice> providers;
+    if (options.provider != ProviderName::iwarp)
+        providers.push_back({"verbs", [&devices] { return rdma::verbs::make_provider(devices); }});
+    if (options.provider != ProviderName::verbs) {
+        providers.push_back(
+            {"iwarp", [&loop, crc = options.crc] { return rdma::iwarp::make_provider(loop, crc); }});
+    }
+    return providers;
+}
+
+} // namespace
+
+Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Environment& environment,
+                                                                     rdma::verbs::Devices& devices,
+                                                                     const Options& options,
+                                                                     std::span<const io::Address> servers) {
+    const std::vector<io::Address>& locals = options.local_addresses;
+    const size_t choices = std::max(servers.size(), locals.size());
+    const size_t count = options.connections.value_or(std::min(choices, max_connections));
+    // With more addresses than connections, each client starts elsewhere, so that a cluster uses them all.
+    const size_t first = count < choices ? environment.random.next() % choices : 0;
+    rdma::Settings settings = options.rdma;
+    settings.connections = count;
+    if (options.versions.front() != Version::v3) settings.callback_credits = callback_credits;
+
+    std::vector<std::unique_ptr<rpc::Transport>> transports;
+    for (size_t path = first; path < first + count; ++path) {
+        const io::Address peer = servers[path % servers.size()].with_port(options.effective_port());
+        const io::Address local = locals.empty() ? io::Address() : locals[path % locals.size()];
+        if (local && local.family() != peer.family()) {
+            return Error(Layer::usage, EAFNOSUPPORT,
+                         fmt::format("{} in localports cannot reach {}; use one version of IP for both",
+                                     local.host(), peer.host()));
+        }
+        if (options.protocol == Protocol::tcp) {
+            transports.push_back(
+                std::make_unique<rpc::TcpTransport>(environment, peer, options.reserved_port));
+        } else {
+            transports.push_back(std::make_unique<rdma::Transport>(
+                environment, peer, settings, providers_for(environment.loop, devices, options)));
+        }
+        transports.back()->bind_to(local);
+    }
+    return transports;
+}
+
+} // namespace nfsrdma
