@@ -3,3 +3,4 @@ gmock = dependency('gmock', include_type: 'system', fallback: ['gtest', 'gmock_d
 
 subdir('unit')
 subdir('bench')
+subdir('relay')

@@ -1,0 +1,22 @@
+// The lines that script the relay: a word, then any of address=, procedure=, count= and value=.
+//
+//   FAULT            a rule (script.hpp) for the next `count` calls that match, or for all
+//   clear            forgets the rules
+//   release          ends every hold and delay that has begun
+//   silence, resume  stops and restarts all traffic
+//   refuse, accept   stops and restarts listening
+//   disconnect       resets the connections
+//   call_back        sends `count` callbacks on each connection
+//   new_verifier     changes the write verifier, as a restart would
+//   statistics       answers with them
+//   reset            answers with them too, and starts them again
+#pragma once
+
+#include "tests/relay/listener.hpp"
+
+namespace nfsrdma::relay {
+
+// The answer is one line of JSON.
+Result<std::string> obey(const std::string& line, Shared& shared, std::list<Listener>& listeners);
+
+} // namespace nfsrdma::relay
