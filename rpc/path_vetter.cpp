@@ -61,6 +61,7 @@ io::Task<void> PathVetter::watch(Path& path) {
         const Verdict verdict =
             checked.value_or(speaks_otherwise ? Verdict::another_server : Verdict::not_yet_known);
         if (verdict == Verdict::same_server) {
+            refused_.erase(&path);
             client_.trust(path);
         } else if (verdict == Verdict::another_server) {
             refuse(path);
@@ -81,7 +82,8 @@ void PathVetter::refuse(Path& path) {
                                   client_.transport().peer().to_string()));
     if (!has_started_) {
         refusal_ = error;
-    } else if (!std::exchange(path.is_reported_down, true)) {
+    } else if (refused_.insert(&path).second) {
+        path.is_reported_down = true;
         client_.environment().warn(error.message());
     }
     path.shun(error, shun_time);

@@ -2,6 +2,8 @@
 // server.
 #pragma once
 
+#include <set>
+
 #include "rpc/client.hpp"
 
 namespace nfsrdma::rpc {
@@ -29,6 +31,7 @@ private:
     Check check_;
     io::TaskGroup tasks_;
     std::vector<io::Cancellation*> check_limits_; // of the checks in progress
+    std::set<const Path*> refused_;               // and reported
     bool must_stop_ = false;
     bool has_started_ = false;
     std::optional<Error> refusal_;

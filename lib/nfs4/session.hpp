@@ -7,6 +7,10 @@
 
 namespace nfsrdma::nfs4 {
 
+inline bool is_lost_session(Status status) {
+    return status == Status::bad_session || status == Status::dead_session;
+}
+
 // What the lease keeper has to do. The first three hold ordinary calls back until it has.
 struct Needs {
     bool session = false;

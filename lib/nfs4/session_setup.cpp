@@ -119,8 +119,8 @@ io::Task<void> Session::bind_connection(rpc::Path* path) {
     Compound compound("BIND_CONN_TO_SESSION", machine(), bind);
     compound.only_path = path;
     const Result<void> bound = co_await run_without_session(compound);
-    if (status_of(bound) == Status::bad_session || status_of(bound) == Status::dead_session)
-        note_lost(*table);
+    // A path that is still being vetted may lead to a server that never had the session.
+    if (path == nullptr && is_lost_session(status_of(bound))) note_lost(*table);
     co_return bound;
 }
 

@@ -24,11 +24,11 @@ io::Task<rpc::PathVetter::Verdict> Session::vet(rpc::Path& path) {
     if (answer.client_id == client_id_) {
         const Result<void> bound = co_await bind_connection(&path);
         if (!bound && bound.error().layer() != Layer::nfs) co_return bound.error();
-        if (session == slots_ && !needs.session) co_return same_server;
+        if (session != slots_) co_return not_yet_known;
+        if (!is_lost_session(status_of(bound))) co_return same_server;
     }
     // The server has forgotten us, and the recovery needs a path.
     if (!client_.has_usable_path()) co_return same_server;
-    if (answer.client_id == client_id_) co_return not_yet_known;
 
     // If it has not, this is another server that merely has the same name.
     Compound renewal("SEQUENCE", caller);

@@ -82,9 +82,9 @@ class TestMistakes:
 
 
 @pytest.mark.only(fabric="iwarp tcp")
-def test_success_means_that_the_mount_answers(helper, server, mountpoint):
+def test_success_means_that_the_mount_answers(helper, route, server, mountpoint):
     server.write("file", b"")
-    for _ in range(20):
+    for _ in range(100 if route.fabric == "tcp" else 10):
         assert helper().returncode == 0 and os.listdir(mountpoint) == ["file"]
         programs.run("umount", mountpoint)
 

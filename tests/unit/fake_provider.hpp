@@ -26,6 +26,10 @@ struct FakeDevice {
     std::optional<Error> open_error;
     bool answers_connect = true;
     std::function<int(const io::Slice&)> map_errno = [](const io::Slice&) { return 0; };
+    int unmap_errno = 0;
+    int register_errno = 0;
+    size_t lockable_bytes = SIZE_MAX;
+    io::Address local;
     bool stall_invalidations = false;
     bool withhold_completions = false;
 
@@ -79,7 +83,8 @@ public:
         if (device_.open_error) return *device_.open_error;
         device_.listener = &listener;
         wanted.send = std::min(wanted.send, device_.max_send_depth);
-        capabilities_ = {wanted, device_.fast_registration, device_.is_iwarp, device_.bounce_below, "fake"};
+        capabilities_ = {wanted, device_.fast_registration, device_.is_iwarp, device_.bounce_below,
+                         "fake", device_.lockable_bytes};
         loop_.post(opened_);
         return {};
     }
@@ -99,8 +104,11 @@ public:
     }
 
     const rdma::Capabilities& capabilities() const override { return capabilities_; }
-    Result<void> register_messages(io::Bytes /*memory*/) override { return {}; }
-    io::Address local_address() const override { return {}; }
+    Result<void> register_messages(io::Bytes /*memory*/) override {
+        if (device_.register_errno != 0) return Error(Layer::system, device_.register_errno);
+        return {};
+    }
+    io::Address local_address() const override { return device_.local; }
     void arm() override {}
 
     Result<rdma::Key*> create_key() override {
@@ -119,6 +127,7 @@ public:
         return {};
     }
     Result<void> unmap(rdma::Key& key) override {
+        if (device_.unmap_errno != 0) return Error(Layer::system, device_.unmap_errno);
         auto& fake = static_cast<FakeDevice::Key&>(key);
         EXPECT_FALSE(device_.fast_registration && fake.valid) << "a valid key was unmapped";
         fake.mapped = fake.valid = false;

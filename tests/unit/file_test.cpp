@@ -6,6 +6,7 @@
 
 #include "lib/core/file_system.hpp"
 #include "tests/unit/fake_backend.hpp"
+#include "trace/reader.hpp"
 
 namespace nfsrdma::test {
 namespace {
@@ -58,6 +59,28 @@ protected:
     FileSystem files{environment, backend, Options{.max_dirty = dirty_cap}};
     std::unique_ptr<File> file = open(O_RDWR);
 };
+
+TEST_F(Files, ASyncThatIsCancelledLosesNothingEvenIfTheServerRestarts) {
+    trace::Reader reader(environment.tracer.path());
+    ASSERT_TRUE(succeeded(write(*file, 0, pattern(20'000))));
+    EXPECT_EQ(size(), 20'000U);
+    backend.restart();
+    backend.delay = [] { return 3U; };
+    io::Cancellation cancellation(*loop, io::never);
+    const auto cancelled = launch(file->sync().under(&cancellation));
+    cancellation.cancel();
+    settle();
+    EXPECT_TRUE(failed(*cancelled, ECANCELED));
+    EXPECT_TRUE(succeeded(run(file->sync())));
+    backend.restart();
+    EXPECT_EQ(server.data, pattern(20'000));
+
+    const auto events = [&](const char* name) {
+        return std::ranges::count(reader.read(), name, &trace::DecodedEvent::name);
+    };
+    EXPECT_GT(events("nfs_rewrite"), 0);
+    EXPECT_EQ(environment.tracer.counters().rewritten_bytes.get(), 20'000U);
+}
 
 TEST_F(Files, AReadIsShortOnlyAtTheEndOfTheFile) {
     server.data = pattern(20'000);

@@ -114,7 +114,8 @@ protected:
     Result<void> try_mount() {
         auto transport = std::make_unique<ScriptedTransport>(*loop, server);
         link = transport.get();
-        client = std::make_unique<rpc::Client>(environment, std::move(transport), policy);
+        more_links.insert(more_links.begin(), std::move(transport));
+        client = std::make_unique<rpc::Client>(environment, std::exchange(more_links, {}), policy);
         TRY(run(client->connect()));
         TRY_ASSIGN(backend,
                    run(nfs4::mount(environment, *client, options, credential, 2, loop->now() + 20s)));
@@ -176,6 +177,7 @@ protected:
     rpc::SharedCredential credential =
         std::make_shared<rpc::Credential>(rpc::AuthFlavor::none, rpc::Identity{});
     ScriptedTransport* link = nullptr;
+    std::vector<std::unique_ptr<rpc::Transport>> more_links; // for the next mount
     std::unique_ptr<rpc::Client> client;
     std::unique_ptr<Backend> backend;
     std::unique_ptr<FileSystem> files;

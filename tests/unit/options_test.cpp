@@ -17,6 +17,36 @@ Options with(std::string_view list) {
     return value_of(parse_options("server:/export", list));
 }
 
+TEST(Options, ListAddressesAsPeopleTypeThem) {
+    for (const char* list : {"remoteports=192.0.2.255-192.0.3.1", "RemotePorts = 192.0.2.255 - 192.0.3.1 ",
+                             "remoteports=192.0.2.255~192.0.3.0-192.0.3.1~192.0.3.0~",
+                             "remoteports=dns,remoteports=\"192.0.2.255, 192.0.3.0, 192.0.3.1\""}) {
+        const Options options = with(list);
+        std::string hosts;
+        for (const io::Address& address : options.remote_addresses) hosts += address.host() + " ";
+        EXPECT_EQ(hosts, "192.0.2.255 192.0.3.0 192.0.3.1 ") << list;
+        EXPECT_FALSE(options.uses_every_address);
+    }
+    EXPECT_EQ(with("localports=[2001:db8::ff]-2001:db8::101").local_addresses.size(), 3U);
+    EXPECT_TRUE(with("remoteports=DNS").uses_every_address);
+    EXPECT_EQ(with("nconnect=16").connections, 16U);
+    EXPECT_EQ(with("policy=Round-Robin").retry.path_policy, rpc::PathPolicy::round_robin);
+    EXPECT_FALSE(with("max_reconnect_attempts=3,max_reconnect_attempts=-1").retry.max_reconnect_attempts);
+}
+
+TEST(Options, RefuseListsThatCannotBeMeant) {
+    for (const auto& [list, cause] :
+         std::initializer_list<Pair>{{"remoteports=192.0.2.1-8", "is not an IP address"},
+                                     {"remoteports=192.0.2.9-192.0.2.1", "must rise"},
+                                     {"remoteports=192.0.2.1-::1", "must rise"},
+                                     {"localports=eth0", "is not an IP address"},
+                                     {"localports=", "name an address"},
+                                     {"nconnect=33", "32"},
+                                     {"policy=fast", "use inflight"}}) {
+        EXPECT_TRUE(failed(parse_options("server:/", list), EINVAL, cause)) << list;
+    }
+}
+
 TEST(Source, EverySpellingNamesTheSameExport) {
     for (const char* source :
          {"server:/a/b", "server:/a/b/", "server://a//b//", "server:/a/./b/.", "  server:/a/b\r\n",

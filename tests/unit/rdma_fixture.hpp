@@ -151,12 +151,13 @@ protected:
         settle();
     }
 
-    // Every event so far that is called xprtrdma_NAME.
+    // Every event so far that is called NAME or xprtrdma_NAME.
     std::vector<trace::DecodedEvent> events(const std::string& name) {
         std::ranges::move(reader_.read(), std::back_inserter(events_));
         std::vector<trace::DecodedEvent> found;
-        std::ranges::copy_if(events_, std::back_inserter(found),
-                             [&](const auto& event) { return event.name == "xprtrdma_" + name; });
+        std::ranges::copy_if(events_, std::back_inserter(found), [&](const auto& event) {
+            return event.name == name || event.name == "xprtrdma_" + name;
+        });
         return found;
     }
 

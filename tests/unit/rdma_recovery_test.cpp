@@ -254,7 +254,10 @@ TEST_F(RdmaRecovery, ASoftCallIsSentAgainOnlyOnNewConnectionsAndThenFails) {
     const TestCall& unsent = start();
     advance(9s, 36);
     EXPECT_EQ(device.opens, 1);
+    // The timeouts are 10, 20 and 30 s.
     advance(20s, 80);
+    EXPECT_EQ(device.opens, 2);
+    advance(30s, 120);
     EXPECT_EQ(device.opens, 3);
     EXPECT_EQ(device.sends.size(), 1U);
     EXPECT_TRUE(is_pending(sent.outcome));
@@ -262,6 +265,33 @@ TEST_F(RdmaRecovery, ASoftCallIsSentAgainOnlyOnNewConnectionsAndThenFails) {
     EXPECT_TRUE(failed(sent.outcome, ETIMEDOUT, "timed out"));
     EXPECT_TRUE(failed(unsent.outcome, ETIMEDOUT, "timed out"));
     EXPECT_EQ(device.valid_keys(), 0U);
+}
+
+TEST_F(RdmaRecovery, LittleLockedMemoryMeansFewerCreditsOrAClearError) {
+    device.lockable_bytes = size_t{3} << 20;
+    connect();
+    start();
+    EXPECT_THAT(take().credits, testing::AllOf(testing::Gt(32U), testing::Lt(100U)));
+    TearDown();
+    device.lockable_bytes = size_t{64} << 10;
+    create_client({choice("fake", device)});
+    EXPECT_TRUE(failed(finish(client->connect()), ENOMEM,
+                       "RLIMIT_MEMLOCK is 64 KiB, and this client needs 2136 KiB"));
+}
+
+TEST_F(RdmaRecovery, ACallWaitsAWhileForLockedMemoryThatOthersHold) {
+    device.lockable_bytes = size_t{8} << 20;
+    connect();
+    for (const bool is_given_back : {true, false}) {
+        device.map_errno = [](const io::Slice&) { return ENOMEM; };
+        const TestCall& call = start({.sink = 9000});
+        advance(12s, 120);
+        EXPECT_TRUE(is_pending(call.outcome));
+        if (is_given_back) device.map_errno = [](const io::Slice&) { return 0; };
+        advance(6s, 60);
+        if (is_given_back) answer(take(), {.data = pattern(9000)});
+        EXPECT_TRUE(is_given_back ? succeeded(call.outcome) : failed(call.outcome, ENOMEM));
+    }
 }
 
 TEST_F(RdmaRecovery, ADeadlineCostsTheConnectionOnlyIfItsCallWasSent) {

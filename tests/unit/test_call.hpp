@@ -20,6 +20,7 @@ struct CallSpec {
     size_t pieces = 1; // of the payload, and of the sink
     rpc::Retry retry = rpc::Retry::freely;
     io::TimePoint deadline = io::never;
+    io::Cancellation* cancellation = nullptr;
 };
 
 class TestCall final : public rpc::Call {
@@ -81,7 +82,7 @@ protected:
 
     TestCall& start(const CallSpec& spec = {}) {
         TestCall& call = calls.emplace_back(spec, credential_);
-        io::start(exchange(*client, call),
+        io::start(exchange(*client, call).under(spec.cancellation),
                   [&call](Result<void> result) { call.outcome = std::move(result); });
         settle();
         return call;

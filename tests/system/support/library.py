@@ -154,10 +154,12 @@ class Client(Handle):
     def alloc(self, size):
         return (ctypes.c_char * size).from_address(self.filled(c_void_p, "alloc", size).value)
 
-    def listdir(self, path):
+    def entries(self, path):
         """Each name, with its size."""
-        directory, entry, found = self.filled(c_void_p, "opendir", path), POINTER(Entry)(), []
+        directory, entry = self.filled(c_void_p, "opendir", path), POINTER(Entry)()
         while call("readdir", directory, byref(entry)):
-            found.append((os.fsdecode(entry.contents.name), entry.contents.attributes.contents.size))
+            yield os.fsdecode(entry.contents.name), entry.contents.attributes.contents.size
         call("closedir", directory)
-        return sorted(found)
+
+    def listdir(self, path):
+        return sorted(self.entries(path))

@@ -1,0 +1,137 @@
+"""Faults of links, devices and the server, in the guest, under verified I/O.
+
+The times are printed for people. What is judged is that work goes on well before `timeo` would come to its aid.
+"""
+import contextlib
+import os
+import time
+
+import pytest
+
+from support import events, library, programs, servers
+from support.checks import MIB, assert_same, noise
+from support.workload import Workload
+
+pytestmark = [pytest.mark.place("guest"), pytest.mark.only(fabric="rxe", version="3 4.2")]
+once = pytest.mark.only(version="4.2")
+TWO_PATHS = "remoteports=192.0.2.1~192.0.2.129"
+LINKS = {"rxe0": "rxe netdev roce0", "rxe1": "rxe netdev roce1", "siw0": "siw netdev eth0"}
+
+
+@pytest.fixture
+def say(capsys):
+    def to_people(text):
+        with capsys.disabled():
+            print(f"\n    {text}", end=" ")
+    return to_people
+
+
+@contextlib.contextmanager
+def fault(machine, cause, cure):
+    try:
+        start = time.monotonic()
+        machine.sh(cause)
+        yield time.monotonic() - start
+    finally:
+        machine.sh(cure)
+
+
+def removed(machine, device):
+    # The command cannot be interrupted while it waits for the device's users.
+    return fault(machine, f"rdma link del {device} & timeout 30 tail -s 0.02 --pid=$! -f /dev/null",
+                 f"rdma link add {device} type {LINKS[device]}; chmod 666 /dev/infiniband/uverbs*")
+
+
+def link_down(machine):
+    return fault(machine, "ip link set roce1 down",
+                 "ip link set roce1 up; ip addr replace 2001:db8:1::1/64 dev roce1 nodad")
+
+
+def silent_loss(machine):
+    return fault(machine, "ip addr del 192.0.2.129/25 dev roce1", "ip addr add 192.0.2.129/25 dev roce1")
+
+
+def await_paths(mnt, count):
+    programs.eventually(lambda: any(str(mnt) in line and f"{count} of 2 paths" in line
+                                    for line in programs.run(programs.stat).splitlines()))
+
+
+def test_two_paths_ride_out_each_fault(mount, server, machine, say):
+    mnt = mount(TWO_PATHS)
+    faults = {"link down": link_down, "silent loss": silent_loss, "device removal": lambda on: removed(on, "rxe1")}
+    with Workload(mnt) as work:
+        for name, cause in faults.items():
+            await_paths(mnt, 2)
+            with cause(machine) as seconds:
+                await_paths(mnt, 1)
+                stall = work.await_progress()
+            await_paths(mnt, 2)
+            say(f"{name}: the command took {seconds:.2f} s, the longest stall {max(stall, work.await_progress()):.2f} s")
+        servers.restart(machine)
+        say(f"server restart: the longest stall {work.await_progress():.2f} s")
+        await_paths(mnt, 2)
+    work.compare_with(server)
+    servers.end_grace(machine)
+
+
+@once
+def test_the_only_device_is_removed_and_returns(mount, server, machine, say):
+    mnt = mount()
+    with events.recording(mnt, "rpcrdma_*", "remove", "reinsert") as seen, Workload(mnt) as work:
+        with removed(machine, "siw0"), removed(machine, "rxe1"), removed(machine, "rxe0") as seconds:
+            assert os.listdir("/sys/class/infiniband") == []
+        say(f"removing the only device took {seconds:.2f} s")
+        work.await_progress()
+    work.compare_with(server)
+    steps = [seen.named("rpcrdma_client_remove_one"), seen.named("rpcrdma_client_wait_on"),
+             seen.named("rpcrdma_client_remove_one_done"), seen.named("rpcrdma_client_add_one")]
+    assert [step["device"] for [step] in steps] == ["rxe0"] * 4 and steps == sorted(steps, key=lambda e: seen.index(e[0]))
+    assert seen.named("rpcrdma_client_unregister")[0]["index"] < seen.named("rpcrdma_client_register")[-1]["index"]
+
+
+@once
+def test_a_process_whose_clients_have_ended_does_not_hold_a_device(route, server, machine, say):
+    with library.Client(f"192.0.2.129:{server.export}", route.options()) as client:
+        client.put("file", noise(MIB))
+    with removed(machine, "rxe1") as seconds:
+        say(f"the removal took {seconds:.2f} s")
+    with library.Client(f"192.0.2.129:{server.export}", route.options()) as client:
+        assert_same(client.get("file"), noise(MIB))
+
+
+@once
+def test_a_mount_comes_up_on_one_path_and_the_other_joins(mount, machine):
+    with silent_loss(machine):
+        mnt = mount(TWO_PATHS + ",localports=192.0.2.1~192.0.2.129")
+        (mnt / "file").write_text("one path")
+        await_paths(mnt, 1)
+    await_paths(mnt, 2)
+    with events.recording(mnt, "rpc_done") as seen:
+        for _ in range(4):
+            os.statvfs(mnt)
+    assert {event["path"] for event in seen} == {0, 1}
+
+
+def test_paths_over_different_kinds_of_device(connect, server):
+    client = connect("remoteports=192.0.2.1~192.0.2.129~10.0.2.15,nconnect=6")
+    assert all(part in client.describe() for part in ("6 of 6 paths", "rxe0", "rxe1", "siw0"))
+    client.put("file", noise(12 * MIB))
+    assert_same(client.get("file"), noise(12 * MIB))
+    assert_same(server.read("file"), noise(12 * MIB))
+
+
+@once
+def test_a_flapping_link_leaks_nothing(mount, server, machine):
+    mnt = mount("remoteports=192.0.2.129")
+
+    def held():
+        return [machine.sh(f"rdma resource show {kind} link rxe1/1 2>/dev/null || rdma resource show {kind} dev rxe1")
+                .count("mount.nfsrdma") for kind in ("qp", "pd", "cq")]
+    with Workload(mnt) as work:
+        before = held()
+        for _ in range(3):
+            with link_down(machine):
+                time.sleep(0.5)
+            work.await_progress()
+        assert held() == before and before[0] == 1
+    work.compare_with(server)

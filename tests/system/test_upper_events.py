@@ -1,0 +1,27 @@
+"""The events of the layers above the transport."""
+import errno
+import os
+
+import pytest
+
+from support import events
+from support.checks import KIB, fails_with, noise
+
+pytestmark = pytest.mark.only(fabric="iwarp", version="3 4.2")
+
+
+def test_a_request_is_traced_from_the_kernel_to_the_server(mnt):
+    with events.recording(mnt, "fuse_*", "nfs_*") as seen:
+        (mnt / "file").write_bytes(noise(300 * KIB))
+        with fails_with(errno.ENOENT):
+            os.rmdir(mnt / "file\n2")
+        with fails_with(errno.ENOTEMPTY):
+            (mnt / "full/inside").mkdir(parents=True)
+            os.rmdir(mnt / "full")
+    requests = {(event["operation"], event["name"], event["error"]): event for event in seen.named("fuse_done")}
+    assert {("CREATE", "file", "OK"), ("LOOKUP", "file\n2", "OK"), ("RMDIR", "full", "ENOTEMPTY")} <= set(requests)
+    write = requests["WRITE", "", "OK"]
+    assert (write["bytes"], write["uid"], write["pid"]) == (300 * KIB, 0, os.getpid()) and write["latency_ns"] > 0
+    [written] = [event for event in seen.named("nfs_done") if event["direction"] == "write"]
+    assert (written["procedure"], written["bytes"], written["status"]) == ("WRITE", 300 * KIB, 0)
+    assert ("ENOTEMPTY", 66) in [(event["error"], event["status"]) for event in seen.named("nfs_done")]
