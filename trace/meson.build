@@ -1,7 +1,8 @@
 cxx.has_header('sys/sdt.h', required: true)
+tracer_sources = files('clock.cpp', 'probes.cpp', 'registry.cpp', 'tracer.cpp')
 trace = declare_dependency(
   link_with: static_library(
-    'trace', 'clock.cpp', 'probes.cpp', 'reader.cpp', 'registry.cpp', 'schema.cpp', 'tracer.cpp',
+    'trace', tracer_sources, 'reader.cpp', 'sample.cpp', 'schema.cpp',
     include_directories: top, dependencies: fmt,
   ),
   include_directories: top,
@@ -12,8 +13,10 @@ json = dependency('nlohmann_json', include_type: 'system', fallback: ['nlohmann_
 cli11 = dependency('CLI11', include_type: 'system', fallback: ['cli11', 'cli11_dep'])
 stat_program = executable(
   'nfsrdma-stat',
-  'stat/audit.cpp', 'stat/commands.cpp', 'stat/feed.cpp', 'stat/main.cpp', 'stat/output.cpp',
-  'stat/perfetto.cpp', 'stat/recording.cpp', 'stat/target.cpp',
-  dependencies: [trace, json, cli11],
+  'stat/advice.cpp', 'stat/audit.cpp', 'stat/auditing.cpp', 'stat/commands.cpp', 'stat/dashboard.cpp',
+  'stat/feed.cpp', 'stat/main.cpp', 'stat/output.cpp', 'stat/perfetto.cpp', 'stat/prometheus.cpp',
+  'stat/recording.cpp', 'stat/report.cpp', 'stat/show.cpp', 'stat/signals.cpp', 'stat/target.cpp',
+  'stat/top.cpp', 'stat/why.cpp',
+  dependencies: [trace, json, cli11, dependency('ncursesw', include_type: 'system')],
   install: true,
 )

@@ -5,7 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
+#include <filesystem>
 #include <system_error>
 #include <utility>
 
@@ -55,7 +57,10 @@ Reader::Reader(const std::string& path)
     : file_(path),
       ring_(map(file_.fd)),
       schema_(text_of(ring_->schema)),
-      next_(oldest_held(ring_->written)) {}
+      pid_(ring_->pid),
+      id_(std::filesystem::path(path).stem()) {
+    next_ = oldest_held(credible_count().value_or(0));
+}
 
 Reader::~Reader() {
     if (slot_) clear_slot(*ring_, *slot_);
@@ -90,6 +95,12 @@ int Reader::claim_free_slot() {
 void Reader::enable(size_t event) {
     if (!slot_) slot_ = claim_free_slot();
     ring_->switches.at(event).fetch_or(static_cast<uint8_t>(1U << *slot_));
+    enabled_.push_back(event);
+}
+
+bool Reader::is_intact() const {
+    const auto is_on = [this](size_t event) { return (ring_->switches[event] >> *slot_ & 1) != 0; };
+    return ring_->magic == ring_magic && std::ranges::all_of(enabled_, is_on);
 }
 
 void Reader::set_lasting(size_t event, bool on) {
@@ -102,7 +113,18 @@ void Reader::set_lasting(size_t event, bool on) {
 }
 
 void Reader::skip_to_now() {
-    next_ = ring_->written;
+    next_ = credible_count().value_or(next_);
+}
+
+// The newest record vouches for the count. It fails to only if the file was scribbled on, or if the
+// writer went round the whole ring between two loads, which is why there are several tries.
+std::optional<uint64_t> Reader::credible_count() const {
+    for (int attempt = 0; attempt < 3; ++attempt) {
+        const uint64_t written = ring_->written.load(std::memory_order_acquire);
+        if (written == 0 ? next_ == 0 : ring_->cells[(written - 1) % ring_records].stamp == written)
+            return written;
+    }
+    return std::nullopt;
 }
 
 std::optional<Record> Reader::copy_record(uint64_t sequence) {
@@ -115,9 +137,13 @@ std::optional<Record> Reader::copy_record(uint64_t sequence) {
 }
 
 std::vector<Record> Reader::read_records() {
-    const uint64_t written = ring_->written.load(std::memory_order_acquire);
+    const auto count = credible_count();
+    const bool was_corrupt = std::exchange(count_was_corrupt_, !count);
+    // How many are missing is unknown until the client writes again.
+    if (!count) return was_corrupt ? std::vector<Record>{} : std::vector{lost_records(1, 0)};
+    const uint64_t written = *count;
     const uint64_t first = std::max(next_, oldest_held(written));
-    uint64_t lost = first - next_;
+    uint64_t lost = written < next_ ? 1 : first - next_;
     std::vector<Record> records;
     for (uint64_t sequence = first; sequence < written; ++sequence) {
         const auto record = copy_record(sequence);

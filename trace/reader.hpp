@@ -20,7 +20,9 @@ public:
     Reader& operator=(const Reader&) = delete;
     ~Reader();
 
-    uint32_t pid() const { return ring_->pid; }
+    uint32_t pid() const { return pid_; }
+    // The file's name without its suffix, which tells apart the clients of one process.
+    const std::string& id() const { return id_; }
     std::string source() const;
     std::string mountpoint() const;
     std::string transport() const;
@@ -35,6 +37,8 @@ public:
     void enable(size_t event);
     // The client's own switch, which outlasts every reader.
     void set_lasting(size_t event, bool on);
+    // False once something else has switched off what this reader switched on, or spoilt the header.
+    bool is_intact() const;
     void skip_to_now();
 
     // What was written since the last call. Overwritten records come as one event named `lost`.
@@ -55,13 +59,18 @@ private:
 
     static RingFile* map(int fd);
     int claim_free_slot();
+    std::optional<uint64_t> credible_count() const;
     std::optional<Record> copy_record(uint64_t sequence);
 
     Descriptor file_;
     std::unique_ptr<RingFile, Unmap> ring_;
     Schema schema_;
+    uint32_t pid_;
+    std::string id_;
     uint64_t next_ = 0;
+    bool count_was_corrupt_ = false;
     std::optional<int> slot_;
+    std::vector<size_t> enabled_;
 };
 
 } // namespace nfsrdma::trace

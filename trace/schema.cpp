@@ -63,6 +63,30 @@ Schema::Format Schema::parse_line(std::string_view line) {
     return format;
 }
 
+std::vector<std::string> Schema::fields(size_t event) const {
+    std::vector<std::string> names;
+    for (const Piece& piece : events_[event].pieces) {
+        if (!piece.field.empty()) names.push_back(piece.field);
+    }
+    return names;
+}
+
+size_t Schema::number_of(std::string_view event) const {
+    const auto found = std::ranges::find(events_, event, &Format::name);
+    if (found == events_.end()) throw std::runtime_error(fmt::format("the target has no event {}", event));
+    return static_cast<size_t>(found - events_.begin());
+}
+
+size_t Schema::word_of(std::string_view event, std::string_view field) const {
+    size_t word = 0;
+    for (const Piece& piece : events_[number_of(event)].pieces) {
+        if (piece.field.empty() || piece.style == "s") continue;
+        if (piece.field == field) return word;
+        ++word;
+    }
+    throw std::runtime_error(fmt::format("the target's {} has no field {}", event, field));
+}
+
 DecodedEvent Schema::decode(const Record& record) const {
     if (record.event == lost_event) {
         const std::string count = std::to_string(record.words[0]);

@@ -41,7 +41,13 @@ public:
     const std::string& description() const { return description_; }
     size_t size() const { return events_.size(); }
     const std::string& name(size_t event) const { return events_[event].name; }
+    std::vector<std::string> fields(size_t event) const;
     DecodedEvent decode(const Record& record) const;
+
+    // For readers that cannot afford to decode. Both throw std::runtime_error if there is no such name.
+    size_t number_of(std::string_view event) const;
+    // The index in Record::words of a number field.
+    size_t word_of(std::string_view event, std::string_view field) const;
 
 private:
     struct Piece {

@@ -1,14 +1,16 @@
-// The event ring, from its writer to its readers.
+// The event ring and the counters, from their writer to their readers.
 #include <fcntl.h>
 #include <gmock/gmock.h>
 
 #include <filesystem>
 #include <list>
+#include <random>
 #include <thread>
 
 #include "tests/unit/support.hpp"
 #include "trace/reader.hpp"
 #include "trace/registry.hpp"
+#include "trace/sample.hpp"
 
 namespace nfsrdma::test {
 namespace {
@@ -16,6 +18,7 @@ namespace {
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 using trace::Event;
+using trace::Histogram;
 using trace::RingFile;
 
 constexpr auto reply_event = static_cast<size_t>(Event::xprtrdma_reply);
@@ -178,6 +181,114 @@ TEST_F(Trace, ScribblingSpoilsOnlyTheTrace) {
     EXPECT_EQ(reader.read().at(0).name, "lost");
     emit_numbered(1);
     EXPECT_EQ(trace::Reader(tracer.path()).read().at(1).xid, 1U);
+}
+
+TEST_F(Trace, AReaderCarriesOnWhereItWasAfterAScribbledCount) {
+    emit_numbered(2);
+    EXPECT_EQ(reader.read().size(), 2U);
+    for (const std::byte filling : {std::byte{0}, std::byte{0x55}}) {
+        overwrite(offsetof(RingFile, written), Blob(8, filling));
+        EXPECT_EQ(reader.read().at(0).text, "1 records were overwritten");
+        EXPECT_TRUE(reader.read().empty());
+        emit_numbered(1);
+        EXPECT_EQ(reader.read().size(), 1U);
+    }
+}
+
+TEST_F(Trace, BothSidesSurviveNoiseOverTheWholeRing) {
+    reader.enable(reply_event);
+    EXPECT_TRUE(reader.is_intact());
+    std::mt19937 random(1);
+    Blob noise(sizeof(RingFile));
+    std::ranges::generate(noise, [&] { return static_cast<std::byte>(random()); });
+    overwrite(0, noise);
+    EXPECT_FALSE(reader.is_intact());
+    EXPECT_EQ(reader.read().at(0).name, "lost");
+
+    EXPECT_EQ(tracer.take_request(), std::nullopt);
+    tracer.procedure("READ").calls.add();
+    const uint16_t path = tracer.claim_path("peer");
+    tracer.counters().paths[path].state.set(static_cast<uint64_t>(trace::PathState::connected));
+    const trace::Sample sample = trace::take_sample(reader.counters());
+    EXPECT_TRUE(sample.is_corrupt);
+    EXPECT_TRUE(sample.procedures.empty());
+    ASSERT_EQ(sample.paths.size(), 1U);
+    EXPECT_EQ(sample.paths[0].peer, "peer");
+
+    reader.enable(reply_event);
+    tracer.emit<Event::xprtrdma_reply>({}, 7);
+    EXPECT_EQ(reader.read().at(0).text, "credits=7");
+}
+
+TEST_F(Trace, ADifferenceKeepsLevelsAndNeverGoesBelowZero) {
+    trace::PathCounters& path = tracer.counters().paths[tracer.claim_path("first")];
+    const auto sample_with = [&](uint64_t calls) {
+        path.state.set(static_cast<uint64_t>(trace::PathState::connected));
+        path.calls.set(calls);
+        path.keys_in_use.set(calls);
+        return trace::take_sample(reader.counters());
+    };
+    const trace::Sample earlier = sample_with(10);
+    const trace::PathSample risen = difference(earlier, sample_with(14)).paths.at(0);
+    EXPECT_EQ(std::pair(risen.calls, risen.keys_in_use), std::pair(uint64_t{4}, uint64_t{14}));
+    EXPECT_EQ(difference(earlier, sample_with(3)).paths.at(0).calls, 0U);
+    EXPECT_TRUE(sample_with(UINT64_MAX).paths.empty());
+
+    tracer.release_path(0);
+    EXPECT_TRUE(trace::take_sample(reader.counters()).paths.empty());
+    tracer.claim_path("second");
+    EXPECT_EQ(difference(earlier, sample_with(12)).paths.at(0).calls, 12U);
+}
+
+TEST_F(Trace, FieldsAreFoundByName) {
+    const trace::Schema& schema = reader.schema();
+    EXPECT_EQ(schema.number_of("xprtrdma_reply"), reply_event);
+    EXPECT_EQ(schema.word_of("xprtrdma_mr_map", "handle"), 3U);
+    EXPECT_THROW(schema.word_of("rpc_done", "procedure"), std::runtime_error);
+    EXPECT_THROW(schema.number_of("reply"), std::runtime_error);
+}
+
+TEST(Latencies, EachBucketBeginsWhereTheLastEnds) {
+    EXPECT_EQ(Histogram::bucket_of(0), 0U);
+    for (size_t bucket = 0; bucket + 1 < Histogram::size; ++bucket) {
+        EXPECT_EQ(Histogram::bucket_of(Histogram::end_of(bucket) - 1), bucket);
+        EXPECT_EQ(Histogram::bucket_of(Histogram::end_of(bucket)), bucket + 1);
+    }
+    EXPECT_EQ(Histogram::bucket_of(UINT64_MAX), Histogram::size - 1);
+}
+
+TEST(Latencies, PercentilesOfAnEvenSpreadAreClose) {
+    trace::Latencies latencies{};
+    EXPECT_EQ(trace::percentile(latencies, 0.5), 0U);
+    for (uint64_t microseconds = 1; microseconds <= 1024; ++microseconds)
+        ++latencies[Histogram::bucket_of(microseconds * 1024 - 1)];
+    for (const double fraction : {0.1, 0.5, 0.9, 0.99, 1.0})
+        EXPECT_NEAR(static_cast<double>(trace::percentile(latencies, fraction)), fraction * (1 << 20), 1024);
+}
+
+TEST(Latencies, AnOutlierMovesOnlyTheTail) {
+    trace::Latencies latencies{};
+    latencies[Histogram::bucket_of(50'000)] = 995;
+    latencies[Histogram::bucket_of(2'000'000'000)] = 5;
+    EXPECT_NEAR(static_cast<double>(trace::percentile(latencies, 0.99)), 50e3, 50e3 / 4);
+    EXPECT_NEAR(static_cast<double>(trace::percentile(latencies, 0.999)), 2e9, 2e9 / 4);
+}
+
+// Long enough for it to learn the counter's rate, and then to follow the counter.
+TEST(TraceClock, NeverGoesBackAndStaysNearTheSystems) {
+    constexpr uint64_t slack = 1'000'000;
+    const auto system_time = [] {
+        return static_cast<uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count());
+    };
+    trace::Clock clock;
+    uint64_t last = 0;
+    for (const uint64_t end = system_time() + 150'000'000; system_time() < end;) {
+        const uint64_t before = system_time();
+        const uint64_t time = clock.now();
+        ASSERT_GE(time, std::exchange(last, time));
+        ASSERT_GE(time + slack, before);
+        ASSERT_LE(time, system_time() + slack);
+    }
 }
 
 } // namespace

@@ -5,10 +5,11 @@
 #include <algorithm>
 
 #include "trace/events.hpp"
-#include "trace/stat/audit.hpp"
+#include "trace/sample.hpp"
 #include "trace/stat/output.hpp"
 #include "trace/stat/perfetto.hpp"
 #include "trace/stat/recording.hpp"
+#include "trace/stat/signals.hpp"
 #include "trace/stat/target.hpp"
 
 namespace nfsrdma::trace {
@@ -25,18 +26,26 @@ bool is_always_on(const std::string& name) {
     });
 }
 
+void print_metrics(std::string_view scope, const auto& metrics) {
+    for (const auto& metric : metrics) {
+        fmt::print("{:<10} {:<27} {}  {}\n", scope, metric.name,
+                   metric.kind == Kind::total ? "total" : "level", metric.help);
+    }
+}
+
 } // namespace
 
 void list_clients() {
+    constexpr std::string_view row = "{:>7}  {:<14}  {:<28}  {:<24}  {}\n";
     const auto clients = live_clients();
     if (clients.empty()) {
         fmt::print("no nfsrdma client is running\n");
         return;
     }
-    fmt::print("{:>7}  {:<28}  {:<24}  {}\n", "PID", "SOURCE", "MOUNTPOINT", "TRANSPORT");
+    fmt::print(row, "PID", "ID", "SOURCE", "MOUNTPOINT", "TRANSPORT");
     for (const auto& client : clients) {
         const std::string mountpoint = client->mountpoint();
-        fmt::print("{:>7}  {:<28}  {:<24}  {}\n", client->pid(), printable(client->source()),
+        fmt::print(row, client->pid(), printable(client->id()), printable(client->source()),
                    mountpoint.empty() ? "-" : printable(mountpoint), printable(client->transport()));
     }
 }
@@ -45,11 +54,23 @@ void list_events() {
     for (const EventSpec& event : event_table) {
         fmt::print("{:<32} {}{}\n", event.name, event.summary,
                    event.mode == Mode::always ? " (always on)" : "");
+        std::string fields;
+        for (const std::string& field : Schema(fmt::format("{}\t{}", event.name, event.format)).fields(0))
+            fields += " " + field;
+        if (!fields.empty()) fmt::print("    fields:{}\n", fields);
     }
 }
 
+void list_counters() {
+    print_metrics("client", client_metrics);
+    print_metrics("procedure", procedure_metrics);
+    print_metrics("path", path_metrics);
+}
+
 void show_events(const Selection& selection, const Presentation& presentation) {
-    feed(selection, [&](const DecodedEvent& event, uint32_t pid) { print_event(event, pid, presentation); });
+    Feed feed(selection);
+    feed.run(
+        [&](const Record& record) { print_event(feed.schema().decode(record), feed.pid(), presentation); });
 }
 
 void dump_ring(const Selection& selection, const Presentation& presentation) {
@@ -84,19 +105,31 @@ void record(const Selection& selection, const std::string& path) {
 }
 
 void export_for_perfetto(const Selection& selection) {
+    Feed feed(selection);
     PerfettoWriter writer;
-    feed(selection, [&](const DecodedEvent& event, uint32_t pid) { writer.take(event, pid); });
+    feed.run([&](const Record& record) { writer.take(feed.schema().decode(record), feed.pid()); });
     writer.finish();
 }
 
-bool audit(Selection selection) {
-    Audit checks;
-    selection.globs = Audit::events();
-    feed(selection, [&](const DecodedEvent& event, uint32_t /*pid*/) {
-        for (const std::string& offence : checks.take(event)) fmt::print("{}\n", printable(offence));
-    });
-    fmt::print("{}\n", checks.summary());
-    return checks.offences() == 0 && checks.is_complete();
+void inject_disconnect(const Selection& selection, std::optional<uint16_t> path) {
+    using namespace std::chrono;
+    const auto client = find_client(selection.target);
+    const Sample sample = take_sample(client->counters());
+    if (path && std::ranges::find(sample.paths, *path, &PathSample::number) == sample.paths.end())
+        throw std::runtime_error(fmt::format("the client has no path {}: see nfsrdma-stat show", *path));
+    client->request_disconnect(path.value_or(every_path));
+
+    const auto start = steady_clock::now();
+    while (client->request_is_pending() && !is_time_to_stop(start, selection.seconds.value_or(1))) {
+        if (!client->client_is_alive()) throw std::runtime_error("the client ended first");
+        sleep_until(steady_clock::now() + 10ms);
+    }
+    const std::string which = path ? fmt::format("path {}", *path) : "every path";
+    if (client->request_is_pending()) {
+        fmt::print("pending: the client will disconnect {} at its next call or reply\n", which);
+    } else {
+        fmt::print("taken: the client disconnects {}\n", which);
+    }
 }
 
 } // namespace nfsrdma::trace

@@ -4,28 +4,17 @@
 #include <fnmatch.h>
 
 #include <chrono>
-#include <csignal>
-#include <thread>
 
 #include "trace/stat/output.hpp"
-#include "trace/stat/recording.hpp"
+#include "trace/stat/signals.hpp"
 #include "trace/stat/target.hpp"
 
 namespace nfsrdma::trace {
 namespace {
 
-volatile std::sig_atomic_t interrupted = 0;
-
 bool matches(const std::string& glob, const std::string& name) {
     return fnmatch(glob.c_str(), name.c_str(), 0) == 0 ||
            fnmatch(("xprtrdma_" + glob).c_str(), name.c_str(), 0) == 0;
-}
-
-// False once nobody reads it.
-bool flush_output() {
-    if (std::fflush(stdout) == 0) return true;
-    if (errno == EPIPE) return false;
-    throw std::system_error(errno, std::generic_category(), "cannot write the output");
 }
 
 } // namespace
@@ -52,40 +41,42 @@ void follow(Reader& client, const Selection& selection,
     for (const size_t event : events) client.enable(event);
     // Only now, so that no call is seen with some of its events missing in the middle.
     client.skip_to_now();
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE})
-        (void)std::signal(signal, [](int) { interrupted = 1; });
+    catch_signals();
     fmt::print(stderr, "following {} events of pid {}\n", events.size(), client.pid());
 
     const auto start = steady_clock::now();
     for (bool last = false; !last;) {
-        last = interrupted != 0 || !client.client_is_alive() ||
-               (selection.seconds &&
-                duration<double>(steady_clock::now() - start).count() >= *selection.seconds);
+        last = is_time_to_stop(start, selection.seconds) || !client.client_is_alive();
         std::vector<Record> records = client.read_records();
         const bool is_idle = records.empty();
         std::erase_if(records, [&](const Record& record) {
             return record.event != lost_event && !events.contains(record.event);
         });
         if (!take(records)) return;
-        if (is_idle && !last) std::this_thread::sleep_for(10ms);
+        if (is_idle && !last) sleep_until(steady_clock::now() + 10ms);
     }
 }
 
-void feed(const Selection& selection, const std::function<void(const DecodedEvent&, uint32_t)>& take) {
-    if (!is_recording(selection.target)) {
-        const auto client = find_client(selection.target);
-        follow(*client, selection, [&](std::span<const Record> records) {
-            for (const Record& record : records) take(client->schema().decode(record), client->pid());
+Feed::Feed(Selection selection) : selection_(std::move(selection)) {
+    if (is_recording(selection_.target)) {
+        recording_.emplace(selection_.target);
+    } else {
+        client_ = find_client(selection_.target);
+    }
+}
+
+void Feed::run(const std::function<void(const Record&)>& take) {
+    if (client_) {
+        follow(*client_, selection_, [&](std::span<const Record> records) {
+            for (const Record& record : records) take(record);
             return flush_output();
         });
         return;
     }
-    Recording recording(selection.target);
-    const std::set<size_t> events = events_matching(recording.schema(), selection.globs);
-    for (std::vector<Record> records; flush_output() && !(records = recording.read_records()).empty();) {
+    const std::set<size_t> events = events_matching(schema(), selection_.globs);
+    for (std::vector<Record> records; flush_output() && !(records = recording_->read_records()).empty();) {
         for (const Record& record : records) {
-            if (record.event == lost_event || events.contains(record.event))
-                take(recording.schema().decode(record), recording.pid());
+            if (record.event == lost_event || events.contains(record.event)) take(record);
         }
     }
 }

@@ -4,7 +4,7 @@
 #include <functional>
 #include <set>
 
-#include "trace/reader.hpp"
+#include "trace/stat/recording.hpp"
 
 namespace nfsrdma::trace {
 
@@ -22,8 +22,21 @@ std::set<size_t> events_matching(const Schema& schema, const std::vector<std::st
 void follow(Reader& client, const Selection& selection,
             const std::function<bool(std::span<const Record>)>& take);
 
-// `take` gets the selected events and each `lost`, with the client's pid. Standard output is flushed between
-// batches.
-void feed(const Selection& selection, const std::function<void(const DecodedEvent&, uint32_t)>& take);
+class Feed {
+public:
+    explicit Feed(Selection selection);
+
+    const Schema& schema() const { return client_ ? client_->schema() : recording_->schema(); }
+    uint32_t pid() const { return client_ ? client_->pid() : recording_->pid(); }
+    // Null for a recording.
+    const Reader* client() const { return client_.get(); }
+    // `take` gets the selected events and each `lost`. Standard output is flushed between batches.
+    void run(const std::function<void(const Record&)>& take);
+
+private:
+    Selection selection_;
+    std::unique_ptr<Reader> client_;
+    std::optional<Recording> recording_;
+};
 
 } // namespace nfsrdma::trace

@@ -3,10 +3,15 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <csignal>
 
+#include "trace/stat/auditing.hpp"
 #include "trace/stat/commands.hpp"
 #include "trace/stat/output.hpp"
+#include "trace/stat/show.hpp"
+#include "trace/stat/top.hpp"
+#include "trace/stat/why.hpp"
 
 namespace nfsrdma::trace {
 namespace {
@@ -23,13 +28,22 @@ public:
     int run(int argc, char** argv);
 
 private:
-    enum Part : uint8_t { with_globs = 1, with_time = 2, with_presentation = 4 };
+    enum Part : uint8_t { with_target = 1, with_globs = 2, with_time = 4, with_presentation = 8 };
 
     CLI::App* add(const char* name, const char* description, unsigned parts, std::function<void()> action);
+
+    void add_event_commands();
+    void add_counter_commands();
+    void add_diagnoses();
 
     CLI::App app_{"Shows what nfsrdma clients are doing. With no command, lists them.", "nfsrdma-stat"};
     Selection selection_;
     Presentation presentation_;
+    Repetition repetition_;
+    bool prometheus_ = false;
+    bool counters_ = false;
+    bool all_ = false;
+    std::optional<uint16_t> path_;
     std::string output_;
     std::vector<std::string> operands_;
     std::function<void()> action_ = list_clients;
@@ -42,7 +56,7 @@ CLI::App* CommandLine::add(const char* name, const char* description, unsigned p
     command->callback([this, action = std::move(action)] { action_ = action; });
     if (parts == 0) return command;
     command->add_option("TARGET", selection_.target,
-                        "A mount point, a pid or a recording; optional with only one client");
+                        "A mount point, a pid, an id or a recording; optional with only one client");
     if ((parts & with_globs) != 0) {
         command->add_option("-e,--event", selection_.globs, "Events, by name or glob (default: all)")
             ->allow_extra_args(false)
@@ -61,7 +75,57 @@ CLI::App* CommandLine::add(const char* name, const char* description, unsigned p
 CommandLine::CommandLine() {
     app_.set_version_flag("-V,--version", "nfsrdma-stat " NFSRDMA_VERSION);
     app_.require_subcommand(0, 1);
-    add("list", "Describe the events", 0, list_events);
+    add("list", "Describe the events", 0, [this] {
+        counters_ ? list_counters() : list_events();
+    })->add_flag("--counters", counters_, "Describe the counters instead");
+    add_counter_commands();
+    add_diagnoses();
+    add_event_commands();
+}
+
+void CommandLine::add_counter_commands() {
+    // CLI::Range alone lets NaN through.
+    const auto seconds = CLI::Range(0.01, 86400.0) &
+                         CLI::Validator(
+                             [](const std::string& text) {
+                                 return std::isnan(std::strtod(text.c_str(), nullptr)) ? "not a number" : "";
+                             },
+                             "");
+    CLI::App* command = add("show", "Show rates, latencies and the state of each path", with_target, [this] {
+        show(selection_.target, repetition_,
+             prometheus_          ? Style::prometheus
+             : presentation_.json ? Style::json
+                                  : Style::text);
+    });
+    command
+        ->add_option("INTERVAL", repetition_.seconds,
+                     "Seconds between reports (default: one, since the start)")
+        ->check(seconds);
+    command->add_option("COUNT", repetition_.count, "Stop after this many reports")
+        ->check(CLI::Range(uint32_t{1}, UINT32_MAX));
+    command->add_flag("--json", presentation_.json, "Print JSON Lines")
+        ->excludes(command->add_flag("--prometheus", prometheus_, "Print Prometheus's text format"));
+
+    add("top", "Show the same live, in the terminal", with_target,
+        [this] { top(selection_.target, repetition_.seconds.value_or(1)); })
+        ->add_option("INTERVAL", repetition_.seconds, "Seconds between updates (default: 1)")
+        ->check(seconds);
+}
+
+void CommandLine::add_diagnoses() {
+    add("why", "Say where the time of calls goes, and what to change", with_time, [this] {
+        why(selection_, presentation_.json);
+    })->add_flag("--json", presentation_.json, "Print JSON");
+    CLI::App* command =
+        add("audit", "Check that each call freed its buffers and invalidated its keys", with_time,
+            [this] { status_ = (all_ ? audit_all(selection_.seconds) : audit(selection_)) ? 0 : 1; });
+    command->add_flag("--all", all_, "Follow every client, also those that start later")->excludes("TARGET");
+    add("inject", "Make a client drop its connections, to try its recovery", with_time, [this] {
+        inject_disconnect(selection_, path_);
+    })->add_option("--path", path_, "Only this path");
+}
+
+void CommandLine::add_event_commands() {
     add("events", "Show a client's events as they happen", with_globs | with_time | with_presentation,
         [this] { show_events(selection_, presentation_); });
     add("dump", "Show what the ring of a live or crashed client holds", with_globs | with_presentation,
@@ -80,8 +144,6 @@ CommandLine::CommandLine() {
         ->required();
     add("export", "Print trace-event JSON for Perfetto", with_globs | with_time,
         [this] { export_for_perfetto(selection_); });
-    add("audit", "Check that each call freed its buffers and invalidated its keys", with_time,
-        [this] { status_ = audit(selection_) ? 0 : 1; });
 }
 
 int CommandLine::run(int argc, char** argv) {
@@ -95,8 +157,7 @@ int CommandLine::run(int argc, char** argv) {
     }
     (void)std::signal(SIGBUS, on_ring_truncated);
     action_();
-    if (std::fflush(stdout) != 0 && errno != EPIPE)
-        throw std::system_error(errno, std::generic_category(), "cannot write the output");
+    flush_output();
     return status_;
 }
 

@@ -3,21 +3,47 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <bit>
+#include <cmath>
+#include <system_error>
+
 namespace nfsrdma::trace {
 namespace {
 
-// The length of the printable character that `text` starts with, or 0.
+bool is_printable(char32_t code) {
+    const auto within = [code](char32_t first, char32_t last) { return code >= first && code <= last; };
+    const bool is_control = code < 0x20 || within(0x7f, 0x9f);
+    // These end a line, or reverse the rest of it.
+    const bool is_layout = within(0x2028, 0x202e) || within(0x2066, 0x2069);
+    return !is_control && !is_layout && code != '\\' && !within(0xd800, 0xdfff) && code <= 0x10ffff;
+}
+
+// The length of the printable character that `text` starts with, or 0 (RFC 3629, section 3).
 size_t printable_length(std::string_view text) {
+    constexpr std::array<char32_t, 5> least_of_length{0, 0, 0x80, 0x800, 0x10000};
     const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
-    if (byte(0) < 0x80) return byte(0) >= 0x20 && byte(0) != 0x7f && byte(0) != '\\' ? 1 : 0;
-    if (byte(0) < 0xc2 || byte(0) > 0xf4) return 0;
-    const size_t length = 2U + (byte(0) >= 0xe0 ? 1U : 0U) + (byte(0) >= 0xf0 ? 1U : 0U);
-    if (text.size() < length) return 0;
+    const auto length = static_cast<size_t>(std::countl_one(byte(0)));
+    if (length == 0) return is_printable(byte(0)) ? 1 : 0;
+    if (length == 1 || length > 4 || text.size() < length) return 0;
+    char32_t code = byte(0) & (0x7fU >> length);
     for (size_t i = 1; i < length; ++i) {
         if ((byte(i) & 0xc0) != 0x80) return 0;
+        code = code << 6 | (byte(i) & 0x3fU);
     }
-    const bool is_c1_control = byte(0) == 0xc2 && byte(1) < 0xa0;
-    return is_c1_control ? 0 : length;
+    return code >= least_of_length[length] && is_printable(code) ? length : 0;
+}
+
+struct Unit {
+    const char* name;
+    double size; // in the unit before it
+};
+
+std::string three_digits(double value, std::initializer_list<Unit> units) {
+    const Unit* unit = units.begin();
+    while (value >= 999.5 && unit + 1 != units.end()) value /= (++unit)->size;
+    const bool is_whole = unit == units.begin() && value == std::floor(value);
+    const int decimals = is_whole || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+    return fmt::format("{:.{}f}{}", value, decimals, unit->name);
 }
 
 } // namespace
@@ -31,6 +57,49 @@ std::string printable(std::string_view text) {
         text.remove_prefix(std::max<size_t>(length, 1));
     }
     return result;
+}
+
+std::string brief_count(double count) {
+    return three_digits(count, {{"", 1}, {"k", 1e3}, {"M", 1e3}, {"G", 1e3}, {"T", 1e3}, {"P", 1e3}});
+}
+
+std::string brief_bytes(double bytes) {
+    return three_digits(std::round(bytes),
+                        {{"B", 1}, {"K", 1024}, {"M", 1024}, {"G", 1024}, {"T", 1024}, {"P", 1024}});
+}
+
+std::string brief_time(double nanoseconds) {
+    return three_digits(std::round(nanoseconds),
+                        {{"ns", 1}, {"us", 1e3}, {"ms", 1e3}, {"s", 1e3}, {"min", 60}, {"h", 60}, {"d", 24}});
+}
+
+bool flush_output() {
+    if (std::fflush(stdout) == 0) return true;
+    if (errno == EPIPE) return false;
+    throw std::system_error(errno, std::generic_category(), "cannot write the output");
+}
+
+JsonObject& JsonObject::member(std::string_view name, std::string_view json) {
+    members_ += fmt::format(R"({}"{}":{})", members_.empty() ? "" : ",", name, json);
+    return *this;
+}
+
+JsonObject& JsonObject::text(std::string_view name, const std::string& value) {
+    return member(name, as_json_string(value));
+}
+
+JsonObject& JsonObject::number(std::string_view name, uint64_t value) {
+    return member(name, std::to_string(value));
+}
+
+JsonObject& JsonObject::real(std::string_view name, double value) {
+    return member(name, fmt::format("{:.6f}", value));
+}
+
+JsonObject& JsonObject::array(std::string_view name, const std::vector<JsonObject>& values) {
+    std::string items;
+    for (const JsonObject& value : values) items += (items.empty() ? "" : ",") + value.str();
+    return member(name, "[" + items + "]");
 }
 
 std::string as_text(const DecodedEvent& event, uint32_t pid) {

@@ -11,6 +11,34 @@ namespace nfsrdma::trace {
 // Escapes control characters and invalid UTF-8, so that a name cannot drive the terminal.
 std::string printable(std::string_view text);
 
+// At most five characters, as in 999, 12.3k and 456M.
+std::string brief_count(double count);
+// At most five characters, in powers of 1024, as in 512B and 1.50M.
+std::string brief_bytes(double bytes);
+// At most six characters up to days, as in 850ns and 12.3ms.
+std::string brief_time(double nanoseconds);
+
+// False once nobody reads it. Throws std::system_error if it cannot be written.
+bool flush_output();
+
+// Builds one object, on one line, in the order of the calls.
+class JsonObject {
+public:
+    JsonObject& text(std::string_view name, const std::string& value);
+    JsonObject& number(std::string_view name, uint64_t value);
+    JsonObject& real(std::string_view name, double value);
+    JsonObject& flag(std::string_view name, bool value) { return member(name, value ? "true" : "false"); }
+    JsonObject& null(std::string_view name) { return member(name, "null"); }
+    JsonObject& object(std::string_view name, const JsonObject& value) { return member(name, value.str()); }
+    JsonObject& array(std::string_view name, const std::vector<JsonObject>& values);
+    std::string str() const { return "{" + members_ + "}"; }
+
+private:
+    JsonObject& member(std::string_view name, std::string_view json);
+
+    std::string members_;
+};
+
 std::string as_text(const DecodedEvent& event, uint32_t pid);
 std::string as_json_string(const std::string& text);
 std::string as_json(const DecodedEvent& event, uint32_t pid);

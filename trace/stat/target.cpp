@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <functional>
 #include <stdexcept>
 
 #include "trace/registry.hpp"
@@ -11,30 +12,6 @@ namespace nfsrdma::trace {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool is_mountpoint_of(const Reader& client, fs::path path) {
-    path = path.lexically_normal();
-    if (!path.has_filename()) path = path.parent_path();
-    return path == client.mountpoint();
-}
-
-// Follows links one at a time and compares before each step, so that the mount point itself is
-// never touched: that would hang while its server is dead.
-bool names_mount(const std::string& target, const Reader& client) {
-    constexpr int max_links = 40;
-    std::error_code error;
-    fs::path path = fs::absolute(target, error);
-    for (int link = 0; link < max_links && !error; ++link) {
-        if (is_mountpoint_of(client, path)) return true;
-        path = path.lexically_normal();
-        if (!path.has_filename()) path = path.parent_path();
-        const fs::path parent = fs::canonical(path.parent_path(), error);
-        if (error) break;
-        if (is_mountpoint_of(client, parent / path.filename())) return true;
-        path = parent / fs::read_symlink(parent / path.filename(), error);
-    }
-    return false;
-}
 
 using Clients = std::vector<std::unique_ptr<Reader>>;
 
@@ -51,10 +28,39 @@ Clients clients_that_are(bool alive) {
     return clients;
 }
 
+// Follows links one at a time and compares with every client before each step, so that no mount
+// point is ever touched: that would hang while its server is dead.
+std::optional<std::string> mountpoint_named(const std::string& target, const Clients& clients) {
+    constexpr int max_links = 40;
+    const auto is_mountpoint = [&](const fs::path& path) {
+        return std::ranges::any_of(clients, [&](const auto& client) { return path == client->mountpoint(); });
+    };
+    std::error_code error;
+    fs::path path = fs::absolute(target, error);
+    for (int link = 0; link < max_links && !error; ++link) {
+        path = path.lexically_normal();
+        if (!path.has_filename()) path = path.parent_path();
+        if (is_mountpoint(path)) return path;
+        const fs::path parent = fs::canonical(path.parent_path(), error);
+        if (error) break;
+        path = parent / path.filename();
+        if (is_mountpoint(path)) return path;
+        path = parent / fs::read_symlink(path, error);
+    }
+    return std::nullopt;
+}
+
 Clients named_by(const std::string& target, Clients clients) {
-    std::erase_if(clients, [&](const auto& client) {
-        return !target.empty() && target != std::to_string(client->pid()) && !names_mount(target, *client);
-    });
+    if (target.empty()) return clients;
+    const auto is_named = [&](const auto& client) {
+        return target == std::to_string(client->pid()) || target == client->id();
+    };
+    if (std::ranges::any_of(clients, is_named)) {
+        std::erase_if(clients, std::not_fn(is_named));
+    } else {
+        const auto mountpoint = clients.empty() ? std::nullopt : mountpoint_named(target, clients);
+        std::erase_if(clients, [&](const auto& client) { return client->mountpoint() != mountpoint; });
+    }
     return clients;
 }
 
@@ -78,11 +84,18 @@ std::unique_ptr<Reader> find_client(const std::string& target, Crashed crashed) 
                                      ? "no client of yours is running; root sees everyone's"
                                      : "several clients are running: name a mount point or a pid");
     }
+    if (clients.empty() && is_recording(target)) {
+        throw std::runtime_error(printable(target) + " is a file, and this command needs a live client: " +
+                                 "a recording has only events, for events, why, audit and export");
+    }
     if (clients.empty()) {
-        throw std::runtime_error(printable(target) + " is not the mount point or pid of a client of yours: " +
+        throw std::runtime_error(printable(target) +
+                                 " is not the mount point, pid or id of a client of yours: " +
                                  "run nfsrdma-stat with no arguments to list them");
     }
-    throw std::runtime_error(printable(target) + " names several clients: run nfsrdma-stat to list them");
+    std::string ids;
+    for (const auto& client : clients) ids += " " + printable(client->id());
+    throw std::runtime_error(printable(target) + " names several clients: use one of the ids" + ids);
 }
 
 } // namespace nfsrdma::trace

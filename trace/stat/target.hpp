@@ -15,7 +15,7 @@ enum class Crashed : uint8_t { left_out, included };
 
 // A regular file. A client's mount point is never touched to find out.
 bool is_recording(const std::string& target);
-// `target` is a mount point or a pid, or empty for the only client. Throws std::runtime_error.
+// `target` is a mount point, a pid or an id, or empty for the only client. Throws std::runtime_error.
 std::unique_ptr<Reader> find_client(const std::string& target, Crashed crashed = Crashed::left_out);
 
 } // namespace nfsrdma::trace

@@ -1,0 +1,156 @@
+#include "trace/stat/report.hpp"
+
+#include <fmt/core.h>
+
+#include "trace/stat/output.hpp"
+
+namespace nfsrdma::trace {
+namespace {
+
+constexpr uint64_t json_version = 1;
+
+std::string count(uint64_t value) {
+    return value < 100'000 ? std::to_string(value) : brief_count(static_cast<double>(value));
+}
+
+std::string bytes(uint64_t value) {
+    return brief_bytes(static_cast<double>(value));
+}
+
+std::string time(uint64_t nanoseconds) {
+    return brief_time(static_cast<double>(nanoseconds));
+}
+
+std::string procedure_table(const Sample& sample) {
+    constexpr std::string_view row = "{:<16} {:>5} {:>7} {:>6} {:>6} {:>6} {:>6} {:>6} {:>6} {:>6}\n";
+    std::string rows;
+    for (const ProcedureSample& each : sample.procedures) {
+        if (each.calls == 0) continue;
+        rows += fmt::format(row, printable(each.name), count(each.calls),
+                            brief_count(sample.per_second(each.calls)),
+                            brief_bytes(sample.per_second(each.sent_bytes)),
+                            brief_bytes(sample.per_second(each.received_bytes)), count(each.errors),
+                            count(each.retransmissions), time(each.nanoseconds / each.calls),
+                            time(percentile(each.latency, 0.5)), time(percentile(each.latency, 0.99)));
+    }
+    if (rows.empty()) return "No call completed.\n";
+    return fmt::format(row, "PROCEDURE", "CALLS", "CALLS/s", "SENT/s", "RECV/s", "ERRORS", "RESENT", "MEAN",
+                       "P50", "P99") +
+           rows;
+}
+
+template <class Row>
+void add_counters(JsonObject& object, const Sample& sample, const Row& row, const auto& metrics) {
+    JsonObject totals;
+    JsonObject rates;
+    JsonObject levels;
+    for (const Metric<Row>& metric : metrics) {
+        (metric.kind == Kind::total ? totals : levels).number(metric.name, row.*metric.value);
+        if (metric.kind == Kind::total) rates.real(metric.name, sample.per_second(row.*metric.value));
+    }
+    object.object("totals", totals).object("per_second", rates).object("levels", levels);
+}
+
+JsonObject procedure_as_json(const Sample& sample, const ProcedureSample& procedure) {
+    JsonObject object;
+    add_counters(object.text("procedure", procedure.name), sample, procedure, procedure_metrics);
+    if (procedure.calls == 0) return object.null("latency_ns");
+    return object.object("latency_ns", JsonObject()
+                                           .number("mean", procedure.nanoseconds / procedure.calls)
+                                           .number("p50", percentile(procedure.latency, 0.5))
+                                           .number("p90", percentile(procedure.latency, 0.9))
+                                           .number("p99", percentile(procedure.latency, 0.99))
+                                           .number("p999", percentile(procedure.latency, 0.999)));
+}
+
+JsonObject path_as_json(const Sample& sample, const PathSample& path) {
+    JsonObject object;
+    object.number("path", path.number)
+        .text("state", std::string(name_of(path.state)))
+        .flag("auxiliary", path.is_auxiliary)
+        .text("peer", path.peer)
+        .text("transport", path.transport);
+    add_counters(object, sample, path, path_metrics);
+    return object;
+}
+
+} // namespace
+
+std::string title_of(const Reader& client) {
+    const std::string mountpoint = client.mountpoint();
+    return printable(fmt::format("{}{} ({})", client.source(), mountpoint.empty() ? "" : " on " + mountpoint,
+                                 client.id()));
+}
+
+std::vector<std::string> path_lines(const Sample& sample, const PathSample& path) {
+    std::vector<std::string> lines{
+        fmt::format("path {}{}  {}  {}  {} reconnects, {} failed", path.number,
+                    path.is_auxiliary ? " (locks)" : "", name_of(path.state), printable(path.peer),
+                    count(path.reconnects), count(path.failed_reconnects)),
+        fmt::format("  calls    {}/s, {} in flight; sent {}/s, received {}/s{}",
+                    brief_count(sample.per_second(path.calls)), count(path.calls_in_flight),
+                    brief_bytes(sample.per_second(path.sent_bytes)),
+                    brief_bytes(sample.per_second(path.received_bytes)),
+                    path.probe_nanoseconds > 0 ? "; probe " + time(path.probe_nanoseconds) : "")};
+    if (path.is_rdma()) {
+        lines.insert(lines.end(),
+                     {fmt::format("  credits  {} in use, {} granted, {} requested; {} waits",
+                                  count(path.credits_in_use), count(path.credits_granted),
+                                  count(path.credits_requested), count(path.credit_waits)),
+                      fmt::format("  buffers  {} of {} requests in use, {} receives posted; {} waits",
+                                  count(path.requests_in_use), count(path.requests_pooled),
+                                  count(path.receives_posted), count(path.buffer_waits)),
+                      fmt::format("  keys     {} of {} in use, limit {}; {} waits; {} mapped",
+                                  count(path.keys_in_use), count(path.keys_pooled), count(path.keys_limit),
+                                  count(path.key_waits), count(path.keys_mapped)),
+                      fmt::format("           invalidated: {} by the server, {} by the client; {} recycled",
+                                  count(path.keys_invalidated_by_server),
+                                  count(path.keys_invalidated_by_client), count(path.keys_recycled)),
+                      fmt::format("  chunks   {} read, {} write, {} reply", count(path.read_chunks),
+                                  count(path.write_chunks), count(path.reply_chunks))});
+    }
+    lines.push_back(
+        fmt::format("  memory   {} pinned, {} copied", bytes(path.pinned_bytes), bytes(path.copied_bytes)));
+    return lines;
+}
+
+std::string report_as_text(const Reader& client, const Sample& sample) {
+    std::string text = fmt::format("{}, {} {}\n{}\n\n", title_of(client),
+                                   sample.interval_ns == sample.uptime_ns ? "in all its" : "in the last",
+                                   time(sample.interval_ns), printable(client.transport()));
+    if (sample.is_corrupt) text += fmt::format("{}\n\n", corruption_notice);
+    text += procedure_table(sample);
+    text += fmt::format("\nwrites     {} not yet committed; {} buffered, {} sent again\n",
+                        bytes(sample.client.unstable_bytes), bytes(sample.client.buffered_bytes),
+                        bytes(sample.client.rewritten_bytes));
+    for (const PathSample& path : sample.paths) {
+        text += "\n";
+        for (const std::string& line : path_lines(sample, path)) text += line + "\n";
+    }
+    return text;
+}
+
+std::string report_as_json(const Reader& client, const Sample& sample) {
+    JsonObject object;
+    object.number("version", json_version)
+        .number("client", client.pid())
+        .text("id", client.id())
+        .text("source", client.source())
+        .text("mountpoint", client.mountpoint())
+        .text("transport", client.transport())
+        .number("time_ns", sample.time_ns)
+        .number("uptime_ns", sample.uptime_ns)
+        .number("interval_ns", sample.interval_ns)
+        .flag("corrupt", sample.is_corrupt);
+    add_counters(object, sample, sample.client, client_metrics);
+    std::vector<JsonObject> procedures;
+    procedures.reserve(sample.procedures.size());
+    for (const ProcedureSample& each : sample.procedures)
+        procedures.push_back(procedure_as_json(sample, each));
+    std::vector<JsonObject> paths;
+    paths.reserve(sample.paths.size());
+    for (const PathSample& each : sample.paths) paths.push_back(path_as_json(sample, each));
+    return object.array("procedures", procedures).array("paths", paths).str() + "\n";
+}
+
+} // namespace nfsrdma::trace

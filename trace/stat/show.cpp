@@ -1,0 +1,52 @@
+#include "trace/stat/show.hpp"
+
+#include <fmt/core.h>
+
+#include "trace/stat/output.hpp"
+#include "trace/stat/prometheus.hpp"
+#include "trace/stat/report.hpp"
+#include "trace/stat/signals.hpp"
+#include "trace/stat/target.hpp"
+
+namespace nfsrdma::trace {
+namespace {
+
+using namespace std::chrono;
+
+bool print(const Reader& client, const Sample& sample, Style style) {
+    const auto render = style == Style::text   ? report_as_text
+                        : style == Style::json ? report_as_json
+                                               : report_for_prometheus;
+    (void)std::fputs(render(client, sample).c_str(), stdout);
+    return flush_output();
+}
+
+} // namespace
+
+void show(const std::string& target, const Repetition& repetition, Style style) {
+    const auto client = find_client(target);
+    Sample earlier = take_sample(client->counters());
+    if (!repetition.seconds) {
+        print(*client, earlier, style);
+        return;
+    }
+    catch_signals();
+    for (uint64_t done = 0; !repetition.count || done < *repetition.count; ++done) {
+        const Time end = after(Time(nanoseconds(earlier.time_ns)), *repetition.seconds);
+        while (steady_clock::now() < end && !is_interrupted() && client->client_is_alive())
+            sleep_until(std::min(end, steady_clock::now() + 250ms));
+        if (is_interrupted()) return;
+
+        const bool is_last = !client->client_is_alive();
+        Sample later = take_sample(client->counters());
+        if (done > 0 && style != Style::json) (void)std::fputc('\n', stdout);
+        if (!print(*client, style == Style::prometheus ? later : difference(earlier, later), style)) return;
+        if (is_last) {
+            fmt::print(stderr, "the client has ended\n");
+            return;
+        }
+        earlier = std::move(later);
+    }
+}
+
+} // namespace nfsrdma::trace

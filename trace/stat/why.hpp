@@ -1,0 +1,10 @@
+// The command `why`: splits the time of a client's calls among its causes, and names the largest.
+#pragma once
+
+#include "trace/stat/feed.hpp"
+
+namespace nfsrdma::trace {
+
+void why(Selection selection, bool json);
+
+} // namespace nfsrdma::trace
