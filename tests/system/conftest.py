@@ -6,9 +6,10 @@ import tempfile
 
 import pytest
 
-from support import library, mounts, programs, servers
+from support import events, library, mounts, programs, servers
 
 serial = itertools.count()
+audit_report = pytest.StashKey[str]()
 
 
 def pytest_addoption(parser):
@@ -45,6 +46,23 @@ def pytest_collection_modifyitems(config, items):
         return "route" not in item.fixturenames or item.callspec.params["route"] is not None
 
     items[:] = filter(belongs, items)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if audit_report in config.stash:
+        terminalreporter.write_line("audit: " + config.stash[audit_report])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def audit(pytestconfig):
+    """Watches every client of the run. Lost records are only reported, since they depend on the machine's load."""
+    with events.auditing() as findings:
+        yield
+    pytestconfig.stash[audit_report] = (findings.text + findings.errors).strip()
+    assert findings.offences == 0, findings.text
+    # The few clients of a chosen test may all end before the audit finds them.
+    if pytestconfig.getoption("--place") != "ganesha" and not pytestconfig.getoption("-k"):
+        assert findings.calls > 0, "the audit saw no RDMA call"
 
 
 @pytest.fixture(scope="session")

@@ -79,9 +79,9 @@ def test_damaged_recordings(recording, mnt):
 def test_enabled_events_stay_on_with_no_reader(mnt):
     def calls_held():
         os.statvfs(mnt)
-        return len(stat_lines("dump", mnt, "-e", "rpc_done"))
+        return len(stat_lines("dump", mnt, "-e", "marshal"))
     assert calls_held() == 0
-    programs.run(programs.stat, "enable", mnt, "rpc_*")
+    programs.run(programs.stat, "enable", mnt, "marsh*")
     assert calls_held() > 0
     programs.run(programs.stat, "disable", mnt, "*")
     assert calls_held() == calls_held()

@@ -1,11 +1,18 @@
-"""Records a client's events with nfsrdma-stat."""
+"""Follows clients' events with nfsrdma-stat."""
 import contextlib
+import ctypes
 import json
 import os
+import re
+import signal
 import subprocess
 import tempfile
+import types
 
 from . import programs
+
+PR_SET_PDEATHSIG = 1
+libc = ctypes.CDLL(None)
 
 
 class Events(list):
@@ -17,18 +24,46 @@ class Events(list):
 
 
 @contextlib.contextmanager
-def recording(target=None, *globs):
-    """Fills the list that it gives when the block ends. The target is by default this process's one client."""
-    events = Events()
-    command = [programs.stat, "events", str(target or os.getpid()), "--json", *(f"-e{glob}" for glob in globs)]
-    with tempfile.TemporaryFile() as output, subprocess.Popen(command, stdout=output, stderr=subprocess.PIPE) as reader:
+def following(*arguments):
+    """Runs nfsrdma-stat for the length of the block. What it gives then has `status`, `text` and `errors`."""
+    def end_with_parent():
+        libc.prctl(PR_SET_PDEATHSIG, signal.SIGTERM)  # a timeout ends pytest with no teardown
+
+    outcome = types.SimpleNamespace()
+    with tempfile.TemporaryFile() as output, subprocess.Popen(
+            [programs.stat, *map(str, arguments)], stdout=output, stderr=subprocess.PIPE,
+            preexec_fn=end_with_parent if "--all" in arguments else None) as reader:
         try:
             greeting = reader.stderr.readline()
             assert greeting.startswith(b"following"), greeting
-            yield events
+            yield outcome
         finally:
             reader.terminate()
-        assert reader.wait(60) == 0
+        outcome.status = reader.wait(60)
         output.seek(0)
-        events.extend(json.loads(line) for line in output)
+        outcome.text, outcome.errors = output.read().decode(), reader.stderr.read().decode()
+
+
+@contextlib.contextmanager
+def recording(target=None, *globs):
+    """Fills the list that it gives when the block ends. The target is by default this process's one client."""
+    events = Events()
+    with following("events", target or os.getpid(), "--json", *(f"-e{glob}" for glob in globs)) as outcome:
+        yield events
+    assert outcome.status == 0
+    events.extend(json.loads(line) for line in outcome.text.splitlines())
     assert not events.named("lost")
+
+
+@contextlib.contextmanager
+def auditing():
+    """As `following`, for every client, and with the numbers of `clients`, `calls` and `offences`."""
+    with following("audit", "--all") as outcome:
+        yield outcome
+    summary = re.search(r"^(\d+) clients, (\d+) calls, \d+ keys, (\d+) offences", outcome.text, re.M)
+    assert summary, f"the audit gave {outcome.status}: {outcome.text}{outcome.errors}"
+    outcome.clients, outcome.calls, outcome.offences = map(int, summary.groups())
+
+
+def counters(target=None):
+    return json.loads(programs.run(programs.stat, "show", str(target or os.getpid()), "--json"))
