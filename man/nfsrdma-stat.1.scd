@@ -2,31 +2,63 @@ nfsrdma-stat(1)
 
 # NAME
 
-nfsrdma-stat - show the chunks, keys and connections of nfsrdma clients
+nfsrdma-stat - show what nfsrdma clients are doing, and why they are slow
 
 # SYNOPSIS
 
 *nfsrdma-stat*++
-*nfsrdma-stat list*++
+*nfsrdma-stat list* [*--counters*]++
+*nfsrdma-stat show* [_target_ [_interval_ [_count_]]] [*--json* | *--prometheus*]++
+*nfsrdma-stat top* [_target_ [_interval_]]++
+*nfsrdma-stat why* [_target_] [*--for* _seconds_] [*--json*]++
+*nfsrdma-stat audit* [_target_ | *--all*] [*--for* _seconds_]++
+*nfsrdma-stat inject* [_target_] [*--path* _n_] [*--for* _seconds_]++
 *nfsrdma-stat events* [_target_] [*-e* _glob_]... [*--xid* _xid_] [*--for* _seconds_] [*--json*]++
 *nfsrdma-stat dump* [_target_] [*-e* _glob_]... [*--xid* _xid_] [*--json*]++
 *nfsrdma-stat enable*|*disable* [_target_] _glob_++
 *nfsrdma-stat record* [_target_] *-o* _file_ [*-e* _glob_]... [*--for* _seconds_]++
-*nfsrdma-stat export* [_target_] [*-e* _glob_]... [*--for* _seconds_]++
-*nfsrdma-stat audit* [_target_] [*--for* _seconds_]
+*nfsrdma-stat export* [_target_] [*-e* _glob_]... [*--for* _seconds_]
 
 # DESCRIPTION
 
-Every mount, and every program that uses libnfsrdma, keeps a ring of events in
-shared memory. *nfsrdma-stat* reads it, without root and without a restart.
+Every mount, and every program that uses libnfsrdma, keeps counters and a ring
+of events in shared memory. *nfsrdma-stat* reads them without root, without a
+restart and without touching the mount point, so it works while a server is dead.
 
-_target_ is a mount point, a pid or a recording. It may be left out when there
-is only one client. With no command, the live clients are listed.
+With no command it lists the live clients. _target_ is a mount point, a pid, or
+an id from that list, which tells apart the clients of one process. It may be
+left out when there is only one client. For *why*, *audit*, *events*, *dump* and
+*export* it may also be a recording.
 
 # COMMANDS
 
 *list*
-	Describe the events. The rare ones are always on.
+	Describe the events and their fields, or with *--counters* the counters.
+
+*show*
+	Print rates and latencies for each procedure, and the state, credits,
+	buffers, keys, chunks and memory of each path. With no _interval_ the report
+	covers the client's whole life. Otherwise one follows each _interval_
+	seconds and covers only those, until _count_, a signal or the client's end.
+
+*top*
+	Show the same in the terminal, with sparklines, every second or _interval_.
+	*q* quits.
+
+*why*
+	Watch calls for five seconds, split their time among its causes, name the
+	largest and say what to change.
+
+*audit*
+	Check that each RDMA call freed its buffers and invalidated its keys before
+	it completed, and name those that did not. A recording needs all its events
+	for this. *--all* follows every client until a signal, and looks for new
+	ones 25 times a second.
+
+*inject*
+	Make the client drop every connection, or that of one *--path*, to try its
+	recovery. It does so at its next call or reply. The command waits a second
+	for that, and prints *taken* or *pending*.
 
 *events*
 	Switch events on and print them as they happen. They go off again when it
@@ -45,15 +77,10 @@ is only one client. With no command, the live clients are listed.
 	Print trace-event JSON for Perfetto, with a span for each call and its keys'
 	lifetimes beneath it.
 
-*audit*
-	Check that each RDMA call freed its buffers and invalidated its keys before
-	it completed, and name those that did not. It exits 1 if there were any, or
-	if records were lost. A recording needs all its events for this.
-
 # FLAGS
 
 *-e*, *--event* _glob_
-	Show only these events. The prefix *xprtrdma\_* may be left out.
+	Take only these events. The prefix *xprtrdma\_* may be left out.
 
 *--xid* _xid_
 	Show only one call.
@@ -62,21 +89,107 @@ is only one client. With no command, the live clients are listed.
 	Stop after this long.
 
 *--json*
-	Print one JSON object a line, with *event*, *time_ns*, *client*, *path*,
-	*task* and *xid* where a call applies, and the event's own fields.
+	Print one JSON object a line.
+
+*--prometheus*
+	Print Prometheus's text format. Totals always cover the client's whole life.
 
 # OUTPUT
 
-A segment is written _length_@_offset_:_handle_. *mr_map* and *mr_unmap* bracket
-the life of one call's key. A client never waits for a reader: records that were
-overwritten before they were read appear as one event named *lost*.
+Bytes are in powers of 1024. Percentiles come from a histogram, and are right to
+within a quarter. A segment is written _length_@_offset_:_handle_. *mr_map* and
+*mr_unmap* bracket the life of one call's key.
+
+A client never waits for a reader: records that were overwritten before they
+were read appear as one event named *lost*.
+
+In text and in Prometheus labels, control characters, backslashes and invalid
+UTF-8 are written in hexadecimal, as in *\\x1b*. In JSON, invalid UTF-8
+becomes U+FFFD.
+
+# JSON
+
+Members may be added. Any other change to the output of *show* or *why* raises
+its *version*, which is 1. Times are in nanoseconds, and *time_ns* is
+CLOCK_MONOTONIC.
+
+*show*
+	*version*, *client* (the pid), *id*, *source*, *mountpoint*, *transport*,
+	*time_ns*, *uptime_ns*, *interval_ns*, *corrupt*, and the arrays
+	*procedures* and *paths*.
+
+	The client, each procedure and each path have three objects of the counters
+	that *list --counters* describes: *totals* for what happened during
+	*interval_ns*, *per_second* for the same as rates, and *levels* for present
+	amounts. *corrupt* is true if counters that no client could have written
+	were left out.
+
+	A procedure also has *procedure* and *latency_ns*, with *mean*, *p50*, *p90*,
+	*p99* and *p999*, or null if it had no calls. A path also has *path*, *state*,
+	*peer*, *transport* and *auxiliary*, which marks the lock manager's.
+
+*why*
+	*version*, *client*, *calls*, *lost*, *bottleneck* (a cause, or null with no
+	calls), *advice* (for people), and *nanoseconds* and *shares* by cause:
+	*slots*, *connection*, *credits*, *buffers*, *keys*, *registration*, *wire*,
+	*copying* and *client*.
+
+*events*, *dump*
+	*event*, *time_ns*, *client*, *path*, *task* and *xid* where a call applies,
+	and the event's own fields.
+
+# EVENTS
+
+*list* describes each, and says which are always on. All but the last three
+groups have the prefix *xprtrdma\_*. Each is also a USDT probe of the provider
+*nfsrdma*, whose arguments are the path, the task, the XID and then the fields.
+
+Chunks
+	chunk_read, chunk_write, chunk_reply, decode_seg, marshal, marshal_failed,
+	reply, reply_rqst_err, reply_hdr_err, err_vers, err_chunk
+
+Keys
+	mr_map, mr_unmap, mr_localinv, mr_remoteinv, mr_recycle, createmrs, nomrs
+
+Failures to register
+	frwr_alloc, frwr_dereg, frwr_sgerr, frwr_maperr, dma_maperr
+
+Buffers
+	op_allocate, op_allocate_failed, op_free, noreps, leaked_rep
+
+Work requests
+	post_send, post_recvs, wc_send, wc_receive, wc_fastreg, wc_li, wc_li_wake,
+	qp_event
+
+Connections
+	create, op_connect, conn_start, conn_tout, inline_thresh, disconnect,
+	reconnect, op_inject_dsc, op_close, op_destroy, remove, reinsert
+
+The backchannel
+	cb_setup, cb_call, cb_reply
+
+Devices
+	rpcrdma_client_register, rpcrdma_client_unregister, rpcrdma_client_add_one,
+	rpcrdma_client_remove_one, rpcrdma_client_wait_on,
+	rpcrdma_client_remove_one_done
+
+Paths
+	path_state, path_error_recovery, path_close_conns, path_reconnect_work
+
+Calls and operations
+	rpc_time, rpc_done, nfs_done, nfs_rewrite, fuse_done
+
+# EXIT STATUS
+
+0 on success, 1 on a failure and 2 for a wrong command line. *audit* exits 1 if
+it found an offence, or if records were lost.
 
 # FILES
 
-_/dev/shm/nfsrdma-UID/\*.ring_
+_/dev/shm/nfsrdma-UID/ID.ring_
 	The rings. They reveal remote keys, so only their owner and root can read
 	them. The four newest rings of crashed clients are kept for a day.
 
 # SEE ALSO
 
-*mount.nfsrdma-fuse*(8)
+*mount.nfsrdma-fuse*(8), *nfsrdma-options*(5)
