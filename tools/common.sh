@@ -39,6 +39,7 @@ install_packages() {
         nfs-kernel-server) services+=(nfs-server.service) ;;
         nfs-ganesha) services+=(nfs-ganesha.service) ;;
         autofs) services+=(autofs.service) ;;
+        prometheus) services+=(prometheus.service) ;;
         rpcbind) services+=(rpcbind.socket rpcbind.service) ;;
         esac
     done
