@@ -48,6 +48,13 @@ std::wstring fitted(std::string_view text, int width, bool has_unicode) {
 }
 // NOLINTEND(concurrency-mt-unsafe)
 
+// A line that is cut says so, since half a number reads as another number.
+std::wstring clipped(std::string_view text, int width, bool has_unicode) {
+    std::wstring line = fitted(text, width, has_unicode);
+    const bool is_cut = fitted(text, width + 2, has_unicode) != line + L"  ";
+    return is_cut && width > 0 ? fitted(text, width - 1, has_unicode) + L">" : line;
+}
+
 attr_t attributes_of(Line::Look look) {
     if (look == Line::Look::bar) return A_REVERSE;
     return look == Line::Look::heading ? A_BOLD : A_NORMAL;
@@ -78,7 +85,7 @@ public:
         for (int row = 0; row < LINES && row < std::ssize(lines); ++row) {
             const Line& line = lines[static_cast<size_t>(row)];
             wattr_set(stdscr, attributes_of(line.look), 0, nullptr);
-            mvwaddwstr(stdscr, row, 0, fitted(line.text, COLS, has_unicode_).c_str());
+            mvwaddwstr(stdscr, row, 0, clipped(line.text, COLS, has_unicode_).c_str());
         }
         wrefresh(stdscr);
     }
