@@ -120,11 +120,6 @@ def descriptor_count(pid="self"):
     return len(list(pathlib.Path(f"/proc/{pid}/fd").iterdir()))
 
 
-def report(target):
-    """What `nfsrdma-stat show` says of a mount point, or of this process's one client."""
-    return json.loads(programs.run(programs.stat, "show", str(target), "--json"))
-
-
 class Guarded:
     """A buffer between bytes that nothing may touch."""
     MARGIN, FILL = 4096, b"\xa5"
