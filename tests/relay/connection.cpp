@@ -71,8 +71,8 @@ void Connection::fetch(Call& call, io::ConstBytes inline_part) {
         return on_link_lost("violation");
     }
     call.message.resize(inline_part.size() + xdr::padded(length));
-    std::ranges::copy(inline_part.first(position), call.message.data());
-    std::ranges::copy(inline_part.subspan(position), call.message.data() + position + xdr::padded(length));
+    copy(inline_part.first(position), call.message.data());
+    copy(inline_part.subspan(position), call.message.data() + position + xdr::padded(length));
     if (header.read.empty()) return execute(call);
 
     count(is_long_call ? "long_calls" : "read_chunks");
@@ -121,7 +121,7 @@ void Connection::execute(Call& call) {
 void Connection::pass_to_server(io::ConstBytes message) {
     const io::Bytes record = server_.queue(mark_size + message.size());
     io::store_big(record.data(), last_fragment | static_cast<uint32_t>(message.size()));
-    std::ranges::copy(message, record.subspan(mark_size).begin());
+    copy(message, record.subspan(mark_size).data());
 }
 
 size_t Connection::take_fragment(io::Bytes input) {

@@ -61,13 +61,13 @@ size_t Link::take_handshake(io::ConstBytes input) {
     // Like Linux, it leaves the flag for remote invalidation clear, and invalidates all the same.
     const auto ours = rdma::PrivateData{false, inline_size, inline_size}.encode();
     const io::Bytes reply = socket_.queue(handshake_size + depths_size + ours.size());
-    std::ranges::copy(std::as_bytes(std::span(reply_key)), reply.begin());
+    copy(std::as_bytes(std::span(reply_key)), reply.data());
     reply[16] = enhanced_flag | (input[16] & crc_flag);
     reply[17] = revision;
     io::store_big(&reply[18], static_cast<uint16_t>(depths_size + ours.size()));
     io::store_big(&reply[20], uint16_t{0});
     io::store_big(&reply[22], static_cast<uint16_t>(read_depth_));
-    std::ranges::copy(ours, reply.last(ours.size()).begin());
+    copy(ours, reply.last(ours.size()).data());
     established_ = true;
     return size;
 }
@@ -111,7 +111,7 @@ void Link::on_read_response(const FrameHeader& header, io::ConstBytes payload) {
         return;
     }
     Read& read = reads_.front();
-    std::ranges::copy(payload, read.destination + read.received);
+    copy(payload, read.destination + read.received);
     read.received += payload.size();
     if (!header.last) return;
     const uint64_t tag = read.tag;
@@ -165,7 +165,7 @@ void Link::queue_frame(FrameHeader header, io::ConstBytes payload) {
     header.payload_size = payload.size();
     const io::Bytes frame = socket_.queue(header.size() + payload.size() + header.trailer_size());
     header.write(frame);
-    std::ranges::copy(payload, frame.subspan(header.size()).begin());
+    copy(payload, frame.subspan(header.size()).data());
     std::ranges::fill(frame.last(header.trailer_size()), std::byte{0});
     if (crc_) io::store_big(frame.last(crc_size).data(), crc_of(frame));
     if (std::exchange(damage_, false)) frame[header.size() + payload.size() / 2] ^= std::byte{1};

@@ -11,6 +11,11 @@ namespace nfsrdma::relay {
 
 using Message = std::vector<std::byte>;
 
+// In g++ 12, std::ranges::copy moves constant bytes one at a time.
+inline void copy(io::ConstBytes source, std::byte* destination) {
+    std::copy(source.begin(), source.end(), destination);
+}
+
 class ByteQueue {
 public:
     io::Bytes bytes() { return io::Bytes(storage_).subspan(begin_, end_ - begin_); }
