@@ -8,6 +8,7 @@ import ctypes
 import functools
 import itertools
 import json
+import mmap
 import pathlib
 import subprocess
 import threading
@@ -113,7 +114,9 @@ def relay_fixture(route, server):
 
 
 def resident_bytes(pid="self"):
-    return int(pathlib.Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096
+    """Without files' pages, since a client's trace ring becomes resident as it fills."""
+    resident, shared = map(int, pathlib.Path(f"/proc/{pid}/statm").read_text().split()[1:3])
+    return (resident - shared) * mmap.PAGESIZE
 
 
 def descriptor_count(pid="self"):
