@@ -64,6 +64,7 @@ def test_one_broken_reply_costs_only_the_connection(relay, client, fault):
 
 
 @pytest.mark.parametrize("fault, words", FATAL_TO_A_READ.items(), ids=FATAL_TO_A_READ)
+@pytest.mark.only(version="3")
 def test_a_call_that_always_breaks_the_server_fails_even_on_a_hard_mount(relay, client, fault, words):
     buffer = Guarded(SIZE)
     with client.open("file") as file:
