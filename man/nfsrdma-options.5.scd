@@ -47,6 +47,27 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 	Insist on a source port below 1024 for TCP and MOUNT, or with *noresvport*
 	never use one. By default one is used if the process may bind it.
 
+## Paths
+
+*nconnect=*_n_
+	How many connections to make, up to 32. By default, one for each address in
+	the longer of the next two lists.
+
+*remoteports=*_list_|*dns*, *localports=*_list_
+	The server's addresses, in place of the source's, and this host's. A list is
+	addresses and ranges _A_-_B_, joined by *~*. *dns* means every address that
+	the server's name has. Connection _n_ joins the _n_-th of each list, and a
+	list that is too short repeats. With fewer connections than addresses, the
+	lists start at a random place. All addresses must lead to one server.
+
+*policy=inflight*|*roundrobin*|*latency*
+	A call takes the path with the fewest calls in flight (the default), the
+	next in turn, or the one whose probes return soonest.
+
+*max_reconnect_attempts=*_n_
+	Close a path after this many failures in a row. -1, the default, means
+	never. A call that is left with no path fails with EIO, even under *hard*.
+
 ## Protocol
 
 *vers=3*|*4*|*4.1*|*4.2*, *nfsvers=*, *minorversion=1*|*2*
@@ -86,7 +107,8 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 
 *timeo=*_tenths_, *retrans=*_n_
 	A call unanswered for *timeo* tenths of a second (600) is sent again on a
-	new connection. *retrans* is 2 by default.
+	new connection. Each timeout adds *timeo* to the next, up to 600 seconds.
+	*retrans* is 2 by default.
 
 ## Writing
 
@@ -138,8 +160,7 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 *x-\**, the atime family, *intr*, *namlen*, *addr*, *clientaddr*, *mountaddr*,
 *mountvers* and *sharecache* have no effect. Nor have *fsc*, *acl*,
 *max_connect*, *trunkdiscovery*, *softreval*, *migration*, *spread_reads* and
-*spread_writes*, which bring a warning. *nconnect* above 1, *remoteports*,
-*localports* and *remount* are refused.
+*spread_writes*, which bring a warning. *remount* is refused.
 
 # SEE ALSO
 

@@ -103,6 +103,7 @@ private:
     uint32_t next_xid_;
     uint32_t next_task_ = 0;
     uint64_t replies_ = 0;
+    uint64_t replies_at_last_sweep_ = 0;
     Procedure null_procedure_{.name = "PROBE"}; // of the program that was called last
     Credential no_credential_{AuthFlavor::none, {}};
     unsigned duplicates_dropped_ = 0; // in a row

@@ -96,10 +96,10 @@ void TcpTransport::queue(Call& call) {
     const auto head = io::ConstBytes(scratch_).first(shape.payload_position);
     const auto tail = io::ConstBytes(scratch_).subspan(shape.payload_position);
     const size_t pad = xdr::padded(shape.payload.size()) - shape.payload.size();
-    std::ranges::copy(head, stream_.queue_owned(head.size()).begin());
+    io::copy_bytes(head, stream_.queue_owned(head.size()).data());
     shape.payload.for_each([this](const io::Slice& slice) { stream_.queue_borrowed(slice.bytes()); });
     if (pad + tail.size() > 0)
-        std::ranges::copy(tail, stream_.queue_owned(pad + tail.size()).subspan(pad).begin());
+        io::copy_bytes(tail, stream_.queue_owned(pad + tail.size()).subspan(pad).data());
 
     call.sent = true;
     call.transport_mark = stream_.bytes_queued();
@@ -135,7 +135,7 @@ Result<void> TcpTransport::on_callback(io::ConstBytes message) {
     const std::vector<std::byte> reply = observer().on_callback(message);
     if (reply.empty()) return {};
     io::store_big(stream_.queue_owned(4).data(), static_cast<uint32_t>(reply.size()) | last_fragment_bit);
-    std::ranges::copy(reply, stream_.queue_owned(reply.size()).begin());
+    io::copy_bytes(reply, stream_.queue_owned(reply.size()).data());
     environment_.loop.post_flush(flush_);
     return {};
 }

@@ -74,8 +74,7 @@ void Client::check_timeouts(io::TimePoint now) {
 // A server whose threads are all busy answers no probe on any path. So a path is dead only if it
 // stays silent after another has answered a probe that was sent no earlier than its own.
 void Client::check_pulses(io::TimePoint now) {
-    const bool has_callers =
-        std::ranges::any_of(exchanges_, [](const Exchange& each) { return !each.call_.is_probe; });
+    const bool has_callers = std::exchange(replies_at_last_sweep_, replies_) != replies_;
     io::TimePoint witness_needed_after;
     io::TimePoint latest_answered_probe;
     for (Path& path : paths_) {

@@ -17,6 +17,8 @@ namespace {
 // A killed reader costs at most this many more records, and an idle client needs no timer.
 constexpr uint64_t records_between_reader_checks = 4096;
 
+constexpr uint64_t cells_fetched_ahead = 4;
+
 static_assert(event_table.size() <= max_events);
 
 // Returns the room left after the text and its NUL.
@@ -138,8 +140,7 @@ std::optional<uint16_t> Tracer::take_request() {
     return path <= every_path ? std::optional(static_cast<uint16_t>(path)) : std::nullopt;
 }
 
-void Tracer::write(Event event, const Origin& origin, std::span<const uint64_t> numbers,
-                   std::span<const std::string_view> texts) {
+Record& Tracer::begin_record(Event event, const Origin& origin) {
     const uint64_t time = clock_.now();
     Cell& cell = ring_->cells[written_ % ring_records];
     clear_stamp(cell);
@@ -150,14 +151,21 @@ void Tracer::write(Event event, const Origin& origin, std::span<const uint64_t> 
     record.xid = origin.xid;
     record.event = static_cast<uint16_t>(event);
     record.path = origin.path;
-    std::ranges::copy(numbers, record.words.begin());
-    const auto spare = std::span(record.words).subspan(numbers.size());
-    std::span<char> room(reinterpret_cast<char*>(spare.data()), spare.size_bytes());
-    for (const std::string_view text : texts) room = put_text(room, text);
+    return record;
+}
 
+size_t Tracer::add_text(Record& record, size_t offset, std::string_view text) {
+    const std::span<char> words(reinterpret_cast<char*>(record.words.data()), sizeof record.words);
+    return words.size() - put_text(words.subspan(offset), text).size();
+}
+
+void Tracer::end_record(Event event) {
+    Cell& cell = ring_->cells[written_ % ring_records];
     cell.stamp.store(++written_, std::memory_order_release);
     ring_->written.store(written_, std::memory_order_release);
-    if (*probe_semaphores[static_cast<size_t>(event)] != 0) fire_probe(event, record);
+    if (*probe_semaphores[static_cast<size_t>(event)] != 0) fire_probe(event, cell.record);
+    // The ring is larger than the nearer caches.
+    __builtin_prefetch(&ring_->cells[(written_ + cells_fetched_ahead) % ring_records], 1);
     if (written_ % records_between_reader_checks == 0) drop_dead_readers();
 }
 

@@ -70,22 +70,24 @@ private:
         constexpr EventSpec spec = event_table[static_cast<size_t>(event)];
         static_assert((size_t{is_text<Fields>} + ... + 0) == spec.text_fields());
         static_assert(sizeof...(Fields) == spec.number_fields() + spec.text_fields());
-        std::array<uint64_t, spec.number_fields()> numbers{};
-        std::array<std::string_view, spec.text_fields()> texts{};
-        size_t index = 0;
+        Record& record = begin_record(event, origin);
+        size_t words = 0;
+        size_t text_end = spec.number_fields() * sizeof(uint64_t);
         [[maybe_unused]] const auto add = [&]<class Field>(const Field& field) {
             if constexpr (is_text<Field>) {
-                texts[index++ - numbers.size()] = field;
+                text_end = add_text(record, text_end, field);
             } else {
-                numbers[index++] = static_cast<uint64_t>(field);
+                record.words[words++] = static_cast<uint64_t>(field);
             }
         };
         (add(fields), ...);
-        write(event, origin, numbers, texts);
+        end_record(event);
     }
 
-    void write(Event event, const Origin& origin, std::span<const uint64_t> numbers,
-               std::span<const std::string_view> texts);
+    Record& begin_record(Event event, const Origin& origin);
+    // Takes and gives an offset among the record's words, in bytes.
+    static size_t add_text(Record& record, size_t offset, std::string_view text);
+    void end_record(Event event);
     bool create_file();
     void drop_dead_readers();
 

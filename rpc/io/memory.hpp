@@ -13,6 +13,11 @@ namespace nfsrdma::io {
 using Bytes = std::span<std::byte>;
 using ConstBytes = std::span<const std::byte>;
 
+// g++ 12 makes a loop over single bytes of std::ranges::copy from a span of constants.
+inline void copy_bytes(ConstBytes source, std::byte* destination) {
+    std::copy_n(source.data(), source.size(), destination);
+}
+
 // What one protection domain holds on a region. Whichever of the two ends first destroys it.
 class Registration : public ListHook<>, Pinned {
 public:

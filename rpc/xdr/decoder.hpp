@@ -94,7 +94,7 @@ private:
     template <class T, size_t count>
     void get(std::array<T, count>& items) {
         if constexpr (std::is_same_v<T, std::byte>) {
-            std::ranges::copy(take(count), items.begin());
+            io::copy_bytes(take(count), items.data());
         } else {
             for (T& item : items) get(item);
         }

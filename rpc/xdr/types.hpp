@@ -53,7 +53,7 @@ public:
     // False if it does not fit.
     bool assign(io::ConstBytes bytes) {
         if (bytes.size() > limit) return false;
-        std::ranges::copy(bytes, data_.begin());
+        io::copy_bytes(bytes, data_.data());
         size_ = static_cast<uint32_t>(bytes.size());
         return true;
     }

@@ -21,6 +21,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     programs.locate(config.getoption("--build"))
     os.umask(0o022)
+    # A sanitizer's runtime is for the library in this process. Our programs bring their own.
+    os.environ.pop("LD_PRELOAD", None)
 
 
 def pytest_generate_tests(metafunc):

@@ -27,8 +27,8 @@ class OwnGuest:
         self.settings = {**os.environ, "NFSRDMA_LAB_DISK": disk}
 
     def boot(self):
-        self.shell = subprocess.Popen([servers.LAB, "with", "sh", "-c", "echo $NFSRDMA_LAB $NFSRDMA_LAB_RDMA_PORT; cat"],
-                                      env=self.settings, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        command = [servers.LAB, "with", "sh", "-c", "echo $NFSRDMA_LAB $NFSRDMA_LAB_RDMA_PORT; cat"]
+        self.shell = subprocess.Popen(command, env=self.settings, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         self.settings["NFSRDMA_LAB"], port = self.shell.stdout.readline().split()
         self.settings["NFSRDMA_LAB_FIRST_PORT"], self.port = port, int(port)
 

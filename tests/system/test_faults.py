@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from support import events, library, programs, servers
+from support import events, library, mounts, programs, servers
 from support.checks import MIB, assert_same, noise
 from support.workload import Workload
 
@@ -36,15 +36,24 @@ def fault(machine, cause, cure):
         machine.sh(cure)
 
 
+def adding(device):
+    return f"rdma link add {device} type {LINKS[device]}; chmod 666 /dev/infiniband/uverbs*"
+
+
 def removed(machine, device):
     # The command cannot be interrupted while it waits for the device's users.
     return fault(machine, f"rdma link del {device} & timeout 30 tail -s 0.02 --pid=$! -f /dev/null",
-                 f"rdma link add {device} type {LINKS[device]}; chmod 666 /dev/infiniband/uverbs*")
+                 adding(device))
 
 
 def link_down(machine):
-    return fault(machine, "ip link set roce1 down",
-                 "ip link set roce1 up; ip addr replace 2001:db8:1::1/64 dev roce1 nodad")
+    # If rxe sends a management datagram while its link is down, it never connects again, for the kernel's
+    # client either. Then only a new device helps.
+    return fault(machine, "ip link set roce1 down", f"""ip link set roce1 up
+        ip addr replace 2001:db8:1::1/64 dev roce1 nodad
+        if rdma resource show qp link rxe1/1 | grep -q 'GSI state ERR'; then
+            rdma link del rxe1; {adding("rxe1")}
+        fi""")
 
 
 def silent_loss(machine):
@@ -66,7 +75,8 @@ def test_two_paths_ride_out_each_fault(mount, server, machine, say):
                 await_paths(mnt, 1)
                 stall = work.await_progress()
             await_paths(mnt, 2)
-            say(f"{name}: the command took {seconds:.2f} s, the longest stall {max(stall, work.await_progress()):.2f} s")
+            stall = max(stall, work.await_progress())
+            say(f"{name}: the command took {seconds:.2f} s, the longest stall {stall:.2f} s")
         servers.restart(machine)
         say(f"server restart: the longest stall {work.await_progress():.2f} s")
         await_paths(mnt, 2)
@@ -85,7 +95,8 @@ def test_the_only_device_is_removed_and_returns(mount, server, machine, say):
     work.compare_with(server)
     steps = [seen.named("rpcrdma_client_remove_one"), seen.named("rpcrdma_client_wait_on"),
              seen.named("rpcrdma_client_remove_one_done"), seen.named("rpcrdma_client_add_one")]
-    assert [step["device"] for [step] in steps] == ["rxe0"] * 4 and steps == sorted(steps, key=lambda e: seen.index(e[0]))
+    assert [step["device"] for [step] in steps] == ["rxe0"] * 4
+    assert steps == sorted(steps, key=lambda step: seen.index(step[0]))
     assert seen.named("rpcrdma_client_unregister")[0]["index"] < seen.named("rpcrdma_client_register")[-1]["index"]
 
 
@@ -125,13 +136,15 @@ def test_a_flapping_link_leaks_nothing(mount, server, machine):
     mnt = mount("remoteports=192.0.2.129")
 
     def held():
-        return [machine.sh(f"rdma resource show {kind} link rxe1/1 2>/dev/null || rdma resource show {kind} dev rxe1")
-                .count("mount.nfsrdma") for kind in ("qp", "pd", "cq")]
-    with Workload(mnt) as work:
-        before = held()
+        [path] = events.counters(mnt)["paths"]
+        return len(os.listdir(f"/proc/{mounts.daemon_of(mnt)}/fd")), path["keys_pooled"], path["pinned_bytes"]
+    with events.recording(mnt, "qp_event") as seen, Workload(mnt) as work:
+        descriptors, keys, pinned = held()
         for _ in range(3):
             with link_down(machine):
                 time.sleep(0.5)
             work.await_progress()
-        assert held() == before and before[0] == 1
+        now = held()
+        assert now[0] == descriptors and now[1] == keys and 0 < now[2] < 2 * pinned
+    assert {"device": "rxe1", "kind": "port error"}.items() <= seen.named("qp_event")[0].items()
     work.compare_with(server)

@@ -76,6 +76,7 @@ def test_a_write_elsewhere_recalls_a_read_delegation(mnt, kernel_mnt, server):
         (kernel_mnt / "file").write_bytes(b"new bytes")
         assert nfsd.states("deleg") == []
         assert (mnt / "file").read_bytes() == os.pread(reader, 100, 0) == b"new bytes"
+    assert seen.named("cb_reply")[0]["xid"] == seen.named("cb_call")[0]["xid"]
     assert seen.named("cb_reply")[0]["status"] == 0 and "DELEGRETURN" in seen.procedures()
 
 

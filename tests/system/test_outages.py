@@ -96,6 +96,15 @@ def test_a_forced_unmount_releases_a_blocked_program(relay, mount):
     relay.flowing.set()
 
 
+def test_a_lazy_unmount_returns_and_the_blocked_program_ends_with_the_outage(relay, mount):
+    mnt = mount(f"port={relay.listen().port}")
+    program = blocked_in(relay, mnt, "os.statvfs(mnt)")
+    assert mounts.unmount(mnt, mounts.LAZY) and mounts.table_entry(mnt) is None and program.poll() is None
+    assert "CONNECTED" in programs.run(programs.stat, "show", mnt)
+    relay.flowing.set()
+    assert program.wait(30) == 0
+
+
 def test_bg_mounts_once_the_server_is_there(relay, route, server, mountpoint):
     done = programs.attempt(programs.mount_helper, route.source(server.export), mountpoint, "-o",
                             route.options(f"bg,retry=1,port={relay.port}"))

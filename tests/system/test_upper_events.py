@@ -1,10 +1,11 @@
 """The events of the layers above the transport."""
 import errno
+import json
 import os
 
 import pytest
 
-from support import events
+from support import events, programs
 from support.checks import KIB, fails_with, noise
 
 pytestmark = pytest.mark.only(fabric="iwarp", version="3 4.2")
@@ -25,3 +26,9 @@ def test_a_request_is_traced_from_the_kernel_to_the_server(mnt):
     [written] = [event for event in seen.named("nfs_done") if event["direction"] == "write"]
     assert (written["procedure"], written["bytes"], written["status"]) == ("WRITE", 300 * KIB, 0)
     assert ("ENOTEMPTY", 66) in [(event["error"], event["status"]) for event in seen.named("nfs_done")]
+
+
+@pytest.mark.only(version="4.2")
+def test_the_flight_recorder_holds_the_backchannels_terms(mnt):
+    held = events.Events(map(json.loads, programs.run(programs.stat, "dump", mnt, "--json").splitlines()))
+    assert [(event["slots"], event["size"]) for event in held.named("cb_setup")] == [(1, 4096 - 28)]

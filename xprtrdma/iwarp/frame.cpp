@@ -84,7 +84,7 @@ void queue_frame(io::Stream& stream, FrameHeader header, io::ConstBytes payload,
     if (ownership == Ownership::borrowed) {
         stream.queue_borrowed(payload);
     } else {
-        std::ranges::copy(payload, stream.queue_owned(payload.size()).begin());
+        io::copy_bytes(payload, stream.queue_owned(payload.size()).data());
     }
     const io::Bytes trailer = stream.queue_owned(header.trailer_size());
     if (!crc) return;

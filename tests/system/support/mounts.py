@@ -4,6 +4,7 @@ import ctypes
 import os
 import pathlib
 import signal
+import subprocess
 import tempfile
 
 from . import programs
@@ -57,10 +58,20 @@ def folder():
         os.rmdir(path)
 
 
+def start_in_foreground(source, path, options):
+    helper = subprocess.Popen([programs.mount_helper, source, path, "-o", options + ",foreground"])
+    programs.eventually(lambda: table_entry(path) or helper.poll() is not None)
+    assert helper.poll() is None, f"the helper gave {helper.returncode}"
+    os.statvfs(path)
+
+
 @contextlib.contextmanager
 def ours(source, options):
     with folder() as path:
-        programs.run(programs.mount_helper, source, path, "-o", options)
+        if os.environ.get("NFSRDMA_FOREGROUND"):
+            start_in_foreground(source, path, options)
+        else:
+            programs.run(programs.mount_helper, source, path, "-o", options)
         daemon = daemon_of(path)
         yield path
         if table_entry(path):
