@@ -1,0 +1,2 @@
+simulate = executable('simulate', 'simulate.cpp', dependencies: client)
+test('simulation', simulate, suite: 'unit', timeout: 300)

@@ -1,0 +1,161 @@
+// simulate [FIRST_SEED] [COUNT]: runs the client through one random history for each seed.
+// A count of 1 tells that history as it goes.
+#include <csignal>
+
+#include "lib/core/text.hpp"
+#include "tests/simulation/faults.hpp"
+#include "tests/simulation/file_worker.hpp"
+#include "tests/simulation/name_worker.hpp"
+
+namespace nfsrdma::simulation {
+namespace {
+
+constexpr uint64_t default_count = 200;
+constexpr io::Duration longest_storm = 2min;
+// Many times what the longest timeout and backoff need.
+constexpr io::Duration patience_in_calm = 30min;
+
+Device choose_device(Dice& dice) {
+    return {.fast_registration = dice.percent(70),
+            .is_iwarp = dice.percent(40),
+            .bounce_below = dice.pick<size_t>({0, 0, 2048}),
+            .depths = {dice.pick<size_t>({16, 24, 64, SIZE_MAX}), dice.pick<size_t>({4, 9, SIZE_MAX})},
+            .max_keys = dice.pick<size_t>({2, 7, SIZE_MAX, SIZE_MAX})};
+}
+
+Setup choose_setup(Dice& dice) {
+    Setup setup;
+    setup.is_version_4 = dice.percent(40);
+    setup.devices.resize(dice.between(1, 3));
+    for (Device& device : setup.devices) device = choose_device(dice);
+    setup.server = {dice.pick<size_t>({1024, 4096}), dice.pick<uint32_t>({1, 2, 4, 32, 32}), dice.percent(70),
+                    dice.percent(50)};
+    setup.slots = dice.pick<uint32_t>({1, 3, 16});
+
+    Options& options = setup.options;
+    options.rdma = {.inline_size = dice.pick<size_t>({1024, 4096, 8192}),
+                    .credits = dice.pick<size_t>({1, 3, 16, 16}),
+                    .keys = dice.pick<size_t>({2, 8, 64}),
+                    .remote_invalidation = dice.percent(70)};
+    options.rsize = dice.pick<size_t>({2048, 8192, 32768});
+    options.wsize = dice.pick<size_t>({2048, 8192, 32768});
+    options.max_dirty = dice.pick<size_t>({size_t{64} << 10, size_t{1} << 20});
+    options.retry.timeout = dice.pick<io::Duration>({1s, 10s, 60s});
+    options.retry.path_policy = dice.pick(
+        {rpc::PathPolicy::least_in_flight, rpc::PathPolicy::round_robin, rpc::PathPolicy::lowest_latency});
+    if (dice.percent(15)) options.retry.soft_error = ETIMEDOUT;
+    return setup;
+}
+
+class History : io::Pinned {
+public:
+    explicit History(World& world)
+        : world_(world), stack_(world, choose_setup(world.dice)), faults_(stack_, [this] {
+              for (const FileWorker& worker : file_workers_) worker.check_durable();
+          }) {}
+
+    void run() {
+        const Setup& setup = stack_.setup;
+        world_.note(setup.is_version_4 ? "mounts of NFSv4" : "mounts of NFSv3", setup.devices.size(),
+                    setup.options.retry.soft_error.has_value());
+        if (setup.devices.size() > 1) world_.note("mounts with several paths");
+        const Result<void> mounted = stack_.mount();
+        require(mounted.has_value(), "the mount failed: ", mounted ? "" : mounted.error().message());
+        hire_workers();
+
+        const auto percent_cancelled = world_.dice.pick<size_t>({0, 5, 30});
+        faults_.start();
+        for (Worker* worker : workers_) worker->start(world_.dice.between(5, 30), percent_cancelled);
+        world_.run_until([this] { return is_idle(); }, longest_storm);
+        faults_.stop();
+        await_workers();
+
+        for (FileWorker& worker : file_workers_) worker.sync();
+        await_workers();
+        faults_.restart_server();
+        for (FileWorker& worker : file_workers_) worker.read();
+        await_workers();
+        for (FileWorker& worker : file_workers_) worker.close();
+        require(world_.finish(stack_.files->drain()) && stack_.files->unstable_bytes() == 0,
+                "the client holds data although every file is closed");
+    }
+
+private:
+    void hire_workers() {
+        for (size_t file = world_.dice.between(1, 3); file > 0; --file) {
+            const size_t sharers = world_.dice.between(1, 2);
+            const Blob contents(sharers > 1 ? sharers * FileWorker::span : 0);
+            const uint32_t number =
+                stack_.storage.add(fmt::format("file{}", file), {FileType::regular, contents, contents});
+            for (size_t part = 0; part < sharers; ++part)
+                workers_.push_back(
+                    &file_workers_.emplace_back(stack_, number, part * FileWorker::span, sharers > 1));
+        }
+        for (size_t left = world_.dice.below(3); left > 0; --left)
+            workers_.push_back(&name_workers_.emplace_back(stack_, fmt::format("name{}-", left)));
+    }
+
+    bool is_idle() const { return std::ranges::all_of(workers_, &Worker::is_idle); }
+
+    void await_workers() {
+        world_.run_until([this] { return is_idle(); }, patience_in_calm);
+        for (const Worker* worker : workers_)
+            require(worker->is_idle(), "with no more faults, there hangs one of the ", worker->running());
+    }
+
+    World& world_;
+    Stack stack_;
+    Faults faults_;
+    std::deque<FileWorker> file_workers_;
+    std::deque<NameWorker> name_workers_;
+    std::vector<Worker*> workers_;
+};
+
+// Made beforehand, since a signal handler cannot format.
+std::string last_words;
+
+void say_last_words(int number) {
+    std::ignore = write(STDERR_FILENO, last_words.data(), last_words.size());
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+}
+
+uint64_t digest_of(World& world, uint64_t seed) {
+    last_words = fmt::format("seed {0} failed; `simulate {0} 1` tells its history\n", seed);
+    world.begin(seed);
+    History(world).run();
+    return world.digest;
+}
+
+void simulate(uint64_t first, uint64_t count) {
+    for (const int number : {SIGABRT, SIGSEGV, SIGTERM}) std::signal(number, say_last_words);
+    World world;
+    world.narrates = count == 1;
+    if (world.narrates)
+        world.environment.warn = [](const std::string& text) { fmt::print("warning: {}\n", text); };
+    const uint64_t digest = digest_of(world, first);
+    for (uint64_t seed = first + 1; seed < first + count; ++seed) digest_of(world, seed);
+    const auto totals = world.totals;
+    if (count > 1) require(digest_of(world, first) == digest, "one seed gave two different histories");
+    for (const auto& [what, total] : totals) fmt::print("{:>10} {}\n", total, what);
+    fmt::print("{} seeds passed, from {}\n", count, first);
+}
+
+} // namespace
+} // namespace nfsrdma::simulation
+
+int main(int argc, char** argv) try {
+    using namespace nfsrdma;
+    const Result<uint64_t> first = argc > 1 ? text::parse_number(argv[1], 0, INT64_MAX) : 1;
+    const Result<uint64_t> count =
+        argc > 2 ? text::parse_number(argv[2], 1, INT64_MAX) : simulation::default_count;
+    if (argc > 3 || !first || !count) {
+        std::fputs("usage: simulate [FIRST_SEED] [COUNT]\n", stderr);
+        return 2;
+    }
+    simulation::simulate(*first, *count);
+    return 0;
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "simulate: %s\n", error.what());
+    return 1;
+}
