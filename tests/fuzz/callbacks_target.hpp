@@ -1,4 +1,5 @@
-// Callbacks to a client that holds a delegation and unwritten data. The input is a row of RPC calls.
+// Callbacks to a client that holds a delegation. The input says how much unwritten data it has, and then
+// gives a row of RPC calls.
 #pragma once
 
 #include "tests/fuzz/script.hpp"
@@ -43,13 +44,13 @@ inline bool run(Bytes bytes) {
     const FileHandle handle = add_file(stack);
     const auto file =
         std::move(stack.world.finish(stack.files->open(stack.credential, handle, O_RDWR)).value());
-    Blob data(20, std::byte{'w'});
+    Input input(bytes);
+    Blob data(input.byte(), std::byte{'w'});
     require(stack.backend->is_delegated(handle) &&
                 stack.world.finish(file->write(0, io::Slice{data.data(), data.size()})),
             "the file was not delegated and written");
 
     constexpr size_t max_calls = 16;
-    Input input(bytes);
     bool all_succeeded = true;
     for (size_t count = 0; count < max_calls && !input.empty(); ++count)
         all_succeeded = call_back(stack, input.piece()) && all_succeeded;
@@ -77,10 +78,11 @@ inline std::vector<Blob> seeds() {
         add(call, operation);
         add_piece(seed, call);
     };
-    std::vector<Blob> made(1);
+    // Only a client with nothing unwritten answers CB_GETATTR, which comes first.
+    std::vector<Blob> made{bytes_of({0})};
     for (uint32_t index = 0; index < operations.size(); ++index) {
         add_call(made.front(), index + 1, operations.at(index));
-        add_call(made.emplace_back(), 1, operations.at(index));
+        add_call(made.emplace_back(bytes_of({index})), 1, operations.at(index));
     }
     add_call(made.back(), 1, operations.back()); // a replay
     return made;

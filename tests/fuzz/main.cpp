@@ -64,8 +64,6 @@ namespace {
 
 using nfsrdma::simulation::Dice;
 
-constexpr size_t mutants_per_target = 1500;
-
 // Most changes keep the length, since one that does not spoils all the framing behind it.
 void mutate(Blob& input, const Blob& donor, Dice& dice) {
     if (input.empty()) return;
@@ -91,14 +89,14 @@ void try_mutants(const Target& target) {
     const std::vector<Blob> seeds = checked_seeds(target);
     Dice dice(1);
     size_t accepted = 0;
-    for (size_t count = 0; count < mutants_per_target; ++count) {
+    for (size_t count = 0; count < target.mutants; ++count) {
         Blob input = seeds[count % seeds.size()];
         for (size_t left = dice.between(1, 3); left > 0; --left)
             mutate(input, seeds[dice.below(seeds.size())], dice);
         accepted += target.run(input) ? 1U : 0U;
     }
-    std::printf("%zu seeds, %zu mutants, %zu of them accepted\n", seeds.size(), mutants_per_target, accepted);
-    require(accepted > 0 && accepted < mutants_per_target, "the mutants all went one way");
+    std::printf("%zu seeds, %zu mutants, %zu of them accepted\n", seeds.size(), target.mutants, accepted);
+    require(accepted > 0 && accepted < target.mutants, "the mutants all went one way");
 }
 
 } // namespace

@@ -23,6 +23,8 @@ struct Target {
     std::vector<Blob> (*seeds)();
     // Aborts if an invariant breaks. True if the product took the whole input for valid.
     bool (*run)(Bytes input);
+    // How many inputs an ordinary build tries: about a second's worth.
+    size_t mutants = 1500;
 };
 
 std::span<const Target> targets();

@@ -11,11 +11,11 @@ namespace nfsrdma::fuzz {
 std::span<const Target> targets() {
     static constexpr std::array all{
         Target{"iwarp", iwarp::seeds, iwarp::run},
-        Target{"header", header::seeds, header::run},
+        Target{"header", header::seeds, header::run, 800},
         Target{"replies", replies::seeds, replies::run},
         Target{"callbacks", callbacks::seeds, callbacks::run},
         Target{"options", options::seeds, options::run},
-        Target{"trace", traces::seeds, traces::run},
+        Target{"trace", traces::seeds, traces::run, 300},
     };
     return all;
 }

@@ -51,7 +51,11 @@ private:
     // With the one at the end of a run, still fewer than make the client give up on a server.
     static constexpr size_t max_restarts = max_write_rounds - 3;
 
-    static bool spend(size_t& left) { return left > 0 && left-- > 0; }
+    static bool spend(size_t& left) {
+        if (left == 0) return false;
+        --left;
+        return true;
+    }
     io::Duration outage() { return world_.up_to(dice_.pick<io::Duration>({100us, 200ms, 15s})); }
 
     void strike() {
