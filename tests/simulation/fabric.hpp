@@ -27,6 +27,7 @@ struct Route {
     Device device;
     io::TimePoint refuses_until;
     io::TimePoint silent_until;
+    io::TimePoint removed_until; // the device
 };
 
 // What the server can do to the client's end of a connection.
@@ -35,7 +36,7 @@ public:
     // Nothing, unless a valid key with that right covers the whole segment.
     virtual std::optional<io::Bytes> reach(const rdma::Segment& segment, rdma::Access access) = 0;
     virtual void receive(const Blob& message, std::optional<uint32_t> invalidate) = 0;
-    virtual void break_off() = 0;
+    virtual void break_off(int code) = 0;
     virtual bool exposes(io::ConstBytes memory) const = 0;
 
 protected:

@@ -1,4 +1,4 @@
-// Breaks connections, silences paths and restarts the server, before any event.
+// Breaks connections, silences paths, removes devices and restarts the server, before any event.
 #pragma once
 
 #include "tests/simulation/stack.hpp"
@@ -20,6 +20,7 @@ public:
         disconnects_left_ = some(30);
         silences_left_ = some(4);
         stalls_left_ = some(4);
+        removals_left_ = some(2);
         restarts_left_ = some(max_restarts);
         events_per_fault_ = dice_.pick<size_t>({15, 60, 250});
         world_.before_event = [this] {
@@ -42,7 +43,7 @@ public:
         for (Route& route : stack_.fabric.routes) route.refuses_until = back;
         for (const SharedLink& link : stack_.fabric.open_links) {
             if (dice_.percent(20)) link->is_silent = true;
-            if (!link->is_silent) link->adapter->break_off();
+            if (!link->is_silent) link->adapter->break_off(ECONNRESET);
         }
         after_restart_();
     }
@@ -74,9 +75,13 @@ private:
             direction = std::max(direction, world_.now() + outage());
         } else if (kind <= 3 && spend(restarts_left_)) {
             restart_server();
+        } else if (kind == 4 && spend(removals_left_)) {
+            world_.note("devices removed", link.number);
+            link.adapter->break_off(ENODEV);
+            route.removed_until = world_.now() + outage();
         } else if (kind > 3 && spend(disconnects_left_)) {
             world_.note("disconnects", link.number);
-            link.adapter->break_off();
+            link.adapter->break_off(ECONNRESET);
             if (dice_.percent(20)) route.refuses_until = world_.now() + outage();
         }
     }
@@ -86,7 +91,8 @@ private:
     Dice& dice_;
     std::function<void()> after_restart_;
     size_t events_per_fault_ = 1;
-    size_t disconnects_left_ = 0, silences_left_ = 0, stalls_left_ = 0, restarts_left_ = 0;
+    size_t disconnects_left_ = 0, silences_left_ = 0, stalls_left_ = 0, removals_left_ = 0,
+           restarts_left_ = 0;
 };
 
 } // namespace nfsrdma::simulation

@@ -16,13 +16,21 @@ public:
     FileWorker(Stack& stack, uint32_t file, size_t base, bool is_shared)
         : Worker(stack),
           number_(file),
+          handle_(Storage::handle_of(file)),
           base_(base),
           is_shared_(is_shared),
           model_(span, is_shared ? span : 0) {
-        const FileHandle handle = Storage::handle_of(file);
-        auto opened = world_.finish(stack.files->open(stack.credential, handle, O_RDWR));
-        require(opened.has_value(), "a file did not open");
-        file_ = std::move(*opened);
+        ensure_open();
+    }
+
+    // A soft mount may take several attempts to outlast an outage.
+    void ensure_open() {
+        for (int attempt = 0; attempt < 20 && !file_; ++attempt) {
+            auto opened = world_.finish(stack_.files->open(stack_.credential, handle_, O_RDWR));
+            if (opened) file_ = std::move(*opened);
+            require(opened || is_soft(), "a file did not open");
+        }
+        require(file_ != nullptr, "a file never opened");
     }
 
     void check_durable() const {
@@ -33,11 +41,7 @@ public:
     void sync(Patience patience = Patience::waits) {
         launch("syncs", patience, file_->sync(), [this](const Result<void>& outcome, bool gave_up) {
             require_success(outcome, gave_up);
-            if (!outcome) return;
-            model_.set_durable(0, span, true);
-            check_durable();
-            require(stack_.storage.nodes.at(number_).stable.size() >= base_ + model_.least_size(),
-                    "a synced file's size is not on stable storage");
+            if (outcome) note_synced();
         });
     }
 
@@ -99,7 +103,13 @@ private:
         const size_t offset =
             dice_.percent(40) && last_end_ + size <= span ? last_end_ : dice_.below(span - size);
         const size_t kind = dice_.below(100);
-        if (kind < 50) {
+        if (!file_) {
+            reopen();
+        } else if (kind >= 96) {
+            close_for_now();
+        } else if (kind >= 90 && !is_soft()) {
+            write_from_pool(offset, size);
+        } else if (kind < 50) {
             write(offset, size, kind < 15 || is_soft());
         } else if (kind < 65) {
             sync(Patience::may_give_up);
@@ -110,6 +120,44 @@ private:
         } else {
             read(offset, size, Patience::may_give_up);
         }
+    }
+
+    void note_synced() {
+        model_.set_durable(0, span, true);
+        check_durable();
+        require(stack_.storage.nodes.at(number_).stable.size() >= base_ + model_.least_size(),
+                "a synced file's size is not on stable storage");
+    }
+
+    void close_for_now() {
+        launch("closes", Patience::waits, file_->close(), [this](const Result<void>& outcome, bool gave_up) {
+            require_success(outcome, gave_up);
+            if (outcome) note_synced();
+            file_.reset();
+        });
+    }
+
+    void reopen() {
+        launch("opens", Patience::may_give_up, stack_.files->open(stack_.credential, handle_, O_RDWR),
+               [this](Result<std::unique_ptr<File>>& opened, bool gave_up) {
+                   require_success(opened, gave_up);
+                   if (opened) file_ = std::move(*opened);
+               });
+    }
+
+    // Pool memory, as the mount uses: a device needs no copy of it, and the write-back may keep it.
+    void write_from_pool(size_t offset, size_t size) {
+        const auto data = std::make_shared<Blob>(dice_.bytes(size));
+        io::Buffer buffer = std::move(world_.environment.buffers.acquire(size).value());
+        const io::Slice source = buffer.first(size);
+        std::ranges::copy(*data, source.data);
+        model_.set_durable(offset, size, false);
+        launch("writes handed over", Patience::may_give_up,
+               file_->write(base_ + offset, source, std::move(buffer)),
+               [this, data, offset](const Result<void>& outcome, bool gave_up) {
+                   require_success(outcome, gave_up);
+                   outcome ? model_.write(offset, *data) : model_.doubt(offset, *data);
+               });
     }
 
     void write(size_t offset, size_t size, bool is_through) {
@@ -133,7 +181,7 @@ private:
 
     void get_size() {
         launch("requests for a size", Patience::may_give_up,
-               stack_.files->get_attributes(stack_.caller(), file_->handle()),
+               stack_.files->get_attributes(stack_.caller(), handle_),
                [this](const Result<Attributes>& found, bool gave_up) {
                    require_success(found, gave_up);
                    require(
@@ -146,7 +194,7 @@ private:
         truncation_.size = size;
         model_.set_durable(size, span - size, false);
         launch("truncations", Patience::waits,
-               stack_.files->set_attributes(stack_.caller(), file_->handle(), truncation_, &file_->state()),
+               stack_.files->set_attributes(stack_.caller(), handle_, truncation_, &file_->state()),
                [this, size](const Result<Attributes>& outcome, bool gave_up) {
                    require_success(outcome, gave_up);
                    model_.truncate(size);
@@ -154,6 +202,7 @@ private:
     }
 
     uint32_t number_;
+    FileHandle handle_;
     size_t base_;
     bool is_shared_;
     Model model_;

@@ -21,6 +21,7 @@ public:
     // A client that names no source gets any of the host's addresses, as after a change of routes.
     Result<void> open(const io::Address& /*peer*/, const io::Address& source, rdma::QueueDepths wanted,
                       Listener& listener) override {
+        if (world_.now() < route_.removed_until) return Error(Layer::transport, ENODEV);
         const Device& device = route_.device;
         listener_ = &listener;
         local_ = source ? source : address_of(static_cast<uint32_t>(world_.dice.between(101, 103)));
@@ -213,7 +214,7 @@ private:
             const bool registers = work.kind == Kind::register_key;
             if (std::exchange(key->is_valid, registers) == registers) {
                 world_.require_if_honest(false, "a key was registered or invalidated twice");
-                break_off();
+                break_off(ECONNRESET);
                 return;
             }
             if (!registers) world_.note("keys invalidated locally", key->segment.handle);
@@ -266,7 +267,7 @@ private:
         if (!fits || (invalidate && key == nullptr)) {
             world_.require_if_honest(false, fits ? "the server could not invalidate its call's key"
                                                  : "no Receive could take the server's Send");
-            break_off();
+            break_off(ECONNRESET);
             return;
         }
         if (key != nullptr) key->is_valid = false;
@@ -280,14 +281,14 @@ private:
     }
 
     // The client may hear of it first from a flushed Receive, or from the connection manager.
-    void break_off() override {
+    void break_off(int code) override {
         if (std::exchange(link_->is_broken, true)) return;
         if (!receives_.empty() && world_.dice.percent(50)) {
             later(last_arrived_, [this, id = receives_.front().id] {
                 arrived_.push_back({{.id = id, .status = rdma::Status::flushed}, {}});
             });
         }
-        later(world_.now(), [this] { listener_->on_failed(Error(Layer::transport, ECONNRESET)); });
+        later(world_.now(), [this, code] { listener_->on_failed(Error(Layer::transport, code)); });
     }
 
     bool exposes(io::ConstBytes memory) const override {

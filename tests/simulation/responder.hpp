@@ -74,7 +74,7 @@ private:
     std::optional<io::Bytes> reach(Adapter& adapter, const rdma::Segment& segment, rdma::Access access) {
         const auto memory = adapter.reach(segment, access);
         world_.require_if_honest(memory.has_value(), "a chunk was out of reach before its call's reply");
-        if (!memory) adapter.break_off();
+        if (!memory) adapter.break_off(ECONNRESET);
         return memory;
     }
 
@@ -203,7 +203,7 @@ private:
             const auto memory = adapter.reach(segment, access);
             world_.note(memory ? "late accesses before the fence" : "late accesses refused", segment.handle);
             if (!memory) {
-                adapter.break_off();
+                adapter.break_off(ECONNRESET);
                 return;
             }
             const Blob seen(memory->begin(), memory->end());

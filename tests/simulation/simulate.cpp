@@ -28,6 +28,7 @@ Setup choose_setup(Dice& dice) {
     setup.is_version_4 = dice.percent(40);
     setup.devices.resize(dice.between(1, 3));
     for (Device& device : setup.devices) device = choose_device(dice);
+    if (setup.devices.size() > 1 && dice.percent(20)) setup.late_path = dice.below(setup.devices.size());
     setup.server = {dice.pick<size_t>({1024, 4096}), dice.pick<uint32_t>({1, 2, 4, 32, 32}), dice.percent(70),
                     dice.percent(50)};
     setup.slots = dice.pick<uint32_t>({1, 3, 16});
@@ -70,6 +71,9 @@ public:
         faults_.stop();
         await_workers();
 
+        await_paths();
+
+        for (FileWorker& worker : file_workers_) worker.ensure_open();
         for (FileWorker& worker : file_workers_) worker.sync();
         await_workers();
         faults_.restart_server();
@@ -103,6 +107,16 @@ private:
             require(worker->is_idle(), "with no more faults, there hangs one of the ", worker->running());
     }
 
+    // A lone path is restored only when a call needs it.
+    void await_paths() {
+        rpc::Client& client = *stack_.client;
+        const auto all_are_usable = [&client] {
+            return std::ranges::all_of(client.paths(), &rpc::Path::is_usable);
+        };
+        require(!client.has_several_paths() || world_.run_until(all_are_usable, patience_in_calm),
+                "a path that has recovered does not rejoin");
+    }
+
     World& world_;
     Stack stack_;
     Faults faults_;
@@ -131,8 +145,11 @@ void simulate(uint64_t first, uint64_t count) {
     for (const int number : {SIGABRT, SIGSEGV, SIGTERM}) std::signal(number, say_last_words);
     World world;
     world.narrates = count == 1;
-    if (world.narrates)
-        world.environment.warn = [](const std::string& text) { fmt::print("warning: {}\n", text); };
+    world.environment.warn = [&world](const std::string& text) {
+        if (world.narrates) fmt::print("warning: {}\n", text);
+        require(text.find("not the same server") == std::string::npos,
+                "there is only one server, but: ", text);
+    };
     const uint64_t digest = digest_of(world, first);
     for (uint64_t seed = first + 1; seed < first + count; ++seed) digest_of(world, seed);
     const auto totals = world.totals;

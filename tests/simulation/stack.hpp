@@ -14,7 +14,8 @@ namespace nfsrdma::simulation {
 
 struct Setup {
     bool is_version_4 = false;
-    std::vector<Device> devices{1}; // one for each path
+    std::vector<Device> devices{1};  // one for each path
+    std::optional<size_t> late_path; // refuses connections at first
     ServerSettings server;
     uint32_t slots = 4;
     bool delegates = false;
@@ -36,6 +37,7 @@ public:
         std::vector<std::unique_ptr<rpc::Transport>> transports;
         for (uint32_t route = 0; route < setup.devices.size(); ++route) {
             fabric.routes.push_back({setup.devices[route]});
+            if (route == setup.late_path) fabric.routes.back().refuses_until = world.now() + 2s;
             const rdma::ProviderChoice choice{
                 "simulated", [this, route] { return std::make_unique<StrictProvider>(fabric, route); }};
             transports.push_back(std::make_unique<rdma::Transport>(
