@@ -46,7 +46,7 @@ public:
         require(stack_.world.run_until([this] { return running_ == 0; }, std::chrono::hours(1)),
                 "a call hangs");
         require(source_ == Blob(source_.size()), "a WRITE's data was changed");
-        return all_succeeded_;
+        return all_answered_;
     }
 
 private:
@@ -60,7 +60,9 @@ private:
             if constexpr (std::is_same_v<T, ReadReply>)
                 require(!outcome || outcome->count <= first_.size() + second_.size(),
                         "a READ overran its buffer");
-            all_succeeded_ = all_succeeded_ && outcome;
+            const bool is_rdma_error =
+                !outcome && outcome.error().layer() == Layer::transport && outcome.error().status() != 0;
+            all_answered_ = all_answered_ && (outcome || is_rdma_error);
         });
     }
 
@@ -68,7 +70,7 @@ private:
     OpenFile file_;
     Blob first_ = Blob(700), second_ = Blob(1001), source_ = Blob(1500);
     size_t running_ = 0;
-    bool all_succeeded_ = true;
+    bool all_answered_ = true;
 };
 
 inline bool play(Script& script) {
@@ -99,7 +101,14 @@ inline bool run(Bytes input) {
 }
 
 inline std::vector<Blob> seeds() {
-    return {record(play, {0}), record(play, {1}), record(play, {5}), record(play, {7})};
+    std::vector<Blob> made{record(play, {0}), record(play, {1}), record(play, {5}), record(play, {7})};
+    // Past the style, the first Send's length and key, and three words of its header.
+    constexpr size_t first_type_at = 1 + 2 + 1 + 3 * xdr::unit;
+    for (const rdma::ErrorCode code : {rdma::ErrorCode::vers, rdma::ErrorCode::chunk}) {
+        Blob& seed = made.emplace_back(record(play, {1}));
+        std::ranges::copy(xdr::to_bytes(rdma::MessageType::error, code), seed.data() + first_type_at);
+    }
+    return made;
 }
 
 } // namespace nfsrdma::fuzz::header
