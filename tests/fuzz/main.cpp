@@ -106,6 +106,7 @@ int main(int argc, char** argv) try {
         std::ifstream file(argv[2], std::ios::binary);
         require(file.is_open(), "cannot open ", argv[2]);
         const std::string input{std::istreambuf_iterator<char>(file), {}};
+        narrates = true;
         std::puts(target_named(argv[1]).run(Input(view_of(input)).take(max_input)) ? "accepted" : "refused");
         return 0;
     }

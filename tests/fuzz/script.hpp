@@ -19,14 +19,18 @@ public:
         return chosen;
     }
     void replace(Blob& message) {
-        if (!input_.empty()) message = input_.piece();
+        if (++messages_ <= max_replaced && !input_.empty()) message = input_.piece();
         add_piece(recording, message);
     }
 
     Blob recording;
 
 private:
+    // Each lie can cost a longer timeout than the last, so hundreds of them would look like a hang.
+    static constexpr size_t max_replaced = 24;
+
     Input input_;
+    size_t messages_ = 0;
 };
 
 // The seed that starts with these choices, and goes on as the server does.
@@ -41,6 +45,7 @@ inline simulation::World& fresh_world() {
     static simulation::World world;
     world.begin(1);
     world.is_honest = false;
+    world.narrates = narrates;
     return world;
 }
 

@@ -29,6 +29,9 @@ struct Target {
 
 std::span<const Target> targets();
 
+// Whether the targets with a simulated server print what happens.
+inline bool narrates = false;
+
 // Beyond its end, everything is zero or empty.
 class Input {
 public:

@@ -9,6 +9,7 @@
 
 #include "rpc/io/descriptor.hpp"
 #include "tests/fuzz/target.hpp"
+#include "trace/sample.hpp"
 #include "trace/stat/audit.hpp"
 #include "trace/stat/output.hpp"
 #include "trace/stat/recording.hpp"
@@ -50,7 +51,6 @@ Bytes object_bytes(const T& object) {
 
 // True if the schema knows every record.
 inline bool check_events(const trace::Schema& schema, const std::vector<trace::Record>& records) {
-    trace::Audit audit;
     bool knows_all = !records.empty();
     for (const trace::Record& record : records) {
         const trace::DecodedEvent event = schema.decode(record);
@@ -59,13 +59,28 @@ inline bool check_events(const trace::Schema& schema, const std::vector<trace::R
         require(json.starts_with('{') && json.ends_with('}') && json.find('\n') == std::string::npos,
                 "an event is not one line of JSON");
         knows_all = knows_all && record.event < schema.size();
-        try {
-            audit.take(event);
-        } catch (const std::out_of_range&) {
-            knows_all = false; // the schema lacks a field, which nfsrdma-stat reports
-        }
     }
+    trace::Findings findings;
+    trace::Audit audit(schema, findings);
+    size_t offences = 0;
+    for (const trace::Record& record : records) offences += audit.take(record).size();
+    require(findings.offences == offences && findings.calls <= records.size(), "an audit miscounted");
     return knows_all;
+}
+
+// The client's own, the first procedure's and the first path's.
+inline constexpr std::array counter_rows{offsetof(trace::Counters, started_ns),
+                                         offsetof(trace::Counters, procedures),
+                                         offsetof(trace::Counters, paths)};
+
+inline void check_counters(const trace::Counters& counters) {
+    const trace::Sample sample = trace::take_sample(counters);
+    require(sample.interval_ns > 0, "a sample covers no time");
+    for (const trace::PathSample& path : sample.paths)
+        require(!trace::name_of(path.state).empty(), "a path is in an unknown state");
+    for (const trace::ProcedureSample& row : sample.procedures)
+        require(trace::percentile(row.latency, 0.5) <= trace::percentile(row.latency, 0.99),
+                "percentiles are out of order");
 }
 
 inline bool read_ring(Input input) {
@@ -76,15 +91,19 @@ inline bool read_ring(Input input) {
     const Bytes count = input.take(sizeof written);
     std::ranges::copy(count, reinterpret_cast<std::byte*>(&written));
     file.put(offsetof(RingFile, written), count);
+    for (const size_t row : counter_rows) file.put(offsetof(RingFile, counters) + row, input.piece());
     file.put(offsetof(RingFile, schema), input.piece());
     file.put(offsetof(RingFile, cells), input.rest());
 
     trace::Reader reader(file.path);
+    check_counters(reader.counters());
     const std::vector<trace::Record> records = reader.read_records();
     uint64_t accounted = 0;
     for (const trace::Record& record : records)
         accounted += record.event == trace::lost_event ? record.words[0] : 1;
-    require(accounted == std::min<uint64_t>(written, trace::ring_records),
+    // A count that no record bears out is not believed, and stands for one loss.
+    const bool is_disbelieved = accounted == 1 && records[0].event == trace::lost_event;
+    require(is_disbelieved || accounted == std::min<uint64_t>(written, trace::ring_records),
             "records were neither read nor counted as lost");
     require(reader.read_records().empty(), "records were read twice");
     return check_events(reader.schema(), records);
@@ -119,12 +138,17 @@ inline std::vector<Blob> seeds() {
         "xprtrdma_mr_localinv\t{handle:x}\n"
         "xprtrdma_mr_unmap\t{handle:x}\n"
         "xprtrdma_op_free\treq={request}\n"
+        "xprtrdma_mr_remoteinv\t{handle:x}\n"
+        "xprtrdma_mr_recycle\t{handle:x}\n"
         "rpc_done\t{status:errno} {procedure:s}\n";
     const auto events = static_cast<uint64_t>(std::ranges::count(schema, '\n'));
     Blob ring = bytes_of({0});
     for (const Bytes part : {object_bytes(trace::ring_magic), object_bytes(trace::ring_version),
                              view_of("pid "), object_bytes(events)})
         add(ring, part);
+    Blob row(200);
+    row[0] = std::byte{1};
+    for (size_t left = counter_rows.size(); left > 0; --left) add_piece(ring, row);
     add_piece(ring, view_of(schema));
     Blob recording = bytes_of({1});
     add(recording,
