@@ -18,12 +18,12 @@ public:
             world_.note(is_running ? "duplicates dropped" : "replies from the duplicate cache", call.xid);
             return is_running ? std::nullopt : std::optional(cached->second.answer);
         }
-        if (world_.dice.percent(world_.weather.busy)) {
-            world_.note("calls told to try later", call.xid);
-            return failure(status::try_later);
-        }
-        if (modifies) storage_.apply_once("XID " + std::to_string(call.xid));
-        Answer answer = execute(call.procedure, in);
+        // "Try later" is cached too. The next try has a new XID (RFC 1813, section 2.6), so nothing else
+        // would keep a late copy of this one from running as well.
+        const bool is_busy = world_.dice.percent(world_.weather.busy);
+        if (is_busy) world_.note("calls told to try later", call.xid);
+        if (modifies && !is_busy) storage_.apply_once("XID " + std::to_string(call.xid));
+        Answer answer = is_busy ? failure(status::try_later) : execute(call.procedure, in);
         require(in.ok(), "the client sent malformed arguments");
         if (modifies) cache_[{call.source, call.xid}] = {answer, call.ends};
         return answer;
