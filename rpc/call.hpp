@@ -20,6 +20,9 @@ enum class Retry : uint8_t {
     freely,
     // Once it may have run, only the server's duplicate request cache makes a second attempt safe.
     from_same_address,
+    // It may run twice, but a late first run could undo what followed. So it waits a moment for its
+    // source address, and then takes any path.
+    preferably_from_same_address,
     // It makes sense only on the connection for which it was made.
     never,
 };
@@ -62,6 +65,8 @@ public:
     DataFlow data_flow() const {
         return !sink.empty() ? DataFlow::read : !shape.payload.empty() ? DataFlow::write : DataFlow::none;
     }
+    // Whether running late could undo what its caller does next.
+    virtual bool modifies() const { return retry == Retry::from_same_address || !shape.payload.empty(); }
     // Takes over where a sent call without a payload stands.
     void take_place_of(const Call& call);
     bool is_queued() const { return io::ListHook<TransportQueue>::is_linked(); }

@@ -6,6 +6,8 @@ namespace {
 using namespace std::chrono_literals;
 using trace::Event;
 
+constexpr io::Duration wait_for_own_source = 1s;
+
 std::vector<std::unique_ptr<Transport>> alone(std::unique_ptr<Transport> transport) {
     std::vector<std::unique_ptr<Transport>> transports;
     transports.push_back(std::move(transport));
@@ -153,10 +155,9 @@ void Client::abandon(Exchange& exchange, const Error& reason, bool may_disconnec
     finish(exchange, reason);
 }
 
-// Never for a WRITE, which could then land after a later one.
 bool Client::leave_to_stand_in(Exchange& exchange) {
     Call& call = exchange.call_;
-    if (!call.shape.payload.empty()) return false;
+    if (call.modifies() || !call.shape.payload.empty()) return false;
     auto stand_in = std::make_unique<UnattendedCall>(*this, call.procedure, no_credential_);
     Exchange& heir = stand_in->own_exchange;
     stand_in->take_place_of(call);
@@ -177,7 +178,7 @@ void Client::on_finished(Call& call, Result<void> outcome) {
     if (call.sent && std::exchange(in_outage_, false))
         environment_.warn("server " + call.path->peer() + " OK");
     if (call.is_probe) on_probe_answered(*call.path);
-    if (call.sent && !call.is_probe) ++replies_;
+    if (call.sent && call.only_path == nullptr) ++replies_;
     if (environment_.tracer.has_request() && !policy_.is_auxiliary)
         environment_.loop.post(inject_disconnect_);
     // A stand-in cannot decode the results, and has no need to.
@@ -193,8 +194,10 @@ void Client::on_lost(Call& call, Loss loss) {
     exchange.loss_ = loss;
     if (loss == Loss::never_sent) return;
     exchange.may_have_run_ = true;
-    if (call.retry == Retry::from_same_address && !exchange.precedent_)
-        exchange.precedent_ = {call.path, call.path->transport().source()}; // invariant 3
+    const bool is_strict = call.retry == Retry::from_same_address; // invariant 3
+    if (exchange.precedent_ || (!is_strict && call.retry != Retry::preferably_from_same_address)) return;
+    exchange.precedent_ = {call.path, call.path->transport().source(),
+                           is_strict ? io::never : environment_.loop.now() + wait_for_own_source};
 }
 
 std::vector<std::byte> Client::on_callback(Path& path, io::ConstBytes message) {

@@ -42,9 +42,6 @@ public:
     // One line for people.
     std::string describe() const;
 
-    // Not counting those to probes.
-    uint64_t reply_count() const { return replies_; }
-
     bool has_several_paths() const { return paths_.size() > 1; }
     bool has_usable_path() const;
     std::list<Path>& paths() { return paths_; }
@@ -102,7 +99,7 @@ private:
     io::List<Exchange, Client> exchanges_; // every unfinished call, oldest first
     uint32_t next_xid_;
     uint32_t next_task_ = 0;
-    uint64_t replies_ = 0;
+    uint64_t replies_ = 0; // to callers, on any path
     uint64_t replies_at_last_sweep_ = 0;
     Procedure null_procedure_{.name = "PROBE"}; // of the program that was called last
     Credential no_credential_{AuthFlavor::none, {}};

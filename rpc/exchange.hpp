@@ -25,6 +25,7 @@ private:
     struct Precedent {
         const Path* path;
         io::Address source;
+        io::TimePoint binds_until;
     };
 
     bool start(std::coroutine_handle<> coroutine, io::Cancellation* cancellation);

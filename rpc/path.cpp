@@ -166,7 +166,8 @@ void Path::on_finished(Call& call, Result<void> outcome) {
         counters().sent_bytes.add(call.bytes_sent());
         counters().received_bytes.add(call.bytes_received);
     }
-    if (outcome) backoff_ = {};
+    // A probe or a check says nothing of the call that may break every connection.
+    if (outcome && call.only_path == nullptr) backoff_ = {};
     owner_.on_finished(call, std::move(outcome));
 }
 

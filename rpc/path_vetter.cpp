@@ -22,7 +22,10 @@ bool awaits_verdict(const Path& path) {
 
 io::Task<void> PathVetter::start() {
     if (!client_.has_several_paths()) co_return {};
-    for (Path& path : client_.paths()) tasks_.spawn(watch(path));
+    for (Path& path : client_.paths()) {
+        if (path.is_trusted || &path.transport() == &client_.transport()) proven_.insert(&path);
+        tasks_.spawn(watch(path));
+    }
     const io::Loop& loop = tasks_.loop();
     const io::TimePoint until = loop.now() + first_verdicts_patience;
     while (!refusal_ && std::ranges::any_of(client_.paths(), awaits_verdict) && loop.now() < until)
@@ -57,11 +60,10 @@ io::Task<void> PathVetter::watch(Path& path) {
         const Result<Verdict> checked = co_await checking;
         std::erase(check_limits_, &limit);
         if (must_stop_ || !path.is_connected() || path.connections() != connection) continue;
-        const bool speaks_otherwise = !checked && checked.error().code() == EPROTONOSUPPORT;
-        const Verdict verdict =
-            checked.value_or(speaks_otherwise ? Verdict::another_server : Verdict::not_yet_known);
+        const Verdict verdict = conclude(path, checked);
         if (verdict == Verdict::same_server) {
             refused_.erase(&path);
+            proven_.insert(&path);
             client_.trust(path);
         } else if (verdict == Verdict::another_server) {
             refuse(path);
@@ -74,6 +76,19 @@ io::Task<void> PathVetter::watch(Path& path) {
         }
     }
     co_return {};
+}
+
+// If the server itself has changed, or now refuses us, no path could ever pass again. So while none is
+// usable, one that has passed before is taken as a lone path would be, and its calls find out the rest.
+PathVetter::Verdict PathVetter::conclude(const Path& path, const Result<Verdict>& checked) const {
+    const bool is_refusal = !checked &&
+                            (checked.error().status() != 0 || checked.error().code() == EPROTONOSUPPORT) &&
+                            checked.error().layer() != Layer::nfs;
+    const Verdict verdict = checked.value_or(is_refusal ? Verdict::another_server : Verdict::not_yet_known);
+    const bool is_last_resort = !client_.has_usable_path() && proven_.contains(&path);
+    const bool has_answered =
+        verdict == Verdict::another_server || (!checked && checked.error().layer() == Layer::nfs);
+    return is_last_resort && has_answered ? Verdict::same_server : verdict;
 }
 
 void PathVetter::refuse(Path& path) {

@@ -25,13 +25,15 @@ public:
 
 private:
     io::Task<void> watch(Path& path);
+    Verdict conclude(const Path& path, const Result<Verdict>& checked) const;
     void refuse(Path& path);
 
     Client& client_;
     Check check_;
     io::TaskGroup tasks_;
     std::vector<io::Cancellation*> check_limits_; // of the checks in progress
-    std::set<const Path*> refused_;               // and reported
+    std::set<const Path*> proven_;
+    std::set<const Path*> refused_; // and reported
     bool must_stop_ = false;
     bool has_started_ = false;
     std::optional<Error> refusal_;

@@ -90,7 +90,7 @@ void Client::restore_paths() {
 // Linux finds a duplicate by its source address, and over TCP by its source port too.
 bool Client::may_carry(const Path& path, const Exchange& exchange) {
     const auto& precedent = exchange.precedent_;
-    return !precedent || precedent->path == &path || precedent->source == path.transport().source();
+    return !precedent || precedent->source == path.transport().source();
 }
 
 // The search starts behind the last choice, so that equals take turns.
@@ -140,7 +140,18 @@ void Client::route_waiting() {
     }
 }
 
+// Over TCP, another socket may have taken the source port in the meantime.
 void Client::on_path_up(Path& path) {
+    for (auto next = exchanges_.begin(); next != exchanges_.end();) {
+        Exchange& exchange = *next++;
+        const auto& precedent = exchange.precedent_;
+        if (exchange.in_transport_ || !precedent || precedent->path != &path || may_carry(path, exchange) ||
+            precedent->binds_until != io::never)
+            continue;
+        finish(exchange,
+               Error(Layer::rpc, EIO,
+                     "the call may have run, and cannot be repeated safely from another source port"));
+    }
     if (!has_several_paths()) trust(path);
     paths_changed.notify_all();
 }
@@ -148,6 +159,11 @@ void Client::on_path_up(Path& path) {
 std::optional<Error> Client::why_not_again(Exchange& exchange, const Error& reason) {
     const Call& call = exchange.call_;
     const std::optional<Loss> loss = std::exchange(exchange.loss_, std::nullopt);
+    // A path that has been silent, or is closed, will not be back in a moment.
+    if (exchange.precedent_ && exchange.precedent_->binds_until != io::never &&
+        (reason.code() == ETIMEDOUT || is_closed(*exchange.precedent_->path))) {
+        exchange.precedent_.reset();
+    }
     if (exchange.abandoned_) return exchange.abandoned_;
     if (call.only_path != nullptr && has_several_paths())
         return Error(Layer::transport, ENOTCONN, reason.message());

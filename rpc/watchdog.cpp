@@ -55,6 +55,10 @@ void Client::check_timeouts(io::TimePoint now) {
                 continue;
             }
         }
+        if (exchange.precedent_ && now >= exchange.precedent_->binds_until) {
+            exchange.precedent_.reset();
+            environment_.loop.post(route_waiting_);
+        }
         if (!call.sent) continue;
         if (!exchange.seen_sent_) exchange.seen_sent_ = now;
         const io::Duration waited = now - *exchange.seen_sent_;

@@ -53,6 +53,7 @@ void Endpoint::admit_waiting() {
         }
     }
     waiting_for_ = Phase::client;
+    starved_since_.reset();
 }
 
 void Endpoint::note_waiting_for(Phase phase) {

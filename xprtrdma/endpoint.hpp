@@ -37,7 +37,7 @@ public:
     void submit(rpc::Call& call);
     void withdraw(rpc::Call& call);
     bool replace(rpc::Call& call, rpc::Call& stand_in);
-    bool has_probe_credit() const { return settings_.reserves_probe_credit && granted_ > 1; }
+    bool can_probe() const { return has_probe_credit() || (unanswered_count_ == 0 && waiting_.empty()); }
     // Closes the provider, and then reports every call as lost.
     void close();
 
@@ -55,6 +55,7 @@ private:
     Result<void> retire_through(uint64_t sequence);
     void release(Request& request);
     size_t receives_awaited() const { return unanswered_count_ + settings_.callback_credits; }
+    bool has_probe_credit() const { return settings_.reserves_probe_credit && granted_ > 1; }
     void publish_levels();
 
     // admission.cpp. A Phase says what a call must wait for, and `wire` that it has been sent.

@@ -10,11 +10,13 @@ constexpr std::chrono::seconds patience_when_clean{5};
 constexpr std::chrono::seconds patience_with_unwritten_data{30};
 constexpr std::chrono::milliseconds progress_interval{250};
 
-// Ends everything that waits for a server which has stopped answering.
+// Ends everything that waits for a server once no work has moved for a while. Replies alone would not
+// do as a sign: a server can say "not now" for ever.
 class DisconnectWatch {
 public:
     DisconnectWatch(nfsrdma_client& client, io::TimePoint deadline)
-        : mount_(*client.mount),
+        : client_(client),
+          mount_(*client.mount),
           loop_(client.environment.loop),
           deadline_(deadline),
           last_progress_(loop_.now()),
@@ -25,26 +27,30 @@ public:
 private:
     void check() {
         const io::TimePoint now = loop_.now();
-        if (std::exchange(replies_, mount_.reply_count()) != mount_.reply_count()) last_progress_ = now;
+        const std::array<uint64_t, 5> standing{mount_.backend().transfers, mount_.files().unstable_bytes(),
+                                               mount_.files().background().running(),
+                                               client_.activities.size(), client_.open_files.size()};
+        if (std::exchange(standing_, standing) != standing) last_progress_ = now;
         const auto patience =
             mount_.files().unstable_bytes() > 0 ? patience_with_unwritten_data : patience_when_clean;
         if (now < deadline_ && now - last_progress_ < patience) {
             timer_.start_at(std::min(deadline_, now + progress_interval));
         } else {
-            mount_.abort(
-                Error(Layer::rpc, ESHUTDOWN, "the client was disconnected while the server was silent"));
+            mount_.abort(Error(Layer::rpc, ESHUTDOWN,
+                               "the client was disconnected while the server made no progress"));
         }
     }
 
+    nfsrdma_client& client_;
     Mount& mount_;
     io::Loop& loop_;
     io::TimePoint deadline_;
     io::TimePoint last_progress_;
-    uint64_t replies_ = 0;
+    std::array<uint64_t, 5> standing_{};
     io::Timer timer_;
 };
 
-io::Task<void> shut_down(nfsrdma_client& client) {
+io::Task<void> shut_down(nfsrdma_client& client, std::optional<DisconnectWatch>& watch) {
     Result<void> outcome;
     client.open_directories.clear_and_dispose(std::default_delete<nfsrdma_dir>());
     while (!client.open_files.empty()) {
@@ -52,6 +58,9 @@ io::Task<void> shut_down(nfsrdma_client& client) {
         const Result<void> closed = co_await file->file->close();
         if (outcome) outcome = closed;
     }
+    (void)co_await client.files().drain();
+    // The rest holds no data, and has limits of its own.
+    if (deadline_for(client) == io::never) watch.reset();
     const Result<void> unmounted = co_await client.mount->unmount();
     if (outcome) outcome = client.unreported_close;
     co_return outcome ? unmounted : outcome;
@@ -87,9 +96,9 @@ int nfsrdma_disconnect(nfsrdma_client* client) {
         TRY(check_usable(client));
         const std::unique_ptr<nfsrdma_client> owned(client);
         client->engine->stop_keeper();
-        const DisconnectWatch watch(*client, deadline_for(*client));
+        std::optional<DisconnectWatch> watch(std::in_place, *client, deadline_for(*client));
         while (client->engine->has_operations()) client->engine->service(io::never);
-        return io::run(client->engine->loop(), shut_down(*client));
+        return io::run(client->engine->loop(), shut_down(*client, watch));
     }));
 }
 

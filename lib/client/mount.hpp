@@ -20,8 +20,6 @@ public:
     // What was negotiated, for people.
     std::string describe() const;
 
-    // Rises for as long as the server answers.
-    uint64_t reply_count() const { return client_->reply_count(); }
     // Makes every call fail, now and later, so that whatever waits for a dead server ends.
     void abort(const Error& reason) { client_->close(reason); }
     // Every file must be closed first.

@@ -113,6 +113,9 @@ public:
     void observe(Observer& observer) { observer_ = &observer; }
     Observer& observer() const { return *observer_; }
 
+    // READs and WRITEs that have succeeded, as a sign of progress.
+    uint64_t transfers = 0;
+
     virtual const Entry& root() const = 0;
     virtual const Limits& limits() const = 0;
     virtual std::string version() const = 0;

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include "rpc/io/detachable.hpp"
+
 namespace nfsrdma {
 namespace {
 
@@ -11,6 +13,10 @@ constexpr size_t all_shares = SIZE_MAX / 2;
 OpenMode mode_of(int flags) {
     const int access = flags & O_ACCMODE;
     return {.read = access != O_WRONLY, .write = access != O_RDONLY};
+}
+
+io::Task<void> close_unused(Backend& backend, std::shared_ptr<OpenFile> file) {
+    co_return co_await backend.close(*file);
 }
 
 bool beyond_any_file(uint64_t offset, size_t size) {
@@ -203,7 +209,8 @@ io::Task<std::unique_ptr<File>> FileSystem::finish_open(Opened opened, int flags
         const Result<Attributes> truncated =
             co_await set_attributes(caller, state->handle, empty, state.get());
         if (!truncated) {
-            (void)co_await backend_.close(*state);
+            auto closing = io::detachable(background(), close_unused(backend_, state), true);
+            (void)co_await closing;
             co_return truncated.error();
         }
         opened.attributes = *truncated;

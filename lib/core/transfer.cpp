@@ -26,6 +26,7 @@ io::Task<size_t> Transfer::read_piece(OpenFile& file, uint64_t offset, io::Paylo
         CO_ASSIGN(const ReadReply reply,
                   co_await backend_.read(file, offset + done, destination.after(done)));
         done += reply.count;
+        ++backend_.transfers;
         if (reply.at_end) break;
         if (reply.count == 0) co_return absurd_reply("an empty READ before the end of the file");
     }
@@ -65,6 +66,7 @@ io::Task<std::optional<Verifier>> Transfer::write_piece(OpenFile& file, uint64_t
         if (reply.count == 0 || reply.count > source.size() - done)
             co_return absurd_reply("an impossible count for a WRITE");
         done += reply.count;
+        ++backend_.transfers;
         if (reply.stability == Stability::file_sync) continue;
         if (!verifier) verifier = reply.verifier;
         if (*verifier == reply.verifier) continue;

@@ -34,25 +34,21 @@ io::Task<void> Operations::start(Caller caller, const Options& options, const Fi
     if (configured) limits_.max_name = std::min<size_t>(configuration.result().max_name, max_name_length);
 
     mounter_ = caller.credential;
-    proven_paths_.insert(configuration.path);
+
     co_return co_await vetter_.start();
 }
 
-// Version 3 has no name for a server, so it is known by its answer for the root's handle. Once
-// proven, a path need only answer: the root may have been removed or unexported since.
+// Version 3 has no name for a server, so it is known by its answer for the root's handle.
 io::Task<rpc::PathVetter::Verdict> Operations::vet(rpc::Path& path) {
     Request<GetAttr> request({mounter_});
     request.arguments = to_wire(root_.handle);
     request.only_path = &path;
     const Result<void> answered = co_await request.run(client_);
     if (!answered && answered.error().layer() != Layer::nfs) co_return answered.error();
-    if (answered) {
-        const Attributes seen = from_wire(request.result());
-        if (seen.fsid == root_.attributes.fsid && seen.fileid == root_.attributes.fileid)
-            proven_paths_.insert(&path);
-    }
-    co_return proven_paths_.contains(&path) ? rpc::PathVetter::Verdict::same_server
-                                            : rpc::PathVetter::Verdict::another_server;
+    const Attributes seen = from_wire(request.result());
+    const bool is_same =
+        answered && seen.fsid == root_.attributes.fsid && seen.fileid == root_.attributes.fileid;
+    co_return is_same ? rpc::PathVetter::Verdict::same_server : rpc::PathVetter::Verdict::another_server;
 }
 
 io::Task<void> Operations::unmount() {

@@ -1,8 +1,6 @@
 // The backend's operations, each in terms of NFSv3's procedures.
 #pragma once
 
-#include <set>
-
 #include "lib/nfs3/locks.hpp"
 #include "lib/nfs3/request.hpp"
 #include "rpc/path_vetter.hpp"
@@ -87,7 +85,7 @@ private:
     rpc::Client& client_;
     Locks locks_;
     rpc::PathVetter vetter_;
-    std::set<const rpc::Path*> proven_paths_;
+
     const rpc::Credential* mounter_ = nullptr;
     Entry root_;
     Limits limits_;

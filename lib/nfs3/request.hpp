@@ -14,8 +14,7 @@ class Request final : public rpc::Call {
 public:
     explicit Request(Caller on_behalf_of, rpc::Retry retry_class = Called::retry)
         : Call({program, version, Called::number, Called::name}, retry_class, on_behalf_of) {
-        is_cached_by_server =
-            Called::retry == rpc::Retry::from_same_address || Called::number == Write::number;
+        is_cached_by_server = Called::retry != rpc::Retry::freely;
     }
 
     io::Task<void> run(rpc::Client& client) {

@@ -170,8 +170,7 @@ struct Read : Procedure<6, PostOpAttributes> {
     };
 };
 
-// Not freely repeatable: a late duplicate would overwrite what another client wrote in between.
-struct Write : Modifying<7> {
+struct Write : Procedure<7, CacheData, rpc::Retry::preferably_from_same_address> {
     static constexpr std::string_view name = "WRITE";
     struct Arguments {
         FileRange range;

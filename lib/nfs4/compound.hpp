@@ -88,7 +88,7 @@ public:
 
     void add(Step& step) { steps_.at(count_++) = &step; }
     bool is_empty() const { return count_ == 0; }
-    bool modifies() const;
+    bool modifies() const override;
     // Success once every step that modifies has succeeded: sending it again for the sake of a later
     // step would repeat them. So check succeeded() before using the results that follow those.
     Result<void> outcome() const;

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "lib/nfs4/state.hpp"
+#include "rpc/io/detachable.hpp"
 
 namespace nfsrdma::nfs4 {
 namespace {
@@ -15,6 +16,10 @@ constexpr std::array all_shares{share_read, share_write, share_both};
 std::string owner_for(const rpc::Credential& credential) {
     const rpc::Identity& identity = credential.identity();
     return fmt::format("open {}:{}:{:x}", identity.uid, identity.gid, fmt::join(identity.groups, ","));
+}
+
+io::Task<void> close_owned(State& state, std::shared_ptr<Description> description) {
+    co_return co_await state.close(*description);
 }
 
 } // namespace
@@ -50,7 +55,8 @@ State::State(rpc::Environment& environment, Session& session, Owners& owners, Ba
       session_(session),
       owners_(owners),
       backend_(backend),
-      returned_(environment.loop) {}
+      returned_(environment.loop),
+      discarding_(environment.loop) {}
 
 State::~State() {
     for (const FileRef& file : all_files()) file->held_for_delegation.reset();
@@ -153,7 +159,7 @@ io::Task<Opened> State::open(rpc::SharedCredential credential, const FileHandle&
 io::Task<Opened> State::open_in_turn(rpc::SharedCredential credential, const FileHandle& handle,
                                      OpenMode mode) {
     const FileRef file = find_or_add(handle);
-    CO_ASSIGN(const auto turn, co_await file->turn.acquire_unless_cancelled());
+    CO_ASSIGN(auto turn, co_await file->turn.acquire_unless_cancelled());
     const std::shared_ptr<Description> description = describe(file, credential, mode);
 
     Delegation* delegation = usable_delegation(handle);
@@ -177,7 +183,8 @@ io::Task<Opened> State::open_in_turn(rpc::SharedCredential credential, const Fil
                                                     : Error(Layer::nfs, EACCES);
     }
     if (attributes) co_return Opened{description, *attributes};
-    CO_TRY(co_await release(*description));
+    turn = {};
+    (void)co_await discard(description);
     co_return attributes.error();
 }
 
@@ -211,7 +218,7 @@ io::Task<Opened> State::create(rpc::SharedCredential credential, const FileHandl
                                                : backend_.get_attributes(compound.caller, file->handle);
     const Result<Attributes> complete = co_await completing;
     if (!complete) {
-        CO_TRY(co_await close(*description));
+        (void)co_await discard(description);
         co_return complete.error();
     }
     if (file->delegation && access.succeeded() && file->changed < asked) {
@@ -246,6 +253,11 @@ io::Task<void> State::close(OpenFile& file) {
     auto& description = static_cast<Description&>(file);
     const auto turn = co_await description.file->turn.acquire();
     co_return co_await release(description);
+}
+
+// For an open that has failed half way. The server must hear of it even if the caller was cancelled.
+io::Task<void> State::discard(const std::shared_ptr<Description>& description) {
+    return io::detachable(discarding_, close_owned(*this, description), true);
 }
 
 // The file's data is stable by now, so a failure here costs the application nothing.

@@ -124,6 +124,7 @@ public:
     void note_names_changed() { names_changed_ = tick(); }
     io::Task<void> return_delegation_of(const FileHandle& handle);
     void return_delegations(size_t keep, io::TimePoint if_unused_since = io::never);
+    // Also waits for the closing of opens that failed.
     io::Task<void> await_returns();
     Status on_recall(const FileHandle& handle, const StateId& stateid);
     std::optional<Attributes> on_attributes_asked(const FileHandle& handle);
@@ -149,6 +150,7 @@ private:
     io::Task<Opened> open_in_turn(rpc::SharedCredential credential, const FileHandle& handle, OpenMode mode);
     io::Task<Granted> open_on_server(Description& description);
     io::Task<void> reopen(FileState& file, OpenState& open, uint32_t share);
+    io::Task<void> discard(const std::shared_ptr<Description>& description);
     io::Task<void> release(Description& description);
     io::Task<void> narrow(FileState& file, OpenState& open);
     static std::optional<StateId> stateid_for(const Description& description, bool by_lock);
@@ -183,6 +185,7 @@ private:
     size_t delegation_count_ = 0;
     size_t returning_ = 0;
     io::Condition returned_;
+    io::TaskGroup discarding_;
     // A recall can overtake the reply that grants its delegation.
     size_t opens_in_flight_ = 0;
     std::deque<StateId> recalled_early_;

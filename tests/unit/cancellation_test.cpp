@@ -69,9 +69,12 @@ TEST_F(Cancelling, TheDeadlineFencesItByEndingTheConnectionAndOtherCallsGoOn) {
     connect_with_credits();
     const TestCall& reading = start({.sink = 9000, .cancellation = &cancellation});
     const TestCall& writing = start({.payload = 100, .cancellation = &cancellation});
+    const TestCall& truncating =
+        start({.retry = rpc::Retry::from_same_address, .cancellation = &cancellation});
     const TestCall& bystander = start();
     cancel();
     EXPECT_TRUE(is_pending(writing.outcome)) << "even an inline WRITE must not land later";
+    EXPECT_TRUE(is_pending(truncating.outcome));
     advance(10s, 10);
     EXPECT_TRUE(failed(reading.outcome, ECANCELED));
     EXPECT_TRUE(failed(writing.outcome, ECANCELED));

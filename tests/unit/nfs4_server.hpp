@@ -115,6 +115,7 @@ public:
     bool delegates = false;
     uint32_t highest_slot = slot_count - 1, target_slot = slot_count - 1;
     uint32_t verifier = 1;
+    uint32_t minor_id = 0;
     std::function<void()> before_commit = [] {};
 
     uint32_t session = 0;
@@ -158,7 +159,7 @@ private:
         };
         switch (last_opcode) {
         case op::exchange_id:
-            return words({0, client_id_, 1, is_confirmed_ ? 1U << 31 : 0, 0, 0, 0, 0, 0, 0});
+            return words({0, client_id_, 1, is_confirmed_ ? 1U << 31 : 0, 0, 0, minor_id, 0, 0, 0});
         case op::create_session: return create_session();
         case op::bind_connection:
             if (in.last_of(4) != session) status = err::bad_session;

@@ -66,6 +66,18 @@ TEST_F(Nfs4Trunking, BothPathsOutliveARestartWithOneNewSession) {
     EXPECT_EQ(contents, bytes_of("after"));
 }
 
+TEST_F(Nfs4Trunking, AServerThatReturnsUnderAnotherNameIsTakenAsALonePathWouldTakeIt) {
+    add_path_to(server);
+    mount();
+    server.restart();
+    server.minor_id = 7;
+    break_connection();
+    second_link->disconnect(Error(Layer::transport, ECONNRESET));
+    EXPECT_TRUE(succeeded(run(stat())));
+    advance(40s, 200);
+    EXPECT_EQ(usable_paths(), 2U);
+}
+
 TEST_F(Nfs4Trunking, ASessionIsMadeOnAnotherPathIfItsOwnBreaks) {
     add_path_to(server);
     mount();

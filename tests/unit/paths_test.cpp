@@ -143,6 +143,25 @@ TEST_F(Multipath, ACallThatMustNotRunTwiceWaitsForItsSourceAddress) {
     EXPECT_TRUE(succeeded(call.outcome));
 }
 
+TEST_F(Multipath, AWriteWaitsASecondForItsSourceAddressAndThenMoves) {
+    connect_both();
+    const TestCall& call = start({.retry = rpc::Retry::preferably_from_same_address});
+    device.answers_connect = false;
+    break_connection();
+    pass(900ms, [&] { EXPECT_TRUE(serve(other).empty()); });
+    pass(500ms, [&] { serve(other); });
+    EXPECT_TRUE(succeeded(call.outcome));
+}
+
+TEST_F(Multipath, ACallThatMustNotRunTwiceFailsIfItsSourceHasChanged) {
+    connect_both();
+    const TestCall& call = start({.retry = rpc::Retry::from_same_address});
+    device.local = *io::Address::parse("127.0.0.12");
+    break_connection();
+    pass(1s, [&] { EXPECT_TRUE(serve(device).empty()); });
+    EXPECT_TRUE(failed(call.outcome, EIO, "may have run"));
+}
+
 TEST_F(Multipath, AnotherPathFromTheSameAddressWillDo) {
     other.local = *io::Address::parse("127.0.0.10");
     connect_both();

@@ -77,7 +77,7 @@ int nfsrdma_connect(const char* url, const char* options, nfsrdma_client** clien
 
 /* Waits for operations in progress and runs their callbacks, then closes and frees every file,
  * directory and buffer of the client, and the client itself. Fails if written data was lost.
- * It gives up on a server that has been silent for 5 s, or for 30 s while data is unwritten, or at
+ * It gives up on a server that has made no progress for 5 s, or for 30 s while data is unwritten, or at
  * the deadline; what is in progress then fails with -ESHUTDOWN.
  * No other thread may be using the client, and a callback may not call this. */
 int nfsrdma_disconnect(nfsrdma_client* client);
@@ -216,13 +216,14 @@ int nfsrdma_fd(nfsrdma_client* client);
  * effect in whole or in part, or may yet: a lock may still be granted, until it is unlocked or the
  * file is closed. Buffered data is kept, and a sync or close goes on in the background.
  *
- * While the server can reach the buffer, a cancelled operation waits for the reply. A deadline does
- * not: it breaks the connection, and the other calls on it are sent again. */
+ * A cancelled operation waits for the reply to a call that changes something, or whose buffer the
+ * server can reach. A deadline does not: it breaks the connection, whose other calls are sent again. */
 
 /* Gives each later operation of the client this long. -1, the default, means no limit. */
 int nfsrdma_set_timeout(nfsrdma_client* client, int timeout_ms);
 /* A time on CLOCK_MONOTONIC for every operation that this thread starts from now on, on any client,
- * nfsrdma_connect() included. NULL removes it. The earlier of it and the client's timeout holds. */
+ * nfsrdma_connect() included, but for resolving names and NFSv3's MOUNT. NULL removes it. The earlier of it
+ * and the client's timeout holds. */
 int nfsrdma_set_deadline(const struct timespec* deadline);
 
 /* Both return the number of operations that they found in progress, and do not wait for them. The
