@@ -64,6 +64,13 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 	A call takes the path with the fewest calls in flight (the default), the
 	next in turn, or the one whose probes return soonest.
 
+*writefailover*
+	Let an NFSv3 WRITE that may have run go to a path from another address. On
+	by default. If the server then holds the first copy up for over a second, it
+	can land after a later write to the same bytes. *nowritefailover* rules that
+	out: such a WRITE waits for its own address, however long that takes. NFSv4
+	has neither problem.
+
 *max_reconnect_attempts=*_n_
 	Close a path after this many failures in a row. -1, the default, means
 	never. A call that is left with no path fails with EIO, even under *hard*.

@@ -194,8 +194,8 @@ void Client::on_lost(Call& call, Loss loss) {
     exchange.loss_ = loss;
     if (loss == Loss::never_sent) return;
     exchange.may_have_run_ = true;
-    const bool is_strict = call.retry == Retry::from_same_address; // invariant 3
-    if (exchange.precedent_ || (!is_strict && call.retry != Retry::preferably_from_same_address)) return;
+    if (exchange.precedent_ || call.retry == Retry::freely || call.retry == Retry::never) return;
+    const bool is_strict = call.retry == Retry::from_same_address || !policy_.writes_may_move; // invariant 3
     exchange.precedent_ = {call.path, call.path->transport().source(),
                            is_strict ? io::never : environment_.loop.now() + wait_for_own_source};
 }

@@ -159,9 +159,9 @@ void Client::on_path_up(Path& path) {
 std::optional<Error> Client::why_not_again(Exchange& exchange, const Error& reason) {
     const Call& call = exchange.call_;
     const std::optional<Loss> loss = std::exchange(exchange.loss_, std::nullopt);
-    // A path that has been silent, or is closed, will not be back in a moment.
+    // A path that was found dead (ENOLINK) has had its moment, and a closed one will not be back.
     if (exchange.precedent_ && exchange.precedent_->binds_until != io::never &&
-        (reason.code() == ETIMEDOUT || is_closed(*exchange.precedent_->path))) {
+        (reason.code() == ENOLINK || is_closed(*exchange.precedent_->path))) {
         exchange.precedent_.reset();
     }
     if (exchange.abandoned_) return exchange.abandoned_;

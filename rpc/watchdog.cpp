@@ -106,7 +106,7 @@ void Client::check_pulses(io::TimePoint now) {
             latest_answered_probe >= std::max(*pulse.probing_since, *pulse.silent_since))
             pulse.suspect_since = now;
         if (!pulse.suspect_since || now - *pulse.suspect_since < suspicion_before_verdict) continue;
-        const Error silence(Layer::transport, ETIMEDOUT, "it is silent while another path answers");
+        const Error silence(Layer::transport, ENOLINK, "it is silent while another path answers");
         report_path_down(path, silence);
         path.disconnect(silence);
     }

@@ -32,7 +32,9 @@ MessagePool::Sizes sizes_for(const Settings& settings) {
 Result<void> fit_into(size_t lockable_bytes, Settings& settings) {
     const auto messages = [&settings] { return settings.connections * sizes_for(settings).total(); };
     const size_t least_credits = std::min<size_t>(settings.credits, settings.reserves_probe_credit ? 2 : 1);
-    while (settings.credits > least_credits && messages() > lockable_bytes / 4) --settings.credits;
+    const size_t share =
+        std::min(lockable_bytes / 4, lockable_bytes - std::min(lockable_bytes, least_payload_memory));
+    while (settings.credits > least_credits && messages() > share) --settings.credits;
     const size_t needed = messages() + least_payload_memory;
     if (needed <= lockable_bytes) return {};
     return Error(
@@ -48,6 +50,8 @@ Error completion_error(Status status) {
     case Status::flushed: return {Layer::transport, ECONNRESET, "the RDMA connection was closed"};
     case Status::retries_exceeded:
         return {Layer::transport, ETIMEDOUT, "the server's adapter stopped answering"};
+        // Such as a route that has gone, which is no fault of the server's or of the calls in flight.
+    case Status::other: return {Layer::transport, ECONNABORTED, "the device failed a work request"};
     default: return {Layer::transport, EPROTO, "an RDMA work request failed; the xprtrdma_wc events say how"};
     }
 }

@@ -139,6 +139,7 @@ void add_path_rules(Rules& rules, Options& options) {
                                         "use inflight, roundrobin or latency"));
     rules.emplace_back("nconnect", parsed(text::parse_number, 1, max_connections,
                                           [&options](uint64_t count) { options.connections = count; }));
+    add_switch(rules, "writefailover", retry.writes_may_move);
     rules.emplace_back("localports", [&options](const Value& value) -> Result<void> {
         TRY_ASSIGN(options.local_addresses, parse_address_list(value.value_or("")));
         return {};

@@ -8,7 +8,8 @@ namespace nfsrdma::simulation {
 
 class Nfs3Service final : public Service {
 public:
-    Nfs3Service(World& world, Storage& storage) : world_(world), storage_(storage) {}
+    Nfs3Service(World& world, Storage& storage, bool writes_may_move = false)
+        : world_(world), storage_(storage), writes_may_move_(writes_may_move) {}
 
     std::optional<Answer> run(const Invocation& call, xdr::Decoder& in) override {
         const bool modifies = call.procedure == nfs3::SetAttr::number ||
@@ -22,7 +23,9 @@ public:
         // would keep a late copy of this one from running as well.
         const bool is_busy = world_.dice.percent(world_.weather.busy);
         if (is_busy) world_.note("calls told to try later", call.xid);
-        if (modifies && !is_busy) storage_.apply_once("XID " + std::to_string(call.xid));
+        // The model still judges what a WRITE that has moved leaves behind.
+        const bool may_run_again = writes_may_move_ && call.procedure == nfs3::Write::number;
+        if (modifies && !is_busy && !may_run_again) storage_.apply_once("XID " + std::to_string(call.xid));
         Answer answer = is_busy ? failure(status::try_later) : execute(call.procedure, in);
         require(in.ok(), "the client sent malformed arguments");
         if (modifies) cache_[{call.source, call.xid}] = {answer, call.ends};
@@ -144,6 +147,7 @@ private:
 
     World& world_;
     Storage& storage_;
+    bool writes_may_move_;
     // By source address, without its port: Linux makes that 0 on RDMA.
     std::map<std::pair<std::string, uint32_t>, Cached> cache_;
 };

@@ -13,6 +13,8 @@ struct ServerSettings {
     uint32_t credits = 32;
     bool invalidates = true;
     bool always_uses_reply_chunk = true; // as Linux does
+    // Within a second of a call's arrival, which is what writefailover asks of an NFSv3 server.
+    bool starts_promptly = false;
 };
 
 class Responder final : public Peer {
@@ -80,7 +82,8 @@ private:
 
     void pull(const SharedJob& job, size_t index) {
         if (index == job->header.read.segments().size()) {
-            world_.after(thinking_time(), [this, job] { execute(job); });
+            const io::Duration longest = settings_.starts_promptly ? 900ms : io::Duration::max();
+            world_.after(std::min(thinking_time(), longest), [this, job] { execute(job); });
             return;
         }
         fabric_.to_client(job->link, [this, job, index](Adapter& adapter) {

@@ -28,7 +28,8 @@ class OwnGuest:
 
     def boot(self):
         command = [servers.LAB, "with", "sh", "-c", "echo $NFSRDMA_LAB $NFSRDMA_LAB_RDMA_PORT; cat"]
-        self.shell = subprocess.Popen(command, env=self.settings, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.shell = subprocess.Popen(command, env=self.settings, text=True,
+                                      stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.settings["NFSRDMA_LAB"], port = self.shell.stdout.readline().split()
         self.settings["NFSRDMA_LAB_FIRST_PORT"], self.port = port, int(port)
 

@@ -46,18 +46,20 @@ def removed(machine, device):
                  adding(device))
 
 
+# If rxe cannot send a management datagram, it never connects again, for the kernel's client either. Then only a
+# new device helps.
+MEND_RXE1 = f"""if rdma resource show qp link rxe1/1 | grep -q 'GSI state ERR'; then
+    rdma link del rxe1; {adding("rxe1")}
+fi"""
+
+
 def link_down(machine):
-    # If rxe sends a management datagram while its link is down, it never connects again, for the kernel's
-    # client either. Then only a new device helps.
-    return fault(machine, "ip link set roce1 down", f"""ip link set roce1 up
-        ip addr replace 2001:db8:1::1/64 dev roce1 nodad
-        if rdma resource show qp link rxe1/1 | grep -q 'GSI state ERR'; then
-            rdma link del rxe1; {adding("rxe1")}
-        fi""")
+    return fault(machine, "ip link set roce1 down",
+                 f"ip link set roce1 up; ip addr replace 2001:db8:1::1/64 dev roce1 nodad; {MEND_RXE1}")
 
 
 def silent_loss(machine):
-    return fault(machine, "ip addr del 192.0.2.129/25 dev roce1", "ip addr add 192.0.2.129/25 dev roce1")
+    return fault(machine, "ip addr del 192.0.2.129/25 dev roce1", f"ip addr add 192.0.2.129/25 dev roce1; {MEND_RXE1}")
 
 
 def await_paths(mnt, count):

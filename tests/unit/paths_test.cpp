@@ -153,6 +153,16 @@ TEST_F(Multipath, AWriteWaitsASecondForItsSourceAddressAndThenMoves) {
     EXPECT_TRUE(succeeded(call.outcome));
 }
 
+TEST_F(Multipath, WithoutWriteFailoverItStays) {
+    policy.writes_may_move = false;
+    connect_both();
+    const TestCall& call = start({.retry = rpc::Retry::preferably_from_same_address});
+    device.answers_connect = false;
+    pass(30s, [&] { EXPECT_TRUE(serve(other).empty()); });
+    EXPECT_TRUE(is_pending(call.outcome));
+    EXPECT_GT(device.opens, 1);
+}
+
 TEST_F(Multipath, ACallThatMustNotRunTwiceFailsIfItsSourceHasChanged) {
     connect_both();
     const TestCall& call = start({.retry = rpc::Retry::from_same_address});

@@ -1,67 +1,88 @@
 """Writes and reads that are checked as they go, for running under faults."""
-import concurrent.futures
 import mmap
+import multiprocessing
 import os
-import threading
 import time
 
 from . import programs
 from .checks import KIB, assert_same, descriptor, noise
 
-BLOCK = 96 * KIB + 4 * KIB
+BLOCK = 100 * KIB
 BLOCKS = 16
 
 
-class Workload:
-    """Each thread overwrites its own file's blocks with O_DIRECT, and reads each one back."""
+class Writer(multiprocessing.Process):
+    """Overwrites a file's blocks with O_DIRECT, and reads each one back.
 
-    def __init__(self, folder, threads=3):
-        self.folder, self.stopping, self.rounds = folder, threading.Event(), [0] * threads
-        self.longest_stall, self.contents = 0.0, [bytearray(BLOCK * BLOCKS) for _ in range(threads)]
-        self.pool = concurrent.futures.ThreadPoolExecutor(threads)
+    A process and not a thread: a test with a file open on a stalled mount could start no program.
+    """
 
-    def __enter__(self):
-        self.workers = [self.pool.submit(self.work, index) for index in range(len(self.rounds))]
-        self.await_progress()
-        return self
+    def __init__(self, path, seed):
+        super().__init__(daemon=True)
+        self.path, self.source, self.stopping = path, noise(2 * BLOCK, seed), multiprocessing.Event()
+        self.rounds, self.longest_stall = multiprocessing.RawValue("i"), multiprocessing.RawValue("d")
 
-    def __exit__(self, failure, *_):
-        self.stopping.set()
-        self.pool.shutdown(wait=not failure)
-        for worker in self.workers if not failure else ():
-            worker.result()
+    def step(self, count):
+        return count * 7 % BLOCKS * BLOCK, self.source[count % BLOCK:][:BLOCK]
 
     def timed(self, operation, *arguments):
         start = time.monotonic()
         assert operation(*arguments) == BLOCK
-        self.longest_stall = max(self.longest_stall, time.monotonic() - start)
+        self.longest_stall.value = max(self.longest_stall.value, time.monotonic() - start)
 
-    def work(self, index):
-        source, room = noise(2 * BLOCK, index), mmap.mmap(-1, BLOCK)
-        with descriptor(self.folder / str(index), os.O_RDWR | os.O_CREAT | os.O_DIRECT) as fd:
+    def run(self):
+        room = mmap.mmap(-1, BLOCK)
+        with descriptor(self.path, os.O_RDWR | os.O_CREAT | os.O_DIRECT) as fd:
             os.ftruncate(fd, BLOCK * BLOCKS)
             while not self.stopping.is_set():
-                count = self.rounds[index]
-                offset, data = count * 7 % BLOCKS * BLOCK, source[count % BLOCK:][:BLOCK]
-                room[:] = self.contents[index][offset:offset + BLOCK] = data
+                offset, data = self.step(self.rounds.value)
+                room[:] = data
                 self.timed(os.pwrite, fd, room, offset)
                 room[:] = bytes(BLOCK)
                 self.timed(os.preadv, fd, [room], offset)
-                assert_same(room[:], data, f"round {count}")
-                self.rounds[index] += 1
+                assert_same(room[:], data, f"round {self.rounds.value}")
+                self.rounds.value += 1
+                time.sleep(0.005)
+
+    def content(self):
+        content = bytearray(BLOCK * BLOCKS)
+        for count in range(max(0, self.rounds.value - BLOCKS), self.rounds.value):
+            offset, data = self.step(count)
+            content[offset:offset + BLOCK] = data
+        return bytes(content)
+
+
+class Workload:
+    def __init__(self, folder, writers=3):
+        self.writers = [Writer(folder / str(index), index) for index in range(writers)]
+
+    def __enter__(self):
+        for writer in self.writers:
+            writer.start()
+        self.await_progress()
+        return self
+
+    def __exit__(self, failure, *_):
+        for writer in self.writers:
+            writer.stopping.set()
+        for writer in self.writers:
+            writer.join(30)
+            writer.kill()
+        assert failure or all(writer.exitcode == 0 for writer in self.writers)
 
     def await_progress(self):
-        """Waits for every thread to make a few whole rounds. Gives the longest stall since the last call."""
-        goals = [count + 3 for count in self.rounds]
+        """Waits for every writer to make a few whole rounds. Gives the longest stall since the last call."""
+        goals = [writer.rounds.value + 3 for writer in self.writers]
 
         def has_progressed():
-            for worker in self.workers:
-                assert not worker.done() or worker.result()
-            return all(count >= goal for count, goal in zip(self.rounds, goals))
+            assert all(writer.is_alive() for writer in self.writers), "a writer has failed"
+            return all(writer.rounds.value >= goal for writer, goal in zip(self.writers, goals))
         programs.eventually(has_progressed, 50)
-        stall, self.longest_stall = self.longest_stall, 0.0
+        stall = max(writer.longest_stall.value for writer in self.writers)
+        for writer in self.writers:
+            writer.longest_stall.value = 0
         return stall
 
     def compare_with(self, server):
-        for index, content in enumerate(self.contents):
-            assert_same(server.read(str(index)), bytes(content))
+        for writer in self.writers:
+            assert_same(server.read(writer.path.name), writer.content())
