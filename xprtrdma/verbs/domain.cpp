@@ -37,9 +37,8 @@ Error pinning_error(int code, size_t size) {
 
 Domain::Domain(Devices& devices, uint16_t path)
     : devices_(devices),
-      pinned_bytes_(devices.environment.tracer.counters().paths.at(path).pinned_bytes),
+      pinned_(devices.environment.tracer.counters().paths.at(path).pinned_bytes),
       lockable_bytes_(memory_lock_limit()) {
-    pinned_bytes_.set(0);
     devices.domains.push_back(this);
 }
 
@@ -61,16 +60,26 @@ Domain::~Domain() {
     regions_.clear_and_dispose(std::default_delete<PinnedRegion>());
 }
 
+bool Domain::has_room_for(size_t charge) const {
+    for (const Domain* domain : devices_.domains) charge += domain->pinned_.bytes();
+    return charge <= lockable_bytes_;
+}
+
+// The kernel is not asked for what it is sure to refuse, since some drivers log each refusal.
 Result<MemoryRegion> Domain::pin(io::Bytes memory, unsigned access) {
+    const size_t charge = PinnedTotal::charge_for(memory.data(), memory.size());
     for (;;) {
-        MemoryRegion region(ibv_reg_mr_iova2(pd(), memory.data(), memory.size(),
-                                             reinterpret_cast<uintptr_t>(memory.data()), access),
-                            Unpin{&pinned_bytes_});
-        if (region) {
-            pinned_bytes_.add(memory.size());
-            return region;
+        int code = ENOMEM;
+        if (has_room_for(charge)) {
+            MemoryRegion region(ibv_reg_mr_iova2(pd(), memory.data(), memory.size(),
+                                                 reinterpret_cast<uintptr_t>(memory.data()), access),
+                                Unpin{&pinned_});
+            code = errno;
+            if (region) {
+                pinned_.add(charge);
+                return region;
+            }
         }
-        const int code = errno;
         if (code != ENOMEM || std::ranges::none_of(devices_.domains, &Domain::unpin_idle_region))
             return pinning_error(code, memory.size());
     }

@@ -50,9 +50,10 @@ private:
     Domain(Devices& devices, uint16_t path);
     Result<PinnedRegion*> pinned(io::Region& region);
     bool unpin_idle_region();
+    bool has_room_for(size_t charge) const;
 
     Devices& devices_;
-    trace::Counter& pinned_bytes_;
+    PinnedTotal pinned_;
     size_t lockable_bytes_;
     Handle<ibv_pd, ibv_dealloc_pd> pd_;
     bool has_windows_ = false;

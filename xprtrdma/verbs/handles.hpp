@@ -2,6 +2,7 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <unistd.h>
 
 #include <memory>
 
@@ -23,15 +24,33 @@ inline void free_window(ibv_mw* window) {
 }
 
 using Window = Handle<ibv_mw, free_window>;
+// What one protection domain has pinned, in whole pages, as the kernel charges it.
+class PinnedTotal {
+public:
+    explicit PinnedTotal(trace::Counter& published) : published_(published) { published.set(0); }
+
+    static size_t charge_for(const void* memory, size_t length) {
+        const auto page = static_cast<size_t>(getpagesize());
+        return (reinterpret_cast<uintptr_t>(memory) % page + length + page - 1) / page * page;
+    }
+    size_t bytes() const { return bytes_; }
+    void add(size_t charge) { published_.set(bytes_ += charge); }
+    void subtract(size_t charge) { published_.set(bytes_ -= charge); }
+
+private:
+    trace::Counter& published_;
+    size_t bytes_ = 0;
+};
+
 struct Unpin {
     // Gives 0 or an errno.
     int operator()(ibv_mr* region) const {
-        const size_t length = region->length;
+        const size_t charge = PinnedTotal::charge_for(region->addr, region->length);
         const int code = ibv_dereg_mr(region);
-        if (code == 0) pinned_bytes->subtract(length);
+        if (code == 0) total->subtract(charge);
         return code;
     }
-    trace::Counter* pinned_bytes = nullptr;
+    PinnedTotal* total = nullptr;
 };
 using MemoryRegion = std::unique_ptr<ibv_mr, Unpin>;
 
