@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 #include <new>
 
@@ -23,7 +24,9 @@ static_assert(event_table.size() <= max_events);
 
 // Returns the room left after the text and its NUL.
 std::span<char> put_text(std::span<char> room, std::string_view text) {
-    const size_t length = text.copy(room.data(), room.size());
+    // Not memcpy: knowing the bound, g++ makes that a string instruction, which is slow to start.
+    const size_t length = std::min(text.size(), room.size());
+    if (length > 0) std::memmove(room.data(), text.data(), length);
     if (length == room.size()) return {};
     room[length] = '\0';
     return room.subspan(length + 1);

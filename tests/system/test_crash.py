@@ -27,15 +27,16 @@ class OwnGuest:
         self.settings = {**os.environ, "NFSRDMA_LAB_DISK": disk}
 
     def boot(self):
-        command = [servers.LAB, "with", "sh", "-c", "echo $NFSRDMA_LAB $NFSRDMA_LAB_RDMA_PORT; cat"]
+        command = [servers.LAB, "with", "sh", "-c", "echo $NFSRDMA_LAB $NFSRDMA_LAB_RDMA_PORT; read _"]
         self.shell = subprocess.Popen(command, env=self.settings, text=True,
                                       stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.settings["NFSRDMA_LAB"], port = self.shell.stdout.readline().split()
         self.settings["NFSRDMA_LAB_FIRST_PORT"], self.port = port, int(port)
 
     def kill(self):
-        programs.attempt(servers.LAB, "kill", env=self.settings)
-        self.shell.communicate(timeout=60)
+        if self.shell.poll() is None:
+            programs.run(servers.LAB, "kill", env=self.settings)
+            self.shell.communicate("\n", timeout=60)
 
     def read(self, name):
         copy = pathlib.Path(self.settings["NFSRDMA_LAB"]) / "copy"
@@ -74,6 +75,7 @@ class Appender:
 
     def run(self):
         with self.guest.connect(self.version) as client, client.create(f"busy-{self.version}") as file:
+            client.set_timeout(200_000)  # so that a test which has failed can end
             while not self.stopping.is_set() and self.synced < 2000:
                 for index in range(self.synced, self.synced + 4):
                     file.write(noise(RECORD, index), index * RECORD)
