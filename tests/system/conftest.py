@@ -34,8 +34,12 @@ def pytest_generate_tests(metafunc):
             routes = [route for route in routes if getattr(route, field) in wanted.split()]
     if metafunc.definition.get_closest_marker("locks"):
         routes = [route for route in routes if route.has_locks]
+    # The lab is slow, so where a test runs on 4.2, its run on 4.1 is a long one but for rxe and TCP.
+    cases = [pytest.param(route, marks=[pytest.mark.long] if route.fabric in ("siw", "iwarp")
+                          and route.version == "4.1" and servers.Route(route.fabric, "4.2") in routes else [])
+             for route in routes]
     # A test that belongs to another place is left out below. It is never skipped.
-    metafunc.parametrize("route", routes or [None], ids=str)
+    metafunc.parametrize("route", cases or [None], ids=str)
 
 
 def pytest_collection_modifyitems(config, items):
