@@ -7,7 +7,7 @@
 #include <chrono>
 #include <string>
 
-struct ibv_context;
+struct ibv_context; // NOLINT(readability-identifier-naming): libibverbs names it
 
 namespace nfsrdma::rdma::verbs {
 

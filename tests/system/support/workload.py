@@ -1,4 +1,5 @@
 """Writes and reads that are checked as they go, for running under faults."""
+import contextlib
 import mmap
 import multiprocessing
 import os
@@ -9,6 +10,14 @@ from .checks import KIB, assert_same, descriptor, noise
 
 BLOCK = 100 * KIB
 BLOCKS = 16
+
+
+def close_inherited_devices():
+    """A child that kept its parent's RDMA devices open would block their removal."""
+    for fd in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(FileNotFoundError):
+            if "infiniband" in os.readlink(f"/proc/self/fd/{fd}"):
+                os.close(int(fd))
 
 
 class Writer(multiprocessing.Process):
@@ -31,6 +40,7 @@ class Writer(multiprocessing.Process):
         self.longest_stall.value = max(self.longest_stall.value, time.monotonic() - start)
 
     def run(self):
+        close_inherited_devices()
         room = mmap.mmap(-1, BLOCK)
         with descriptor(self.path, os.O_RDWR | os.O_CREAT | os.O_DIRECT) as fd:
             os.ftruncate(fd, BLOCK * BLOCKS)
