@@ -140,7 +140,7 @@ def test_a_flapping_link_leaks_nothing(mount, server, machine):
     def held():
         path = events.counters(mnt)["paths"][0]["levels"]
         return len(os.listdir(f"/proc/{mounts.daemon_of(mnt)}/fd")), path["keys_pooled"], path["pinned_bytes"]
-    with events.recording(mnt, "qp_event") as seen, Workload(mnt) as work:
+    with Workload(mnt) as work:
         samples = []
         for _ in range(3):
             with link_down(machine):
@@ -149,6 +149,16 @@ def test_a_flapping_link_leaks_nothing(mount, server, machine):
             samples.append(held())
     (descriptors, keys, pinned), last = samples[0], samples[-1]
     assert last[:2] == (descriptors, keys) and 0 < last[2] < 2 * pinned
+    work.compare_with(server)
+
+
+# The mount is idle: a Send fails at once on a link that is down, and its endpoint may end before the event comes.
+@once
+def test_a_port_that_goes_down_is_traced(mount, machine):
+    mnt = mount("remoteports=192.0.2.129")
+    with events.recording(mnt, "qp_event") as seen:
+        with link_down(machine):
+            time.sleep(0.5)
+        os.statvfs(mnt)
     assert {(event["device"], event["kind"]) for event in seen.named("qp_event")} & {
         ("rxe1", "port error"), ("rxe1", "GID table change")}
-    work.compare_with(server)
