@@ -1,8 +1,12 @@
 /* nfsrdma: an NFS client over RDMA, in userspace. SPDX-License-Identifier: MIT
  *
  * A function that can fail returns a negative errno, and nfsrdma_error() then says why. Any thread
- * may call any function. Paths start at the folder named in the URL, and cannot leave it.
+ * may call any function. Paths start at the folder that was mounted, and cannot leave it.
  * The library takes no signal and prints nothing. A forked child cannot use its parent's clients.
+ *
+ * Memory that is passed to a function is the library's until the function returns, and from then on
+ * the server cannot touch it. "Asynchronous operations", below, has the rule for those.
+ * Members named `reserved` are room to grow: the library fills them with zeros, and so must callers.
  */
 #ifndef NFSRDMA_NFSRDMA_H
 #define NFSRDMA_NFSRDMA_H
@@ -58,10 +62,26 @@ struct nfsrdma_space {
     uint64_t reserved[8];
 };
 
+struct nfsrdma_whole_file {
+    const char* path;
+    void* buffer;
+    size_t size;    /* of the buffer */
+    int64_t result; /* set to what nfsrdma_read_file() would return */
+    uint64_t reserved[4];
+};
+
+/* Only the library makes the next two, so later releases may add members at their ends. */
+
 struct nfsrdma_dirent {
     const char* name;
     uint64_t fileid;
     const struct nfsrdma_attributes* attributes; /* NULL if the server left them out */
+};
+
+struct nfsrdma_export {
+    const struct nfsrdma_export* next;
+    const char* path;
+    const char* const* clients; /* the hosts and groups that may mount it, then NULL; none: all, or unknown */
 };
 
 const char* nfsrdma_version(void);
@@ -71,19 +91,48 @@ const char* nfsrdma_error(void);
 
 /* Clients */
 
-/* `url` is nfs://server/export/path?option=value&... or server:/export. `options`, which may be
- * NULL, holds more of them between commas: see nfsrdma-options(5). */
+/* nfsrdma_create() and nfsrdma_mount() in one. It leaves no client if either fails. */
 int nfsrdma_connect(const char* url, const char* options, nfsrdma_client** client);
+
+/* Makes a client, and sends nothing yet. `url` is nfs://server/export/path?option=value&... or
+ * server:/export. `options`, which may be NULL, holds more of them between commas, and overrides the URL's:
+ * see nfsrdma-options(5). */
+int nfsrdma_create(const char* url, const char* options, nfsrdma_client** client);
+
+/* Mounts a folder of the server: `path`, or with NULL the URL's. It may be tried again after a failure,
+ * which is -ENOTDIR if the path is a file. Until it has succeeded, operations on files give -ENOTCONN. */
+int nfsrdma_mount(nfsrdma_client* client, const char* path);
 
 /* Waits for operations in progress and runs their callbacks, then closes and frees every file,
  * directory and buffer of the client, and the client itself. Fails if written data was lost.
  * It gives up on a server that has made no progress for 5 s, or for 30 s while data is unwritten, or at
- * the deadline; what is in progress then fails with -ESHUTDOWN.
+ * the deadline; what is in progress then fails with -ESHUTDOWN. Without a mount, it cancels instead.
  * No other thread may be using the client, and a callback may not call this. */
 int nfsrdma_disconnect(nfsrdma_client* client);
 
-/* Writes what was negotiated, as snprintf(3) would: version, transport, provider and sizes. */
+/* Needs no mount. The list, which is NULL if empty, is the caller's to free. A server that has NFSv4 and no
+ * MOUNT service has the one export "/". */
+int nfsrdma_list_exports(nfsrdma_client* client, struct nfsrdma_export** exports);
+void nfsrdma_free_exports(struct nfsrdma_export* exports);
+
+/* Writes what was negotiated, for people and as snprintf(3) would: version, transport, provider and sizes. */
 int nfsrdma_describe(nfsrdma_client* client, char* text, size_t size);
+
+/* Writes one setting, for programs and as snprintf(3) would: "host", "path", "port", "proto", "provider",
+ * "vers", "rsize" or "wsize". Before the mount it is what was asked for, where "provider" may be "auto" and
+ * "vers" a list between commas. Afterwards it is what was negotiated. Over TCP, "provider" is empty. */
+int nfsrdma_setting(nfsrdma_client* client, const char* name, char* text, size_t size);
+
+/* Reads a counter that nfsrdma-stat(1) lists: one of the client, such as "unstable_bytes"; one of the paths,
+ * summed, such as "copied_bytes"; or one of a procedure, such as "READ.calls". */
+int nfsrdma_counter(nfsrdma_client* client, const char* name, uint64_t* value);
+/* Names the counters of the client and its paths, from index 0. NULL after the last. */
+const char* nfsrdma_counter_name(size_t index);
+
+/* Asks for what an administrator should hear of, a line at a time: an outage and its end, lost data, an
+ * option that has no effect. `log` may run on any thread, the library's own too, but on one at a time. It
+ * must return promptly and must not call the library. The line lasts until it returns. NULL stops it. */
+int nfsrdma_set_log(nfsrdma_client* client, void (*log)(const char* line, void* user_data), void* user_data);
 
 /* Files */
 
@@ -106,11 +155,13 @@ ssize_t nfsrdma_pwritev(nfsrdma_file* file, const struct iovec* vectors, int cou
 
 /* Success means that every write which completed before the call is on the server's stable storage. */
 int nfsrdma_fsync(nfsrdma_file* file);
-int nfsrdma_fstat(nfsrdma_file* file, struct nfsrdma_attributes* attributes);
-int nfsrdma_ftruncate(nfsrdma_file* file, uint64_t size);
 
-/* Reads up to `size` bytes from the start of a file. On NFSv4 a small file takes one round trip. */
+/* Reads a whole file and returns its size, or -EFBIG if it does not fit. On NFSv4 a small file takes one
+ * round trip. */
 ssize_t nfsrdma_read_file(nfsrdma_client* client, const char* path, void* buffer, size_t size);
+/* The same for many files side by side, each with a result of its own. Returns how many failed;
+ * nfsrdma_error() then tells of the first of those. */
+ssize_t nfsrdma_read_files(nfsrdma_client* client, struct nfsrdma_whole_file* files, size_t count);
 
 /* Locks belong to the open file, like Linux's F_OFD_SETLK, and end when it is closed. `type` is
  * F_RDLCK, F_WRLCK or F_UNLCK, and a length of 0 goes to the end. A conflict gives -EAGAIN, unless
@@ -138,19 +189,37 @@ int nfsrdma_allocate(nfsrdma_file* file, uint64_t offset, uint64_t length);
 /* Punches a hole, and keeps the size. */
 int nfsrdma_deallocate(nfsrdma_file* file, uint64_t offset, uint64_t length);
 
-/* Names and attributes */
+/* Attributes. A name with an l in front does not follow a final symbolic link. */
 
 int nfsrdma_stat(nfsrdma_client* client, const char* path, struct nfsrdma_attributes* attributes);
 int nfsrdma_lstat(nfsrdma_client* client, const char* path, struct nfsrdma_attributes* attributes);
+int nfsrdma_fstat(nfsrdma_file* file, struct nfsrdma_attributes* attributes);
 int nfsrdma_statfs(nfsrdma_client* client, const char* path, struct nfsrdma_space* space);
 /* `mode` is as for access(2). */
 int nfsrdma_access(nfsrdma_client* client, const char* path, int mode);
 int nfsrdma_chmod(nfsrdma_client* client, const char* path, uint32_t mode);
+int nfsrdma_fchmod(nfsrdma_file* file, uint32_t mode);
 /* An id of UINT32_MAX stays as it is. */
 int nfsrdma_chown(nfsrdma_client* client, const char* path, uint32_t uid, uint32_t gid);
-/* Access time, then modification time. NULL, UTIME_NOW and UTIME_OMIT are as for utimensat(2). */
-int nfsrdma_utimens(nfsrdma_client* client, const char* path, const struct nfsrdma_time times[2]);
+int nfsrdma_lchown(nfsrdma_client* client, const char* path, uint32_t uid, uint32_t gid);
+int nfsrdma_fchown(nfsrdma_file* file, uint32_t uid, uint32_t gid);
+/* Two times: of access, then of modification. NULL, UTIME_NOW and UTIME_OMIT are as for utimensat(2). */
+int nfsrdma_utimens(nfsrdma_client* client, const char* path, const struct nfsrdma_time* times);
+int nfsrdma_lutimens(nfsrdma_client* client, const char* path, const struct nfsrdma_time* times);
+int nfsrdma_futimens(nfsrdma_file* file, const struct nfsrdma_time* times);
 int nfsrdma_truncate(nfsrdma_client* client, const char* path, uint64_t size);
+int nfsrdma_ftruncate(nfsrdma_file* file, uint64_t size);
+
+/* As the system calls of these names: system.nfs4_acl on NFSv4, and the user namespace on NFSv4.2. */
+
+ssize_t nfsrdma_getxattr(nfsrdma_client* client, const char* path, const char* name, void* value,
+                         size_t size);
+int nfsrdma_setxattr(nfsrdma_client* client, const char* path, const char* name, const void* value,
+                     size_t size, int flags);
+int nfsrdma_removexattr(nfsrdma_client* client, const char* path, const char* name);
+ssize_t nfsrdma_listxattr(nfsrdma_client* client, const char* path, char* list, size_t size);
+
+/* Names */
 
 int nfsrdma_mkdir(nfsrdma_client* client, const char* path, uint32_t mode);
 /* For devices, FIFOs and sockets. */
@@ -164,16 +233,7 @@ int nfsrdma_rename(nfsrdma_client* client, const char* old_path, const char* new
 int nfsrdma_unlink(nfsrdma_client* client, const char* path);
 int nfsrdma_rmdir(nfsrdma_client* client, const char* path);
 
-/* As the system calls of these names: system.nfs4_acl on NFSv4, and the user namespace on NFSv4.2. */
-
-ssize_t nfsrdma_getxattr(nfsrdma_client* client, const char* path, const char* name, void* value,
-                         size_t size);
-int nfsrdma_setxattr(nfsrdma_client* client, const char* path, const char* name, const void* value,
-                     size_t size, int flags);
-int nfsrdma_removexattr(nfsrdma_client* client, const char* path, const char* name);
-ssize_t nfsrdma_listxattr(nfsrdma_client* client, const char* path, char* list, size_t size);
-
-/* Directories. One thread at a time may use each. */
+/* Directories. Each takes one call at a time; while a read is in progress, others give -EBUSY. */
 
 int nfsrdma_opendir(nfsrdma_client* client, const char* path, nfsrdma_dir** dir);
 /* Returns 1 with an entry that is valid until the next call, or 0 at the end. Leaves out . and .. */
@@ -187,28 +247,6 @@ int nfsrdma_alloc(nfsrdma_client* client, size_t size, void** memory);
 /* Fails with -EBUSY while an operation uses the memory. */
 int nfsrdma_free(nfsrdma_client* client, void* memory);
 
-/* Asynchronous operations
- *
- * If the call returns 0, the callback runs exactly once, inside nfsrdma_service() or
- * nfsrdma_disconnect(), with what the blocking function would have returned. The buffer is the
- * library's until then; from then on the server cannot touch it. A callback may call the library. */
-
-typedef void (*nfsrdma_callback)(ssize_t result, void* user_data);
-
-int nfsrdma_pread_async(nfsrdma_file* file, void* buffer, size_t count, uint64_t offset,
-                        nfsrdma_callback callback, void* user_data);
-int nfsrdma_pwrite_async(nfsrdma_file* file, const void* buffer, size_t count, uint64_t offset,
-                         nfsrdma_callback callback, void* user_data);
-int nfsrdma_fsync_async(nfsrdma_file* file, nfsrdma_callback callback, void* user_data);
-
-/* Runs the callbacks that are due and returns their number. With none due it waits up to
- * `timeout_ms` for one; -1 waits for as long as any operation is in progress. */
-int nfsrdma_service(nfsrdma_client* client, int timeout_ms);
-
-/* A descriptor that turns readable when nfsrdma_service() has work. It is the same for the client's
- * whole life, and the client closes it. */
-int nfsrdma_fd(nfsrdma_client* client);
-
 /* Deadlines and cancellation
  *
  * An operation ends with -ETIMEDOUT at its deadline and with -ECANCELED once it is cancelled, unless
@@ -217,19 +255,136 @@ int nfsrdma_fd(nfsrdma_client* client);
  * file is closed. Buffered data is kept, and a sync or close goes on in the background.
  *
  * A cancelled operation waits for the reply to a call that changes something, or whose buffer the
- * server can reach. A deadline does not: it breaks the connection, whose other calls are sent again. */
+ * server can reach. A deadline does not: it breaks the connection, whose other calls are sent again.
+ * Neither ends the resolving of a host name or a call to the MOUNT service, which have limits of their own.
+ */
 
 /* Gives each later operation of the client this long. -1, the default, means no limit. */
 int nfsrdma_set_timeout(nfsrdma_client* client, int timeout_ms);
 /* A time on CLOCK_MONOTONIC for every operation that this thread starts from now on, on any client,
- * nfsrdma_connect() included, but for resolving names and NFSv3's MOUNT. NULL removes it. The earlier of it
- * and the client's timeout holds. */
+ * nfsrdma_connect() included. NULL removes it. The earlier of it and the client's timeout holds. */
 int nfsrdma_set_deadline(const struct timespec* deadline);
 
 /* Both return the number of operations that they found in progress, and do not wait for them. The
  * first cancels the asynchronous ones with this `user_data`; the second all, on every thread. */
 int nfsrdma_cancel(nfsrdma_client* client, const void* user_data);
 int nfsrdma_cancel_all(nfsrdma_client* client);
+
+/* Asynchronous operations
+ *
+ * Each operation has a twin that takes the same arguments and a callback. If the twin returns 0, the
+ * callback runs exactly once, inside nfsrdma_service() or nfsrdma_disconnect(), with what the blocking
+ * function would have returned. Otherwise it never runs, and nothing was done. A callback may call the
+ * library.
+ *
+ * Paths, names, times and arrays of vectors are copied at once. All else that an argument points to is the
+ * library's until the callback begins: buffers, places for results, and the array of nfsrdma_read_files()
+ * with its paths. Operations start in the order of their calls, and may end in any order. */
+
+typedef void (*nfsrdma_callback)(int64_t result, void* user_data);
+
+/* Runs the callbacks that are due and returns their number. With none due it waits up to
+ * `timeout_ms` for one; -1 waits for as long as any operation is in progress. */
+int nfsrdma_service(nfsrdma_client* client, int timeout_ms);
+
+/* A descriptor that turns readable when nfsrdma_service() has work, and at times when it has none. It is the
+ * same for the client's whole life, and the client closes it. The program needs no timer. */
+int nfsrdma_fd(nfsrdma_client* client);
+
+/* What this thread starts between the two leaves together, at the end or at any blocking call before that.
+ * Batches of one client nest, and a thread may batch for one client at a time. What the callbacks of one
+ * nfsrdma_service() start is a batch already. */
+int nfsrdma_begin_batch(nfsrdma_client* client);
+int nfsrdma_end_batch(nfsrdma_client* client);
+
+int nfsrdma_mount_async(nfsrdma_client* client, const char* path, nfsrdma_callback callback, void* user_data);
+int nfsrdma_list_exports_async(nfsrdma_client* client, struct nfsrdma_export** exports,
+                               nfsrdma_callback callback, void* user_data);
+int nfsrdma_open_async(nfsrdma_client* client, const char* path, int flags, uint32_t mode,
+                       nfsrdma_file** file, nfsrdma_callback callback, void* user_data);
+int nfsrdma_close_async(nfsrdma_file* file, nfsrdma_callback callback, void* user_data);
+int nfsrdma_pread_async(nfsrdma_file* file, void* buffer, size_t count, uint64_t offset,
+                        nfsrdma_callback callback, void* user_data);
+int nfsrdma_preadv_async(nfsrdma_file* file, const struct iovec* vectors, int count, uint64_t offset,
+                         nfsrdma_callback callback, void* user_data);
+int nfsrdma_pwrite_async(nfsrdma_file* file, const void* buffer, size_t count, uint64_t offset,
+                         nfsrdma_callback callback, void* user_data);
+int nfsrdma_pwritev_async(nfsrdma_file* file, const struct iovec* vectors, int count, uint64_t offset,
+                          nfsrdma_callback callback, void* user_data);
+int nfsrdma_fsync_async(nfsrdma_file* file, nfsrdma_callback callback, void* user_data);
+int nfsrdma_read_file_async(nfsrdma_client* client, const char* path, void* buffer, size_t size,
+                            nfsrdma_callback callback, void* user_data);
+int nfsrdma_read_files_async(nfsrdma_client* client, struct nfsrdma_whole_file* files, size_t count,
+                             nfsrdma_callback callback, void* user_data);
+int nfsrdma_lock_async(nfsrdma_file* file, int type, uint64_t offset, uint64_t length, int flags,
+                       nfsrdma_callback callback, void* user_data);
+int nfsrdma_test_lock_async(nfsrdma_file* file, int* type, uint64_t* offset, uint64_t* length,
+                            nfsrdma_callback callback, void* user_data);
+int nfsrdma_copy_range_async(nfsrdma_file* from, uint64_t from_offset, nfsrdma_file* to, uint64_t to_offset,
+                             uint64_t length, nfsrdma_callback callback, void* user_data);
+int nfsrdma_clone_range_async(nfsrdma_file* from, uint64_t from_offset, nfsrdma_file* to, uint64_t to_offset,
+                              uint64_t length, nfsrdma_callback callback, void* user_data);
+int nfsrdma_seek_data_async(nfsrdma_file* file, uint64_t offset, nfsrdma_callback callback, void* user_data);
+int nfsrdma_seek_hole_async(nfsrdma_file* file, uint64_t offset, nfsrdma_callback callback, void* user_data);
+int nfsrdma_allocate_async(nfsrdma_file* file, uint64_t offset, uint64_t length, nfsrdma_callback callback,
+                           void* user_data);
+int nfsrdma_deallocate_async(nfsrdma_file* file, uint64_t offset, uint64_t length, nfsrdma_callback callback,
+                             void* user_data);
+int nfsrdma_stat_async(nfsrdma_client* client, const char* path, struct nfsrdma_attributes* attributes,
+                       nfsrdma_callback callback, void* user_data);
+int nfsrdma_lstat_async(nfsrdma_client* client, const char* path, struct nfsrdma_attributes* attributes,
+                        nfsrdma_callback callback, void* user_data);
+int nfsrdma_fstat_async(nfsrdma_file* file, struct nfsrdma_attributes* attributes, nfsrdma_callback callback,
+                        void* user_data);
+int nfsrdma_statfs_async(nfsrdma_client* client, const char* path, struct nfsrdma_space* space,
+                         nfsrdma_callback callback, void* user_data);
+int nfsrdma_access_async(nfsrdma_client* client, const char* path, int mode, nfsrdma_callback callback,
+                         void* user_data);
+int nfsrdma_chmod_async(nfsrdma_client* client, const char* path, uint32_t mode, nfsrdma_callback callback,
+                        void* user_data);
+int nfsrdma_fchmod_async(nfsrdma_file* file, uint32_t mode, nfsrdma_callback callback, void* user_data);
+int nfsrdma_chown_async(nfsrdma_client* client, const char* path, uint32_t uid, uint32_t gid,
+                        nfsrdma_callback callback, void* user_data);
+int nfsrdma_lchown_async(nfsrdma_client* client, const char* path, uint32_t uid, uint32_t gid,
+                         nfsrdma_callback callback, void* user_data);
+int nfsrdma_fchown_async(nfsrdma_file* file, uint32_t uid, uint32_t gid, nfsrdma_callback callback,
+                         void* user_data);
+int nfsrdma_utimens_async(nfsrdma_client* client, const char* path, const struct nfsrdma_time* times,
+                          nfsrdma_callback callback, void* user_data);
+int nfsrdma_lutimens_async(nfsrdma_client* client, const char* path, const struct nfsrdma_time* times,
+                           nfsrdma_callback callback, void* user_data);
+int nfsrdma_futimens_async(nfsrdma_file* file, const struct nfsrdma_time* times, nfsrdma_callback callback,
+                           void* user_data);
+int nfsrdma_truncate_async(nfsrdma_client* client, const char* path, uint64_t size, nfsrdma_callback callback,
+                           void* user_data);
+int nfsrdma_ftruncate_async(nfsrdma_file* file, uint64_t size, nfsrdma_callback callback, void* user_data);
+int nfsrdma_getxattr_async(nfsrdma_client* client, const char* path, const char* name, void* value,
+                           size_t size, nfsrdma_callback callback, void* user_data);
+int nfsrdma_setxattr_async(nfsrdma_client* client, const char* path, const char* name, const void* value,
+                           size_t size, int flags, nfsrdma_callback callback, void* user_data);
+int nfsrdma_removexattr_async(nfsrdma_client* client, const char* path, const char* name,
+                              nfsrdma_callback callback, void* user_data);
+int nfsrdma_listxattr_async(nfsrdma_client* client, const char* path, char* list, size_t size,
+                            nfsrdma_callback callback, void* user_data);
+int nfsrdma_mkdir_async(nfsrdma_client* client, const char* path, uint32_t mode, nfsrdma_callback callback,
+                        void* user_data);
+int nfsrdma_mknod_async(nfsrdma_client* client, const char* path, uint32_t mode, uint32_t rdev_major,
+                        uint32_t rdev_minor, nfsrdma_callback callback, void* user_data);
+int nfsrdma_symlink_async(nfsrdma_client* client, const char* target, const char* path,
+                          nfsrdma_callback callback, void* user_data);
+int nfsrdma_readlink_async(nfsrdma_client* client, const char* path, char* target, size_t size,
+                           nfsrdma_callback callback, void* user_data);
+int nfsrdma_link_async(nfsrdma_client* client, const char* existing_path, const char* new_path,
+                       nfsrdma_callback callback, void* user_data);
+int nfsrdma_rename_async(nfsrdma_client* client, const char* old_path, const char* new_path,
+                         nfsrdma_callback callback, void* user_data);
+int nfsrdma_unlink_async(nfsrdma_client* client, const char* path, nfsrdma_callback callback,
+                         void* user_data);
+int nfsrdma_rmdir_async(nfsrdma_client* client, const char* path, nfsrdma_callback callback, void* user_data);
+int nfsrdma_opendir_async(nfsrdma_client* client, const char* path, nfsrdma_dir** dir,
+                          nfsrdma_callback callback, void* user_data);
+int nfsrdma_readdir_async(nfsrdma_dir* dir, const struct nfsrdma_dirent** entry, nfsrdma_callback callback,
+                          void* user_data);
 
 #pragma GCC visibility pop
 /* NOLINTEND(modernize-*, readability-identifier-naming) */
