@@ -14,6 +14,12 @@ add_project_arguments(
   language: 'cpp',
 )
 
+# As a subproject it builds the library alone, and asks for nothing that only the programs need.
+with_programs = not meson.is_subproject() or get_option('tests')
+# What the library needs, whatever a parent project has chosen.
+library_options = ['cpp_std=c++20', 'unity=off']
+layer = {'pic': true, 'override_options': library_options}
+
 # Every include names its file from the top of the tree.
 top = include_directories('.')
 
@@ -32,6 +38,9 @@ subdir('trace')
 subdir('rpc')
 subdir('xprtrdma')
 subdir('lib')
+if not with_programs
+  subdir_done()
+endif
 subdir('fuse')
 subdir('examples')
 subdir('man')

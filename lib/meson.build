@@ -11,7 +11,7 @@ client = declare_dependency(
     'nfs4/owners.cpp', 'nfs4/recovery.cpp', 'nfs4/session.cpp', 'nfs4/session_setup.cpp', 'nfs4/slots.cpp',
     'nfs4/trunking.cpp', 'nfs4/wire.cpp', 'nfs4/xattrs.cpp',
     'client/mount.cpp', 'client/paths.cpp',
-    dependencies: xprtrdma,
+    dependencies: xprtrdma, kwargs: layer,
   ),
   dependencies: xprtrdma,
 )
@@ -27,10 +27,12 @@ library = shared_library(
   # The thread that watches devices outlives every client, so dlclose must leave its code in place.
   link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'api/libnfsrdma.map', '-Wl,-z,nodelete'],
   link_depends: symbol_map,
+  override_options: library_options,
   version: meson.project_version(),
   install: true,
 )
 libnfsrdma = declare_dependency(link_with: library, include_directories: public_headers)
+meson.override_dependency('nfsrdma', libnfsrdma)
 
 install_headers('include/nfsrdma/nfsrdma.h', subdir: 'nfsrdma')
 import('pkgconfig').generate(

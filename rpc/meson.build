@@ -7,7 +7,7 @@ rpc = declare_dependency(
     'io/offload.cpp', 'io/result.cpp', 'io/stream.cpp', 'io/sync.cpp',
     'call.cpp', 'callback.cpp', 'client.cpp', 'credential.cpp', 'message.cpp', 'mount_protocol.cpp', 'path.cpp',
     'path_vetter.cpp', 'record_reader.cpp', 'reserved_port.cpp', 'routing.cpp', 'tcp_transport.cpp', 'watchdog.cpp',
-    dependencies: [rpc_needs, tirpc],
+    dependencies: [rpc_needs, tirpc], kwargs: layer,
   ),
   dependencies: rpc_needs,
 )

@@ -3,11 +3,15 @@ tracer_sources = files('clock.cpp', 'probes.cpp', 'registry.cpp', 'tracer.cpp')
 trace = declare_dependency(
   link_with: static_library(
     'trace', tracer_sources, 'reader.cpp', 'sample.cpp', 'schema.cpp',
-    include_directories: top, dependencies: fmt,
+    include_directories: top, dependencies: fmt, kwargs: layer,
   ),
   include_directories: top,
   dependencies: fmt,
 )
+
+if not with_programs
+  subdir_done()
+endif
 
 json = dependency('nlohmann_json', include_type: 'system', fallback: ['nlohmann_json', 'json_dep'])
 cli11 = dependency('CLI11', include_type: 'system', fallback: ['cli11', 'cli11_dep'])

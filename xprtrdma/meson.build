@@ -7,7 +7,7 @@ xprtrdma = declare_dependency(
     'iwarp/frame.cpp', 'iwarp/frame_reader.cpp', 'iwarp/mpa.cpp', 'iwarp/provider.cpp', 'iwarp/queue_pair.cpp',
     'iwarp/stag_table.cpp',
     'verbs/devices.cpp', 'verbs/domain.cpp', 'verbs/provider.cpp', 'verbs/queues.cpp', 'verbs/shared_contexts.cpp',
-    dependencies: [rpc, isal, dependency('libibverbs'), dependency('librdmacm')],
+    dependencies: [rpc, isal, dependency('libibverbs'), dependency('librdmacm')], kwargs: layer,
   ),
   dependencies: rpc,
 )
