@@ -10,7 +10,7 @@ client = declare_dependency(
     'nfs4/delegations.cpp', 'nfs4/lease.cpp', 'nfs4/locks.cpp', 'nfs4/names.cpp', 'nfs4/opens.cpp',
     'nfs4/owners.cpp', 'nfs4/recovery.cpp', 'nfs4/session.cpp', 'nfs4/session_setup.cpp', 'nfs4/slots.cpp',
     'nfs4/trunking.cpp', 'nfs4/wire.cpp', 'nfs4/xattrs.cpp',
-    'client/mount.cpp', 'client/paths.cpp',
+    'client/exports.cpp', 'client/mount.cpp', 'client/paths.cpp',
     dependencies: xprtrdma, kwargs: layer,
   ),
   dependencies: xprtrdma,
@@ -20,8 +20,9 @@ public_headers = include_directories('include')
 symbol_map = files('api/libnfsrdma.map')
 library = shared_library(
   'nfsrdma',
-  'api/clients.cpp', 'api/deadlines.cpp', 'api/engine.cpp', 'api/files.cpp', 'api/handles.cpp', 'api/names.cpp',
-  'api/ranges.cpp', 'api/registered_memory.cpp', 'api/xattrs.cpp',
+  'api/attributes.cpp', 'api/clients.cpp', 'api/deadlines.cpp', 'api/engine.cpp', 'api/exports.cpp', 'api/files.cpp',
+  'api/handles.cpp', 'api/inspection.cpp', 'api/names.cpp', 'api/operation.cpp', 'api/ranges.cpp',
+  'api/registered_memory.cpp', 'api/whole_files.cpp', 'api/xattrs.cpp',
   include_directories: public_headers,
   dependencies: client,
   # The thread that watches devices outlives every client, so dlclose must leave its code in place.

@@ -21,17 +21,21 @@ constexpr uint16_t rpcbind_port = 111;
 constexpr unsigned max_path = 1024;
 constexpr unsigned max_handle = 64;
 constexpr unsigned max_flavors = 32;
-constexpr unsigned max_list_items = 4096;
+constexpr unsigned max_list_items = 65536;
 constexpr size_t exports_named = 8;
 constexpr timeval patient{.tv_sec = 20, .tv_usec = 0};
 constexpr timeval short_wait{.tv_sec = 3, .tv_usec = 0};
 constexpr timeval brief{.tv_sec = 1, .tv_usec = 0};
 
-// These run inside C code, so they must not throw: what they fill is allocated beforehand.
 using Codec = std::function<bool(XDR*)>;
 
+// It runs inside C code, which no exception may cross.
 bool_t run_codec(XDR* stream, void* codec) {
-    return (*static_cast<const Codec*>(codec))(stream) ? TRUE : FALSE;
+    try {
+        return (*static_cast<const Codec*>(codec))(stream) ? TRUE : FALSE;
+    } catch (const std::bad_alloc&) {
+        return FALSE;
+    }
 }
 
 bool nothing(XDR* /*stream*/) {
@@ -183,31 +187,45 @@ struct MountReply {
     }
 };
 
+// A linked list on the wire. `add` takes each item's name, and decodes the rest of it.
+bool decode_list(XDR* stream, unsigned& items, const std::function<bool(const char*)>& add) {
+    std::array<char, max_path + 1> name{};
+    char* text = name.data();
+    for (bool_t follows = FALSE; xdr_bool(stream, &follows) != 0;) {
+        if (follows == FALSE) return true;
+        if (++items > max_list_items || xdr_string(stream, &text, max_path) == 0 || !add(text)) break;
+    }
+    return false;
+}
+
+Result<std::vector<Export>> ask_for_exports(const Connection& mountd) {
+    std::vector<Export> exports;
+    unsigned items = 0;
+    const Result<void> called = mountd.call(export_procedure, nothing, [&](XDR* stream) {
+        return decode_list(stream, items, [&](const char* path) {
+            exports.push_back({path, {}});
+            return decode_list(stream, items, [&](const char* client) {
+                exports.back().clients.emplace_back(client);
+                return true;
+            });
+        });
+    });
+    if (items > max_list_items)
+        return Error(Layer::mount, EOVERFLOW,
+                     fmt::format("it lists over {} exports and hosts", max_list_items));
+    TRY(called);
+    return exports;
+}
+
 // For an error message: the first few names, or nothing.
 std::string describe_exports(const Connection& mountd) {
-    using Text = std::array<char, max_path + 1>;
-    std::vector<Text> names(exports_named + 1);
-    size_t count = 0;
-    const Codec decode = [&](XDR* stream) {
-        unsigned items = 0;
-        const auto next_text = [&](Text& room) {
-            bool_t follows = FALSE;
-            char* text = room.data();
-            return ++items < max_list_items && xdr_bool(stream, &follows) != 0 && follows != 0 &&
-                   xdr_string(stream, &text, max_path) != 0;
-        };
-        for (; next_text(names[std::min(count, exports_named)]); ++count) {
-            while (next_text(names.back())) {
-            } // the hosts that may mount it
-        }
-        return true;
-    };
-    if (!mountd.call(export_procedure, nothing, decode)) return "";
+    const auto exports = ask_for_exports(mountd);
+    if (!exports) return "";
+    if (exports->empty()) return " (it exports nothing)";
     std::string list;
-    for (size_t i = 0; i < std::min(count, exports_named); ++i)
-        list += (i > 0 ? ", " : "") + std::string(names[i].data());
-    return count == 0 ? " (it exports nothing)"
-                      : fmt::format(" (it exports {}{})", list, count > exports_named ? ", ..." : "");
+    for (size_t i = 0; i < std::min(exports->size(), exports_named); ++i)
+        list += (i > 0 ? ", " : "") + (*exports)[i].path;
+    return fmt::format(" (it exports {}{})", list, exports->size() > exports_named ? ", ..." : "");
 }
 
 Error refusal(const MountServer& server, const Connection& mountd, const std::string& path, unsigned status) {
@@ -248,6 +266,14 @@ Result<MountedExport> mount_export(const MountServer& server, const std::string&
         if (candidate.size() <= 1 || candidate.find('/') == std::string::npos) break;
     }
     return refusal(found, mountd, path, first_status);
+}
+
+Result<std::vector<Export>> list_exports(const MountServer& server) {
+    MountServer found = server;
+    TRY_ASSIGN(const Connection mountd, open_mountd(found, patient));
+    auto exports = ask_for_exports(mountd);
+    if (!exports) return mountd_failure(found, exports.error());
+    return exports;
 }
 
 Result<uint16_t> find_tcp_port(const io::Address& host, const Identity& identity, uint32_t program,

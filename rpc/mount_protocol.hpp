@@ -22,7 +22,13 @@ struct MountedExport {
     std::vector<AuthFlavor> flavors;
 };
 
+struct Export {
+    std::string path;
+    std::vector<std::string> clients;
+};
+
 Result<MountedExport> mount_export(const MountServer& server, const std::string& path);
+Result<std::vector<Export>> list_exports(const MountServer& server);
 
 Result<uint16_t> find_tcp_port(const io::Address& host, const Identity& identity, uint32_t program,
                                uint32_t version);

@@ -27,6 +27,8 @@ public:
     const io::Address& peer() const override { return peer_; }
     size_t max_callback() const override { return max_callback_; }
     std::string describe() const override { return description_; }
+    // Once it has connected.
+    const std::string& provider_name() const { return choices_.front().name; }
 
 private:
     enum class State : uint8_t { closed, opening, connecting, established };

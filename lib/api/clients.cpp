@@ -1,5 +1,6 @@
 // The C API's clients, their memory and their callbacks.
-#include "lib/api/handles.hpp"
+#include "lib/api/operation.hpp"
+#include "lib/core/source.hpp"
 
 using namespace nfsrdma;
 using namespace nfsrdma::api;
@@ -66,72 +67,126 @@ io::Task<void> shut_down(nfsrdma_client& client, std::optional<DisconnectWatch>&
     co_return outcome ? unmounted : outcome;
 }
 
+// Nothing, for the URL's own.
+struct MountPath : std::optional<std::string> {
+    explicit MountPath(const char* path) {
+        if (path != nullptr) emplace(path);
+    }
+};
+
+Job mount_path(nfsrdma_client& client, MountPath path) {
+    if (client.mount) co_return Error(Layer::usage, EISCONN, "the client has a mount already");
+    if (client.is_mounting) co_return Error(Layer::usage, EALREADY, "the client is mounting already");
+    Options options = client.options;
+    if (path) options.path = Source::clean_path(*path);
+    if (!std::exchange(client.has_told_warnings, true))
+        std::ranges::for_each(options.warnings, client.environment.warn);
+    auto establishing = Mount::establish(client.environment, std::move(options));
+    client.is_mounting = true;
+    auto mount = co_await establishing;
+    client.is_mounting = false;
+    CO_ASSIGN(client.mount, std::move(mount));
+    co_return 0;
+}
+
+Result<void> end_client(nfsrdma_client& client) {
+    Engine& engine = *client.engine;
+    const io::TimePoint deadline = deadline_for(client);
+    engine.stop_keeper();
+    while (!client.mount && engine.has_operations()) {
+        nfsrdma_cancel_all(&client);
+        engine.service(io::never);
+    }
+    if (!client.mount) return {};
+    std::optional<DisconnectWatch> watch(std::in_place, client, deadline);
+    while (engine.has_operations()) engine.service(io::never);
+    return io::run(engine.loop(), shut_down(client, watch));
+}
+
 } // namespace
 
 const char* nfsrdma_version() {
     return NFSRDMA_VERSION;
 }
 
-int nfsrdma_connect(const char* url, const char* options, nfsrdma_client** client) {
-    return static_cast<int>(guard({url, client}, nullptr, [&]() -> Result<void> {
+int nfsrdma_create(const char* url, const char* options, nfsrdma_client** client) {
+    return guard({url, client}, [&]() -> Result<void> {
         *client = nullptr;
         TRY_ASSIGN(Options parsed, parse_options(url, options != nullptr ? options : ""));
         TRY_ASSIGN(auto engine, Engine::create());
-        auto made = std::make_unique<nfsrdma_client>(std::move(engine));
-        io::Loop& loop = made->engine->loop();
-        TRY_ASSIGN(made->mount,
-                   io::run(loop, as_activity(*made, deadline_for(*made), std::nullopt,
-                                             Mount::establish(made->environment, std::move(parsed)))));
-        if (auto started = made->engine->start_keeper(); !started) {
-            (void)io::run(loop, made->mount->unmount());
-            return started;
-        }
+        auto made = std::make_unique<nfsrdma_client>(std::move(engine), std::move(parsed));
+        TRY(made->engine->start_keeper());
         *client = made.release();
         return {};
-    }));
+    });
+}
+
+int nfsrdma_mount(nfsrdma_client* client, const char* path) {
+    return block<int, Needs::nothing>(mount_path, client, path);
+}
+
+int nfsrdma_mount_async(nfsrdma_client* client, const char* path, nfsrdma_callback callback,
+                        void* user_data) {
+    return submit<Needs::nothing>({callback, user_data}, mount_path, client, path);
+}
+
+int nfsrdma_connect(const char* url, const char* options, nfsrdma_client** client) {
+    if (const int created = nfsrdma_create(url, options, client); created < 0) return created;
+    const int mounted = nfsrdma_mount(*client, nullptr);
+    if (mounted < 0) delete std::exchange(*client, nullptr);
+    return mounted;
 }
 
 int nfsrdma_disconnect(nfsrdma_client* client) {
-    return static_cast<int>(guard({}, nullptr, [&]() -> Result<void> {
+    return guard({}, [&]() -> Result<void> {
         TRY(check_usable(client));
+        if (client->engine->is_delivering())
+            return Error(Layer::usage, EDEADLK, "a callback cannot disconnect its own client");
         const std::unique_ptr<nfsrdma_client> owned(client);
-        client->engine->stop_keeper();
-        std::optional<DisconnectWatch> watch(std::in_place, *client, deadline_for(*client));
-        while (client->engine->has_operations()) client->engine->service(io::never);
-        return io::run(client->engine->loop(), shut_down(*client, watch));
-    }));
-}
-
-int nfsrdma_describe(nfsrdma_client* client, char* text, size_t size) {
-    return block_at_once(client, {}, [&]() -> io::Task<size_t> {
-        co_return copy_text(client->mount->describe(), text, size);
+        return end_client(*owned);
     });
 }
 
 int nfsrdma_alloc(nfsrdma_client* client, size_t size, void** memory) {
-    return block_at_once(client, {memory}, [&]() -> io::Task<void> {
-        CO_ASSIGN(*memory, client->memory.allocate(size));
-        co_return {};
+    return on_loop(client, {memory}, [&]() -> Result<uint64_t> {
+        TRY_ASSIGN(*memory, client->memory.allocate(size));
+        return 0;
     });
 }
 
 int nfsrdma_free(nfsrdma_client* client, void* memory) {
-    return block_at_once(client, {memory},
-                         [&]() -> io::Task<void> { co_return client->memory.release(memory); });
+    return on_loop(client, {memory}, [&]() -> Result<uint64_t> {
+        TRY(client->memory.release(memory));
+        return 0;
+    });
 }
 
 int nfsrdma_service(nfsrdma_client* client, int timeout_ms) {
-    return static_cast<int>(guard({}, nullptr, [&]() -> Result<size_t> {
+    return guard({}, [&]() -> Result<size_t> {
         TRY(check_usable(client));
-        return client->engine->service(timeout_ms < 0 ? io::never
-                                                      : std::chrono::steady_clock::now() +
-                                                            std::chrono::milliseconds(timeout_ms));
-    }));
+        if (timeout_ms <= 0) return client->engine->service(timeout_ms < 0 ? io::never : Engine::at_once);
+        return client->engine->service(std::chrono::steady_clock::now() +
+                                       std::chrono::milliseconds(timeout_ms));
+    });
 }
 
 int nfsrdma_fd(nfsrdma_client* client) {
-    return static_cast<int>(guard({}, nullptr, [&]() -> Result<int> {
+    return guard({}, [&]() -> Result<int> {
         TRY(check_usable(client));
         return client->engine->descriptor();
-    }));
+    });
+}
+
+int nfsrdma_begin_batch(nfsrdma_client* client) {
+    return guard({}, [&]() -> Result<void> {
+        TRY(check_usable(client));
+        return client->engine->begin_batch();
+    });
+}
+
+int nfsrdma_end_batch(nfsrdma_client* client) {
+    return guard({}, [&]() -> Result<void> {
+        TRY(check_usable(client));
+        return client->engine->end_batch();
+    });
 }

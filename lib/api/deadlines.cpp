@@ -1,5 +1,5 @@
 // The C API's deadlines and cancellation.
-#include "lib/api/handles.hpp"
+#include "lib/api/operation.hpp"
 
 using namespace nfsrdma;
 using namespace nfsrdma::api;
@@ -9,14 +9,14 @@ namespace {
 thread_local io::TimePoint thread_deadline = io::never;
 
 int cancel_where(nfsrdma_client* client, const std::function<bool(const Activity&)>& is_meant) {
-    return block_at_once(client, {}, [&]() -> io::Task<int> {
-        int count = 0;
+    return on_loop(client, {}, [&]() -> Result<uint64_t> {
+        uint64_t count = 0;
         for (Activity& activity : client->activities) {
             if (!is_meant(activity)) continue;
             activity.cancellation.cancel();
             ++count;
         }
-        co_return count;
+        return count;
     });
 }
 
@@ -30,17 +30,17 @@ io::TimePoint nfsrdma::api::deadline_for(const nfsrdma_client& client) {
 }
 
 int nfsrdma_set_timeout(nfsrdma_client* client, int timeout_ms) {
-    return static_cast<int>(guard({}, nullptr, [&]() -> Result<void> {
+    return guard({}, [&]() -> Result<void> {
         TRY(check_usable(client));
         if (timeout_ms == 0 || timeout_ms < -1)
             return Error(Layer::usage, EINVAL, "the timeout must be positive, or -1 for none");
         client->timeout_ms = timeout_ms;
         return {};
-    }));
+    });
 }
 
 int nfsrdma_set_deadline(const timespec* deadline) {
-    return static_cast<int>(guard({}, nullptr, [&]() -> Result<void> {
+    return guard({}, [&]() -> Result<void> {
         using namespace std::chrono;
         if (deadline != nullptr &&
             (deadline->tv_sec < 0 || deadline->tv_nsec < 0 || deadline->tv_nsec >= std::nano::den))
@@ -50,7 +50,7 @@ int nfsrdma_set_deadline(const timespec* deadline) {
         thread_deadline =
             is_never ? io::never : io::TimePoint(seconds(deadline->tv_sec) + nanoseconds(deadline->tv_nsec));
         return {};
-    }));
+    });
 }
 
 int nfsrdma_cancel(nfsrdma_client* client, const void* user_data) {

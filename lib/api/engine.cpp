@@ -9,13 +9,23 @@ namespace {
 
 constexpr std::chrono::milliseconds unattended_after{4};
 
-// What callbacks submit is posted in one batch when they have all run.
-thread_local const Engine* delivering_for = nullptr;
+struct ThreadState {
+    // What callbacks submit is posted in one batch when they have all run.
+    const Engine* delivering_for = nullptr;
+    const Engine* batching_for = nullptr;
+    size_t batch_depth = 0;
+};
+thread_local ThreadState this_thread;
 
 } // namespace
 
 Engine::Engine(std::unique_ptr<io::Loop> loop)
     : loop_(std::move(loop)), deadline_timer_(*loop_, io::Callback::to<&Engine::on_deadline>(this)) {}
+
+Engine::~Engine() {
+    stop_keeper();
+    if (this_thread.batching_for == this) this_thread = {.delivering_for = this_thread.delivering_for};
+}
 
 Result<std::unique_ptr<Engine>> Engine::create() {
     TRY_ASSIGN(auto loop, io::Loop::create());
@@ -45,6 +55,7 @@ void Engine::keep() {
         const uint64_t seen = releases_;
         if (keeper_wakeup_.wait_for(lock, unattended_after, [this] { return keeper_must_stop_; })) break;
         if (owner_ != Owner::nobody || releases_ != seen) continue;
+        post_held();
         owner_ = Owner::keeper;
         keeper_must_yield_ = false;
         lock.unlock();
@@ -67,13 +78,21 @@ void Engine::release(Lock& lock) {
     if (!waiters_.empty()) waiters_.front().wakeup.notify_one();
 }
 
-void Engine::wait(Waiter& waiter, io::Work* work, io::TimePoint deadline) {
+// With no owner, the lock alone protects the loop.
+void Engine::post_held() {
+    while (!held_.empty()) {
+        Operation& operation = io::take_front(held_);
+        owner_ == Owner::nobody ? loop_->post(operation) : loop_->post_from_any_thread(operation);
+    }
+}
+
+void Engine::wait(Waiter& waiter, Operation* operation, io::TimePoint deadline) {
     Lock lock(mutex_);
     if (waiter.wants_completions && (!completed_.empty() || (operations_ == 0 && deadline == io::never)))
         waiter.done = true;
     waiters_.push_back(waiter);
-    if (owner_ != Owner::nobody && work != nullptr)
-        loop_->post_from_any_thread(*std::exchange(work, nullptr));
+    if (operation != nullptr) held_.push_back(*operation);
+    post_held();
     while (owner_ != Owner::nobody && !waiter.done) {
         dismiss_keeper();
         if (deadline == io::never) {
@@ -85,7 +104,6 @@ void Engine::wait(Waiter& waiter, io::Work* work, io::TimePoint deadline) {
     if (owner_ == Owner::nobody && !waiter.done) {
         owner_ = waiter.wants_completions ? Owner::servicer : Owner::caller;
         lock.unlock();
-        if (work != nullptr) loop_->post(*work);
         drive(waiter, deadline);
         release(lock);
     }
@@ -98,7 +116,7 @@ void Engine::wait(Waiter& waiter, io::Work* work, io::TimePoint deadline) {
 // the keeper away and leave the connection unserved.
 void Engine::drive(Waiter& waiter, io::TimePoint deadline) {
     loop_->settle();
-    deadline_passed_ = deadline != io::never && deadline <= loop_->now();
+    deadline_passed_ = deadline == at_once || (deadline != io::never && deadline <= loop_->now());
     if (waiter.done || deadline_passed_) {
         loop_->turn_without_waiting();
         return;
@@ -108,36 +126,57 @@ void Engine::drive(Waiter& waiter, io::TimePoint deadline) {
     deadline_timer_.stop();
 }
 
-void Engine::finish(Waiter& waiter) {
-    const Lock lock(mutex_);
-    waiter.done = true;
-    waiter.wakeup.notify_one();
+void Engine::run(Operation& operation) {
+    Waiter waiter;
+    operation.waiter_ = &waiter;
+    wait(waiter, &operation, io::never);
+    operation.waiter_ = nullptr;
 }
 
 void Engine::submit(std::unique_ptr<Operation> operation) {
-    ++operations_;
+    const ThreadState& thread = this_thread;
     Lock lock(mutex_);
-    if (owner_ != Owner::nobody) {
-        loop_->post_from_any_thread(*operation.release());
-        dismiss_keeper();
-        return;
-    }
-    // With no owner, the lock alone protects the loop.
-    loop_->post(*operation.release());
-    lock.unlock();
-    if (delivering_for != this) flush_submissions();
+    ++operations_;
+    held_.push_back(*operation.release());
+    if (thread.delivering_for != this && thread.batching_for != this) flush(lock);
 }
 
-void Engine::flush_submissions() {
-    Lock lock(mutex_);
-    if (owner_ != Owner::nobody) return;
+void Engine::flush(Lock& lock) {
+    post_held();
+    if (owner_ != Owner::nobody) return dismiss_keeper();
     owner_ = Owner::caller;
     lock.unlock();
     release(lock);
 }
 
+Result<void> Engine::begin_batch() {
+    if (this_thread.batch_depth > 0 && this_thread.batching_for != this)
+        return Error(Layer::usage, EBUSY, "this thread has a batch open for another client");
+    this_thread.batching_for = this;
+    ++this_thread.batch_depth;
+    return {};
+}
+
+Result<void> Engine::end_batch() {
+    if (this_thread.batching_for != this)
+        return Error(Layer::usage, EINVAL, "this thread has no batch open for the client");
+    if (--this_thread.batch_depth > 0) return {};
+    this_thread.batching_for = nullptr;
+    Lock lock(mutex_);
+    if (!held_.empty() && !is_delivering()) flush(lock);
+    return {};
+}
+
+bool Engine::is_delivering() const {
+    return this_thread.delivering_for == this;
+}
+
 void Engine::complete(Operation& operation) {
     const Lock lock(mutex_);
+    if (operation.waiter_ != nullptr) {
+        operation.waiter_->done = true;
+        return operation.waiter_->wakeup.notify_one();
+    }
     completed_.push_back(operation);
     for (Waiter& waiter : waiters_) {
         if (!waiter.wants_completions) continue;
@@ -163,33 +202,32 @@ size_t Engine::service(io::TimePoint deadline) {
         eventfd_t signals = 0;
         if (std::exchange(signal_is_raised_, false)) eventfd_read(completion_signal_.get(), &signals);
     }
-    const Engine* outer = std::exchange(delivering_for, this);
+    if (count == 0) return 0;
+    const Engine* outer = std::exchange(this_thread.delivering_for, this);
     while (!due.empty()) std::unique_ptr<Operation>(&io::take_front(due))->deliver();
-    delivering_for = outer;
-    if (count > 0) flush_submissions();
+    this_thread.delivering_for = outer;
+    Lock lock(mutex_);
+    if (!held_.empty()) flush(lock);
     return count;
 }
 
 // Made on demand: nesting the loop's descriptor in another makes each of its wake-ups dearer.
 Result<int> Engine::descriptor() {
-    {
-        const Lock lock(mutex_);
-        if (pollable_) return pollable_.get();
-        TRY_ASSIGN(io::Descriptor pollable,
-                   io::Descriptor::adopt(epoll_create1(EPOLL_CLOEXEC), "epoll_create"));
-        signal_is_raised_ = !completed_.empty();
-        TRY_ASSIGN(
-            completion_signal_,
-            io::Descriptor::adopt(eventfd(signal_is_raised_ ? 1 : 0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"));
-        for (const int fd : {loop_->descriptor(), completion_signal_.get()}) {
-            epoll_event readable{.events = EPOLLIN, .data = {}};
-            if (epoll_ctl(pollable.get(), EPOLL_CTL_ADD, fd, &readable) != 0)
-                return Error::from_errno("epoll_ctl");
-        }
-        pollable_ = std::move(pollable);
-        is_polled_ = true;
+    Lock lock(mutex_);
+    if (pollable_) return pollable_.get();
+    TRY_ASSIGN(io::Descriptor pollable, io::Descriptor::adopt(epoll_create1(EPOLL_CLOEXEC), "epoll_create"));
+    signal_is_raised_ = !completed_.empty();
+    TRY_ASSIGN(
+        completion_signal_,
+        io::Descriptor::adopt(eventfd(signal_is_raised_ ? 1 : 0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"));
+    for (const int fd : {loop_->descriptor(), completion_signal_.get()}) {
+        epoll_event readable{.events = EPOLLIN, .data = {}};
+        if (epoll_ctl(pollable.get(), EPOLL_CTL_ADD, fd, &readable) != 0)
+            return Error::from_errno("epoll_ctl");
     }
-    flush_submissions();
+    pollable_ = std::move(pollable);
+    is_polled_ = true;
+    flush(lock);
     return pollable_.get();
 }
 

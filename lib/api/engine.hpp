@@ -14,8 +14,9 @@
 namespace nfsrdma::api {
 
 class Engine : io::Pinned {
+    struct Waiter;
+
 public:
-    // Work whose result the application collects later, on a thread of its own.
     class Operation : public io::Work {
     public:
         Operation() : Work(io::Callback::to<&Operation::start>(this)) {}
@@ -23,28 +24,39 @@ public:
 
         // On the loop. It must lead to one call of Engine::complete().
         virtual void start() = 0;
-        // On an application thread that does not own the loop.
-        virtual void deliver() = 0;
+        // For one that was submitted: on an application thread that does not own the loop.
+        virtual void deliver() {}
+
+    private:
+        friend Engine;
+        Waiter* waiter_ = nullptr;
     };
 
+    // A deadline that has passed.
+    static constexpr io::TimePoint at_once{};
+
     static Result<std::unique_ptr<Engine>> create();
-    ~Engine() { stop_keeper(); }
+    ~Engine();
 
     io::Loop& loop() const { return *loop_; }
-    // While the keeper runs, only tasks and operations may touch what belongs to the loop.
+    // While the keeper runs, only operations may touch what belongs to the loop.
     Result<void> start_keeper();
     void stop_keeper();
 
-    // Blocks until the task that `make_task` gives has ended. Both run on the loop.
-    template <class MakeTask>
-    auto run(MakeTask&& make_task);
-
+    // Blocks until the operation is complete.
+    void run(Operation& operation);
     void submit(std::unique_ptr<Operation> operation);
     void complete(Operation& operation);
     // Delivers completed operations, waiting for one until the deadline.
     size_t service(io::TimePoint deadline);
     bool has_operations() const { return operations_ > 0; }
+    // Whether this thread is inside Operation::deliver().
+    bool is_delivering() const;
     Result<int> descriptor();
+
+    // Between the two, this thread's submissions are held until anyone next drives the loop.
+    Result<void> begin_batch();
+    Result<void> end_batch();
 
 private:
     struct Waiter : io::ListHook<>, io::Pinned {
@@ -57,12 +69,12 @@ private:
 
     explicit Engine(std::unique_ptr<io::Loop> loop);
 
-    void wait(Waiter& waiter, io::Work* work, io::TimePoint deadline);
+    void wait(Waiter& waiter, Operation* operation, io::TimePoint deadline);
     void drive(Waiter& waiter, io::TimePoint deadline);
-    void finish(Waiter& waiter);
     void dismiss_keeper();
     void release(Lock& lock);
-    void flush_submissions();
+    void post_held();
+    void flush(Lock& lock);
     void keep();
     void on_deadline() { deadline_passed_ = true; }
 
@@ -74,6 +86,7 @@ private:
     Owner owner_ = Owner::nobody;
     uint64_t releases_ = 0;
     io::List<Waiter> waiters_;
+    io::List<Operation> held_; // not yet given to the loop
     io::List<Operation> completed_;
     std::atomic<size_t> operations_ = 0; // submitted and not yet taken for delivery
     io::Descriptor pollable_;
@@ -86,27 +99,5 @@ private:
     std::condition_variable keeper_wakeup_;
     std::thread keeper_;
 };
-
-template <class MakeTask>
-auto Engine::run(MakeTask&& make_task) {
-    using Outcome = decltype(make_task().await_resume());
-    struct Job : Waiter {
-        Job(Engine& owner, MakeTask& make) : engine(owner), make_task(make) {}
-
-        void start() {
-            io::start(make_task(), [this](Outcome result) {
-                outcome = std::move(result);
-                engine.finish(*this);
-            });
-        }
-
-        Engine& engine;
-        MakeTask& make_task;
-        Outcome outcome = Error(Layer::system, ECANCELED);
-    } job(*this, make_task);
-    io::Work work(io::Callback::to<&Job::start>(&job));
-    wait(job, &work, io::never);
-    return std::move(job.outcome);
-}
 
 } // namespace nfsrdma::api

@@ -39,13 +39,26 @@ int fail(const Error& error, const char* subject) noexcept {
     return -error.code();
 }
 
+int fail(const std::exception& error) noexcept {
+    const auto* system_error = dynamic_cast<const std::system_error*>(&error);
+    return fail(Error(Layer::system, system_error != nullptr ? system_error->code().value() : ENOMEM));
+}
+
+Error null_argument() {
+    return {Layer::usage, EINVAL, "a required argument is NULL"};
+}
+
+Error not_mounted() {
+    return {Layer::usage, ENOTCONN, "the client has no mount"};
+}
+
 Result<void> check_usable(const nfsrdma_client* client) {
     if (client == nullptr) return Error(Layer::usage, EINVAL, "the handle is NULL");
     if (client->process == process_generation()) return {};
     return Error(Layer::usage, EBADF, "this client belongs to the parent process; connect again after fork");
 }
 
-io::Task<Entry> find(nfsrdma_client& client, const char* path, Follow follow) {
+io::Task<Entry> find(nfsrdma_client& client, std::string_view path, Follow follow) {
     return resolve(client.backend(), client.caller(), client.backend().root(), path, follow);
 }
 
@@ -73,8 +86,14 @@ size_t copy_text(const std::string& text, char* destination, size_t size) {
 
 } // namespace nfsrdma::api
 
-nfsrdma_client::nfsrdma_client(std::unique_ptr<nfsrdma::api::Engine> owned)
-    : process(nfsrdma::api::process_generation()), engine(std::move(owned)), environment(engine->loop()) {}
+nfsrdma_file::nfsrdma_file(nfsrdma_client& owner, std::unique_ptr<nfsrdma::File> opened)
+    : client(owner), file(std::move(opened)), serial(++owner.files_opened), idle(owner.environment.loop) {}
+
+nfsrdma_client::nfsrdma_client(std::unique_ptr<nfsrdma::api::Engine> owned, nfsrdma::Options asked)
+    : process(nfsrdma::api::process_generation()),
+      options(std::move(asked)),
+      engine(std::move(owned)),
+      environment(engine->loop()) {}
 
 const char* nfsrdma_error() {
     return nfsrdma::api::last_message.data();

@@ -1,65 +1,74 @@
-// The C API's functions on paths and directories.
-#include <sys/stat.h>
-
-#include "lib/api/handles.hpp"
-#include "lib/core/path.hpp"
+// The C API's functions that make, move and remove names, and that list them.
+#include "lib/api/operation.hpp"
 
 using namespace nfsrdma;
 using namespace nfsrdma::api;
 
 namespace {
 
-io::Task<Parent> parent_to_change(nfsrdma_client& client, const char* path, int if_no_name) {
+io::Task<Parent> parent_to_change(nfsrdma_client& client, std::string_view path, int if_no_name) {
     CO_TRY(client.files().check_writable());
     const Caller caller = client.caller();
     co_return co_await resolve_parent(client.backend(), caller, path, if_no_name);
 }
 
-// The lookup's own attributes do, unless they are the root's or writes are under way.
-io::Task<void> stat_path(nfsrdma_client& client, const char* path, Follow follow,
-                         nfsrdma_attributes& result) {
-    const Moment asked = client.files().now();
-    CO_ASSIGN(Entry entry, co_await find(client, path, follow));
-    if (entry.handle == client.backend().root().handle ||
-        !client.files().reconcile(entry.handle, entry.attributes, asked)) {
-        const Caller caller = client.caller();
-        CO_ASSIGN(entry.attributes, co_await client.files().get_attributes(caller, entry.handle));
-    }
-    result = to_public(entry.attributes);
-    co_return {};
-}
-
-int change(nfsrdma_client* client, const char* path, const AttributeChanges& changes) {
-    return block_for_status(client, {path}, path, [&]() -> io::Task<void> {
-        CO_ASSIGN(const Entry entry, co_await find(*client, path));
-        const Caller caller = client->caller();
-        CO_TRY(co_await client->files().set_attributes(caller, entry.handle, changes, nullptr));
-        co_return {};
-    });
-}
-
-io::Task<void> make(nfsrdma_client& client, const char* path, const NewNode& node) {
+Job make(nfsrdma_client& client, std::string_view path, const NewNode& node) {
     CO_ASSIGN(const Parent parent, co_await parent_to_change(client, path, EEXIST));
     const Caller caller = client.caller();
     CO_TRY(co_await client.backend().make_node(caller, parent.directory, parent.name, node));
-    co_return {};
+    co_return 0;
 }
 
-int remove_name(nfsrdma_client* client, const char* path, bool is_directory) {
-    return block_for_status(client, {path}, path, [&]() -> io::Task<void> {
-        CO_ASSIGN(const Parent parent,
-                  co_await parent_to_change(*client, path, is_directory ? EINVAL : EISDIR));
-        // A trailing slash demands a directory, which unlink must then refuse.
-        if (!is_directory && std::string_view(path).ends_with('/')) CO_TRY(co_await find(*client, path));
-        const Caller caller = client->caller();
-        co_return co_await client->backend().remove(caller, parent.directory, parent.name, is_directory);
-    });
+Job make_directory(nfsrdma_client& client, std::string path, uint32_t mode) {
+    const NewNode node{FileType::directory, mode & 07777, {}, {}};
+    co_return co_await make(client, path, node);
 }
 
-TimeChange time_change(const nfsrdma_time* time) {
-    if (time == nullptr || time->nanoseconds == UTIME_NOW) return {TimeChange::To::server_time, {}};
-    if (time->nanoseconds == UTIME_OMIT) return {};
-    return {TimeChange::To::given_time, {time->seconds, time->nanoseconds}};
+Job make_special(nfsrdma_client& client, std::string path, uint32_t mode, Device device) {
+    const NewNode node{file_type_of(mode).value_or(FileType::regular), mode & 07777, device, {}};
+    if (node.type == FileType::regular || node.type == FileType::directory || node.type == FileType::symlink)
+        co_return Error(Layer::usage, EINVAL, "the mode must name a device, a FIFO or a socket");
+    co_return co_await make(client, path, node);
+}
+
+Job make_symlink(nfsrdma_client& client, std::string path, std::string target) {
+    const NewNode node{FileType::symlink, 0777, {}, std::move(target)};
+    if (node.link_target.empty()) co_return Error(Layer::usage, ENOENT);
+    co_return co_await make(client, path, node);
+}
+
+Job read_symlink(nfsrdma_client& client, std::string path, char* target, size_t size) {
+    CO_ASSIGN(const Entry entry, co_await find(client, path, Follow::not_last_link));
+    if (entry.attributes.type != FileType::symlink)
+        co_return Error(Layer::usage, EINVAL, "not a symbolic link");
+    const Caller caller = client.caller();
+    CO_ASSIGN(const std::string text, co_await client.backend().read_link(caller, entry.handle));
+    co_return copy_text(text, target, size);
+}
+
+Job make_link(nfsrdma_client& client, std::string existing_path, std::string new_path) {
+    CO_ASSIGN(const Entry entry, co_await find(client, existing_path, Follow::not_last_link));
+    CO_ASSIGN(const Parent parent, co_await parent_to_change(client, new_path, EEXIST));
+    const Caller caller = client.caller();
+    CO_TRY(co_await client.backend().link(caller, entry.handle, parent.directory, parent.name));
+    co_return 0;
+}
+
+Job move_name(nfsrdma_client& client, std::string old_path, std::string new_path) {
+    CO_ASSIGN(const Parent from, co_await parent_to_change(client, old_path, EBUSY));
+    CO_ASSIGN(const Parent to, co_await parent_to_change(client, new_path, EBUSY));
+    const Caller caller = client.caller();
+    CO_TRY(co_await client.backend().rename(caller, from.directory, from.name, to.directory, to.name));
+    co_return 0;
+}
+
+Job remove_name(nfsrdma_client& client, std::string path, bool is_directory) {
+    CO_ASSIGN(const Parent parent, co_await parent_to_change(client, path, is_directory ? EINVAL : EISDIR));
+    // A trailing slash demands a directory, which unlink must then refuse.
+    if (!is_directory && path.ends_with('/')) CO_TRY(co_await find(client, path));
+    const Caller caller = client.caller();
+    CO_TRY(co_await client.backend().remove(caller, parent.directory, parent.name, is_directory));
+    co_return 0;
 }
 
 io::Task<void> next_page(nfsrdma_dir& dir) {
@@ -76,170 +85,149 @@ io::Task<void> next_page(nfsrdma_dir& dir) {
     co_return {};
 }
 
+Job open_directory(nfsrdma_client& client, std::string path, nfsrdma_dir*& dir) {
+    dir = nullptr;
+    CO_ASSIGN(const Entry entry, co_await find(client, path));
+    if (entry.attributes.type != FileType::directory) co_return Error(Layer::usage, ENOTDIR);
+    auto opened = std::make_unique<nfsrdma_dir>(
+        client, Directory(client.files(), client.mount->credential(), entry.handle));
+    CO_TRY(co_await next_page(*opened));
+    dir = opened.release();
+    client.open_directories.push_back(*dir);
+    co_return 0;
+}
+
+// False if the page is used up.
+bool take_entry(nfsrdma_dir& dir, const nfsrdma_dirent*& entry) {
+    if (dir.next == dir.page.size()) return false;
+    const DirectoryEntry& found = dir.page[dir.next++];
+    if (found.details) dir.attributes = to_public(found.details->attributes);
+    dir.entry = {found.name.c_str(), found.fileid, found.details ? &dir.attributes : nullptr};
+    entry = &dir.entry;
+    return true;
+}
+
+Error busy() {
+    return {Layer::usage, EBUSY, "a read of the directory is in progress"};
+}
+
+// Taken on the caller's thread, so that a second call is refused even before the first has started.
+class DirectoryTurn {
+public:
+    explicit DirectoryTurn(nfsrdma_dir* dir) : dir_(dir->is_busy.exchange(true) ? nullptr : dir) {}
+    explicit operator bool() const { return dir_ != nullptr; }
+
+private:
+    struct Release {
+        void operator()(nfsrdma_dir* dir) const { dir->is_busy = false; }
+    };
+    std::unique_ptr<nfsrdma_dir, Release> dir_;
+};
+
+Job read_directory(nfsrdma_dir& dir, DirectoryTurn turn, const nfsrdma_dirent*& entry) {
+    if (!turn) co_return busy();
+    if (dir.next == dir.page.size()) CO_TRY(co_await next_page(dir));
+    co_return take_entry(dir, entry) ? 1U : 0U;
+}
+
 } // namespace
 
-int nfsrdma_stat(nfsrdma_client* client, const char* path, nfsrdma_attributes* attributes) {
-    return block_for_status(client, {path, attributes}, path,
-                            [&] { return stat_path(*client, path, Follow::last_link, *attributes); });
-}
-
-int nfsrdma_lstat(nfsrdma_client* client, const char* path, nfsrdma_attributes* attributes) {
-    return block_for_status(client, {path, attributes}, path,
-                            [&] { return stat_path(*client, path, Follow::not_last_link, *attributes); });
-}
-
-int nfsrdma_statfs(nfsrdma_client* client, const char* path, nfsrdma_space* space) {
-    return block_for_status(client, {path, space}, path, [&]() -> io::Task<void> {
-        CO_ASSIGN(const Entry entry, co_await find(*client, path));
-        const Caller caller = client->caller();
-        CO_ASSIGN(const SpaceUsage usage, co_await client->backend().space_usage(caller, entry.handle));
-        *space = {usage.total_bytes,
-                  usage.free_bytes,
-                  usage.available_bytes,
-                  usage.total_files,
-                  usage.free_files,
-                  usage.available_files,
-                  client->backend().limits().max_name,
-                  {}};
-        co_return {};
-    });
-}
-
-int nfsrdma_access(nfsrdma_client* client, const char* path, int mode) {
-    return block_for_status(client, {path}, path, [&]() -> io::Task<void> {
-        CO_ASSIGN(const Entry entry, co_await find(*client, path));
-        if ((mode & W_OK) != 0) CO_TRY(client->files().check_writable());
-        const Caller caller = client->caller();
-        CO_ASSIGN(const Granted granted, co_await client->backend().access(caller, entry.handle));
-        if (!rights::cover(granted.rights, mode, granted.attributes.type))
-            co_return Error(Layer::nfs, EACCES);
-        co_return {};
-    });
-}
-
-int nfsrdma_chmod(nfsrdma_client* client, const char* path, uint32_t mode) {
-    AttributeChanges changes;
-    changes.permissions = mode & 07777;
-    return change(client, path, changes);
-}
-
-int nfsrdma_chown(nfsrdma_client* client, const char* path, uint32_t uid, uint32_t gid) {
-    AttributeChanges changes;
-    if (uid != UINT32_MAX) changes.uid = uid;
-    if (gid != UINT32_MAX) changes.gid = gid;
-    return change(client, path, changes);
-}
-
-int nfsrdma_utimens(nfsrdma_client* client, const char* path, const nfsrdma_time* times) {
-    AttributeChanges changes;
-    changes.accessed = time_change(times);
-    changes.modified = time_change(times != nullptr ? times + 1 : nullptr);
-    if (std::max(changes.accessed.time.nanoseconds, changes.modified.time.nanoseconds) >= std::nano::den) {
-        return fail(Error(Layer::usage, EINVAL), path);
-    }
-    return change(client, path, changes);
-}
-
-int nfsrdma_truncate(nfsrdma_client* client, const char* path, uint64_t size) {
-    AttributeChanges changes;
-    changes.size = size;
-    return change(client, path, changes);
-}
-
 int nfsrdma_mkdir(nfsrdma_client* client, const char* path, uint32_t mode) {
-    const NewNode node{FileType::directory, mode & 07777, {}, {}};
-    return block_for_status(client, {path}, path, [&] { return make(*client, path, node); });
+    return block(make_directory, client, path, mode);
+}
+
+int nfsrdma_mkdir_async(nfsrdma_client* client, const char* path, uint32_t mode, nfsrdma_callback callback,
+                        void* user_data) {
+    return submit({callback, user_data}, make_directory, client, path, mode);
 }
 
 int nfsrdma_mknod(nfsrdma_client* client, const char* path, uint32_t mode, uint32_t rdev_major,
                   uint32_t rdev_minor) {
-    const NewNode node{
-        file_type_of(mode).value_or(FileType::regular), mode & 07777, {rdev_major, rdev_minor}, {}};
-    return block_for_status(client, {path}, path, [&]() -> io::Task<void> {
-        if (node.type == FileType::regular || node.type == FileType::directory ||
-            node.type == FileType::symlink) {
-            co_return Error(Layer::usage, EINVAL, "the mode must name a device, a FIFO or a socket");
-        }
-        co_return co_await make(*client, path, node);
-    });
+    return block(make_special, client, path, mode, Device{rdev_major, rdev_minor});
+}
+
+int nfsrdma_mknod_async(nfsrdma_client* client, const char* path, uint32_t mode, uint32_t rdev_major,
+                        uint32_t rdev_minor, nfsrdma_callback callback, void* user_data) {
+    return submit({callback, user_data}, make_special, client, path, mode, Device{rdev_major, rdev_minor});
 }
 
 int nfsrdma_symlink(nfsrdma_client* client, const char* target, const char* path) {
-    return block_for_status(client, {target, path}, path, [&]() -> io::Task<void> {
-        const NewNode node{FileType::symlink, 0777, {}, target};
-        if (node.link_target.empty()) co_return Error(Layer::usage, ENOENT);
-        co_return co_await make(*client, path, node);
-    });
+    return block(make_symlink, client, path, target);
+}
+
+int nfsrdma_symlink_async(nfsrdma_client* client, const char* target, const char* path,
+                          nfsrdma_callback callback, void* user_data) {
+    return submit({callback, user_data}, make_symlink, client, path, target);
 }
 
 int nfsrdma_readlink(nfsrdma_client* client, const char* path, char* target, size_t size) {
-    return block_for_status(client, {path}, path, [&]() -> io::Task<size_t> {
-        CO_ASSIGN(const Entry entry, co_await find(*client, path, Follow::not_last_link));
-        if (entry.attributes.type != FileType::symlink)
-            co_return Error(Layer::usage, EINVAL, "not a symbolic link");
-        const Caller caller = client->caller();
-        CO_ASSIGN(const std::string text, co_await client->backend().read_link(caller, entry.handle));
-        co_return copy_text(text, target, size);
-    });
+    return block(read_symlink, client, path, target, size);
+}
+
+int nfsrdma_readlink_async(nfsrdma_client* client, const char* path, char* target, size_t size,
+                           nfsrdma_callback callback, void* user_data) {
+    return submit({callback, user_data}, read_symlink, client, path, target, size);
 }
 
 int nfsrdma_link(nfsrdma_client* client, const char* existing_path, const char* new_path) {
-    return block_for_status(client, {existing_path, new_path}, existing_path, [&]() -> io::Task<void> {
-        CO_ASSIGN(const Entry entry, co_await find(*client, existing_path, Follow::not_last_link));
-        CO_ASSIGN(const Parent parent, co_await parent_to_change(*client, new_path, EEXIST));
-        const Caller caller = client->caller();
-        CO_TRY(co_await client->backend().link(caller, entry.handle, parent.directory, parent.name));
-        co_return {};
-    });
+    return block(make_link, client, existing_path, new_path);
+}
+
+int nfsrdma_link_async(nfsrdma_client* client, const char* existing_path, const char* new_path,
+                       nfsrdma_callback callback, void* user_data) {
+    return submit({callback, user_data}, make_link, client, existing_path, new_path);
 }
 
 int nfsrdma_rename(nfsrdma_client* client, const char* old_path, const char* new_path) {
-    return block_for_status(client, {old_path, new_path}, old_path, [&]() -> io::Task<void> {
-        CO_ASSIGN(const Parent from, co_await parent_to_change(*client, old_path, EBUSY));
-        CO_ASSIGN(const Parent to, co_await parent_to_change(*client, new_path, EBUSY));
-        const Caller caller = client->caller();
-        co_return co_await client->backend().rename(caller, from.directory, from.name, to.directory, to.name);
-    });
+    return block(move_name, client, old_path, new_path);
+}
+
+int nfsrdma_rename_async(nfsrdma_client* client, const char* old_path, const char* new_path,
+                         nfsrdma_callback callback, void* user_data) {
+    return submit({callback, user_data}, move_name, client, old_path, new_path);
 }
 
 int nfsrdma_unlink(nfsrdma_client* client, const char* path) {
-    return remove_name(client, path, false);
+    return block(remove_name, client, path, false);
+}
+
+int nfsrdma_unlink_async(nfsrdma_client* client, const char* path, nfsrdma_callback callback,
+                         void* user_data) {
+    return submit({callback, user_data}, remove_name, client, path, false);
 }
 
 int nfsrdma_rmdir(nfsrdma_client* client, const char* path) {
-    return remove_name(client, path, true);
+    return block(remove_name, client, path, true);
+}
+
+int nfsrdma_rmdir_async(nfsrdma_client* client, const char* path, nfsrdma_callback callback,
+                        void* user_data) {
+    return submit({callback, user_data}, remove_name, client, path, true);
 }
 
 int nfsrdma_opendir(nfsrdma_client* client, const char* path, nfsrdma_dir** dir) {
-    return block_for_status(client, {path, dir}, path, [&]() -> io::Task<void> {
-        *dir = nullptr;
-        CO_ASSIGN(const Entry entry, co_await find(*client, path));
-        if (entry.attributes.type != FileType::directory) co_return Error(Layer::usage, ENOTDIR);
-        auto opened = std::make_unique<nfsrdma_dir>(
-            *client, Directory(client->files(), client->mount->credential(), entry.handle));
-        CO_TRY(co_await next_page(*opened));
-        *dir = opened.release();
-        client->open_directories.push_back(**dir);
-        co_return {};
-    });
+    return block(open_directory, client, path, dir);
+}
+
+int nfsrdma_opendir_async(nfsrdma_client* client, const char* path, nfsrdma_dir** dir,
+                          nfsrdma_callback callback, void* user_data) {
+    return submit({callback, user_data}, open_directory, client, path, dir);
 }
 
 int nfsrdma_readdir(nfsrdma_dir* dir, const nfsrdma_dirent** entry) {
-    if (dir == nullptr || entry == nullptr || dir->next == dir->page.size()) {
-        const int fetched = block_for_status(dir, {entry}, nullptr, [&] { return next_page(*dir); });
-        if (fetched < 0 || dir == nullptr || entry == nullptr || dir->next == dir->page.size())
-            return fetched;
-    }
-    const DirectoryEntry& found = dir->page[dir->next++];
-    if (found.details) dir->attributes = to_public(found.details->attributes);
-    dir->entry = {found.name.c_str(), found.fileid, found.details ? &dir->attributes : nullptr};
-    *entry = &dir->entry;
-    return 1;
+    if (dir != nullptr && entry != nullptr && !dir->is_busy && take_entry(*dir, *entry)) return 1;
+    return block(read_directory, dir, dir, entry);
+}
+
+int nfsrdma_readdir_async(nfsrdma_dir* dir, const nfsrdma_dirent** entry, nfsrdma_callback callback,
+                          void* user_data) {
+    return submit({callback, user_data}, read_directory, dir, dir, entry);
 }
 
 int nfsrdma_closedir(nfsrdma_dir* dir) {
-    return block_for_status(dir, {}, nullptr, [&]() -> io::Task<void> {
+    return on_loop(client_of(dir), {}, [dir]() -> Result<uint64_t> {
+        if (dir->is_busy) return busy();
         delete dir;
-        co_return {};
+        return 0;
     });
 }

@@ -7,18 +7,13 @@
 #include "lib/nfs3/backend.hpp"
 #include "lib/nfs4/backend.hpp"
 #include "rpc/io/offload.hpp"
+#include "xprtrdma/transport.hpp"
 
 namespace nfsrdma {
 namespace {
 
 // Even a hard mount gives up before it is mounted.
 constexpr std::chrono::seconds mount_patience{60};
-rpc::SharedCredential credential_for(const Options& options) {
-    rpc::Identity identity = rpc::Identity::of_process();
-    if (options.uid || options.gid)
-        identity = {options.uid.value_or(identity.uid), options.gid.value_or(identity.gid), {}};
-    return std::make_shared<rpc::Credential>(options.flavor, std::move(identity));
-}
 
 Error explain(const Error& error, const Options& options, const io::Address& peer) {
     if (error.layer() == Layer::mount || error.layer() == Layer::system) return error;
@@ -44,10 +39,22 @@ Error explain(const Error& error, const Options& options, const io::Address& pee
 
 } // namespace
 
+rpc::Identity identity_for(const Options& options) {
+    rpc::Identity identity = rpc::Identity::of_process();
+    if (!options.uid && !options.gid) return identity;
+    return {options.uid.value_or(identity.uid), options.gid.value_or(identity.gid), {}};
+}
+
+Result<std::vector<io::Address>> resolve_server(const std::string& host, const Options& options) {
+    auto addresses = io::Address::resolve(host, options.address_family);
+    if (addresses) return addresses;
+    return addresses.error().prefixed("cannot resolve '" + host + "'").with_remedy("check the server's name");
+}
+
 Mount::Mount(rpc::Environment& environment, Options options)
     : environment_(environment),
       options_(std::move(options)),
-      credential_(credential_for(options_)),
+      credential_(std::make_shared<rpc::Credential>(options_.flavor, identity_for(options_))),
       devices_(environment) {
     devices_.on_return = [this] {
         if (client_) client_->revive_paths();
@@ -67,16 +74,13 @@ io::Task<void> Mount::connect() {
     if (!options_.remote_addresses.empty()) co_return co_await connect_to(options_.remote_addresses);
     std::vector<io::Address> addresses;
     auto resolving = io::offload(environment_.loop, [&]() -> Result<void> {
-        TRY_ASSIGN(addresses, io::Address::resolve(options_.host, options_.address_family));
+        TRY_ASSIGN(addresses, resolve_server(options_.host, options_));
         return {};
     });
-    Result<void> outcome = co_await resolving;
-    if (!outcome)
-        co_return outcome.error()
-            .prefixed("cannot resolve '" + options_.host + "'")
-            .with_remedy("check the server's name");
+    CO_TRY(co_await resolving);
 
     if (options_.uses_every_address) co_return co_await connect_to(addresses);
+    Result<void> outcome;
     for (const io::Address& address : addresses) {
         const std::span one(&address, 1);
         const Result<void> connected = co_await connect_to(one);
@@ -138,6 +142,11 @@ io::Task<void> Mount::attach() {
 std::string Mount::describe() const {
     return fmt::format("vers={} {}, rsize={} wsize={}", backend_->version(), client_->describe(),
                        backend_->limits().max_read, backend_->limits().max_write);
+}
+
+std::string Mount::provider() const {
+    const auto* transport = dynamic_cast<const rdma::Transport*>(&client_->transport());
+    return transport != nullptr ? transport->provider_name() : "";
 }
 
 io::Task<void> Mount::unmount() {

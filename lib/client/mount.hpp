@@ -7,6 +7,10 @@
 
 namespace nfsrdma {
 
+rpc::Identity identity_for(const Options& options);
+// It blocks.
+Result<std::vector<io::Address>> resolve_server(const std::string& host, const Options& options);
+
 // unmount() must end before it is destroyed.
 class Mount : io::Pinned {
 public:
@@ -19,6 +23,8 @@ public:
     const rpc::SharedCredential& credential() const { return credential_; }
     // What was negotiated, for people.
     std::string describe() const;
+    // Of the first path. Empty over TCP.
+    std::string provider() const;
 
     // Makes every call fail, now and later, so that whatever waits for a dead server ends.
     void abort(const Error& reason) { client_->close(reason); }

@@ -47,14 +47,6 @@ Result<std::string> take_host(std::string_view& text) {
     return std::string(host);
 }
 
-std::string clean_path(std::string_view path) {
-    std::string cleaned;
-    for (const std::string_view name : text::split(path, "/")) {
-        if (name != ".") cleaned.append("/").append(name);
-    }
-    return cleaned.empty() ? "/" : cleaned;
-}
-
 Result<Source> parse_url(std::string_view rest) {
     Source source;
     TRY_ASSIGN(source.host, take_host(rest));
@@ -69,7 +61,7 @@ Result<Source> parse_url(std::string_view rest) {
     if (!rest.empty() && rest[0] != '/' && rest[0] != '?') return invalid("a / must follow the server");
     const size_t query = std::min(rest.find('?'), rest.size());
     TRY_ASSIGN(const std::string path, percent_decode(rest.substr(0, query)));
-    source.path = clean_path(path);
+    source.path = Source::clean_path(path);
     for (const std::string_view option : text::split(rest.substr(std::min(query + 1, rest.size())), "&,;")) {
         TRY_ASSIGN(source.options.emplace_back(), percent_decode(option));
     }
@@ -83,7 +75,7 @@ Result<Source> parse_host_and_path(std::string_view rest) {
     rest.remove_prefix(1);
     if (!rest.empty() && rest[0] != '/')
         return invalid("the export's path starts with /, and a port goes in port=");
-    source.path = clean_path(rest);
+    source.path = Source::clean_path(rest);
     return source;
 }
 
@@ -99,6 +91,14 @@ Result<Source> parse_either(std::string_view text) {
 }
 
 } // namespace
+
+std::string Source::clean_path(std::string_view path) {
+    std::string cleaned;
+    for (const std::string_view name : text::split(path, "/")) {
+        if (name != ".") cleaned.append("/").append(name);
+    }
+    return cleaned.empty() ? "/" : cleaned;
+}
 
 Result<Source> Source::parse(std::string_view text) {
     auto source = parse_either(text::trim(text));

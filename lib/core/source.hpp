@@ -15,6 +15,8 @@ struct Source {
     std::vector<std::string> options; // a URL's port and query, as NAME or NAME=VALUE
 
     static Result<Source> parse(std::string_view text);
+    // Gives any path the form of `path`.
+    static std::string clean_path(std::string_view path);
 };
 
 } // namespace nfsrdma

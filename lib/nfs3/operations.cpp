@@ -1,5 +1,7 @@
 #include "lib/nfs3/operations.hpp"
 
+#include <sys/stat.h>
+
 #include <bit>
 
 #include "lib/core/path.hpp"
@@ -268,6 +270,32 @@ io::Task<ReadReply> Operations::read(OpenFile& file, uint64_t offset, io::Payloa
     request.sink = request.result().data.memory = destination;
     CO_TRY(co_await run_io(request, file));
     co_return ReadReply{request.result().count, request.result().at_end};
+}
+
+// A server lets a file's owner read it whatever its mode, and anyone who may execute it. So this does without
+// ACCESS only where the mode shows that neither matters.
+io::Task<ReadByName> Operations::read_by_name(Caller caller, const FileHandle& directory,
+                                              std::span<const std::string> names, io::Payload destination) {
+    const Error needs_opening(Layer::usage, EOPNOTSUPP);
+    Entry at{directory, {.type = FileType::directory}};
+    for (const std::string& name : names) {
+        if (at.attributes.type != FileType::directory) co_return needs_opening;
+        CO_ASSIGN(at, co_await lookup(caller, at.handle, name));
+    }
+    const uint32_t readable = at.attributes.permissions & 0444;
+    const uint32_t executable = at.attributes.permissions & 0111;
+    const bool mode_decides = (readable & S_IRUSR) != 0 && (executable << 2 & ~readable) == 0;
+    if (at.attributes.type != FileType::regular || !mode_decides || at.attributes.size > destination.size())
+        co_return needs_opening;
+
+    // Asking for no more than is there lets a small file come inline. One byte more shows that it has not
+    // grown.
+    destination = destination.sub(0, std::min<uint64_t>(destination.size(), at.attributes.size + 1));
+    Request<Read> request(caller);
+    request.arguments = {to_wire(at.handle), 0, static_cast<uint32_t>(destination.size())};
+    request.sink = request.result().data.memory = destination;
+    CO_TRY(co_await request.run(client_));
+    co_return ReadByName{at.handle, {request.result().count, request.result().at_end}};
 }
 
 io::Task<WriteReply> Operations::write(OpenFile& file, uint64_t offset, io::Payload source,

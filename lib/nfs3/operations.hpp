@@ -55,6 +55,8 @@ public:
     io::Task<WriteReply> write(OpenFile& file, uint64_t offset, io::Payload source,
                                Stability stability) override;
     io::Task<Verifier> commit(OpenFile& file) override;
+    io::Task<ReadByName> read_by_name(Caller caller, const FileHandle& directory,
+                                      std::span<const std::string> names, io::Payload destination) override;
 
     io::Task<void> set_lock(OpenFile& file, const Lock& lock, bool will_wait) override {
         return locks_.set(file, lock, will_wait);

@@ -59,7 +59,7 @@ def test_a_path_is_one_call_and_so_is_a_small_file(client, server):
         assert client.stat("a/b/c/d/small").size == 16 * KIB
         assert client.read_file("a/b/c/d/small", room, len(room)) == 16 * KIB
     assert calls(seen) == ["LOOKUP", "READ"] and room.raw[:16 * KIB] == noise(16 * KIB)
-    assert client.read_file("link/c/d/small", room, 100) == 100
+    assert client.read_file("link/c/d/small", room, 16 * KIB) == 16 * KIB
     assert_same(ctypes.string_at(room, client.read_file("a/large", room, len(room))), noise(2 * MIB + 1))
     with fails_with(errno.EISDIR):
         client.read_file("a", room, 1)

@@ -1,6 +1,7 @@
 """libnfsrdma through ctypes. A negative result raises OSError with the library's message."""
 import ctypes
 import functools
+import itertools
 import os
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_ssize_t, c_uint32, c_uint64, c_void_p
 
@@ -37,16 +38,30 @@ class Vector(ctypes.Structure):
     _fields_ = [("base", c_void_p), ("length", c_size_t)]
 
 
-Callback = ctypes.CFUNCTYPE(None, c_ssize_t, c_void_p)
+class WholeFile(ctypes.Structure):
+    _fields_ = [("path", c_char_p), ("buffer", c_void_p), ("size", c_size_t), ("result", c_int64),
+                ("reserved", c_uint64 * 4)]
+
+
+class Export(ctypes.Structure):
+    _fields_ = [("next", c_void_p), ("path", c_char_p), ("clients", POINTER(c_char_p))]
+
+
+Callback = ctypes.CFUNCTYPE(None, c_int64, c_void_p)
+Log = ctypes.CFUNCTYPE(None, c_char_p, c_void_p)
 RETURNS_SIZE = {
-    "pread", "preadv", "pwrite", "pwritev", "read_file", "copy_range", "seek_data", "seek_hole"}
+    "pread", "preadv", "pwrite", "pwritev", "read_file", "read_files", "copy_range", "seek_data", "seek_hole"}
 
 
 @functools.cache
 def loaded():
     library = ctypes.CDLL(str(programs.shared_library))
-    library.nfsrdma_error.restype = c_char_p
+    library.nfsrdma_error.restype = library.nfsrdma_counter_name.restype = c_char_p
     return library
+
+
+def last_error():
+    return os.fsdecode(loaded().nfsrdma_error())
 
 
 def call(name, *arguments):
@@ -58,7 +73,7 @@ def call(name, *arguments):
     function.restype = c_ssize_t if name in RETURNS_SIZE else c_int
     result = function(*map(convert, arguments))
     if result < 0:
-        raise OSError(-result, os.fsdecode(loaded().nfsrdma_error()))
+        raise OSError(-result, last_error())
     return result
 
 
@@ -113,15 +128,42 @@ class File(Handle):
 
 
 class Client(Handle):
-    def __init__(self, source, options):
+    def __init__(self, source, options, how="connect"):
         super().__init__()
-        call("connect", source, options, byref(self._as_parameter_))
+        call(how, source, options, byref(self._as_parameter_))
 
     def close(self):
         self.release("disconnect")
 
     def describe(self):
         return self.text("describe").decode()
+
+    def setting(self, name):
+        return self.text("setting", name).decode()
+
+    def counter(self, name):
+        return self.filled(c_uint64, "counter", name).value
+
+    def exports(self):
+        """Each path, with its clients."""
+        first, found = self.filled(c_void_p, "list_exports"), {}
+        address = first.value
+        while address:
+            export = Export.from_address(address)
+            found[export.path.decode()] = [name.decode() for name in itertools.takewhile(bool, export.clients)]
+            address = export.next
+        loaded().nfsrdma_free_exports(first)
+        return found
+
+    def read_many(self, paths, size):
+        """The number that failed, and each file's data or negative errno."""
+        room = ctypes.create_string_buffer(len(paths) * size)
+        files = (WholeFile * len(paths))(*(
+            WholeFile(path and os.fsencode(path), ctypes.addressof(room) + index * size, size)
+            for index, path in enumerate(paths)))
+        failed = self.read_files(files, len(files))
+        return failed, [ctypes.string_at(file.buffer, file.result) if file.result >= 0 else file.result
+                        for file in files]
 
     def open(self, path, flags=os.O_RDONLY, mode=0o644):
         file = File()

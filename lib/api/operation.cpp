@@ -1,0 +1,122 @@
+#include "lib/api/operation.hpp"
+
+namespace nfsrdma::api {
+namespace {
+
+class JobOperation : public Engine::Operation {
+public:
+    JobOperation(const detail::Invocation& invocation, Job job, std::optional<const void*> user_data)
+        : client_(invocation.client),
+          needs_(invocation.needs),
+          files_(invocation.files),
+          deadline_(deadline_for(client_)),
+          user_data_(user_data),
+          job_(std::move(job)) {
+        // A file of another client belongs to another loop, and the job refuses it.
+        if (files_[1] != nullptr && &files_[1]->client != &client_) files_[1] = nullptr;
+    }
+
+    void start() override {
+        if (needs_ == Needs::mount && !client_.mount) {
+            result = not_mounted();
+            return client_.engine->complete(*this);
+        }
+        for (nfsrdma_file* file : files_) {
+            if (file != nullptr) ++file->operations;
+        }
+        io::Cancellation& cancellation = activity_.emplace(client_, deadline_, user_data_).cancellation;
+        io::start(std::move(job_).under(&cancellation),
+                  [this](Result<uint64_t> outcome) { finish(std::move(outcome)); });
+    }
+
+    Result<uint64_t> result;
+
+private:
+    void finish(Result<uint64_t> outcome) {
+        result = std::move(outcome);
+        activity_.reset();
+        for (nfsrdma_file* file : files_) {
+            if (file != nullptr && --file->operations == 0) file->idle.notify_all();
+        }
+        client_.engine->complete(*this);
+    }
+
+    nfsrdma_client& client_;
+    Needs needs_;
+    std::array<nfsrdma_file*, 2> files_;
+    io::TimePoint deadline_;
+    std::optional<const void*> user_data_;
+    Job job_;
+    std::optional<Activity> activity_;
+};
+
+class AsynchronousOperation final : public JobOperation {
+public:
+    AsynchronousOperation(const detail::Invocation& invocation, Job job, const Completion& completion)
+        : JobOperation(invocation, std::move(job), completion.user_data), completion_(completion) {
+        if (invocation.subject != nullptr) subject_ = invocation.subject;
+    }
+
+    static void* operator new(size_t size) noexcept { return io::allocate_frame(size); }
+    static void operator delete(void* memory, size_t size) noexcept { io::release_frame(memory, size); }
+
+    void deliver() override {
+        const char* subject = subject_.empty() ? nullptr : subject_.c_str();
+        completion_.callback(result ? static_cast<int64_t>(*result) : fail(result.error(), subject),
+                             completion_.user_data);
+    }
+
+private:
+    Completion completion_;
+    std::string subject_;
+};
+
+class Errand final : public Engine::Operation {
+public:
+    Errand(Engine& engine, const std::function<Result<uint64_t>()>& body) : engine_(engine), body_(body) {}
+
+    // Nothing may be thrown into the loop, which another thread may be driving.
+    void start() override {
+        try {
+            result = body_();
+        } catch (const std::bad_alloc&) {
+            result = Error(Layer::system, ENOMEM);
+        }
+        engine_.complete(*this);
+    }
+
+    Result<uint64_t> result;
+
+private:
+    Engine& engine_;
+    const std::function<Result<uint64_t>()>& body_;
+};
+
+} // namespace
+
+Result<uint64_t> detail::dispatch(const Invocation& invocation, Job job, const Completion* completion) {
+    Engine& engine = *invocation.client.engine;
+    if (completion == nullptr) {
+        JobOperation operation(invocation, std::move(job), std::nullopt);
+        engine.run(operation);
+        return std::move(operation.result);
+    }
+    if (completion->callback == nullptr) return null_argument();
+    std::unique_ptr<Engine::Operation> operation(
+        new AsynchronousOperation(invocation, std::move(job), *completion));
+    if (!operation) return Error(Layer::system, ENOMEM);
+    engine.submit(std::move(operation));
+    return 0;
+}
+
+int on_loop(nfsrdma_client* client, std::initializer_list<const void*> required,
+            const std::function<Result<uint64_t>()>& body) noexcept {
+    return guard(required, [&]() -> Result<uint64_t> {
+        TRY(check_usable(client));
+        Errand errand(*client->engine, body);
+        client->engine->run(errand);
+        return std::move(errand.result);
+    });
+}
+
+} // namespace nfsrdma::api
