@@ -24,6 +24,8 @@ extern "C" {
 /* NOLINTBEGIN(modernize-*, readability-identifier-naming): this header is C. */
 #pragma GCC visibility push(default)
 
+struct timespec; /* strict C99 does not declare it */
+
 typedef struct nfsrdma_client nfsrdma_client;
 typedef struct nfsrdma_file nfsrdma_file;
 typedef struct nfsrdma_dir nfsrdma_dir;
