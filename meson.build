@@ -41,6 +41,7 @@ subdir('lib')
 if not with_programs
   subdir_done()
 endif
+subdir('lib/cli')
 subdir('fuse')
 subdir('examples')
 subdir('man')

@@ -4,12 +4,13 @@ import subprocess
 import time
 
 TOP = pathlib.Path(__file__).resolve().parents[3]
-build = mount_helper = stat = shared_library = None
+build = command = mount_helper = stat = shared_library = None
 
 
 def locate(folder):
-    global build, mount_helper, stat, shared_library
+    global build, command, mount_helper, stat, shared_library
     build = pathlib.Path(folder).resolve()
+    command = build / "lib/cli/nfsrdma"
     mount_helper = build / "fuse/mount.nfsrdma-fuse"
     stat = build / "trace/nfsrdma-stat"
     shared_library = build / "lib/libnfsrdma.so"

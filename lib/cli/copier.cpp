@@ -1,0 +1,173 @@
+#include "lib/cli/copier.hpp"
+
+#include "lib/cli/temporary.hpp"
+#include "lib/cli/transfer.hpp"
+
+namespace nfsrdma::cli {
+namespace {
+
+constexpr uint32_t unchanged_id = UINT32_MAX;
+
+using SetOwner = std::function<bool(uint32_t uid, uint32_t gid)>;
+
+// Returns the mode to set. As in cp(1), only root is expected to succeed, and a file that cannot have its
+// owner does not run as another.
+uint32_t hand_over(const SetOwner& set_owner, const Attributes& source, const Place& final_place) {
+    if (set_owner(source.uid, source.gid)) return source.mode & 07777;
+    set_owner(unchanged_id, source.gid);
+    if (geteuid() == 0) complain(Failure(EPERM, "keep the owner of", final_place.describe()).what());
+    return source.mode & 01777;
+}
+
+// A file that is replaced keeps its permissions, as if it had been written in place. What its group could do
+// does not pass to another group.
+void inherit(File& file, const Attributes& replaced) {
+    const bool has_group =
+        file.set_owner(replaced.uid, replaced.gid) || file.set_owner(unchanged_id, replaced.gid);
+    const uint32_t as_others = 0707 | (replaced.mode & S_IRWXO) << 3;
+    file.set_mode(replaced.mode & (has_group ? 0777 : as_others));
+}
+
+uint32_t usual_mode(const Attributes& source) {
+    return source.mode & 0777 & ~process_umask();
+}
+
+Remote& remote_end(const Copier::Job& job) {
+    auto* source = dynamic_cast<Remote*>(job.from.tree.get());
+    return source != nullptr ? *source : dynamic_cast<Remote&>(*job.to.tree);
+}
+
+} // namespace
+
+// One server can have many names, and each NFS version its own file system ids. But a file has one inode
+// number and one time of change, which can only advance between three looks.
+bool is_same_file(const Place& one, const Place& other) {
+    const auto before = one.find();
+    const auto between = other.find();
+    if (!before || !between || before->fileid != between->fileid) return false;
+    const auto after = one.find();
+    const auto changed = [](const Attributes& file) {
+        return std::pair(file.ctime.seconds, file.ctime.nanoseconds);
+    };
+    return after && changed(*before) <= changed(*between) && changed(*between) <= changed(*after);
+}
+
+void Copier::start(Job job) {
+    if (S_ISREG(job.attributes.mode)) progress_.bytes_found += job.attributes.size;
+    workers_.post([this, job = std::move(job)] { copy(job); });
+}
+
+void Copier::copy(const Job& job) {
+    const auto existing = job.is_in_new_folder ? std::nullopt : job.to.find();
+    if (existing && existing->fileid == job.attributes.fileid && is_same_file(job.from, job.to))
+        throw Failure(EINVAL, "copy", job.from.describe(),
+                      "it is the same file as '" + job.to.describe() + "'");
+    if (S_ISDIR(job.attributes.mode)) return copy_folder(job, existing);
+
+    const bool has_contents = S_ISREG(job.attributes.mode) || !request_.recursive;
+    const bool replaces_file = existing && S_ISREG(existing->mode);
+    if (existing && S_ISDIR(existing->mode)) throw Failure(EISDIR, "replace", job.to.describe());
+    if (existing && !replaces_file && !S_ISLNK(existing->mode) &&
+        (has_contents || (existing->mode & S_IFMT) != (job.attributes.mode & S_IFMT))) {
+        throw Failure(EINVAL, "replace", job.to.describe(),
+                      "it is not a regular file; nfsrdma cat can feed it");
+    }
+    if (replaces_file && !request_.force) job.to.tree->check_writable(job.to.path);
+
+    Temporary temporary(job.to.parent());
+    uint64_t size = 0;
+    try {
+        if (has_contents) {
+            size = copy_contents(job, temporary.place(), replaces_file ? existing : std::nullopt);
+        } else {
+            copy_node(job, temporary.place());
+        }
+        temporary.rename_to(job.to.path);
+    } catch (const Failure& failure) {
+        throw temporary.reworded(failure, job.to);
+    }
+    progress_.bytes += size;
+    ++progress_.files;
+}
+
+uint64_t Copier::copy_contents(const Job& job, const Place& temporary,
+                               const std::optional<Attributes>& replaced) {
+    const auto from = job.from.tree->open(job.from.path, job.top ? Follow::no : Follow::yes);
+    // It is private until it has its owner, and writable since NFSv3 checks every WRITE.
+    const uint32_t private_mode = S_IRUSR | S_IWUSR;
+    const uint32_t first_mode =
+        request_.preserve || replaced ? private_mode : usual_mode(job.attributes) | private_mode;
+    const auto to = temporary.tree->create(temporary.path, first_mode);
+
+    const Transfer::Ends ends{*from, *to, remote_end(job), job.from.describe()};
+    const uint64_t size = std::make_shared<Transfer>(ends, job.attributes, progress_)->run(workers_);
+
+    if (request_.preserve) {
+        to->set_times(job.attributes);
+        const SetOwner set_owner = [&](uint32_t uid, uint32_t gid) { return to->set_owner(uid, gid); };
+        to->set_mode(hand_over(set_owner, job.attributes, job.to));
+    } else if (replaced) {
+        inherit(*to, *replaced);
+    } else if (first_mode != usual_mode(job.attributes)) {
+        to->set_mode(usual_mode(job.attributes));
+    }
+    to->sync_and_close();
+    return size;
+}
+
+void Copier::copy_node(const Job& job, const Place& temporary) const {
+    if (S_ISLNK(job.attributes.mode)) {
+        temporary.tree->make_link(temporary.path, job.from.tree->read_link(job.from.path));
+    } else {
+        Attributes node = job.attributes;
+        node.mode = (node.mode & S_IFMT) | usual_mode(node);
+        temporary.tree->make_special(temporary.path, node);
+    }
+    if (request_.preserve) preserve_by_name(temporary, job.to, job.attributes);
+}
+
+void Copier::preserve_by_name(const Place& place, const Place& final_place, const Attributes& source) const {
+    place.tree->set_times(place.path, source);
+    const SetOwner set_owner = [&](uint32_t uid, uint32_t gid) {
+        return place.tree->set_owner(place.path, uid, gid);
+    };
+    const uint32_t mode = hand_over(set_owner, source, final_place);
+    if (!S_ISLNK(source.mode)) place.tree->set_mode(place.path, mode);
+}
+
+// Only a real folder is entered, and rename(2) cannot put a link in its place. So no name that a server sends
+// can lead out of the target.
+void Copier::copy_folder(const Job& job, const std::optional<Attributes>& existing) {
+    if (job.top && job.top->second == job.attributes.fileid && is_same_file(job.from, job.top->first))
+        throw Failure(EINVAL, "copy", job.from.describe(), "it would be copied into itself");
+    if (existing && !S_ISDIR(existing->mode))
+        throw Failure(ENOTDIR, "replace", job.to.describe(), "it is not a folder, and its source is");
+    const std::vector<Entry> entries = job.from.tree->list(job.from.path);
+    if (!existing)
+        job.to.tree->make_folder(job.to.path, S_IRWXU | (request_.preserve ? 0 : usual_mode(job.attributes)));
+    ++progress_.folders;
+
+    const auto top = job.top ? job.top
+                             : std::make_shared<const std::pair<Place, uint64_t>>(
+                                   job.to, job.to.find().value_or(Attributes{}).fileid);
+    // A folder that cannot be finished is no reason to leave those above it unfinished.
+    const auto folder = std::make_shared<Afterwards>(
+        job.folder, [this, to = job.to, source = job.attributes, is_new = !existing] {
+            attempt([&] { finish_folder(to, source, is_new); });
+        });
+    for (const Entry& entry : entries)
+        start(
+            {job.from.child(entry.name), entry.attributes, job.to.child(entry.name), top, folder, !existing});
+}
+
+void Copier::finish_folder(const Place& folder, const Attributes& source, bool is_new) const {
+    folder.tree->sync_folder(folder.path);
+    if (request_.preserve) {
+        preserve_by_name(folder, folder, source);
+    } else if (const uint32_t mode = usual_mode(source) | (source.mode & S_ISVTX);
+               is_new && mode != (usual_mode(source) | S_IRWXU)) {
+        folder.tree->set_mode(folder.path, mode);
+    }
+}
+
+} // namespace nfsrdma::cli

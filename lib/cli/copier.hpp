@@ -1,0 +1,46 @@
+// Copies one file, link or folder to the name that cp has chosen for it.
+#pragma once
+
+#include "lib/cli/commands.hpp"
+#include "lib/cli/progress.hpp"
+#include "lib/cli/tree.hpp"
+#include "lib/cli/workers.hpp"
+
+namespace nfsrdma::cli {
+
+// Whether two places hold one file, whichever names, versions or mounts lead to them.
+bool is_same_file(const Place& one, const Place& other);
+
+class Copier {
+public:
+    struct Job {
+        Place from;
+        Attributes attributes;
+        Place to;
+        // The folder that the whole operand goes to, which the walk must not enter.
+        std::shared_ptr<const std::pair<Place, uint64_t>> top;
+        std::shared_ptr<Afterwards> folder;
+        bool is_in_new_folder = false;
+    };
+
+    Copier(const Request& request, Progress& progress)
+        : request_(request), progress_(progress), workers_(request.jobs) {}
+
+    // One of the two must be remote. A link at the target is replaced, and never followed.
+    void start(Job job);
+    void wait() { workers_.wait(); }
+
+private:
+    void copy(const Job& job);
+    void copy_folder(const Job& job, const std::optional<Attributes>& existing);
+    void finish_folder(const Place& folder, const Attributes& source, bool is_new) const;
+    uint64_t copy_contents(const Job& job, const Place& temporary, const std::optional<Attributes>& replaced);
+    void copy_node(const Job& job, const Place& temporary) const;
+    void preserve_by_name(const Place& place, const Place& final_place, const Attributes& source) const;
+
+    const Request& request_;
+    Progress& progress_;
+    Workers workers_;
+};
+
+} // namespace nfsrdma::cli

@@ -1,0 +1,45 @@
+// What this host has for reaching a server: RDMA ports, routes and lockable memory.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace nfsrdma::cli {
+
+struct RdmaPort {
+    std::string device;
+    std::string number;
+    // InfiniBand, RoCE or iWARP.
+    std::string fabric;
+    std::string state;
+    // In hexadecimal, with no colons.
+    std::vector<std::string> gids;
+    std::vector<std::string> interfaces;
+
+    bool is_active() const { return state == "ACTIVE"; }
+    std::string name() const { return device + " port " + number; }
+};
+
+struct Route {
+    std::string server;
+    std::string source;
+    std::string interface;
+
+    bool leaves_by(const RdmaPort& port) const;
+};
+
+std::vector<RdmaPort> rdma_ports();
+// Throws a Failure unless this process may open the connection manager and some device.
+void check_device_nodes();
+
+// Sends nothing to the server. Throws a Failure, with ENXIO if the name is unknown.
+Route route_to(const std::string& host);
+// Connects, and hangs up.
+bool accepts_tcp(const std::string& address, uint16_t port);
+
+// Nothing if there is no limit, or the process is exempt.
+std::optional<uint64_t> lockable_bytes();
+
+} // namespace nfsrdma::cli

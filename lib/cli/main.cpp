@@ -1,0 +1,261 @@
+// nfsrdma's command line.
+#include <CLI/CLI.hpp>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <csignal>
+
+#include "lib/cli/commands.hpp"
+#include "lib/cli/interruption.hpp"
+#include "lib/cli/output.hpp"
+#include "lib/cli/run.hpp"
+#include "lib/cli/tree.hpp"
+
+namespace nfsrdma::cli {
+namespace {
+
+constexpr int exit_failure = 1;
+constexpr int exit_usage = 2;
+// CLI11 gives "[a,b]", "++" and the like meanings of its own. No real argument can start with this.
+constexpr char verbatim_mark = '\0';
+
+// In the reverse order that CLI11 wants.
+std::vector<std::string> mark_operands(std::span<char*> arguments) {
+    std::vector<std::string> marked;
+    bool options_have_ended = false;
+    for (const std::string argument : arguments) {
+        if (!options_have_ended && argument == "--") {
+            options_have_ended = true;
+            // There it may be the program's own.
+            if (std::ranges::count(marked, "run") > 0) marked.push_back(argument);
+            continue;
+        }
+        const bool is_special = argument.find_first_of("[{+%") == 0;
+        marked.push_back(options_have_ended || is_special ? verbatim_mark + argument : argument);
+    }
+    std::ranges::reverse(marked);
+    return marked;
+}
+
+// Quotes that were pasted around a list would stay in it once it is joined to another.
+std::string unquoted(std::string list) {
+    std::erase_if(list,
+                  [](char letter) { return letter == '"' || letter == '\'' || letter == verbatim_mark; });
+    return list;
+}
+
+uint32_t parse_mode(const std::string& text) {
+    uint32_t mode = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), mode, 8);
+    if (error != std::errc() || *end != '\0' || mode > 07777)
+        throw CLI::ValidationError("--mode", "write it in octal, as in 755");
+    return mode;
+}
+
+// A connection would otherwise take the number of a closed stream, and get what is printed.
+void occupy_standard_streams() {
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+        if (fcntl(stream, F_GETFD) < 0) (void)open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+    }
+}
+
+class CommandLine {
+public:
+    CommandLine();
+    int run(std::span<char*> arguments);
+
+private:
+    struct Operands {
+        const char* name;
+        const char* description;
+        int least = 1;
+        int most = -1;
+    };
+
+    void add_options_to(CLI::App& command);
+    CLI::App* add(const char* name, const char* description, Operands operands,
+                  std::function<void(const Request&)> action);
+    void add_json_to(CLI::App* command) { command->add_flag("--json", request_.json, "Print JSON Lines"); }
+    void add_jobs_to(CLI::App* command);
+    void add_readers();
+    void add_writers();
+    void add_tools();
+
+    CLI::App app_{"Works with files on an NFS server, over RDMA and with no mount.", "nfsrdma"};
+    CLI::App* run_ = nullptr;
+    Request request_;
+    std::function<void(const Request&)> action_;
+    bool is_healthy_ = true;
+};
+
+constexpr const char* url_forms = "nfs://server/path or server:/path";
+
+void CommandLine::add_options_to(CLI::App& command) {
+    const auto append = [this](const std::string& more) { request_.options += "," + unquoted(more); };
+    command.add_option("-o,--options", "Options, as in nfsrdma-options(5); they override NFSRDMA_OPTIONS")
+        ->type_name("OPTIONS")
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->each(append);
+}
+
+CLI::App* CommandLine::add(const char* name, const char* description, Operands operands,
+                           std::function<void(const Request&)> action) {
+    CLI::App* command = app_.add_subcommand(name, description);
+    command->callback([this, action = std::move(action)] { action_ = action; });
+    add_options_to(*command);
+    command->add_option(operands.name, request_.operands, operands.description)
+        ->required()
+        ->expected(operands.least, operands.most);
+    return command;
+}
+
+void CommandLine::add_jobs_to(CLI::App* command) {
+    command->add_option("-j,--jobs", request_.jobs, "Operations to keep in flight (default: 16)")
+        ->check(CLI::Range(1, 256));
+}
+
+CommandLine::CommandLine() {
+    app_.set_help_flag("--help", "Show this help"); // ls and df have their own -h
+    app_.set_version_flag("-V,--version", "nfsrdma " NFSRDMA_VERSION);
+    app_.require_subcommand(0, 1);
+    add_options_to(app_);
+    add_readers();
+    add_writers();
+    add_tools();
+    app_.set_help_flag("-h,--help", "Show this help");
+    for (CLI::App* command : app_.get_subcommands({})) {
+        if (command->get_option_no_throw("-h") == nullptr)
+            command->set_help_flag("-h,--help", "Show this help");
+    }
+}
+
+void CommandLine::add_readers() {
+    CLI::App* command = add("ls", "List folders", {"URL", url_forms}, list_files);
+    command->add_flag("-l,--long", request_.long_format, "Show mode, owner, size and time");
+    command->add_flag("-a,-A,--all", request_.all, "Show names that start with a dot");
+    command->add_flag("-R,--recursive", request_.recursive, "List the folders inside too");
+    command->add_flag("-d,--directory", request_.folder_itself, "Show a folder itself, not what it holds");
+    command->add_flag("-h,--human-readable", request_.human_readable, "Show sizes such as 1.5M");
+    command->add_flag("-n,--numeric-uid-gid", request_.numeric, "As -l, with owners as numbers");
+    command->add_flag("-1")->description("One name on each line, as always");
+    add_json_to(command);
+
+    command = add("stat", "Show the attributes of files", {"URL", url_forms}, show_attributes);
+    command->add_flag("-L,--dereference", request_.dereference, "Follow a symbolic link");
+    add_json_to(command);
+
+    add("cat", "Print files", {"URL", url_forms}, show_contents);
+
+    command = add("df", "Show free space", {"URL", url_forms}, show_space);
+    command->add_flag("-h,--human-readable", request_.human_readable, "Show sizes such as 1.5M");
+    add_json_to(command);
+
+    add_json_to(add("exports", "List a server's exports", {"SERVER", "A host or a URL", 1, 1}, list_exports));
+}
+
+void CommandLine::add_writers() {
+    CLI::App* command = add("cp", "Copy files to, from or between servers",
+                            {"FILES", "Sources, then the target: URLs or local paths"}, copy_files);
+    command->add_flag("-r,-R,--recursive", request_.recursive, "Copy folders, and links as links");
+    command->add_flag("-p,--preserve", request_.preserve, "Keep modes, owners and times");
+    command->add_flag("-f,--force", request_.force, "Replace a file that may not be written");
+    command->add_flag("-T,--no-target-directory", request_.target_is_name,
+                      "Copy onto the target, not into it");
+    command->add_flag("-q,--quiet", request_.quiet, "Show no progress bar");
+    add_jobs_to(command);
+    add_json_to(command);
+
+    command = add("rm", "Remove files", {"URL", url_forms}, remove_files);
+    command->add_flag("-r,-R,--recursive", request_.recursive, "Remove folders and all that they hold");
+    command->add_flag("-f,--force", request_.force, "Ignore what does not exist");
+    add_jobs_to(command);
+
+    command = add("mkdir", "Make folders", {"URL", url_forms}, make_folders);
+    command->add_flag("-p,--parents", request_.parents,
+                      "Make the folders above too, and accept one that exists");
+    command->add_option_function<std::string>(
+        "-m,--mode", [this](const std::string& text) { request_.mode = parse_mode(text); },
+        "Its mode, in octal (default: 777 less the umask)");
+}
+
+void CommandLine::add_tools() {
+    CLI::App* command =
+        add("bench", "Measure speed, on a scratch file", {"URL", "A folder", 1, 1}, benchmark);
+    const auto add_size = [command](const char* name, uint64_t& size, const char* description,
+                                    uint64_t most) {
+        command->add_option(name, size, description)
+            ->transform(CLI::AsSizeValue(false).description(""))
+            ->check(CLI::Range(uint64_t{1}, most).description(""))
+            ->type_name("SIZE");
+    };
+    command->add_flag("--read", request_.reads, "Measure reads only");
+    command->add_flag("--write", request_.writes, "Measure writes only");
+    command->add_flag("--random", request_.random, "Take blocks in random order");
+    add_size("-b,--block-size", request_.block_size, "Bytes in each operation (default: 1M)",
+             uint64_t{64} << 20);
+    add_size("-s,--size", request_.file_size, "The scratch file's size (default: 256M)", uint64_t{1} << 50);
+    command->add_option("-d,--depth", request_.depth, "Operations in flight (default: 8)")
+        ->check(CLI::Range(1, 1024));
+    command->add_option("-t,--seconds", request_.seconds, "How long each measurement lasts (default: 5)");
+    add_json_to(command);
+
+    add_json_to(add("doctor", "Check the way to a server, and say what to mend", {"URL", url_forms, 1, 1},
+                    [this](const Request& request) { is_healthy_ = diagnose(request); }));
+
+    run_ =
+        add("run", "Run a libnfs program over RDMA", {"PROGRAM", "The program and its arguments"}, nullptr);
+    run_->positionals_at_end();
+}
+
+int CommandLine::run(std::span<char*> arguments) {
+    try {
+        app_.parse(mark_operands(arguments));
+    } catch (const CLI::Success& done) {
+        std::ostringstream text;
+        app_.exit(done, text);
+        print(text.str());
+        flush_output();
+        return 0;
+    } catch (const CLI::ParseError& error) {
+        const auto chosen = app_.get_subcommands();
+        throw UsageError(std::string(error.what()) + ": see nfsrdma " +
+                         (chosen.empty() ? "" : chosen.front()->get_name() + " ") + "--help");
+    }
+    if (app_.get_subcommands().empty()) throw UsageError("a command is needed: see nfsrdma --help");
+    for (std::string& operand : request_.operands) std::erase(operand, verbatim_mark);
+    request_.options.erase(0, 1);
+    if (run_->parsed()) return run_program(request_.options, request_.operands);
+
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): there is no other thread yet
+    if (const char* inherited = std::getenv("NFSRDMA_OPTIONS"))
+        request_.options = unquoted(inherited) + "," + request_.options;
+    occupy_standard_streams();
+    process_umask();
+    watch_for_signals();
+    action_(request_);
+    flush_output();
+    return complaints() == 0 && is_healthy_ ? 0 : exit_failure;
+}
+
+} // namespace
+} // namespace nfsrdma::cli
+
+int main(int argc, char** argv) {
+    using namespace nfsrdma::cli;
+    int status = exit_failure;
+    try {
+        status = CommandLine().run(std::span(argv, static_cast<size_t>(argc)).subspan(argc > 0 ? 1 : 0));
+    } catch (const BrokenPipe&) {
+        die_if_interrupted();
+        (void)std::signal(SIGPIPE, SIG_DFL);
+        (void)std::raise(SIGPIPE);
+    } catch (const UsageError& error) {
+        complain(error.what());
+        status = exit_usage;
+    } catch (const std::exception& error) {
+        complain(error.what());
+    }
+    die_if_interrupted();
+    return status;
+}

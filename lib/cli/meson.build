@@ -1,0 +1,20 @@
+# It finds the library from its own place, so that an installed tree works under any prefix.
+library_from_program = get_option('prefix') / get_option('libdir')
+if not get_option('bindir').startswith('/') and not get_option('libdir').startswith('/')
+  library_from_program = '$ORIGIN'
+  foreach level : get_option('bindir').split('/')
+    library_from_program = library_from_program / '..'
+  endforeach
+  library_from_program = library_from_program / get_option('libdir')
+endif
+
+command_program = executable(
+  'nfsrdma',
+  'bench.cpp', 'copier.cpp', 'copying.cpp', 'doctor.cpp', 'host.cpp', 'interruption.cpp', 'json.cpp', 'local.cpp',
+  'main.cpp', 'names.cpp', 'output.cpp', 'reading.cpp', 'remote.cpp', 'run.cpp', 'servers.cpp',
+  include_directories: top,
+  dependencies: [libnfsrdma, fmt, json, cli11, threads],
+  install: true,
+  install_rpath: library_from_program,
+)
+install_data('completion.bash', rename: 'nfsrdma', install_dir: get_option('datadir') / 'bash-completion/completions')

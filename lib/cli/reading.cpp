@@ -1,0 +1,309 @@
+// The subcommands that only look: ls, stat, cat, df and exports.
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <grp.h>
+#include <pwd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+
+#include "lib/cli/commands.hpp"
+#include "lib/cli/json.hpp"
+#include "lib/cli/output.hpp"
+#include "lib/cli/pipeline.hpp"
+#include "lib/cli/servers.hpp"
+
+namespace nfsrdma::cli {
+namespace {
+
+constexpr size_t cat_block_size = size_t{1} << 20;
+constexpr size_t cat_depth = 8;
+constexpr int64_t half_a_year = int64_t{183} * 24 * 60 * 60;
+
+using Row = std::vector<std::string>;
+
+// `alignments` has an l or an r for each column but the last, which is not padded.
+void print_table(const std::vector<Row>& rows, std::string_view alignments) {
+    std::vector<size_t> widths(alignments.size());
+    for (const Row& row : rows) {
+        for (size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+    }
+    for (const Row& row : rows) {
+        std::string line;
+        for (size_t i = 0; i < widths.size(); ++i) {
+            const std::string padding(widths[i] - row[i].size(), ' ');
+            line += (alignments[i] == 'l' ? row[i] + padding : padding + row[i]) + " ";
+        }
+        print(line + row.back() + "\n");
+    }
+}
+
+struct Kind {
+    char letter;
+    const char* name;
+};
+
+Kind kind_of(uint32_t mode) {
+    switch (mode & S_IFMT) {
+    case S_IFDIR: return {'d', "directory"};
+    case S_IFLNK: return {'l', "symlink"};
+    case S_IFCHR: return {'c', "character"};
+    case S_IFBLK: return {'b', "block"};
+    case S_IFIFO: return {'p', "fifo"};
+    case S_IFSOCK: return {'s', "socket"};
+    default: return {'-', "file"};
+    }
+}
+
+bool is_device(const Attributes& attributes) {
+    return S_ISCHR(attributes.mode) || S_ISBLK(attributes.mode);
+}
+
+std::string mode_letters(uint32_t mode) {
+    std::string letters(1, kind_of(mode).letter);
+    for (unsigned bit = 0; bit < 9; ++bit) letters += (mode & (0400U >> bit)) != 0 ? "rwx"[bit % 3] : '-';
+    for (unsigned group = 0; group < 3; ++group) {
+        char& letter = letters[3 + 3 * group];
+        if ((mode & (04000U >> group)) != 0) letter = (letter == 'x' ? "sst" : "SST")[group];
+    }
+    return letters;
+}
+
+// A server may send a time that no calendar holds.
+std::string local_time(int64_t seconds, const char* format) {
+    const time_t time = seconds;
+    tm parts{};
+    std::array<char, 64> text{};
+    if (localtime_r(&time, &parts) == nullptr || strftime(text.data(), text.size(), format, &parts) == 0)
+        return std::to_string(seconds);
+    return text.data();
+}
+
+std::string full_time(const nfsrdma_time& time) {
+    return fmt::format("{}.{:09} {}", local_time(time.seconds, "%F %T"), time.nanoseconds,
+                       local_time(time.seconds, "%z"));
+}
+
+// NOLINTBEGIN(concurrency-mt-unsafe): the library's threads use the reentrant functions
+const std::string& user_name(uint32_t uid) {
+    static std::map<uint32_t, std::string> names;
+    const auto [known, is_new] = names.try_emplace(uid, std::to_string(uid));
+    if (const passwd* user = is_new ? getpwuid(uid) : nullptr) known->second = user->pw_name;
+    return known->second;
+}
+
+const std::string& group_name(uint32_t gid) {
+    static std::map<uint32_t, std::string> names;
+    const auto [known, is_new] = names.try_emplace(gid, std::to_string(gid));
+    if (const group* found = is_new ? getgrgid(gid) : nullptr) known->second = found->gr_name;
+    return known->second;
+}
+// NOLINTEND(concurrency-mt-unsafe)
+
+void print_record(const Place& place, const Attributes& attributes) {
+    const std::string path = place.tree->absolute(place.path);
+    Record record{{"path", path},
+                  {"name", last_name_of(path)},
+                  {"type", kind_of(attributes.mode).name},
+                  {"mode", fmt::format("{:04o}", attributes.mode & 07777)},
+                  {"nlink", uint64_t{attributes.nlink}},
+                  {"uid", uint64_t{attributes.uid}},
+                  {"gid", uint64_t{attributes.gid}},
+                  {"size", attributes.size},
+                  {"bytes_used", attributes.bytes_used},
+                  {"fileid", attributes.fileid}};
+    for (const auto& [name, time] :
+         {std::pair("atime", attributes.atime), {"mtime", attributes.mtime}, {"ctime", attributes.ctime}}) {
+        record.emplace_back(name, time.seconds);
+        record.emplace_back(std::string(name) + "_nsec", uint64_t{time.nanoseconds});
+    }
+    if (S_ISLNK(attributes.mode)) record.emplace_back("target", place.tree->read_link(place.path));
+    if (is_device(attributes)) {
+        record.emplace_back("rdev_major", uint64_t{attributes.rdev_major});
+        record.emplace_back("rdev_minor", uint64_t{attributes.rdev_minor});
+    }
+    print_json(record);
+}
+
+std::string with_target(const std::string& label, const Place& place, const Attributes& attributes) {
+    return shown(label) + (S_ISLNK(attributes.mode) ? " -> " + shown(place.tree->read_link(place.path)) : "");
+}
+
+class Listing {
+public:
+    explicit Listing(const Request& request)
+        : request_(request), is_long_(request.long_format || request.numeric), servers_(request.options) {}
+
+    void show(const std::string& operand) {
+        const Address address = servers_.parse(operand);
+        Found found = servers_.require(address, Follow::no);
+        if (S_ISLNK(found.attributes->mode) && !is_long_ && !request_.folder_itself)
+            found = folder_behind(address).value_or(found);
+        if (found.is_folder() && !request_.folder_itself) return show_folder(found.place());
+        add(found.place().describe(), found.place(), *found.attributes);
+        print_rows();
+    }
+
+private:
+    // A link that leads nowhere is still listed.
+    std::optional<Found> folder_behind(const Address& address) {
+        try {
+            const Found found = servers_.locate(address, Follow::yes);
+            if (found.is_folder()) return found;
+        } catch (const Failure& failure) {
+            if (!is_about_path(failure.code)) throw;
+        }
+        return std::nullopt;
+    }
+
+    void show_folder(const Place& folder) {
+        std::vector<Entry> entries = folder.tree->list(folder.path);
+        if (!request_.all) std::erase_if(entries, [](const Entry& entry) { return entry.name[0] == '.'; });
+        std::ranges::sort(entries, {}, &Entry::name);
+        if (!request_.json && (request_.recursive || request_.operands.size() > 1))
+            print((has_printed_ ? "\n" : "") + shown(folder.describe()) + ":\n");
+        for (const Entry& entry : entries)
+            attempt([&] { add(entry.name, folder.child(entry.name), entry.attributes); });
+        print_rows();
+        for (const Entry& entry : entries) {
+            if (request_.recursive && S_ISDIR(entry.attributes.mode))
+                attempt([&] { show_folder(folder.child(entry.name)); });
+        }
+    }
+
+    void add(const std::string& label, const Place& place, const Attributes& attributes) {
+        if (request_.json) return print_record(place, attributes);
+        if (!is_long_) return print(shown(label) + "\n");
+        const int64_t modified = attributes.mtime.seconds;
+        const bool is_recent = modified > now_ - half_a_year && modified < now_ + 60;
+        rows_.push_back({mode_letters(attributes.mode), std::to_string(attributes.nlink),
+                         request_.numeric ? std::to_string(attributes.uid) : user_name(attributes.uid),
+                         request_.numeric ? std::to_string(attributes.gid) : group_name(attributes.gid),
+                         size_of(attributes), local_time(modified, is_recent ? "%b %e %H:%M" : "%b %e  %Y"),
+                         with_target(label, place, attributes)});
+    }
+
+    std::string size_of(const Attributes& attributes) const {
+        if (is_device(attributes)) return fmt::format("{}, {}", attributes.rdev_major, attributes.rdev_minor);
+        return request_.human_readable ? brief_bytes(static_cast<double>(attributes.size))
+                                       : std::to_string(attributes.size);
+    }
+
+    void print_rows() {
+        print_table(std::exchange(rows_, {}), "lrllrl");
+        has_printed_ = true;
+    }
+
+    const Request& request_;
+    bool is_long_;
+    Servers servers_;
+    int64_t now_ = time(nullptr);
+    std::vector<Row> rows_;
+    bool has_printed_ = false;
+};
+
+void print_attributes(const Place& place, const Attributes& file) {
+    print(fmt::format("  File: {}\n  Type: {}{}\n  Size: {}\n  Used: {}\n Inode: {}\n Links: {}\n",
+                      with_target(place.describe(), place, file), kind_of(file.mode).name,
+                      is_device(file) ? fmt::format(" {}, {}", file.rdev_major, file.rdev_minor) : "",
+                      file.size, file.bytes_used, file.fileid, file.nlink));
+    print(fmt::format("  Mode: {:04o} ({})\n   Uid: {} ({})\n   Gid: {} ({})\n", file.mode & 07777,
+                      mode_letters(file.mode), file.uid, user_name(file.uid), file.gid,
+                      group_name(file.gid)));
+    print(fmt::format("Access: {}\nModify: {}\nChange: {}\n", full_time(file.atime), full_time(file.mtime),
+                      full_time(file.ctime)));
+}
+
+// The size only says how far to read ahead. The file ends at the first short read.
+void print_contents(const Found& found) {
+    if (found.is_folder()) throw Failure(EISDIR, "read", found.place().describe());
+    const RemoteFile file(*found.remote, found.path, O_RDONLY | O_NOFOLLOW, 0);
+    const size_t depth = std::min<uint64_t>(cat_depth, found.attributes->size / cat_block_size + 1);
+    Pipeline pipeline(*found.remote, file, depth, cat_block_size);
+    for (size_t block = 0; block < depth; ++block)
+        pipeline.read(pipeline.slots[block], block * cat_block_size);
+    for (uint64_t block = 0;; ++block) {
+        Pipeline::Slot& slot = pipeline.slots[block % depth];
+        while (slot.is_busy) pipeline.wait();
+        const auto count = static_cast<size_t>(slot.count);
+        print({slot.memory.get(), count});
+        if (count < cat_block_size) return flush_output();
+        pipeline.read(slot, (block + depth) * cat_block_size);
+    }
+}
+
+Row space_row(const std::string& name, const nfsrdma_space& space, bool human_readable) {
+    const auto amount = [&](uint64_t bytes) {
+        return human_readable ? brief_bytes(static_cast<double>(bytes)) : std::to_string(bytes / 1024);
+    };
+    const uint64_t used = space.total_bytes - std::min(space.total_bytes, space.free_bytes);
+    const double usable = static_cast<double>(used) + static_cast<double>(space.available_bytes);
+    const std::string share =
+        usable > 0 ? fmt::format("{:.0f}%", std::ceil(100 * static_cast<double>(used) / usable)) : "-";
+    return {amount(space.total_bytes), amount(used), amount(space.available_bytes), share, shown(name)};
+}
+
+} // namespace
+
+void list_files(const Request& request) {
+    Listing listing(request);
+    for (const std::string& operand : request.operands) attempt([&] { listing.show(operand); });
+}
+
+void show_attributes(const Request& request) {
+    Servers servers(request.options);
+    for (const std::string& operand : request.operands) {
+        attempt([&] {
+            const Found found =
+                servers.require(servers.parse(operand), request.dereference ? Follow::yes : Follow::no);
+            (request.json ? print_record : print_attributes)(found.place(), *found.attributes);
+        });
+    }
+}
+
+void show_contents(const Request& request) {
+    Servers servers(request.options);
+    for (const std::string& operand : request.operands)
+        attempt([&] { print_contents(servers.require(servers.parse(operand), Follow::yes)); });
+}
+
+void show_space(const Request& request) {
+    Servers servers(request.options);
+    std::vector<Row> rows{
+        {request.human_readable ? "Size" : "1K-blocks", "Used", "Available", "Use%", "Path"}};
+    for (const std::string& operand : request.operands) {
+        attempt([&] {
+            const Found found = servers.require(servers.parse(operand), Follow::yes);
+            const nfsrdma_space space = found.remote->space(found.path);
+            if (!request.json)
+                return rows.push_back(space_row(found.place().describe(), space, request.human_readable));
+            print_json({{"path", found.path_on_server()},
+                        {"total_bytes", space.total_bytes},
+                        {"free_bytes", space.free_bytes},
+                        {"available_bytes", space.available_bytes},
+                        {"total_files", space.total_files},
+                        {"free_files", space.free_files},
+                        {"available_files", space.available_files}});
+        });
+    }
+    if (rows.size() > 1) print_table(rows, "rrrr");
+}
+
+void list_exports(const Request& request) {
+    std::vector<Export> exports = Remote(with_path(request.operands.front()), request.options).exports();
+    std::ranges::stable_sort(exports, {}, &Export::path);
+    std::vector<Row> rows;
+    for (const Export& each : exports) {
+        if (request.json) {
+            print_json({{"path", each.path}, {"clients", each.clients}});
+        } else {
+            const std::string clients = fmt::format("{}", fmt::join(each.clients, ","));
+            rows.push_back({shown(each.path), clients.empty() ? "*" : shown(clients)});
+        }
+    }
+    print_table(rows, "l");
+}
+
+} // namespace nfsrdma::cli
