@@ -8,16 +8,22 @@ TOP = pathlib.Path(__file__).resolve().parents[1]
 # From the bottom up. Folders that share a row may not include each other.
 ROWS = [
     ["trace"], ["rpc/io", "trace/stat"], ["rpc/xdr"], ["rpc"], ["xprtrdma"], ["xprtrdma/verbs", "xprtrdma/iwarp"],
-    ["lib/core"], ["lib/nfs3", "lib/nfs4"], ["lib/client"], ["lib/api", "fuse"],
+    ["lib/core"], ["lib/nfs3", "lib/nfs4"], ["lib/client"], ["lib/api", "fuse"], ["lib/cli"],
 ]
 ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders}
 # A library's headers stay in the one layer that wraps it.
 WRAPPED = {"infiniband/": "xprtrdma/verbs", "rdma/": "xprtrdma/verbs", "isa-l/": "xprtrdma/iwarp", "fuse": "fuse",
            "rpc/": "rpc", "nfsrdma/": "lib/api"}
+# These see nothing of the layers beneath them but the public header.
+ON_PUBLIC_API = ["lib/cli"]
 
 
 def violations(folder, text):
     def is_allowed(bracket, path):
+        if folder in ON_PUBLIC_API:
+            if bracket == '"':
+                return path.rpartition("/")[0] == folder
+            return path.startswith("nfsrdma/") or not ((TOP / path).exists() or path.startswith(tuple(WRAPPED)))
         if bracket == "<":
             return all(folder == home for prefix, home in WRAPPED.items() if path.startswith(prefix))
         other = path.rpartition("/")[0]
@@ -35,6 +41,6 @@ def test_every_include_points_down():
 
 @pytest.mark.parametrize("folder, include", [
     ("rpc/io", '"rpc/call.hpp"'), ("xprtrdma/iwarp", '"xprtrdma/verbs/domain.hpp"'),
-    ("lib/core", "<infiniband/verbs.h>")])
+    ("lib/core", "<infiniband/verbs.h>"), ("lib/cli", '"lib/core/options.hpp"'), ("lib/cli", "<lib/api/engine.hpp>")])
 def test_a_wrong_include_is_noticed(folder, include):
     assert violations(folder, f"#include {include}\n") == [include[1:-1]]
