@@ -35,7 +35,7 @@ library = shared_library(
 libnfsrdma = declare_dependency(link_with: library, include_directories: public_headers)
 meson.override_dependency('nfsrdma', libnfsrdma)
 
-install_headers('include/nfsrdma/nfsrdma.h', subdir: 'nfsrdma')
+install_headers('include/nfsrdma/nfsrdma.h', 'include/nfsrdma/nfsrdma.hpp', subdir: 'nfsrdma')
 import('pkgconfig').generate(
   name: 'nfsrdma',
   description: 'An NFS client over RDMA, in userspace',

@@ -35,6 +35,7 @@ def violations(folder, text):
 
 def test_every_include_points_down():
     sources = [path for top in ("trace", "rpc", "xprtrdma", "lib", "fuse") for path in (TOP / top).rglob("*.[ch]pp")]
+    sources = [path for path in sources if TOP / "lib/include" not in path.parents]  # public, and no layer
     found = {str(path): violations(str(path.parent.relative_to(TOP)), path.read_text()) for path in sources}
     assert len(found) > 100 and {path: wrong for path, wrong in found.items() if wrong} == {}
 

@@ -1,0 +1,492 @@
+// nfsrdma for C++20: ownership, spans, results and awaitables over nfsrdma.h. SPDX-License-Identifier: MIT
+//
+// The C function nfsrdma_NAME is the member NAME of the class for its first argument, and keeps its contract.
+// A pointer with a size is a span, and a place for a result is the value of a Result.
+// What has an asynchronous twin in C returns an operation, which does nothing until it is run, once:
+//
+//     Result<size_t> count = file.pread(buffer, 0).wait();
+//     Result<size_t> count = co_await file.pread(buffer, 0);
+//     Result<size_t> count = co_await file.pread(buffer, 0).cancel_on(stop_token);
+//
+// Any coroutine may await, and is resumed inside Client::service(). Destroying one while it waits ends the
+// program. A request to stop, from any thread, is as nfsrdma_cancel().
+// Every object keeps alive what it needs, so they may be destroyed in any order. Only the memory behind a
+// span must outlive its operation. An object that is closed or moved from is empty, and its calls fail.
+#pragma once
+
+#include <nfsrdma/nfsrdma.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+#include <climits>
+#include <coroutine>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <variant>
+#include <vector>
+
+// clang-format off: most of what follows is tables, with a function to a line.
+// The inline namespace keeps these symbols apart from the library's own, which have some of the same names.
+namespace nfsrdma::inline v1 {
+
+using Attributes = nfsrdma_attributes;
+using Space = nfsrdma_space;
+using Time = nfsrdma_time;
+using WholeFile = nfsrdma_whole_file;
+using Bytes = std::span<std::byte>;
+using ConstBytes = std::span<const std::byte>;
+using Vectors = std::span<const iovec>;
+
+struct Lock {
+    int type = 0; // F_RDLCK, F_WRLCK or F_UNLCK
+    uint64_t offset = 0;
+    uint64_t length = 0;
+};
+
+struct Entry {
+    std::string name;
+    uint64_t fileid = 0;
+    std::optional<Attributes> attributes;
+};
+
+struct Export {
+    std::string path;
+    std::vector<std::string> clients;
+};
+
+struct Error {
+    int code = 0; // a positive errno
+    std::string message;
+};
+
+// A value or an Error. Asking for the one that it lacks is an error of the program, as with std::get.
+template <class T = void>
+class [[nodiscard]] Result {
+    using Value = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
+
+public:
+    Result() requires std::is_void_v<T> = default;
+    Result(Value value) : outcome_(std::move(value)) {}
+    Result(Error error) : outcome_(std::move(error)) {}
+
+    explicit operator bool() const noexcept { return outcome_.index() == 0; }
+    Value& operator*() & { return std::get<0>(outcome_); }
+    const Value& operator*() const& { return std::get<0>(outcome_); }
+    Value operator*() && { return std::get<0>(std::move(outcome_)); }
+    Value* operator->() { return &std::get<0>(outcome_); }
+    const Value* operator->() const { return &std::get<0>(outcome_); }
+    const Error& error() const { return std::get<1>(outcome_); }
+
+private:
+    std::variant<Value, Error> outcome_;
+};
+
+inline constexpr std::chrono::milliseconds forever{-1};
+
+namespace detail {
+
+template <class T = void>
+Result<T> check(int64_t outcome) {
+    if (outcome < 0) return Error{static_cast<int>(-outcome), nfsrdma_error()};
+    if constexpr (std::is_void_v<T>) return std::monostate();
+    else return static_cast<T>(outcome);
+}
+
+inline int to_int(int64_t number) { return static_cast<int>(std::clamp<int64_t>(number, INT_MIN, INT_MAX)); }
+
+struct Session {
+    ~Session() { if (raw != nullptr) nfsrdma_disconnect(raw); }
+
+    nfsrdma_client* raw = nullptr;
+    std::mutex mutex;
+    Result<> unreported; // the first failure of a close that had no caller
+};
+using SharedSession = std::shared_ptr<Session>;
+
+template <class Raw, int (*Close)(Raw*)>
+struct Opened {
+    Opened(SharedSession owner, Raw* opened) : session(std::move(owner)), raw(opened) {}
+    ~Opened() {
+        if (raw == nullptr) return;
+        Result<> closed = check(Close(raw));
+        const std::lock_guard lock(session->mutex);
+        if (session->unreported) session->unreported = std::move(closed);
+    }
+
+    SharedSession session;
+    std::atomic<Raw*> raw;
+};
+using OpenedFile = Opened<nfsrdma_file, nfsrdma_close>;
+using OpenedDir = Opened<nfsrdma_dir, nfsrdma_closedir>;
+
+// Two kinds of argument: a file that the call frees, and the place for a result, which comes last.
+struct Closing : std::shared_ptr<OpenedFile> {};
+template <class Raw>
+struct Out { Raw raw{}; };
+
+template <class Holder>
+auto* native(const std::shared_ptr<Holder>& holder) { return holder ? +holder->raw : nullptr; }
+
+// C would cut a name short at a NUL, and so act on another file.
+inline bool has_nul(const std::string& text) { return text.find('\0') != std::string::npos; }
+bool has_nul(const auto&) { return false; }
+inline Error nul_error() { return {EINVAL, "a name contains a NUL character"}; }
+
+// What C takes for each argument that an operation keeps.
+auto lower(auto& plain) { return std::tuple(plain); }
+template <class Holder>
+auto lower(std::shared_ptr<Holder>& holder) { return std::tuple(native(holder)); }
+template <class Element>
+auto lower(std::span<Element>& span) { return std::tuple(span.data(), span.size()); }
+template <class Raw>
+auto lower(Out<Raw>& out) { return std::tuple(&out.raw); }
+inline auto lower(Out<Lock>& out) { return std::tuple(&out.raw.type, &out.raw.offset, &out.raw.length); }
+inline auto lower(Closing& file) { return std::tuple(file ? file->raw.exchange(nullptr) : nullptr); }
+inline auto lower(std::string& text) { return std::tuple(text.c_str()); }
+inline auto lower(std::array<Time, 2>& times) { return std::tuple(times.data()); }
+inline auto lower(Vectors& vectors) { return std::tuple(vectors.data(), to_int(std::ssize(vectors))); }
+
+// What a result from C becomes.
+auto lift(const auto& plain, const SharedSession&) { return plain; }
+inline auto lift(nfsrdma_file* raw, const SharedSession& owner) { return std::make_shared<OpenedFile>(owner, raw); }
+inline auto lift(nfsrdma_dir* raw, const SharedSession& owner) { return std::make_shared<OpenedDir>(owner, raw); }
+inline std::optional<Entry> lift(const nfsrdma_dirent* raw, const SharedSession&) {
+    if (raw == nullptr) return {};
+    return Entry{raw->name, raw->fileid, raw->attributes ? std::optional(*raw->attributes) : std::nullopt};
+}
+inline std::vector<Export> lift(nfsrdma_export* raw, const SharedSession&) {
+    const std::unique_ptr<nfsrdma_export, void (*)(nfsrdma_export*)> list(raw, nfsrdma_free_exports);
+    std::vector<Export> exports;
+    for (const nfsrdma_export* each = raw; each != nullptr; each = each->next) {
+        exports.push_back({each->path, {}});
+        for (const auto* name = each->clients; *name != nullptr; ++name) exports.back().clients.emplace_back(*name);
+    }
+    return exports;
+}
+
+// One use of a C function or its twin, with the arguments. The first of them is the handle.
+template <class T, auto Blocking, auto Twin, class... Arguments>
+struct Call {
+    using Outcome = Result<T>;
+    static constexpr bool closes = (std::is_same_v<Arguments, Closing> || ...);
+
+    bool is_valid() const {
+        return std::apply([](auto&... each) { return !(detail::has_nul(each) || ...); }, arguments);
+    }
+    auto lowered() {
+        return std::apply([](auto&... each) { return std::tuple_cat(detail::lower(each)...); }, arguments);
+    }
+    const SharedSession& session() const {
+        if constexpr (requires { std::get<0>(arguments)->session; }) return std::get<0>(arguments)->session;
+        else return std::get<0>(arguments);
+    }
+
+    Outcome block() { return is_valid() ? finish(std::apply(Blocking, lowered())) : nul_error(); }
+    Result<> start(nfsrdma_callback callback, void* user_data) {
+        if (!is_valid()) return nul_error();
+        return check(std::apply(Twin, std::tuple_cat(lowered(), std::tuple(callback, user_data))));
+    }
+    Outcome finish(int64_t outcome) {
+        if constexpr (std::is_void_v<T> || std::is_integral_v<T>) return check<T>(outcome);
+        else if (outcome < 0) return check(outcome).error();
+        else return T(detail::lift(std::get<sizeof...(Arguments) - 1>(arguments).raw, session()));
+    }
+
+    std::tuple<Arguments...> arguments;
+};
+
+// Lives in the coroutine's frame, so waiting allocates nothing.
+template <class Call>
+class [[nodiscard]] Awaiter {
+public:
+    Awaiter(Call call, std::stop_token token) : call_(std::move(call)), token_(std::move(token)) {}
+    // Some coroutine types move what they await, before it starts.
+    Awaiter(Awaiter&& other) noexcept : call_(std::move(other.call_)), token_(std::move(other.token_)) {}
+    // The library would go on to write into a frame that is gone.
+    ~Awaiter() { if (waiter_) std::terminate(); }
+
+    bool await_ready() {
+        // A close starts all the same, since the file's destructor would block.
+        if (!Call::closes && token_.stop_requested()) outcome_ = Error{ECANCELED, "the operation was cancelled"};
+        return outcome_.has_value();
+    }
+
+    bool await_suspend(std::coroutine_handle<> waiter) {
+        // Another thread may be in service(), and must not resume the coroutine before this is done.
+        const std::lock_guard lock(starting_);
+        if (Result<> started = call_.start(on_completion, this); !started) {
+            outcome_ = started.error();
+            return false;
+        }
+        waiter_ = waiter;
+        if (token_.stop_possible()) on_stop_.emplace(token_, Cancel{call_.session()->raw, this});
+        return true;
+    }
+
+    typename Call::Outcome await_resume() { return std::move(*outcome_); }
+
+private:
+    struct Cancel {
+        nfsrdma_client* client;
+        const void* user_data;
+        void operator()() const noexcept { nfsrdma_cancel(client, user_data); }
+    };
+
+    static void on_completion(int64_t outcome, void* user_data) noexcept {
+        Awaiter& self = *static_cast<Awaiter*>(user_data);
+        std::unique_lock lock(self.starting_);
+        self.outcome_.emplace(self.call_.finish(outcome));
+        // This waits for a cancellation in progress, which could hit the next operation at this address.
+        self.on_stop_.reset();
+        lock.unlock();
+        std::exchange(self.waiter_, nullptr).resume();
+    }
+
+    Call call_;
+    std::stop_token token_;
+    std::mutex starting_;
+    std::coroutine_handle<> waiter_;
+    std::optional<std::stop_callback<Cancel>> on_stop_;
+    std::optional<typename Call::Outcome> outcome_;
+};
+
+template <class Call>
+class [[nodiscard]] Operation {
+public:
+    explicit Operation(Call call) : call_(std::move(call)) {}
+    Operation(Operation&&) noexcept = default;
+
+    typename Call::Outcome wait() { return Call(std::move(call_)).block(); }
+    Awaiter<Call> operator co_await() { return cancel_on({}); }
+    Awaiter<Call> cancel_on(std::stop_token token) { return {std::move(call_), std::move(token)}; }
+
+private:
+    Call call_;
+};
+
+template <class T, auto Blocking, auto Twin, class... Arguments>
+auto operation(Arguments... arguments) {
+    return Operation(Call<T, Blocking, Twin, Arguments...>{{std::move(arguments)...}});
+}
+
+template <class Holder>
+class Handle {
+public:
+    Handle() = default;
+    explicit Handle(std::shared_ptr<Holder> holder) : holder_(std::move(holder)) {}
+
+    explicit operator bool() const noexcept { return holder_ != nullptr; }
+    // For the C functions. This object still owns it.
+    auto* native() const noexcept { return detail::native(holder_); }
+
+protected:
+    std::shared_ptr<Holder> holder_;
+};
+
+struct MoveOnly {
+    MoveOnly() = default;
+    MoveOnly(MoveOnly&&) = default;
+    MoveOnly& operator=(MoveOnly&&) = default;
+};
+
+} // namespace detail
+
+// The Operation that gives a Result<T> from nfsrdma_NAME, for this object's handle and these arguments.
+#define NFSRDMA_OP(T, name, ...) \
+    detail::operation<T, nfsrdma_##name, nfsrdma_##name##_async>(holder_ __VA_OPT__(, ) __VA_ARGS__)
+
+// Without close(), the destructor closes it, which blocks, and Client::disconnect() reports a failure.
+class File : public detail::Handle<detail::OpenedFile>, detail::MoveOnly {
+public:
+    using Handle::Handle;
+
+    auto close() {
+        return detail::operation<void, nfsrdma_close, nfsrdma_close_async>(detail::Closing{std::move(holder_)});
+    }
+    auto pread(Bytes data, uint64_t offset) const { return NFSRDMA_OP(size_t, pread, data, offset); }
+    auto preadv(Vectors data, uint64_t offset) const { return NFSRDMA_OP(size_t, preadv, data, offset); }
+    auto pwrite(ConstBytes data, uint64_t offset) const { return NFSRDMA_OP(size_t, pwrite, data, offset); }
+    auto pwritev(Vectors data, uint64_t offset) const { return NFSRDMA_OP(size_t, pwritev, data, offset); }
+    auto fsync() const { return NFSRDMA_OP(void, fsync); }
+    auto lock(Lock wanted, int flags = 0) const {
+        return NFSRDMA_OP(void, lock, wanted.type, wanted.offset, wanted.length, flags);
+    }
+    auto test_lock(Lock wanted) const { return NFSRDMA_OP(Lock, test_lock, detail::Out<Lock>{wanted}); }
+    auto copy_range(uint64_t offset, const File& to, uint64_t to_offset, uint64_t length) const {
+        return NFSRDMA_OP(uint64_t, copy_range, offset, to.holder_, to_offset, length);
+    }
+    auto clone_range(uint64_t offset, const File& to, uint64_t to_offset, uint64_t length) const {
+        return NFSRDMA_OP(void, clone_range, offset, to.holder_, to_offset, length);
+    }
+    auto seek_data(uint64_t offset) const { return NFSRDMA_OP(uint64_t, seek_data, offset); }
+    auto seek_hole(uint64_t offset) const { return NFSRDMA_OP(uint64_t, seek_hole, offset); }
+    auto allocate(uint64_t offset, uint64_t size) const { return NFSRDMA_OP(void, allocate, offset, size); }
+    auto deallocate(uint64_t offset, uint64_t size) const { return NFSRDMA_OP(void, deallocate, offset, size); }
+    auto fstat() const { return NFSRDMA_OP(Attributes, fstat, detail::Out<Attributes>()); }
+    auto fchmod(uint32_t mode) const { return NFSRDMA_OP(void, fchmod, mode); }
+    auto fchown(uint32_t uid, uint32_t gid) const { return NFSRDMA_OP(void, fchown, uid, gid); }
+    auto futimens(Time atime, Time mtime) const { return NFSRDMA_OP(void, futimens, std::array{atime, mtime}); }
+    auto ftruncate(uint64_t size) const { return NFSRDMA_OP(void, ftruncate, size); }
+};
+
+class Directory : public detail::Handle<detail::OpenedDir>, detail::MoveOnly {
+public:
+    using Handle::Handle;
+    // Gives no entry at the end.
+    auto readdir() const { return NFSRDMA_OP(std::optional<Entry>, readdir, detail::Out<const nfsrdma_dirent*>()); }
+};
+
+// Registered memory, which converts to a span. If an operation still uses it at its destruction, it stays
+// until the client disconnects.
+class Buffer {
+public:
+    Buffer() = default;
+    std::byte* data() const noexcept { return memory_.get(); }
+    size_t size() const noexcept { return memory_ ? memory_.get_deleter().size : 0; }
+    std::byte* begin() const noexcept { return data(); }
+    std::byte* end() const noexcept { return data() + size(); }
+
+private:
+    friend class Client;
+    struct Free {
+        detail::SharedSession session;
+        size_t size;
+        void operator()(std::byte* memory) const { nfsrdma_free(session->raw, memory); }
+    };
+    Buffer(std::byte* memory, Free release) : memory_(memory, std::move(release)) {}
+    std::unique_ptr<std::byte, Free> memory_;
+};
+
+// What this thread starts during its life leaves together. It must end on the same thread, so a coroutine
+// must not hold one while it waits: start several coroutines under it instead.
+class Batch {
+    friend class Client;
+    struct End {
+        detail::SharedSession session;
+        void operator()(nfsrdma_client* client) const { nfsrdma_end_batch(client); }
+    };
+    explicit Batch(const detail::SharedSession& session) : client_(session->raw, End{session}) {}
+    std::unique_ptr<nfsrdma_client, End> client_;
+};
+
+// Copies share one connection, which ends with the last of them and of their files, directories, buffers,
+// batches and operations. Only disconnect() tells whether that went well.
+class Client : public detail::Handle<detail::Session> {
+    using Text = const std::string&;
+
+public:
+    using Handle::Handle;
+
+    static Result<Client> connect(Text url, Text options = {}) { return make(nfsrdma_connect, url, options); }
+    static Result<Client> create(Text url, Text options = {}) { return make(nfsrdma_create, url, options); }
+
+    // Fails with EBUSY, and does nothing, while anything else shares the connection or service() is running.
+    Result<> disconnect() {
+        if (holder_.use_count() > 1) return Error{EBUSY, "the client still has copies, files, buffers or operations"};
+        const detail::SharedSession session = std::move(holder_);
+        Result<> ended = detail::check(nfsrdma_disconnect(session ? std::exchange(session->raw, nullptr) : nullptr));
+        if (!session) return ended;
+        const std::lock_guard lock(session->mutex);
+        return session->unreported ? ended : session->unreported;
+    }
+
+    Result<int> service(std::chrono::milliseconds timeout = forever) const {
+        // A coroutine that ends in there may destroy this object, and a callback must not disconnect.
+        const detail::SharedSession session = holder_;
+        return detail::check<int>(nfsrdma_service(native(), detail::to_int(timeout.count())));
+    }
+    Result<int> fd() const { return detail::check<int>(nfsrdma_fd(native())); }
+    Result<int> cancel_all() const { return detail::check<int>(nfsrdma_cancel_all(native())); }
+    Result<> set_timeout(std::chrono::milliseconds timeout) const {
+        return detail::check(nfsrdma_set_timeout(native(), detail::to_int(timeout.count())));
+    }
+    Result<Batch> begin_batch() const {
+        if (Result<> begun = detail::check(nfsrdma_begin_batch(native())); !begun) return begun.error();
+        return Batch(holder_);
+    }
+    Result<Buffer> alloc(size_t size) const {
+        void* memory = nullptr;
+        if (Result<> made = detail::check(nfsrdma_alloc(native(), size, &memory)); !made) return made.error();
+        return Buffer(static_cast<std::byte*>(memory), {holder_, size});
+    }
+    Result<std::string> describe() const { return text_from(nfsrdma_describe); }
+    Result<std::string> setting(const char* name) const { return text_from(nfsrdma_setting, name); }
+    Result<uint64_t> counter(const char* name) const {
+        uint64_t value = 0;
+        if (Result<> read = detail::check(nfsrdma_counter(native(), name, &value)); !read) return read.error();
+        return value;
+    }
+
+    auto mount() const { return NFSRDMA_OP(void, mount, nullptr); }
+    auto mount(Text path) const { return NFSRDMA_OP(void, mount, path); }
+    auto list_exports() const { return NFSRDMA_OP(std::vector<Export>, list_exports, detail::Out<nfsrdma_export*>()); }
+    auto open(Text path, int flags, uint32_t mode = 0644) const {
+        return NFSRDMA_OP(File, open, path, flags, mode, detail::Out<nfsrdma_file*>());
+    }
+    auto opendir(Text path) const { return NFSRDMA_OP(Directory, opendir, path, detail::Out<nfsrdma_dir*>()); }
+    auto read_file(Text path, Bytes data) const { return NFSRDMA_OP(size_t, read_file, path, data); }
+    auto read_files(std::span<WholeFile> files) const { return NFSRDMA_OP(size_t, read_files, files); }
+    auto stat(Text path) const { return NFSRDMA_OP(Attributes, stat, path, detail::Out<Attributes>()); }
+    auto lstat(Text path) const { return NFSRDMA_OP(Attributes, lstat, path, detail::Out<Attributes>()); }
+    auto statfs(Text path) const { return NFSRDMA_OP(Space, statfs, path, detail::Out<Space>()); }
+    auto access(Text path, int mode) const { return NFSRDMA_OP(void, access, path, mode); }
+    auto chmod(Text path, uint32_t mode) const { return NFSRDMA_OP(void, chmod, path, mode); }
+    auto chown(Text path, uint32_t uid, uint32_t gid) const { return NFSRDMA_OP(void, chown, path, uid, gid); }
+    auto lchown(Text path, uint32_t uid, uint32_t gid) const { return NFSRDMA_OP(void, lchown, path, uid, gid); }
+    auto utimens(Text path, Time atime, Time mtime) const {
+        return NFSRDMA_OP(void, utimens, path, std::array{atime, mtime});
+    }
+    auto lutimens(Text path, Time atime, Time mtime) const {
+        return NFSRDMA_OP(void, lutimens, path, std::array{atime, mtime});
+    }
+    auto truncate(Text path, uint64_t size) const { return NFSRDMA_OP(void, truncate, path, size); }
+    auto getxattr(Text path, Text name, Bytes value) const { return NFSRDMA_OP(size_t, getxattr, path, name, value); }
+    auto setxattr(Text path, Text name, ConstBytes value, int flags = 0) const {
+        return NFSRDMA_OP(void, setxattr, path, name, value, flags);
+    }
+    auto removexattr(Text path, Text name) const { return NFSRDMA_OP(void, removexattr, path, name); }
+    auto listxattr(Text path, std::span<char> list) const { return NFSRDMA_OP(size_t, listxattr, path, list); }
+    auto mkdir(Text path, uint32_t mode = 0755) const { return NFSRDMA_OP(void, mkdir, path, mode); }
+    auto mknod(Text path, uint32_t mode, uint32_t rdev_major = 0, uint32_t rdev_minor = 0) const {
+        return NFSRDMA_OP(void, mknod, path, mode, rdev_major, rdev_minor);
+    }
+    auto symlink(Text target, Text path) const { return NFSRDMA_OP(void, symlink, target, path); }
+    auto readlink(Text path, std::span<char> target) const { return NFSRDMA_OP(size_t, readlink, path, target); }
+    auto link(Text existing, Text path) const { return NFSRDMA_OP(void, link, existing, path); }
+    auto rename(Text from, Text to) const { return NFSRDMA_OP(void, rename, from, to); }
+    auto unlink(Text path) const { return NFSRDMA_OP(void, unlink, path); }
+    auto rmdir(Text path) const { return NFSRDMA_OP(void, rmdir, path); }
+
+private:
+    static Result<Client> make(decltype(nfsrdma_create)* maker, Text url, Text options) {
+        if (detail::has_nul(url) || detail::has_nul(options)) return detail::nul_error();
+        auto session = std::make_shared<detail::Session>();
+        const Result<> made = detail::check(maker(url.c_str(), options.c_str(), &session->raw));
+        return made ? Result<Client>(Client(std::move(session))) : made.error();
+    }
+
+    template <class Writer, class... Names>
+    Result<std::string> text_from(Writer write, Names... names) const {
+        for (std::string text;;) {
+            const Result<size_t> size = detail::check<size_t>(write(native(), names..., text.data(), text.size() + 1));
+            if (!size) return size.error();
+            const bool fits = *size <= text.size();
+            text.resize(*size);
+            if (fits) return text;
+        }
+    }
+};
+
+#undef NFSRDMA_OP
+
+} // namespace nfsrdma::inline v1
