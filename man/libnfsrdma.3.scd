@@ -1,0 +1,390 @@
+libnfsrdma(3)
+
+# NAME
+
+libnfsrdma - an NFS client over RDMA, as a C and C++ library
+
+# SYNOPSIS
+
+*#include <nfsrdma/nfsrdma.h>*++
+*#include <nfsrdma/nfsrdma.hpp>*
+
+*cc* _program.c_ *$(pkg-config --cflags --libs nfsrdma)*
+
+# DESCRIPTION
+
+The library speaks NFS 3, 4.1 and 4.2 over RDMA or TCP from inside the process.
+The C header needs C99, and the C++ header C++20. These rules hold throughout:
+
+- A function that can fail returns a negative errno. On success it returns 0,
+  unless its description says otherwise. The variable _errno_ tells nothing.
+- Any thread may call any function. A forked child cannot use its parent's
+  clients, and makes its own.
+- Paths start at the folder that was mounted, and cannot leave it.
+- Memory that is passed to a function is the library's until the function
+  returns. From then on the server cannot touch it.
+- Members named _reserved_ must be zero.
+- The library takes no signal and prints nothing.
+
+Below, _client_ is an *nfsrdma_client \**, _file_ an *nfsrdma_file \** and _dir_
+an *nfsrdma_dir \**. Paths and names are *const char \**. Offsets and lengths
+are *uint64_t*, the sizes of buffers *size_t*, and modes and ids *uint32_t*.
+
+## Clients
+
+int *nfsrdma_connect*(const char \*url, const char \*options, nfsrdma_client \*\*client)++
+int *nfsrdma_create*(const char \*url, const char \*options, nfsrdma_client \*\*client)++
+int *nfsrdma_mount*(client, path)
+	*nfsrdma_connect*() is the other two in one, and leaves no client if either
+	fails. _url_ is *nfs://*_server_/_export_?_option_=_value_&... or
+	_server_:/_export_. _options_ is NULL, or more options between commas: see
+	*nfsrdma-options*(5). Creating sends nothing. Mounting takes the URL's path
+	if _path_ is NULL, and may be tried again. Until it has succeeded,
+	operations on files give *-ENOTCONN*.
+
+int *nfsrdma_disconnect*(client)
+	Waits for operations in progress and runs their callbacks. Then it closes
+	and frees every file, directory and buffer of the client, and the client
+	itself. It fails if written data was lost. It gives up on a server that
+	makes no progress for 5 s, or for 30 s while data is unwritten. No other
+	thread may be using the client, and a callback may not call it.
+
+const char \**nfsrdma_error*(void)++
+const char \**nfsrdma_version*(void)
+	One line on this thread's latest failure, valid until the thread's next
+	call; and the library's version.
+
+int *nfsrdma_list_exports*(client, struct nfsrdma_export \*\*exports)++
+void *nfsrdma_free_exports*(struct nfsrdma_export \*exports)
+	Needs no mount. The list is linked by _next_, and is NULL if empty. Each
+	has a _path_, and the hosts that may mount it in _clients_, which ends with
+	NULL.
+
+int *nfsrdma_describe*(client, char \*text, size)++
+int *nfsrdma_setting*(client, name, char \*text, size)
+	These write text as *snprintf*(3) does, and return its whole length: what
+	was negotiated, for people; or one of *host*, *path*, *port*, *proto*,
+	*provider*, *vers*, *rsize* and *wsize*.
+
+int *nfsrdma_counter*(client, name, uint64_t \*value)++
+const char \**nfsrdma_counter_name*(size_t index)
+	Reads a counter of *nfsrdma-stat*(1), such as *copied_bytes* or
+	*READ.calls*. The second names those of the client and its paths from index
+	0, and returns NULL after the last.
+
+int *nfsrdma_set_log*(client, void (\*log)(const char \*line, void \*user_data), void \*user_data)
+	Asks for what an administrator should hear of, such as an outage. _log_ may
+	run on any thread, on one at a time. It must return promptly and must not
+	call the library. NULL stops it.
+
+## Files
+
+int *nfsrdma_open*(client, path, int flags, mode, nfsrdma_file \*\*file)
+	_flags_ is an access mode with any of *O_CREAT*, *O_EXCL*, *O_TRUNC*,
+	*O_NOFOLLOW*, *O_SYNC*, *O_DSYNC* and *O_DIRECT*. A file has no position,
+	so there is no *O_APPEND*. The umask is not applied.
+
+int *nfsrdma_close*(file)++
+int *nfsrdma_fsync*(file)
+	Success means that every write which completed before the call is on the
+	server's stable storage. Check both. Closing waits for the file's
+	operations, and frees it even on failure.
+
+ssize_t *nfsrdma_pread*(file, void \*buffer, size, offset)++
+ssize_t *nfsrdma_preadv*(file, const struct iovec \*vectors, int count, offset)
+	Return the bytes read, which fall short only at the end of the file. Every
+	read asks the server, so read in large pieces.
+
+ssize_t *nfsrdma_pwrite*(file, const void \*buffer, size, offset)++
+ssize_t *nfsrdma_pwritev*(file, const struct iovec \*vectors, int count, offset)
+	Return the bytes written, which never fall short. The data is copied and
+	buffered, so a later write, sync or close may be the one to report its
+	failure. From registered memory, or under *O_SYNC*, *O_DSYNC* or
+	*O_DIRECT*, a write returns once it is stable.
+
+ssize_t *nfsrdma_read_file*(client, path, void \*buffer, size)++
+ssize_t *nfsrdma_read_files*(client, struct nfsrdma_whole_file \*files, size_t count)
+	The first reads a whole file and returns its size, or *-EFBIG* if it does
+	not fit. The second does so for many side by side: each element has a
+	_path_, a _buffer_ and its _size_, and receives a _result_. It returns how
+	many failed.
+
+int *nfsrdma_lock*(file, int type, offset, length, int flags)++
+int *nfsrdma_test_lock*(file, int \*type, uint64_t \*offset, uint64_t \*length)
+	A lock belongs to the open file, and ends when that is closed. _type_ is
+	*F_RDLCK*, *F_WRLCK* or *F_UNLCK*, and a _length_ of 0 goes to the end. A
+	conflict gives *-EAGAIN*, unless _flags_ is *NFSRDMA_LOCK_WAIT*. Testing
+	replaces its arguments with a lock that is in the way, or sets _type_ to
+	*F_UNLCK*. If the server loses a lock, I/O on the file gives *-EIO* until
+	it is closed.
+
+## Work on the server
+
+These need NFSv4.2, and otherwise give *-EOPNOTSUPP*.
+
+int64_t *nfsrdma_copy_range*(nfsrdma_file \*from, from_offset, nfsrdma_file \*to, to_offset, length)++
+int *nfsrdma_clone_range*(nfsrdma_file \*from, from_offset, nfsrdma_file \*to, to_offset, length)
+	A copy returns its length, which falls short only at the end of _from_, and
+	is then stable. A clone shares the blocks, and a _length_ of 0 goes to the
+	end.
+
+int64_t *nfsrdma_seek_data*(file, offset)++
+int64_t *nfsrdma_seek_hole*(file, offset)
+	Return an offset, as *lseek*(2) does for *SEEK_DATA* and *SEEK_HOLE*.
+
+int *nfsrdma_allocate*(file, offset, length)++
+int *nfsrdma_deallocate*(file, offset, length)
+	Reserve space, extending the file if need be; or punch a hole, keeping the
+	size.
+
+## Attributes
+
+A name with an *l* in front does not follow a final symbolic link.
+
+int *nfsrdma_stat*(client, path, struct nfsrdma_attributes \*attributes)++
+int *nfsrdma_lstat*(client, path, struct nfsrdma_attributes \*attributes)++
+int *nfsrdma_fstat*(file, struct nfsrdma_attributes \*attributes)
+	The members are _mode_ (as in _st_mode_), _nlink_, _uid_, _gid_, _size_,
+	_bytes_used_, _fsid_, _fileid_, _rdev_major_, _rdev_minor_, _atime_,
+	_mtime_ and _ctime_. A time is a *struct nfsrdma_time*, with _seconds_ and
+	_nanoseconds_.
+
+int *nfsrdma_statfs*(client, path, struct nfsrdma_space \*space)
+	The members are _total_bytes_, _free_bytes_, _available_bytes_,
+	_total_files_, _free_files_, _available_files_ and _name_max_.
+
+int *nfsrdma_access*(client, path, int mode)++
+int *nfsrdma_chmod*(client, path, mode)++
+int *nfsrdma_fchmod*(file, mode)++
+int *nfsrdma_truncate*(client, path, length)++
+int *nfsrdma_ftruncate*(file, length)
+	As the system calls of these names.
+
+int *nfsrdma_chown*(client, path, uid, gid)++
+int *nfsrdma_lchown*(client, path, uid, gid)++
+int *nfsrdma_fchown*(file, uid, gid)
+	An id of *UINT32_MAX* stays as it is.
+
+int *nfsrdma_utimens*(client, path, const struct nfsrdma_time \*times)++
+int *nfsrdma_lutimens*(client, path, const struct nfsrdma_time \*times)++
+int *nfsrdma_futimens*(file, const struct nfsrdma_time \*times)
+	Two times: of access, then of modification. NULL, *UTIME_NOW* and
+	*UTIME_OMIT* are as for *utimensat*(2).
+
+ssize_t *nfsrdma_getxattr*(client, path, name, void \*value, size)++
+int *nfsrdma_setxattr*(client, path, name, const void \*value, size, int flags)++
+int *nfsrdma_removexattr*(client, path, name)++
+ssize_t *nfsrdma_listxattr*(client, path, char \*list, size)
+	As the system calls of these names. NFSv4 has *system.nfs4_acl*, and
+	NFSv4.2 the *user* namespace.
+
+## Names and directories
+
+int *nfsrdma_mkdir*(client, path, mode)++
+int *nfsrdma_mknod*(client, path, mode, uint32_t rdev_major, uint32_t rdev_minor)++
+int *nfsrdma_symlink*(client, target, path)++
+int *nfsrdma_link*(client, existing_path, new_path)++
+int *nfsrdma_rename*(client, old_path, new_path)++
+int *nfsrdma_unlink*(client, path)++
+int *nfsrdma_rmdir*(client, path)
+	As the system calls of these names. Nodes are devices, FIFOs and sockets.
+
+int *nfsrdma_readlink*(client, path, char \*target, size)
+	Writes the target as *snprintf*(3) does, and returns its whole length.
+
+int *nfsrdma_opendir*(client, path, nfsrdma_dir \*\*dir)++
+int *nfsrdma_readdir*(dir, const struct nfsrdma_dirent \*\*entry)++
+int *nfsrdma_closedir*(dir)
+	Reading returns 1 with an entry, or 0 at the end, and leaves out *.* and
+	*..* itself. The entry lasts until the next call on _dir_, and has a
+	_name_, a _fileid_ and _attributes_, which may be NULL. While a read is in
+	progress, other calls on _dir_ give *-EBUSY*.
+
+## Registered memory
+
+int *nfsrdma_alloc*(client, size, void \*\*memory)++
+int *nfsrdma_free*(client, void \*memory)
+	An RDMA device reads and writes this memory directly, with no copy. Any
+	part of it may be the buffer of an operation of that client. It is
+	page-aligned, counts against *RLIMIT_MEMLOCK* on a device, and is not
+	inherited by a child. Allocate it once and reuse it. Freeing gives *-EBUSY*
+	while an operation uses it.
+
+## Deadlines and cancellation
+
+By default an operation waits for the server for as long as it takes. It ends
+with *-ETIMEDOUT* at its deadline and with *-ECANCELED* once it is cancelled,
+unless it was as good as done. The server can then no longer touch its buffer,
+but it may have taken effect in whole or in part, or may yet. Buffered data is
+kept, and a sync or close goes on in the background.
+
+int *nfsrdma_set_timeout*(client, int timeout_ms)++
+int *nfsrdma_set_deadline*(const struct timespec \*deadline)
+	The first gives each later operation of the client that long; -1 means no
+	limit. The second sets a time on *CLOCK_MONOTONIC* for all that this thread
+	starts from now on, connecting included; NULL removes it. The earlier of
+	the two holds. A deadline breaks the connection if it must, and the other
+	calls are sent again.
+
+int *nfsrdma_cancel*(client, const void \*user_data)++
+int *nfsrdma_cancel_all*(client)
+	Cancel the asynchronous operations with this _user_data_, or all on every
+	thread. They return how many they found, and do not wait. A cancelled
+	operation still waits for the reply to a call that changes something, or
+	whose buffer the server can reach, so only a deadline bounds the wait for a
+	dead server.
+
+## Asynchronous operations
+
+Each operation has a twin: *nfsrdma_mount_async*(),
+*nfsrdma_list_exports_async*(), *nfsrdma_open_async*(), *nfsrdma_close_async*(),
+*nfsrdma_pread_async*(), *nfsrdma_preadv_async*(), *nfsrdma_pwrite_async*(),
+*nfsrdma_pwritev_async*(), *nfsrdma_fsync_async*(), *nfsrdma_read_file_async*(),
+*nfsrdma_read_files_async*(), *nfsrdma_lock_async*(),
+*nfsrdma_test_lock_async*(), *nfsrdma_copy_range_async*(),
+*nfsrdma_clone_range_async*(), *nfsrdma_seek_data_async*(),
+*nfsrdma_seek_hole_async*(), *nfsrdma_allocate_async*(),
+*nfsrdma_deallocate_async*(), *nfsrdma_stat_async*(), *nfsrdma_lstat_async*(),
+*nfsrdma_fstat_async*(), *nfsrdma_statfs_async*(), *nfsrdma_access_async*(),
+*nfsrdma_chmod_async*(), *nfsrdma_fchmod_async*(), *nfsrdma_chown_async*(),
+*nfsrdma_lchown_async*(), *nfsrdma_fchown_async*(), *nfsrdma_utimens_async*(),
+*nfsrdma_lutimens_async*(), *nfsrdma_futimens_async*(),
+*nfsrdma_truncate_async*(), *nfsrdma_ftruncate_async*(),
+*nfsrdma_getxattr_async*(), *nfsrdma_setxattr_async*(),
+*nfsrdma_removexattr_async*(), *nfsrdma_listxattr_async*(),
+*nfsrdma_mkdir_async*(), *nfsrdma_mknod_async*(), *nfsrdma_symlink_async*(),
+*nfsrdma_readlink_async*(), *nfsrdma_link_async*(), *nfsrdma_rename_async*(),
+*nfsrdma_unlink_async*(), *nfsrdma_rmdir_async*(), *nfsrdma_opendir_async*() and
+*nfsrdma_readdir_async*().
+
+A twin returns *int*, and takes the same arguments and two more: a _callback_
+and its _user_data_.
+
+typedef void (\**nfsrdma_callback*)(int64_t result, void \*user_data)
+	If the twin returns 0, the callback runs exactly once, inside
+	*nfsrdma_service*() or *nfsrdma_disconnect*(). _result_ is what the
+	blocking function would have returned, and *nfsrdma_error*() tells of it.
+	Otherwise the callback never runs, and nothing was done. A callback may
+	call the library.
+
+Paths, names, times and arrays of vectors are copied at once. All else that an
+argument points to is the library's until the callback begins, even after a
+cancellation: buffers, places for results, and the array of
+*nfsrdma_read_files*() with its paths. Operations start in the order of their
+calls, and may end in any order.
+
+int *nfsrdma_service*(client, int timeout_ms)
+	Runs the callbacks that are due, and returns their number. With none due it
+	waits up to _timeout_ms_ for one; -1 waits for as long as any operation is
+	in progress.
+
+int *nfsrdma_fd*(client)
+	Returns a descriptor for *poll*(2) or *epoll*(7). When it is readable, call
+	*nfsrdma_service*() with a timeout of 0; at times there is nothing to run.
+	It is the same for the client's whole life, and the client closes it. The
+	program needs no timer.
+
+int *nfsrdma_begin_batch*(client)++
+int *nfsrdma_end_batch*(client)
+	What this thread starts between the two leaves together, at the end or at
+	any blocking call before it. Batches of one client nest, and a thread may
+	batch for one client at a time. What the callbacks of one service start is
+	a batch already.
+
+# C++
+
+Namespace *nfsrdma* has *Client*, *File* and *Directory*. A C function is a
+member of the class for its first argument, without the prefix:
+*nfsrdma_pread*() is *File::pread*(). A pointer with a size becomes a
+*std::span*, two times become two arguments, a lock becomes a *Lock* of _type_,
+_offset_ and _length_, and a place for a result becomes the value that is
+returned. Timeouts are *std::chrono::milliseconds*. *native*() gives the C
+handle, for the log and whatever else is left in C.
+
+A *Result<*_T_*>* converts to true if it has a value, which *\** and *->* reach.
+Otherwise *error*() has a positive errno in _code_, and a _message_. Only
+running out of memory and taking the part that a result lacks can throw, and
+*-fno-exceptions* works.
+
+What has a twin in C returns an operation. It holds a copy of its paths, does
+nothing until it is run, and runs once:
+
+```
+auto client = nfsrdma::Client::connect(url);
+auto file = client->open("data", O_RDONLY).wait();
+auto count = co_await file->pread(buffer, 0);
+auto more = co_await file->pread(buffer, 0).cancel_on(stop_token);
+```
+
+A coroutine of any type may await. It is resumed inside *Client::service*(),
+unless the operation could not start. An awaited read that succeeds allocates
+nothing beyond what the C function does. Destroying a coroutine while it waits
+calls *std::terminate*(): request the stop, and service until it has resumed.
+
+*Client::alloc*() gives a *Buffer*, which converts to a span.
+*Client::begin_batch*() gives a *Batch*, which ends at its destruction and must
+not be held across an await. *Directory::readdir*() gives an optional *Entry*,
+and *Client::list_exports*() a vector of *Export*; both own their text.
+
+Objects may be destroyed in any order. Copies of a *Client* share one
+connection, which lasts as long as any of them or of their files, directories,
+buffers and operations. Only the memory behind a span must outlive its
+operation. An object that is closed or moved from is empty, and its calls fail
+with *EINVAL*.
+
+To learn that data is safe, check *File::close*(). A file's destructor closes it
+too, blocking, and leaves a failure for *Client::disconnect*() to report. That
+fails with *EBUSY* while anything else shares the connection.
+
+# EXAMPLE
+
+This program writes a file, and reads it back asynchronously into registered
+memory. Its argument is a URL.
+
+```
+#include <fcntl.h>
+#include <nfsrdma/nfsrdma.h>
+#include <stdio.h>
+
+static int failed;
+
+static int ok(int64_t result) {
+    if (result < 0) {
+        fprintf(stderr, "%s\\n", nfsrdma_error());
+        failed = 1;
+    }
+    return result >= 0;
+}
+
+static void print(int64_t result, void* memory) {
+    if (ok(result)) printf("%.*s\\n", (int)result, (char*)memory);
+}
+
+int main(int argc, char** argv) {
+    nfsrdma_client* client;
+    nfsrdma_file* file;
+    void* memory;
+    int flags = O_RDWR | O_CREAT | O_EXCL;
+
+    if (argc != 2) return 2;
+    if (!ok(nfsrdma_connect(argv[1], NULL, &client))) return 1;
+    if (ok(nfsrdma_alloc(client, 4096, &memory)) &&
+        ok(nfsrdma_open(client, "greeting", flags, 0644, &file))) {
+        if (ok(nfsrdma_pwrite(file, "hello", 5, 0)) &&
+            ok(nfsrdma_fsync(file)) &&
+            ok(nfsrdma_pread_async(file, memory, 4096, 0,
+                                   print, memory)))
+            ok(nfsrdma_service(client, -1));
+        ok(nfsrdma_close(file));
+    }
+    ok(nfsrdma_disconnect(client));
+    return failed;
+}
+```
+
+The source's _examples_ folder has a reader on *epoll*(7), and a copy by
+coroutines.
+
+# SEE ALSO
+
+*nfsrdma*(1), *nfsrdma-stat*(1), *nfsrdma-options*(5)
