@@ -11,7 +11,9 @@ from support.checks import MIB, assert_same, noise
 # One route for each server and provider.
 pytestmark = pytest.mark.only(fabric="tcp rxe", version="4.2")
 # Nothing, whole blocks, and more blocks than are in flight with a tail.
-SIZES = pytest.mark.parametrize("size", [0, 2 * MIB, 5 * MIB + 123])
+SIZES = pytest.mark.parametrize("size", [
+    pytest.param(0, marks=pytest.mark.place("ganesha")), pytest.param(2 * MIB, marks=pytest.mark.place("ganesha")),
+    5 * MIB + 123])
 
 
 @pytest.fixture
