@@ -248,12 +248,14 @@ void lifetimes() {
     // The last reference goes inside service(), where disconnecting is forbidden.
     static Client last;
     last = connect();
+    const int fd = ok(last.fd());
     [](Client& only) -> Task {
         const File written = ok(co_await only.open("last", O_CREAT | O_WRONLY));
         ok(co_await written.pwrite(bytes("in service"), 0));
         only = {};
     }(last);
     finish(last);
+    expect(fcntl(fd, F_GETFD) == -1, "the client was never disconnected");
     client = connect();
     own_everything(client);
     finish(client);
