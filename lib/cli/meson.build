@@ -1,6 +1,9 @@
 # It finds the library from its own place, so that an installed tree works under any prefix.
 library_from_program = get_option('prefix') / get_option('libdir')
-if not get_option('bindir').startswith('/') and not get_option('libdir').startswith('/')
+if get_option('prefix') == '/usr'
+  # The loader looks there by itself, and distributions forbid a search path that says so.
+  library_from_program = ''
+elif not get_option('bindir').startswith('/') and not get_option('libdir').startswith('/')
   library_from_program = '$ORIGIN'
   foreach level : get_option('bindir').split('/')
     library_from_program = library_from_program / '..'
