@@ -1,5 +1,6 @@
 #include "lib/cli/copier.hpp"
 
+#include "lib/cli/servers.hpp"
 #include "lib/cli/temporary.hpp"
 #include "lib/cli/transfer.hpp"
 
@@ -37,6 +38,15 @@ Remote& remote_end(const Copier::Job& job) {
     return source != nullptr ? *source : dynamic_cast<Remote&>(*job.to.tree);
 }
 
+bool leads_to_target(const Copier::Job& job) {
+    try {
+        return is_same_file(job.follow(job.from), job.to);
+    } catch (const Failure& failure) {
+        if (!is_about_path(failure.code)) throw;
+        return false;
+    }
+}
+
 } // namespace
 
 // One server can have many names, and each NFS version its own file system ids. But a file has one inode
@@ -57,27 +67,31 @@ void Copier::start(Job job) {
     workers_.post([this, job = std::move(job)] { copy(job); });
 }
 
+void Copier::check_replaceable(const Job& job, const Attributes& existing) const {
+    const auto refusal = [&](const char* why) { return Failure(EINVAL, "replace", job.to.describe(), why); };
+    if (S_ISLNK(existing.mode)) return;
+    if (S_ISDIR(existing.mode)) throw Failure(EISDIR, "replace", job.to.describe());
+    if (!S_ISREG(existing.mode)) {
+        if (!has_contents(job) && (existing.mode & S_IFMT) == (job.attributes.mode & S_IFMT)) return;
+        throw refusal("it is not a regular file; nfsrdma cat can feed it");
+    }
+    if (S_ISLNK(job.attributes.mode) && leads_to_target(job)) throw refusal("its source is a link to it");
+    if (!request_.force) job.to.tree->check_writable(job.to.path);
+}
+
 void Copier::copy(const Job& job) {
     const auto existing = job.is_in_new_folder ? std::nullopt : job.to.find();
     if (existing && existing->fileid == job.attributes.fileid && is_same_file(job.from, job.to))
         throw Failure(EINVAL, "copy", job.from.describe(),
                       "it is the same file as '" + job.to.describe() + "'");
     if (S_ISDIR(job.attributes.mode)) return copy_folder(job, existing);
-
-    const bool has_contents = S_ISREG(job.attributes.mode) || !request_.recursive;
-    const bool replaces_file = existing && S_ISREG(existing->mode);
-    if (existing && S_ISDIR(existing->mode)) throw Failure(EISDIR, "replace", job.to.describe());
-    if (existing && !replaces_file && !S_ISLNK(existing->mode) &&
-        (has_contents || (existing->mode & S_IFMT) != (job.attributes.mode & S_IFMT))) {
-        throw Failure(EINVAL, "replace", job.to.describe(),
-                      "it is not a regular file; nfsrdma cat can feed it");
-    }
-    if (replaces_file && !request_.force) job.to.tree->check_writable(job.to.path);
+    if (existing) check_replaceable(job, *existing);
 
     Temporary temporary(job.to.parent());
     uint64_t size = 0;
     try {
-        if (has_contents) {
+        if (has_contents(job)) {
+            const bool replaces_file = existing && S_ISREG(existing->mode);
             size = copy_contents(job, temporary.place(), replaces_file ? existing : std::nullopt);
         } else {
             copy_node(job, temporary.place());
@@ -156,8 +170,8 @@ void Copier::copy_folder(const Job& job, const std::optional<Attributes>& existi
             attempt([&] { finish_folder(to, source, is_new); });
         });
     for (const Entry& entry : entries)
-        start(
-            {job.from.child(entry.name), entry.attributes, job.to.child(entry.name), top, folder, !existing});
+        start({job.from.child(entry.name), entry.attributes, job.to.child(entry.name), job.follow, top,
+               folder, !existing});
 }
 
 void Copier::finish_folder(const Place& folder, const Attributes& source, bool is_new) const {

@@ -17,6 +17,8 @@ public:
         Place from;
         Attributes attributes;
         Place to;
+        // Where a link among the sources leads. Any thread may call it.
+        std::function<Place(const Place&)> follow;
         // The folder that the whole operand goes to, which the walk must not enter.
         std::shared_ptr<const std::pair<Place, uint64_t>> top;
         std::shared_ptr<Afterwards> folder;
@@ -32,6 +34,8 @@ public:
 
 private:
     void copy(const Job& job);
+    void check_replaceable(const Job& job, const Attributes& existing) const;
+    bool has_contents(const Job& job) const { return S_ISREG(job.attributes.mode) || !request_.recursive; }
     void copy_folder(const Job& job, const std::optional<Attributes>& existing);
     void finish_folder(const Place& folder, const Attributes& source, bool is_new) const;
     uint64_t copy_contents(const Job& job, const Place& temporary, const std::optional<Attributes>& replaced);

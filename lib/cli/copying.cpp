@@ -14,6 +14,7 @@ struct Operand {
     // Empty if it stands for what a folder holds, as "folder/." does.
     std::string name;
     bool demands_folder = false;
+    std::optional<Address> address;
 
     bool is_folder() const { return attributes && S_ISDIR(attributes->mode); }
     bool is_link() const { return attributes && S_ISLNK(attributes->mode); }
@@ -83,10 +84,18 @@ public:
 private:
     Operand locate(const std::string& text, Follow follow) {
         if (!is_remote(text)) return locate_local(text, follow);
+        const std::lock_guard lock(servers_mutex_);
         const Address address = servers_.parse(text);
         const Found found = servers_.locate(address, follow);
         return {found.place(), found.attributes, address.ends_in_dot ? "" : usable_name(address.path),
-                address.demands_folder};
+                address.demands_folder, address};
+    }
+
+    Place behind_link(const Place& link, const std::optional<Address>& server) {
+        if (!server) return locate_local(link.path, Follow::yes).place;
+        const std::lock_guard lock(servers_mutex_);
+        return servers_.locate({server->url, server->server, link.tree->absolute(link.path)}, Follow::yes)
+            .place();
     }
 
     Place destination_of(const Operand& source) const {
@@ -118,10 +127,14 @@ private:
         // Folders that merge do so in order. Waiting also keeps the number of mounts small.
         if (!is_first || is_folder_by_name_.contains("") || source.place.tree != latest_tree_) copier_.wait();
         latest_tree_ = source.place.tree;
-        copier_.start({source.place, *source.attributes, destination});
+        const auto follow = [this, server = source.address](const Place& link) {
+            return behind_link(link, server);
+        };
+        copier_.start({source.place, *source.attributes, destination, follow});
     }
 
     const Request& request_;
+    std::mutex servers_mutex_;
     Servers servers_;
     // Before and after following a link.
     Operand named_target_;

@@ -213,6 +213,7 @@ std::vector<Entry> Remote::list(const std::string& path) {
     const std::unique_ptr<nfsrdma_dir, decltype(&nfsrdma_closedir)> owned(folder, nfsrdma_closedir);
     std::vector<Entry> entries;
     for (const nfsrdma_dirent* entry = nullptr; check(nfsrdma_readdir(folder, &entry), "list", path) > 0;) {
+        check_interruption();
         const std::string name = entry->name;
         if (!is_plain_name(name))
             throw Failure(EIO, "list", describe(path), "the server sent the name '" + name + "'");

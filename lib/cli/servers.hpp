@@ -30,7 +30,7 @@ struct Found {
     bool is_folder() const { return attributes && S_ISDIR(attributes->mode); }
 };
 
-// For one thread.
+// For one thread at a time.
 class Servers {
 public:
     explicit Servers(std::string options) : options_(std::move(options)) {}

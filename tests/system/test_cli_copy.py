@@ -15,13 +15,13 @@ once = pytest.mark.only(version="4.2")
 SIZES = [0, 1, MIB - 1, MIB, MIB + 1, 5 * MIB + 7]
 SCENE = """mkdir -p d/sub into/d full/f; echo new > f; echo inner > d/sub/g; echo old > old; echo kept > into/d/kept
     chmod 751 f; chmod 604 old; chown 7:8 old; ln -s f to_f; ln -s old to_old; ln -s into to_into; ln -s d to_d
-    ln -s nowhere dangling"""
+    ln -s nowhere dangling; mkdir farm; ln -s ../d/sub/g farm/g"""
 # The last operand is the target.
 RULES = ["f new", "f old", "f into", "f into/", "f new/", "f old/", "f old into", "f old new", "f full", "f no/new",
          "missing f into", "d new", "to_f new", "f to_old", "f to_into", "f dangling", "dangling new", "-T f into",
          "-r d new", "-r d/ new/", "-r d into", "-r d/. into", "-r d/sub/.. into", "-rT d into", "-r d old",
          "-r to_d new", "-r to_d/ new", "-r to_f to_old", "-r dangling into", "-r d dangling", "-r d into/d full",
-         "f f", "f .", "to_f f", "-r to_f f", "-r d ."]
+         "f f", "f .", "to_f f", "-r to_f f", "-r d .", "-rT farm d/sub"]
 
 
 def make_tree(top):
@@ -46,14 +46,15 @@ def test_a_tree_goes_up_across_and_down(cli, server, tmp_path, flags):
     expected = snapshot(tmp_path / "expected", "p" in flags)
     for copy in (f"{server.path}/up", f"{server.path}/across", tmp_path / "down"):
         assert snapshot(copy, "p" in flags) == expected
+    times = [os.lstat(f"{copy}/relative").st_mtime_ns for copy in (f"{server.path}/across", tmp_path / "down")]
+    assert (times[0] == times[1]) == ("p" in flags)
     folders = sum(mode[0] == "d" for mode, *_ in expected.values())
     size = sum(path.lstat().st_size for path in (tmp_path / "source").rglob("*") if stat.S_ISREG(path.lstat().st_mode))
     assert summary.pop("seconds") > 0
     assert summary == dict(files=len(expected) - folders, directories=folders + 1, bytes=size, errors=0)
 
 
-@pytest.mark.parametrize("way", ["up", "down"])
-def test_targets_and_links_are_as_for_cp(cli, server, tmp_path, way):
+def assert_follows_the_rules(cli, server, tmp_path, way):
     """Both sides are one folder, which the command sees locally and through the server."""
     programs.run("sh", "-ec", f"mkdir scene; cd scene; {SCENE}", cwd=tmp_path)
     for number, rule in enumerate(RULES):
@@ -66,6 +67,15 @@ def test_targets_and_links_are_as_for_cp(cli, server, tmp_path, way):
         assert done.returncode == programs.attempt("cp", *words, cwd=theirs).returncode, (rule, done.stderr)
         assert snapshot(ours) == snapshot(theirs), rule
         assert (ours / "old").stat().st_uid == 7, rule
+
+
+def test_targets_and_links_are_as_for_cp(cli, server, tmp_path):
+    assert_follows_the_rules(cli, server, tmp_path, "up" if cli.way.version == "3" else "down")
+
+
+@pytest.mark.long
+def test_targets_and_links_are_as_for_cp_the_other_way(cli, server, tmp_path):
+    assert_follows_the_rules(cli, server, tmp_path, "down" if cli.way.version == "3" else "up")
 
 
 def test_a_thing_is_not_copied_onto_or_into_itself(cli, server):

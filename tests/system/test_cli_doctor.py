@@ -1,6 +1,10 @@
 """nfsrdma doctor on setups that are broken in one way each, and the command against the kernel's server."""
+import contextlib
 import os
 import re
+import socketserver
+import struct
+import threading
 
 import pytest
 
@@ -32,6 +36,25 @@ def assert_fails_at(check, findings, detail, remedy):
     assert remedy in last["remedy"], last
 
 
+@contextlib.contextmanager
+def server_of_version(version):
+    """Answers NULL in that version of NFS, and PROG_MISMATCH in others. Gives its port."""
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            with contextlib.suppress(ConnectionError):
+                while mark := self.rfile.read(4):
+                    xid, _, _, _, asked = struct.unpack_from(">5I", self.rfile.read(int.from_bytes(mark) & 0xffff))
+                    words = [xid, 1, 0, 0, 0] + ([0] if asked == version else [2, version, version])
+                    self.wfile.write(struct.pack(f">{len(words) + 1}I", 1 << 31 | 4 * len(words), *words))
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as mock:
+        threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield mock.server_address[1]
+        finally:
+            mock.shutdown()
+
+
 def with_sysfs(script):
     """Runs a program where /sys/class holds only what the script makes."""
     return ["unshare", "--mount", "sh", "-ec", f'mount -t tmpfs tmpfs /sys/class; cd /sys/class; {script}; exec "$@"', "-"]
@@ -57,7 +80,10 @@ def test_each_failure_is_laid_at_its_own_step(cli, server):
     assert_fails_at("route", examine("no..name:/export", "tcp", ["unshare", "--net"]), "cannot resolve", "name")
     assert_fails_at("listener", examine(cli.url(), f"port={UNUSED_PORT}"), "2049 does answer", "rdma=y")
     assert_fails_at("listener", examine(cli.url(), f"tcp,port={UNUSED_PORT}"), "refused", "start the NFS server")
-    assert_fails_at("versions", examine(cli.url(), "tcp,port=111"), "", "enable NFS")
+    with server_of_version(3) as port:
+        assert_fails_at("versions", examine("127.0.0.1:/none", f"tcp,port={port},vers=4"), "version", "use vers=3")
+    with server_of_version(2) as port:
+        assert_fails_at("versions", examine("127.0.0.1:/none", f"tcp,port={port}"), "version", "enable NFS")
     assert_fails_at("export", examine(cli.url(), f"tcp,vers=3,mountport={UNUSED_PORT}"), "MOUNT", "rpc.mountd")
     for path in ("/exprot", "/export/no/such"):
         assert_fails_at("export", examine(f"127.0.0.1:{path}", "tcp,vers=4.2"), path, "it exports /export")

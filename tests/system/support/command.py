@@ -30,7 +30,7 @@ class Command:
 
     def __call__(self, *arguments, **settings):
         done = self.attempt(*arguments, **settings)
-        assert (done.returncode, done.stderr) == (0, b"")
+        assert (done.returncode, done.stderr) == (0, b""), (done.returncode, done.stderr)
         return done.stdout
 
     def lines(self, *arguments):
@@ -40,11 +40,11 @@ class Command:
         return records_in(self(verb, "--json", *arguments))
 
     def fails(self, *arguments, saying, status=1, **settings):
-        """With one line, which it returns."""
+        """With one line."""
         done = self.attempt(*arguments, **settings)
-        [line] = done.stderr.decode().splitlines()
-        assert done.returncode == status and line.startswith("nfsrdma: ") and saying in line, done
-        return line
+        said = done.stderr.decode()
+        assert done.returncode == status and said.startswith("nfsrdma: ") and said.count("\n") == 1, done
+        assert saying in said, said
 
     @contextlib.contextmanager
     def started(self, *arguments, **settings):
@@ -76,7 +76,7 @@ def terminal():
 
 
 def snapshot(folder, attributes=False):
-    """Each name's mode and contents, and if asked its owner and time."""
+    """Each name's mode and contents, and if asked its owner and time. Ganesha sets no time on a link."""
     found = {}
     for parent, folders, files in os.walk(folder):
         for path in (os.path.join(parent, name) for name in folders + files):
@@ -85,6 +85,7 @@ def snapshot(folder, attributes=False):
             if stat.S_ISREG(status.st_mode):
                 with open(path, "rb") as file:
                     contents = hash(file.read())
-            more = (status.st_uid, status.st_gid, status.st_mtime_ns) if attributes else ()
+            time = None if stat.S_ISLNK(status.st_mode) else status.st_mtime_ns
+            more = (status.st_uid, status.st_gid, time) if attributes else ()
             found[os.path.relpath(path, folder)] = (stat.filemode(status.st_mode), contents, *more)
     return found

@@ -1,0 +1,271 @@
+nfsrdma(1)
+
+# NAME
+
+nfsrdma - work with files on an NFS server, over RDMA and with no mount
+
+# SYNOPSIS
+
+*nfsrdma* _command_ [*-o* _options_] [_flags_] _operands_
+
+```
+nfsrdma doctor nfs://server/export
+nfsrdma ls -l server:/export/data
+nfsrdma cp -r results server:/export/data/
+```
+
+# DESCRIPTION
+
+A _URL_ is *nfs://*_server_/_path_ or _server_:/_path_, and may name a file or a
+folder at any depth. In the first form, write *%*, *?* and a final blank as
+*%25*, *%3F* and *%20*. The second form takes the path as it is.
+
+*-o*, *--options* takes the options of *nfsrdma-options*(5), and may be repeated.
+It overrides *NFSRDMA_OPTIONS* in the environment, and both override a URL's own.
+
+A symbolic link that an operand names is followed on the server: an absolute
+target is a path of the server's, not of this host's.
+
+A command that fails on one file says so and goes on with the others. While the
+server is away it says so and waits, unless the options say *soft*. SIGINT,
+SIGTERM and SIGHUP end it within a few seconds, even then.
+
+On a terminal, control characters, backslashes and invalid UTF-8 in names are
+shown as *\\x*_NN_. Elsewhere names are printed as they are.
+
+# COMMANDS
+
+## ls [-laRdhn] URL...
+
+Lists folders, a name on each line, in the order of their bytes.
+
+*-l*, *--long*
+	Show mode, links, owner, group, size and time.
+
+*-a*, *-A*, *--all*
+	Show names that start with a dot, but not *.* and *..*.
+
+*-R*, *--recursive*
+	List the folders inside too. Links are not followed.
+
+*-d*, *--directory*
+	Show a folder itself.
+
+*-h*, *--human-readable*
+	Show sizes in powers of 1024, such as 1.5M.
+
+*-n*, *--numeric-uid-gid*
+	As *-l*, with numbers in place of this host's names for the owners.
+
+*--json*
+	Print the members of *stat* for each entry.
+
+## stat [-L] URL...
+
+Shows attributes.
+
+*-L*, *--dereference*
+	Follow a link.
+
+*--json*
+	_path_ on the server, _name_, _type_, _mode_ as a string of four octal
+	digits, _nlink_, _uid_, _gid_, _size_, _bytes_used_, _fileid_, and _atime_,
+	_mtime_ and _ctime_ in seconds since 1970, with _atime_nsec_, _mtime_nsec_ and
+	_ctime_nsec_. A link adds _target_, and a device _rdev_major_ and
+	_rdev_minor_. The types are *file*, *directory*, *symlink*, *character*,
+	*block*, *fifo* and *socket*.
+
+## cat URL...
+
+Prints files.
+
+## cp [-rpfTq] [-j N] SOURCE... TARGET
+
+Copies to a server, from one, or between two URLs, with many files and many
+blocks in flight. An operand with a colon before any slash is a URL; write a
+local one as *./a:b*. As with *cp*(1), sources go into a _TARGET_ that is a
+folder, and _folder_*/.* stands for what it holds. A new file has its source's
+mode, less the umask. Holes of 1 MiB are kept. A source may be a pipe, such as
+_/dev/stdin_. A terminal shows a progress bar.
+
+*-r*, *-R*, *--recursive*
+	Copy folders, and copy links and special files as such.
+
+*-p*, *--preserve*
+	Keep modes, times and owners. A file that cannot have its owner loses its
+	setuid and setgid bits, which for root is also a failure.
+
+*-f*, *--force*
+	Replace a file that may not be written.
+
+*-T*, *--no-target-directory*
+	Copy onto _TARGET_, even if it is a folder.
+
+*-j*, *--jobs* _n_
+	How many operations to keep in flight (16), each with up to 1 MiB.
+
+*-q*, *--quiet*
+	Show no progress bar.
+
+*--json*
+	At the end, print how many _files_ (links and special files too),
+	_directories_ and _bytes_ were copied, the number of _errors_, and _seconds_.
+
+Each file is written as *.nfsrdma-*_XXXX_*.tmp* in its folder, synced, and then
+renamed. So a final name holds the old file or the whole new one. After a
+failure or a signal the temporary file is removed, or named on standard error if
+the server does not answer. Only SIGKILL or a crash leaves one unannounced.
+
+It differs from *cp*(1) in these ways:
+
+- Replacing a file needs a writable folder, and room for both. The new file takes
+  the old one's permissions and, where allowed, its owner. It does not take its
+  ACL, and other hard links keep the old contents.
+- A link inside _TARGET_ is replaced, never followed, so nothing that a server
+  sends can lead outside. Only a link that _TARGET_ itself names is followed.
+- A device or FIFO is not written to: use *cat*.
+- Hard links are copied as separate files. ACLs and xattrs are not copied.
+- Nothing is copied onto or into itself, by whatever names. Two files count as
+  one if they have the same inode number and change time, as those of a
+  block-level replica also do.
+
+## rm [-rf] [-j N] URL...
+
+Removes files. It never follows a link that it is given or finds. It refuses the
+root of an export or of a file system, also on the way down, and a folder whose
+parent may not be written.
+
+*-r*, *-R*, *--recursive*
+	Remove folders and all that they hold. It first asks the MOUNT service for
+	the exports, and waits up to 20 seconds if a firewall drops that.
+
+*-f*, *--force*
+	Ignore what does not exist.
+
+*-j*, *--jobs* _n_
+	How many operations to keep in flight (16).
+
+## mkdir [-p] [-m MODE] URL...
+
+Makes folders.
+
+*-p*, *--parents*
+	Make the missing folders above too, and accept one that exists.
+
+*-m*, *--mode* _octal_
+	The mode, in place of 777 less the umask.
+
+## df [-h] URL...
+
+Shows space, in KiB.
+
+*-h*, *--human-readable*
+	Show sizes in powers of 1024, such as 1.5M.
+
+*--json*
+	_path_, _total_bytes_, _free_bytes_, _available_bytes_, _total_files_,
+	_free_files_ and _available_files_.
+
+## exports SERVER
+
+Lists the exports of a host or of a URL's server, and who may mount each. A
+server with no MOUNT service has the one export */*.
+
+*--json*
+	_path_, and the array _clients_, which is empty if the server names none.
+
+## bench [FLAGS] URL
+
+Fills a scratch file in the folder, measures writes and then reads on it, and
+removes it. It names the version, transport and provider that it measured. It
+uses registered buffers, so each write waits until it is stable. Reads come from
+the server's cache, unless the file is larger than that.
+
+*--read*, *--write*
+	Measure only that.
+
+*--random*
+	Take the blocks in random order.
+
+*-b*, *--block-size* _size_
+	The bytes in each operation (1M). *K*, *M* and *G* are powers of 1024.
+
+*-d*, *--depth* _n_
+	The operations in flight (8).
+
+*-t*, *--seconds* _n_
+	How long each measurement lasts (5).
+
+*-s*, *--size* _size_
+	The size of the scratch file (256M).
+
+*--json*
+	For each measurement: _operation_ (*write* or *read*), _pattern_
+	(*sequential* or *random*), _vers_, _proto_, _provider_, _block_size_,
+	_depth_, _size_, _seconds_, _operations_, _bytes_per_second_, _iops_, the
+	latencies _p50_us_, _p99_us_, _p999_us_ and _max_us_, and _cpu_percent_.
+	Percentiles are up to 1.1% high. The CPU is this process's, where one
+	whole core is 100.
+
+## doctor URL
+
+Mounts the URL and reports on each step, up to the first that failed, with a
+remedy. It changes nothing, and contacts only that server.
+
+[[ *device*
+:< RDMA devices, their ports, and access to /dev/infiniband
+|  *route*
+:  the server's address, and the interface and port that lead there
+|  *memlock*
+:  RLIMIT_MEMLOCK, if a device is used
+|  *listener*
+:  whether NFS answers; if not over RDMA, whether TCP port 2049 does
+|  *versions*
+:  the NFS version that was agreed, or one that would be
+|  *export*
+:  the path, access to it, and all that was negotiated
+
+A step is *ok*, *failed* or a *note*: it works, but could work better. Having no
+device is a note if software iWARP reaches the server.
+
+*--json*
+	For each step: _check_, _status_, and _detail_ and _remedy_, whose words may
+	change. An *export* that is *ok* adds _vers_, _proto_, _provider_, _rsize_
+	and _wsize_.
+
+## run [-o OPTIONS] -- PROGRAM...
+
+Runs an unmodified, dynamically linked libnfs program on nfsrdma's replacement
+for libnfs, so that its *nfs://* URLs go over RDMA:
+
+```
+nfsrdma run -o vers=4.2 -- qemu-img check nfs://server/export/disk.qcow2
+```
+
+# JSON
+
+*--json* prints one object on each line, in ASCII. Later releases may add
+members, but remove and change none. Integers may need all 64 bits. _vers_ is a
+string, and _provider_ is empty over TCP. Failures go to standard error, as text.
+
+Where the text of a member _name_ is not UTF-8, it has U+FFFD for the bad bytes,
+and a member _name_hex_ follows with all its bytes in hexadecimal. So for
+_path_hex_, _target_hex_ and the others.
+
+# EXIT STATUS
+
+[[ 0
+:< success; for *doctor*, no step failed
+|  1
+:  something failed, be it only writing the output
+|  2
+:  a wrong flag, URL or option
+|  126, 127
+:  *run* cannot run, or cannot find, the program; otherwise the status is the program's
+
+After a signal the command tidies up and dies of that signal, which a shell
+reports as 128 plus its number. A closed pipe counts as SIGPIPE.
+
+# SEE ALSO
+
+*nfsrdma-options*(5), *nfsrdma-stat*(1), *mount.nfsrdma-fuse*(8)
