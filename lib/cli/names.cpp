@@ -102,16 +102,20 @@ void remove_operand(Servers& servers, const std::string& operand, const Request&
     const TreeRemoval removal(servers, address, found, request.jobs);
 }
 
-// The nearest name that is free or taken, and the names that are missing below it.
+// The nearest name that is free or taken, and the names that are missing below it. A path that NFSv4 lacks
+// goes on to the MOUNT service, which may answer EACCES.
 std::pair<Found, std::vector<std::string>> nearest_to(Servers& servers, Address address) {
     std::vector<std::string> below;
+    std::exception_ptr first_failure;
     for (;; address.path = parent_of(address.path)) {
         try {
             return {servers.locate(address, Follow::no), below};
         } catch (const Failure& failure) {
-            if (failure.code != ENOENT || address.path == "/" || last_name_of(address.path) == "..") throw;
-            below.insert(below.begin(), last_name_of(address.path));
+            if (failure.code != ENOENT && failure.code != EACCES) throw;
+            if (!first_failure) first_failure = std::current_exception();
         }
+        below.insert(below.begin(), last_name_of(address.path));
+        if (address.path == "/" || below.front() == "..") std::rethrow_exception(first_failure);
     }
 }
 

@@ -40,19 +40,26 @@ private:
         return fmt::format(".nfsrdma-{:016x}.tmp", number);
     }
 
+    // A name that cannot even be looked up was never made.
+    bool may_exist() const {
+        try {
+            return place_.find().has_value();
+        } catch (const Failure& failure) {
+            if (failure.code != ENOTDIR && failure.code != ENAMETOOLONG && failure.code != EACCES) throw;
+            return false;
+        }
+    }
+
     // A signal cancels whatever is in progress, once, and that may be this.
     void remove() {
         const Deadline deadline(patience_for_tidying);
         for (int round = 0; !is_gone_; ++round) {
             try {
-                if (place_.find()) place_.tree->unlink(place_.path);
+                if (may_exist()) place_.tree->unlink(place_.path);
                 is_gone_ = true;
             } catch (const Failure& failure) {
                 if (failure.code == ECANCELED && round == 0) continue;
-                // A name that cannot even be looked up was never made.
-                const bool is_absent = failure.code == ENOENT || failure.code == ENOTDIR ||
-                                       failure.code == ENAMETOOLONG || failure.code == EACCES;
-                if (is_gone_.exchange(true) || is_absent) return;
+                if (is_gone_.exchange(true) || failure.code == ENOENT) return;
                 const std::string line = fmt::format("a temporary file may be left: {}", failure.what());
                 is_interrupted() ? tell(line) : complain(line);
             }

@@ -23,7 +23,8 @@ def test_ls_sorts_hides_and_recurses(cli, server):
     top = f"127.0.0.1:{server.export}"
     assert cli.lines("ls", cli.url()) == ["a", "b", "d", "link"]
     assert cli.lines("ls", "-a", top) == [".dot", ".h", "a", "b", "d", "link"]
-    assert cli.lines("ls", "-R", top) == [f"{top}:", "a", "b", "d", "link", "", f"{top}/d:", "e", "", f"{top}/d/e:", "f"]
+    assert cli.lines("ls", "-R", top) == [
+        f"{top}:", "a", "b", "d", "link", "", f"{top}/d:", "e", "", f"{top}/d/e:", "f"]
     assert cli.lines("ls", cli.url("link")) == ["e"]
     assert cli.lines("ls", "-d", cli.url("link"), cli.url("d/e/f")) == [f"{top}/link", f"{top}/d/e/f"]
     assert os.path.basename(server.export) in cli.lines("ls", "nfs://127.0.0.1/export")
@@ -177,7 +178,8 @@ def test_df_and_exports(cli, server):
     assert (space["total_bytes"], space["total_files"]) == (real.f_blocks * real.f_frsize, real.f_files)
     assert 0 < space["available_bytes"] <= space["free_bytes"] <= space["total_bytes"]
     heading, row = (line.split() for line in cli.lines("df", cli.url()))
-    assert (heading[0], row[0], row[-1]) == ("1K-blocks", str(space["total_bytes"] // 1024), f"127.0.0.1:{server.export}")
+    assert (heading[0], int(row[0])) == ("1K-blocks", space["total_bytes"] // 1024)
+    assert row[-1] == f"127.0.0.1:{server.export}"
     assert re.match(r" *[\d.]+[MGT] ", cli.lines("df", "-h", cli.url())[1])
     assert [each["path"] for each in cli.records("exports", cli.url())] == ["/export"]
     assert [line.split()[0] for line in cli.lines("exports", "127.0.0.1")] == ["/export"]

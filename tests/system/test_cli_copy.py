@@ -32,8 +32,9 @@ def make_tree(top):
     for number, name in enumerate([b"new\nline", b"\xff\x1b", b"n" * 255, b"[a,b]", b".hidden", b"blank "] * 4):
         (top / f"a/b/{number % 5}").mkdir(exist_ok=True)
         (top / f"a/b/{number % 5}" / os.fsdecode(name)).write_bytes(name)
-    programs.run("sh", "-ec", "ln -s /etc/passwd absolute; ln -s a/b relative; mkfifo fifo; chown -h 7:8 a/1 relative a;"
-                 "chmod 6755 a/1; chmod 444 a/0; chmod 555 a/b; chmod 1777 empty; touch -hd @1000000000.25 * a/*", cwd=top)
+    programs.run("sh", "-ec", """ln -s /no/such/file absolute; ln -s a/b relative; mkfifo fifo
+        chown -h 7:8 a/1 relative a; chmod 6755 a/1; chmod 444 a/0; chmod 555 a/b; chmod 1777 empty
+        touch -hd @1000000000.25 * a/*""", cwd=top)
 
 
 @pytest.mark.parametrize("flags", ["-r", "-rp"])

@@ -1,7 +1,6 @@
 """nfsrdma doctor on setups that are broken in one way each, and the command against the kernel's server."""
 import contextlib
 import os
-import re
 import socketserver
 import struct
 import threading
@@ -57,14 +56,16 @@ def server_of_version(version):
 
 def with_sysfs(script):
     """Runs a program where /sys/class holds only what the script makes."""
-    return ["unshare", "--mount", "sh", "-ec", f'mount -t tmpfs tmpfs /sys/class; cd /sys/class; {script}; exec "$@"', "-"]
+    script = f'mount -t tmpfs tmpfs /sys/class; cd /sys/class; {script}; exec "$@"'
+    return ["unshare", "--mount", "sh", "-ec", script, "-"]
 
 
 @pytest.mark.place("ganesha")
 def test_no_device_is_told_but_is_no_failure(cli, relay):
     findings = examine(cli.url(), f"port={relay.port}", with_sysfs("true"))
     assert findings["device"]["status"] == "note" and "software iWARP" in findings["device"]["detail"]
-    assert findings["export"].items() >= dict(status="ok", vers="4.2", proto="rdma", provider="iwarp", rsize=MIB).items()
+    negotiated = dict(status="ok", vers="4.2", proto="rdma", provider="iwarp", rsize=MIB)
+    assert findings["export"].items() >= negotiated.items()
     assert_fails_at("device", examine(cli.url(), f"port={relay.port},provider=verbs", with_sysfs("true")),
                     "no RDMA device", "rdma link add")
     port_down = ("mkdir -p infiniband/mlx5_0/ports/1; cd infiniband/mlx5_0/ports/1; echo '1: DOWN' > state;"
@@ -96,7 +97,8 @@ def test_each_failure_is_laid_at_its_own_step(cli, server):
 def test_doctor_finds_the_device_on_the_route(cli, route):
     findings = examine(cli.url(), "")
     assert {each["status"] for each in findings.values()} == {"ok"}
-    assert re.search(r"rxe0 port 1 \(RoCE, ACTIVE, on roce0\).*siw0 port 1 \(iWARP, ACTIVE", findings["device"]["detail"])
+    devices = findings["device"]["detail"]
+    assert "rxe0 port 1 (RoCE, ACTIVE, on roce0)" in devices and "siw0 port 1 (iWARP, ACTIVE" in devices
     assert findings["route"]["detail"].endswith(f"by {route.fabric}0 port 1")
     assert findings["export"]["provider"] == "verbs"
 
