@@ -42,6 +42,7 @@ if not with_programs
   subdir_done()
 endif
 subdir('lib/cli')
+subdir('lib/libnfs')
 subdir('fuse')
 subdir('examples')
 subdir('man')

@@ -1,0 +1,42 @@
+# Not on the loader's path, so that the system's libnfs stays in use outside `nfsrdma run`.
+private_folder = get_option('libdir') / 'nfsrdma'
+
+refusals = custom_target(output: 'refusals.c', input: 'refusals', command: ['bash', '@INPUT@'], capture: true)
+libnfs_common = static_library(
+  'nfs-common',
+  'attributes.cpp', 'call.cpp', 'context.cpp', 'files.cpp', 'names.cpp', 'open_file.cpp', 'settings.cpp',
+  'transfers.cpp', refusals,
+  include_directories: [top, public_headers],
+)
+
+libnfs_map = files('libnfs.map')
+# Two targets cannot share a name, and a soversion would add a link called libnfs.so.
+foreach soname, spelling : {'13': ['lib', 'nfs.so'], '16': ['', 'libnfs.so']}
+  shared_library(
+    spelling[1], 'soname.cpp',
+    name_prefix: spelling[0],
+    name_suffix: soname,
+    cpp_args: '-DLIBNFS_SONAME=' + soname,
+    include_directories: top,
+    link_whole: libnfs_common,
+    dependencies: [libnfsrdma, threads],
+    # Calls between its own functions must not reach the other soname's, if a program loads both. It stays
+    # loaded for the sake of its work at exit.
+    link_args: [
+      '-Wl,--version-script=' + meson.current_source_dir() / 'libnfs.map', '-Wl,-Bsymbolic-functions', '-Wl,-z,nodelete',
+    ],
+    link_depends: libnfs_map,
+    install: true,
+    install_dir: private_folder,
+    install_rpath: '$ORIGIN/..',
+  )
+endforeach
+
+# The loader runs it apart from the program, where no sanitizer's runtime can be.
+shared_module(
+  'redirect', 'redirect.c',
+  name_prefix: '',
+  override_options: ['b_sanitize=none'],
+  install: true,
+  install_dir: private_folder,
+)

@@ -1,0 +1,178 @@
+#include "lib/libnfs/transfers.hpp"
+
+#include <bit>
+#include <cstring>
+
+#include "lib/libnfs/call.hpp"
+
+namespace nfsrdma::libnfs {
+namespace {
+
+int check_extent(nfs_context* nfs, const Extent& extent) {
+    if (nfs == nullptr) return -EINVAL;
+    if (const int status = nfs->check_open(); status < 0) return status;
+    return check_file(*nfs, extent.file);
+}
+
+} // namespace
+
+BufferPool::~BufferPool() {
+    for (const std::vector<void*>& buffers : idle_[0]) {
+        for (void* memory : buffers) ::operator delete(memory);
+    }
+}
+
+BufferPool::Buffer BufferPool::take(Use use, size_t size) {
+    const auto order = static_cast<uint8_t>(std::bit_width(std::max(size, size_t{1} << smallest_order) - 1));
+    if (order > largest_order) return {::operator new(size), {this, order, false}};
+    const bool is_registered = use == Use::read;
+    void* memory = nullptr;
+    if (std::vector<void*>& buffers = idle(is_registered, order); !buffers.empty()) {
+        memory = buffers.back();
+        buffers.pop_back();
+        idle_bytes_ -= size_t{1} << order;
+    } else if (!is_registered || nfsrdma_alloc(context_.client, size_t{1} << order, &memory) < 0) {
+        return {::operator new(size_t{1} << order), {this, order, false}};
+    }
+    return {memory, {this, order, is_registered}};
+}
+
+BufferPool::Buffer BufferPool::copy_of(const void* bytes, size_t size) {
+    Buffer buffer = take(Use::write, size);
+    std::memcpy(buffer.get(), bytes, size);
+    return buffer;
+}
+
+void BufferPool::give_back(void* memory, Return kind) noexcept {
+    if (kind.order <= largest_order && idle_bytes_ < most_idle_bytes) {
+        try {
+            idle(kind.is_registered, kind.order).push_back(memory);
+            idle_bytes_ += size_t{1} << kind.order;
+            return;
+        } catch (const std::bad_alloc&) { // NOLINT(bugprone-empty-catch): it is freed below
+        }
+    }
+    if (kind.is_registered) {
+        nfsrdma_free(context_.client, memory);
+    } else {
+        ::operator delete(memory);
+    }
+}
+
+void BufferPool::forget_registered() {
+    for (uint8_t order = smallest_order; order <= largest_order; ++order) {
+        idle_bytes_ -= idle(true, order).size() << order;
+        idle(true, order).clear();
+    }
+}
+
+int Transfers::start(BufferPool::Use use, const Extent& extent, void* bytes, nfs_cb callback,
+                     void* user_data) noexcept {
+    if (callback == nullptr) return context_.fail(-EINVAL, "the callback is NULL");
+    const size_t count = clamp_count(extent.count);
+    BufferPool::Buffer buffer;
+    try {
+        if (first_idle_ == nullptr) first_idle_ = &all_.emplace_back();
+        if (use == BufferPool::Use::read && bytes == nullptr) buffer = buffers.take(use, count);
+        if (use == BufferPool::Use::write && dialect.copies_at_submission && bytes != nullptr)
+            buffer = buffers.copy_of(bytes, count);
+    } catch (const std::bad_alloc&) {
+        return context_.fail(-ENOMEM, "out of memory");
+    }
+    if (buffer) bytes = buffer.get();
+    Transfer& transfer = *std::exchange(first_idle_, first_idle_->next);
+    transfer = {.owner = this,
+                .next = nullptr,
+                .file = extent.file->weak_from_this().lock(),
+                .serial = extent.file->begin_transfer(),
+                .use = use,
+                .offset = extent.offset,
+                .count = count,
+                .bytes = bytes,
+                .buffer = std::move(buffer),
+                .callback = callback,
+                .user_data = user_data};
+    ++context_.pending;
+
+    // What callbacks start is a batch already.
+    if (first_deferred_ != nullptr || (in_flight_ > 0 && !context_.is_in_callback())) {
+        (first_deferred_ != nullptr ? last_deferred_->next : first_deferred_) = &transfer;
+        last_deferred_ = &transfer;
+        return 0;
+    }
+    const int status = submit(transfer);
+    if (status < 0) {
+        --context_.pending;
+        recycle(transfer);
+    }
+    return status;
+}
+
+int Transfers::submit(Transfer& transfer) {
+    nfsrdma_file* file = transfer.file->handle;
+    const int status = context_.check(
+        transfer.use == BufferPool::Use::read
+            ? nfsrdma_pread_async(file, transfer.bytes, transfer.count, transfer.offset, on_result, &transfer)
+            : nfsrdma_pwrite_async(file, transfer.bytes, transfer.count, transfer.offset, on_result,
+                                   &transfer));
+    if (status == 0) ++in_flight_;
+    return status;
+}
+
+void Transfers::submit_batch() {
+    const bool is_batch = first_deferred_->next != nullptr && nfsrdma_begin_batch(context_.client) == 0;
+    while (first_deferred_ != nullptr) {
+        Transfer& transfer = *std::exchange(first_deferred_, first_deferred_->next);
+        if (const int status = submit(transfer); status < 0) finish(transfer, status);
+    }
+    if (is_batch) nfsrdma_end_batch(context_.client);
+}
+
+void Transfers::on_result(int64_t result, void* transfer) {
+    Transfer& ended = *static_cast<Transfer*>(transfer);
+    Transfers& self = *ended.owner;
+    --self.in_flight_;
+    self.finish(ended, self.context_.check(result));
+}
+
+// libnfs 6 passes no data for a read, yet fio copies from there.
+void Transfers::finish(Transfer& transfer, int status) {
+    void* data = transfer.use == BufferPool::Use::read ? transfer.bytes : nullptr;
+    context_.deliver(transfer.callback, status, data, transfer.user_data);
+    recycle(transfer);
+}
+
+void Transfers::recycle(Transfer& transfer) {
+    const std::shared_ptr<nfsfh> file = std::move(transfer.file);
+    transfer.buffer.reset();
+    transfer.next = std::exchange(first_idle_, &transfer);
+    file->end_transfer(transfer.serial);
+}
+
+int read_at(nfs_context* nfs, const Extent& extent, void* bytes) {
+    if (const int status = check_extent(nfs, extent); status < 0) return status;
+    nfs->transfers.submit_deferred();
+    return nfs->check(nfsrdma_pread(extent.file->handle, bytes, clamp_count(extent.count), extent.offset));
+}
+
+int write_at(nfs_context* nfs, const Extent& extent, const void* bytes) {
+    if (const int status = check_extent(nfs, extent); status < 0) return status;
+    nfs->transfers.submit_deferred();
+    extent.file->was_written.store(true, std::memory_order_relaxed);
+    return nfs->check(nfsrdma_pwrite(extent.file->handle, bytes, clamp_count(extent.count), extent.offset));
+}
+
+int start_read_at(nfs_context* nfs, const Extent& extent, void* bytes, nfs_cb callback, void* user_data) {
+    if (const int status = check_extent(nfs, extent); status < 0) return status;
+    return nfs->transfers.start(BufferPool::Use::read, extent, bytes, callback, user_data);
+}
+
+int start_write_at(nfs_context* nfs, const Extent& extent, const void* bytes, nfs_cb callback,
+                   void* user_data) {
+    if (const int status = check_extent(nfs, extent); status < 0) return status;
+    extent.file->was_written.store(true, std::memory_order_relaxed);
+    return nfs->transfers.start(BufferPool::Use::write, extent, const_cast<void*>(bytes), callback,
+                                user_data);
+}
+
+} // namespace nfsrdma::libnfs
