@@ -8,14 +8,14 @@ TOP = pathlib.Path(__file__).resolve().parents[1]
 # From the bottom up. Folders that share a row may not include each other.
 ROWS = [
     ["trace"], ["rpc/io", "trace/stat"], ["rpc/xdr"], ["rpc"], ["xprtrdma"], ["xprtrdma/verbs", "xprtrdma/iwarp"],
-    ["lib/core"], ["lib/nfs3", "lib/nfs4"], ["lib/client"], ["lib/api", "fuse"], ["lib/cli"],
+    ["lib/core"], ["lib/nfs3", "lib/nfs4"], ["lib/client"], ["lib/api", "fuse"], ["lib/cli", "lib/libnfs"],
 ]
 ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders}
 # A library's headers stay in the one layer that wraps it.
 WRAPPED = {"infiniband/": "xprtrdma/verbs", "rdma/": "xprtrdma/verbs", "isa-l/": "xprtrdma/iwarp", "fuse": "fuse",
            "rpc/": "rpc", "nfsrdma/": "lib/api"}
 # These see nothing of the layers beneath them but the public header.
-ON_PUBLIC_API = ["lib/cli"]
+ON_PUBLIC_API = ["lib/cli", "lib/libnfs"]
 
 
 def violations(folder, text):

@@ -208,10 +208,12 @@ int nfs_which_events(nfs_context* nfs) {
     return POLLIN;
 }
 
-int nfs_service(nfs_context* nfs, int /*events*/) {
+int nfs_service(nfs_context* nfs, int events) {
     if (nfs->client == nullptr || nfs->is_closing) return 0;
     nfs->transfers.submit_deferred();
-    const int status = nfs->check(nfsrdma_service(nfs->client, 0));
+    const bool drains = nfs->fio_queue.must_drain(nfs->pending, events);
+    int status = nfs->check(nfsrdma_service(nfs->client, drains ? -1 : 0));
+    while (drains && status > 0 && nfs->pending > 0) status = nfs->check(nfsrdma_service(nfs->client, -1));
     if (nfs->is_closing) nfs_destroy_context(nfs);
     return status < 0 ? -1 : 0;
 }

@@ -9,6 +9,7 @@
 
 #include "lib/libnfs/types.hpp"
 // These need the types.
+#include "lib/libnfs/fio_queue.hpp"
 #include "lib/libnfs/functions.hpp"
 #include "lib/libnfs/settings.hpp"
 #include "lib/libnfs/transfers.hpp"
@@ -69,6 +70,7 @@ struct nfs_context : rpc_context {
 
     nfsrdma::libnfs::Transfers transfers{*this};
     int pending = 0; // asynchronous operations whose callback has not begun
+    nfsrdma::libnfs::FioQueue fio_queue;
     int callback_depth = 0;
     bool is_closing = false;
 

@@ -40,8 +40,8 @@ Turn::Turn(Call& call, nfsfh& file) : call_(call), file_(file) {
 
 bool Turn::try_to_begin() {
     if (is_queued_) return has_begun_ = file_.turns_.front() == this && transfers_ahead_ == 0;
-    // The callbacks run here: fio frees what they need as soon as its close returns. From inside a callback
-    // they cannot be awaited, since that very one may be among them.
+    // The callbacks run here: a program may free what they need as soon as its close returns. From inside a
+    // callback they cannot be awaited, since that very one may be among them.
     nfs_context& nfs = call_.context;
     while ((file_.transfers_ > 0 || !file_.turns_.empty()) && !nfs.is_in_callback()) {
         if (nfsrdma_service(nfs.client, -1) <= 0) break;

@@ -64,6 +64,19 @@ def test_a_timeout_wakes_the_descriptor(real, relay, route, server):
 
 
 @pytest.mark.only(version="3")
+def test_fio_sees_every_transfer_end(relay, route, server, conda):
+    """With queues that fill, and with one that never does."""
+    relay.delay(value=2, procedure="READ")
+    size = 1 << 20
+    moved = libnfs.fio(relay.options(), libnfs.url(route, server), f"--size={size}", "--verify=crc32c",
+                       "--name=deep", "--rw=randwrite", "--bs=4k", "--iodepth=16",
+                       "--name=single", "--rw=write", "--bs=32k", "--iodepth=1",
+                       "--name=unfilled", "--rw=write", "--bs=256k", "--iodepth=32", "--loops=12")
+    assert moved == [(size, size), (size, size), (12 * size, 12 * size)]
+    assert relay.statistics().most_outstanding >= 8
+
+
+@pytest.mark.only(version="3")
 def test_the_command_line_beats_the_environment_which_beats_the_url(relay, route, server):
     def owner(query, environment, options):
         name = f"{len(os.listdir(server.path))}"

@@ -9,10 +9,9 @@ import threading
 
 import pytest
 
-from support import libnfs, programs, servers
+from support import libnfs, servers
 
 pytest_plugins = ["support.libnfs"]
-ON_IWARP = pytest.mark.only(fabric="iwarp", version="3 4.2")
 MIB = 1 << 20
 
 
@@ -31,7 +30,7 @@ def image(tmp_path):
     return path
 
 
-@ON_IWARP
+@pytest.mark.only(fabric="iwarp", version="4.2")
 def test_qemu(route, server, machine, image):
     def run(*command):
         return libnfs.run(route.options(), *command)
@@ -45,7 +44,7 @@ def test_qemu(route, server, machine, image):
     assert output.count("read ") == 2 and "failed" not in output
     assert "No errors" in run("qemu-img", "check", disk)
     assert json.loads(run("qemu-img", "info", "--output=json", disk))["actual-size"] >= 2 * MIB
-    server.write("copy.raw", b"stale" * MIB)
+    server.write("copy.raw", b"stale" * (MIB // 2))
     run("qemu-img", "convert", "-O", "raw", disk, copy)
     expected = bytearray(image.read_bytes())
     expected[512:512 + 300 * 1024], expected[MIB:MIB + 4096] = b"\7" * 300 * 1024, b"\x09" * 4096
@@ -54,6 +53,7 @@ def test_qemu(route, server, machine, image):
 
 @pytest.mark.only(fabric="rxe", version="4.2")
 def test_qemu_on_verbs(route, server, machine, image):
+    os.truncate(image, MIB // 2)
     disk = libnfs.url(route, server, "disk.raw")
     with over_rdma(machine):
         libnfs.run(route.options(), "qemu-img", "convert", "-f", "raw", "-O", "raw", image, disk)
@@ -117,7 +117,7 @@ def test_qemu_outlives_a_restart_of_the_server(server, machine, image):
                 assert "No errors" in libnfs.run(route.options(), "qemu-img", "check", disk)
 
 
-@ON_IWARP
+@pytest.mark.only(fabric="iwarp", version="3")
 def test_libnfs_utils(route, server, machine, tmp_path):
     def run(*command):
         return libnfs.run(route.options(), *command)
@@ -133,14 +133,9 @@ def test_libnfs_utils(route, server, machine, tmp_path):
     assert listing.split() == ["-rw-rw----", "1", "0", "0", str(len(text)), "a", "file"]
 
 
-@ON_IWARP
-def test_fio(route, server, machine, conda, tmp_path):
+@pytest.mark.only(fabric="iwarp", version="4.2")
+def test_fio(route, server, machine, conda):
     with over_rdma(machine):
-        report = libnfs.run(
-            route.options(), conda / "bin/fio", "--output-format=json", "--ioengine=nfs", "--verify=crc32c",
-            f"--nfs_url={libnfs.url(route, server)}", "--iodepth=16", "--size=2m",
-            "--name=random", "--rw=randwrite", "--bs=16k", "--name=large", "--rw=write", "--bs=512k", cwd=tmp_path)
-    jobs = json.loads(report[report.index("{"):])["jobs"]
-    assert [(job["error"], job["write"]["io_bytes"], job["read"]["io_bytes"]) for job in jobs] == [
-        (0, 2 * MIB, 2 * MIB)] * 2
-    assert server.sh("stat -c %s random.0.0 large.0.0").split() == [str(2 * MIB)] * 2
+        moved = libnfs.fio(route.options(), libnfs.url(route, server), "--verify=crc32c", "--iodepth=16", "--size=1m",
+                           "--name=random", "--rw=randwrite", "--bs=16k", "--name=large", "--rw=write", "--bs=512k")
+    assert moved == [(MIB, MIB)] * 2

@@ -4,6 +4,7 @@ A test module names this one in `pytest_plugins`. Version 6 comes from conda-for
 PYTEST_DONT_REWRITE, since it is imported before it becomes a plugin.
 """
 import dataclasses
+import json
 import os
 import pathlib
 import shutil
@@ -29,7 +30,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_terminal_summary(terminalreporter):
     if left_out:
-        terminalreporter.write_line("libnfs.so.16: the tests that need conda-forge are left out, for lack of micromamba")
+        terminalreporter.write_line("libnfs.so.16: no micromamba, so the tests that need conda-forge are left out")
 
 
 def find_conda():
@@ -84,6 +85,16 @@ def run(options, *command, **settings):
 
 def attempt(options, *command, **settings):
     return programs.attempt(*under_run(options, *command), **settings)
+
+
+def fio(options, location, *arguments):
+    """Returns the bytes that each job wrote and read."""
+    done = attempt(options, CONDA / "bin/fio", "--output-format=json", "--ioengine=nfs", f"--nfs_url={location}",
+                   "--verify_state_save=0", *arguments)
+    assert (done.returncode, done.stderr) == (0, "")
+    jobs = json.loads(done.stdout)["jobs"]
+    assert not any(job["error"] for job in jobs)
+    return [(job["write"]["io_bytes"], job["read"]["io_bytes"]) for job in jobs]
 
 
 def url(route, server, name=""):
