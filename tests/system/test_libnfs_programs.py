@@ -3,6 +3,7 @@ import concurrent.futures
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -84,9 +85,26 @@ def keep_writing(route, server, started, may_stop):
     return b"".join(bytes([byte]) * size for byte in contents)
 
 
+@contextlib.contextmanager
+def held_conversion(route, image, disk):
+    """A slow qemu-img convert, which is stopped as soon as it reports progress."""
+    command = libnfs.under_run(route.options(), "qemu-img", "convert", "-p", "-r", "512k", "-O", "qcow2", image, disk)
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as qemu:
+        try:
+            progress = b""
+            while not re.search(rb"\([1-9]", progress):
+                progress = qemu.stdout.read1()
+                assert progress, "the conversion ended early"
+            qemu.send_signal(signal.SIGSTOP)
+            assert os.waitid(os.P_PID, qemu.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code == os.CLD_STOPPED
+            yield qemu
+        finally:
+            qemu.kill()
+
+
 @pytest.mark.place("host")
 def test_qemu_outlives_a_restart_of_the_server(server, machine, image):
-    """Both versions share the one restart. The conversions are slowed, and held, so that they span it too."""
+    """Both versions share the one restart."""
     routes = [servers.Route("iwarp", version) for version in ("3", "4.2")]
     started, may_stop = [threading.Event() for _ in routes], threading.Event()
     disks = [libnfs.url(route, server, f"{route}.qcow2") for route in routes]
@@ -95,15 +113,7 @@ def test_qemu_outlives_a_restart_of_the_server(server, machine, image):
         stack.callback(may_stop.set)
         writers = [pool.submit(keep_writing, route, server, event, may_stop) for route, event in zip(routes, started)]
         assert all(event.wait(120) for event in started), [writer.result(0) for writer in writers if writer.done()]
-        converters = [stack.enter_context(subprocess.Popen(libnfs.under_run(
-            route.options(), "qemu-img", "convert", "-r", "1M", "-f", "raw", "-O", "qcow2", image, disk)))
-            for route, disk in zip(routes, disks)]
-        for converter in converters:
-            stack.callback(converter.kill)
-        server.sh("timeout 120 sh -c 'until [ $(find -name \\*.qcow2 -size +512k | wc -l) = 2 ]; do sleep 0.05; done'")
-        for converter in converters:
-            converter.send_signal(signal.SIGSTOP)
-        assert [converter.poll() for converter in converters] == [None, None]
+        converters = [stack.enter_context(held_conversion(route, image, disk)) for route, disk in zip(routes, disks)]
         servers.restart(machine)
         for converter in converters:
             converter.send_signal(signal.SIGCONT)
