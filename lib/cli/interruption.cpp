@@ -23,7 +23,7 @@ using namespace std::chrono_literals;
 constexpr std::array ending_signals{SIGINT, SIGTERM, SIGHUP};
 constexpr auto patience_without_progress = 1s;
 constexpr auto patience_for_last_actions = 2s;
-constexpr unsigned seconds_until_alarm = 5;
+constexpr unsigned seconds_until_alarm = 10;
 
 struct Actions {
     std::mutex mutex;
@@ -54,15 +54,16 @@ void watch(int descriptor) {
     pollfd arrival{.fd = descriptor, .events = POLLIN, .revents = 0};
     while (!is_interrupted()) poll(&arrival, 1, -1);
 
+    alarm(seconds_until_alarm); // in case even standard error blocks
     std::unique_lock lock(actions().mutex);
     for (const auto& action : actions().at_once) action();
     for (size_t before = SIZE_MAX; actions().at_last.size() < before;) {
         before = actions().at_last.size();
+        alarm(seconds_until_alarm);
         lock.unlock();
         std::this_thread::sleep_for(patience_without_progress);
         lock.lock();
     }
-    alarm(seconds_until_alarm); // in case even standard error blocks
     const Deadline deadline(patience_for_last_actions);
     for (const auto& action : actions().at_last) action();
     show_status("");

@@ -1,4 +1,6 @@
 // The subcommands that change names: rm and mkdir.
+#include <unistd.h>
+
 #include <set>
 #include <utility>
 
@@ -33,7 +35,8 @@ public:
         learn_exports(Remote(address.url, servers.options()));
         refuse_root(found.place(), *found.attributes);
         // Above an export, NFSv4 shows read-only folders, which may be of the same file system.
-        found.above->check_writable("/");
+        if (const int denial = nfsrdma_access(found.above->client(), "/", W_OK); denial != 0)
+            throw Failure(-denial, "remove", found.place().describe());
         // No path can leave a mount, even if a folder in it turns into a link meanwhile.
         remote_ = servers.mount(address, path);
         const auto mounted = remote_->find("/");

@@ -150,7 +150,7 @@ private:
     // A link that leads nowhere is still listed.
     std::optional<Found> folder_behind(const Address& address) {
         try {
-            const Found found = servers_.locate(address, Follow::yes);
+            Found found = servers_.locate(address, Follow::yes);
             if (found.is_folder()) return found;
         } catch (const Failure& failure) {
             if (!is_about_path(failure.code)) throw;
@@ -293,7 +293,7 @@ void show_space(const Request& request) {
 
 void list_exports(const Request& request) {
     std::vector<Export> exports = Remote(with_path(request.operands.front()), request.options).exports();
-    std::ranges::stable_sort(exports, {}, &Export::path);
+    std::ranges::sort(exports, {}, &Export::path);
     std::vector<Row> rows;
     for (const Export& each : exports) {
         if (request.json) {

@@ -1,4 +1,5 @@
 """The nfsrdma command's operands, output and simple subcommands."""
+import json
 import os
 import pathlib
 import re
@@ -169,7 +170,9 @@ def test_rm_refuses_an_export_however_it_is_named(cli, server):
 def test_rm_goes_on_past_what_it_may_not_remove(cli, server):
     server.sh("mkdir -p d/locked d/open; touch d/locked/f d/open/f; chown 7 d d/open")
     cli.fails("rm", "-r", "-o", "uid=7,gid=7", cli.url("d"), saying="d/locked/f': Permission denied")
-    assert set(snapshot(server.path)) == {"d", "d/locked", "d/locked/f"}
+    server.sh("mkdir d/locked/mine; touch d/locked/mine/f; chown 7 d/locked/mine")
+    cli.fails("rm", "-r", "-o", "uid=7,gid=7", cli.url("d/locked/mine"), saying="mine': Permission denied")
+    assert set(snapshot(server.path)) == {"d", "d/locked", "d/locked/f", "d/locked/mine", "d/locked/mine/f"}
 
 
 def test_df_and_exports(cli, server):
@@ -222,8 +225,8 @@ def test_the_manual_has_every_command_and_flag():
 
 
 def test_it_is_installed_with_its_completion_and_uses_the_shared_library():
-    installed = records_in(subprocess.check_output(["meson", "introspect", "--installed", programs.build]))
-    places = {pathlib.Path(source).name: pathlib.Path(place) for source, place in installed[0].items()}
+    installed = json.loads((programs.build / "meson-info/intro-installed.json").read_text())
+    places = {pathlib.Path(source).name: pathlib.Path(place) for source, place in installed.items()}
     assert places["completion.bash"].match("bash-completion/completions/nfsrdma")
     assert places["nfsrdma"].match("bin/nfsrdma")
     assert "libnfsrdma.so" in programs.run("readelf", "-d", programs.command)

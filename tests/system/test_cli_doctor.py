@@ -125,8 +125,8 @@ def test_doctor_and_exports_against_the_kernel(cli):
 @pytest.mark.only(fabric="rxe")
 def test_a_copy_that_fills_the_export_leaves_the_old_file(cli, tmp_path):
     folder = f"/exports/small/cli-{os.getpid()}"
-    (tmp_path / "fits").write_bytes(noise(2 * MIB + 1))
-    (tmp_path / "too large").write_bytes(noise(5 * MIB))
+    (tmp_path / "fits").write_bytes(noise(MIB + 1))
+    (tmp_path / "too large").write_bytes(noise(3 * MIB))
     os.mkdir(folder)
     try:
         cli("cp", tmp_path / "fits", f"{cli.host}:{folder}/f")

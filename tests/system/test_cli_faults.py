@@ -113,6 +113,22 @@ def test_a_soft_copy_fails_and_tidies_up(cli, relay, copying):
 
 
 @once
+@pytest.mark.long
+def test_a_soft_copy_gives_up_on_a_server_that_has_gone(cli, relay, copying):
+    procedure, operands, folder = copying
+    relay.hold(procedure=procedure)
+    with cli.started("cp", "-o", "softerr,timeo=10,retrans=0", *operands) as cp:
+        relay.wait_for(lambda statistics: statistics.held > 0)
+        relay.refuse()
+        relay.disconnect()
+        assert cp.wait(60) == 1
+        names, contents = contents_of(folder)
+        said = cp.stderr.read().decode()
+    assert contents == b"old" and f"cannot {procedure.lower()} " in said
+    assert names == ["f"] if procedure == "READ" else f"/{names[0]}'" in said
+
+
+@once
 def test_a_pipe_that_ends_with_the_signal_is_not_taken_for_whole(cli, server):
     with cli.started("cp", "/dev/stdin", cli.url("f"), stdin=subprocess.PIPE) as cp:
         cp.stdin.write(DATA)
