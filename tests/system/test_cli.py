@@ -40,6 +40,7 @@ def test_a_long_listing_is_that_of_ls(cli, server):
         assert [line.split() for line in cli.lines("ls", flags, cli.url())] == [line.split() for line in expected]
 
 
+@once
 def test_stat_tells_what_the_server_has(cli, server):
     server.sh("echo hello > f; chown 7:8 f; chmod 640 f; touch -d @1000000000.5 f; ln -s f l; mknod c c 1 3")
     file, link, device = cli.records("stat", cli.url("f"), cli.url("l"), cli.url("c"))
@@ -167,6 +168,7 @@ def test_rm_refuses_an_export_however_it_is_named(cli, server):
     assert os.listdir(server.path) == ["f"]
 
 
+@once
 def test_rm_goes_on_past_what_it_may_not_remove(cli, server):
     server.sh("mkdir -p d/locked d/open; touch d/locked/f d/open/f; chown 7 d d/open")
     cli.fails("rm", "-r", "-o", "uid=7,gid=7", cli.url("d"), saying="d/locked/f': Permission denied")

@@ -37,7 +37,7 @@ def make_tree(top):
         touch -hd @1000000000.25 * a/*""", cwd=top)
 
 
-@pytest.mark.parametrize("flags", ["-r", "-rp"])
+@pytest.mark.parametrize("flags", [pytest.param("-r", marks=pytest.mark.long), "-rp"])
 def test_a_tree_goes_up_across_and_down(cli, server, tmp_path, flags):
     make_tree(tmp_path / "source")
     programs.run("cp", flags, tmp_path / "source", tmp_path / "expected")
