@@ -99,7 +99,7 @@ Checked<std::string> find_program(const std::string& name) {
     int error = ENOENT;
     for (size_t start = 0; start <= folders.size();) {
         const size_t end = std::min(folders.find(':', start), folders.size());
-        const std::string path = (end == start ? "." : folders.substr(start, end - start)) + "/" + name;
+        std::string path = (end == start ? "." : folders.substr(start, end - start)) + "/" + name;
         const int obstacle = why_not_executable(path);
         if (obstacle == 0) return path;
         if (obstacle == EACCES && access(path.c_str(), F_OK) == 0) error = EACCES;

@@ -1,9 +1,9 @@
 // libnfs's setters and URLs.
 #include <netdb.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cstring>
 #include <optional>
@@ -69,7 +69,8 @@ const char* split_url(std::string_view text, Form form, Settings& settings, UrlP
     constexpr std::string_view scheme = "nfs://";
     text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
     text = text.substr(0, text.find_last_not_of("\r\n") + 1);
-    if (text.size() < scheme.size() || strncasecmp(text.data(), scheme.data(), scheme.size()) != 0)
+    const auto lower = [](char letter) { return std::tolower(static_cast<unsigned char>(letter)); };
+    if (!std::ranges::equal(text.substr(0, scheme.size()), scheme, {}, lower, lower))
         return "a URL starts with nfs://";
     text.remove_prefix(scheme.size());
 
