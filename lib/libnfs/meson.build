@@ -23,7 +23,8 @@ foreach soname, spelling : {'13': ['lib', 'nfs.so'], '16': ['', 'libnfs.so']}
     # Calls between its own functions must not reach the other soname's, if a program loads both. It stays
     # loaded for the sake of its work at exit.
     link_args: [
-      '-Wl,--version-script=' + meson.current_source_dir() / 'libnfs.map', '-Wl,-Bsymbolic-functions', '-Wl,-z,nodelete',
+      '-Wl,--version-script=' + meson.current_source_dir() / 'libnfs.map',
+      '-Wl,-Bsymbolic-functions', '-Wl,-z,nodelete',
     ],
     link_depends: libnfs_map,
     install: true,
