@@ -1,43 +1,108 @@
 #include "tests/bench/load.hpp"
 
-#include <fmt/core.h>
+#include <fcntl.h>
+#include <nfsrdma/nfsrdma.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <thread>
+#include <vector>
 
 namespace nfsrdma::bench {
+namespace {
 
-double drive(Target& target, const Workload& work, Seconds least_time, uint64_t least_bytes) {
-    const auto start = std::chrono::steady_clock::now();
-    const auto elapsed = [start] { return Seconds(std::chrono::steady_clock::now() - start); };
+using Clock = std::chrono::steady_clock;
+
+// Until the end of the file, or until `is_enough` says so of a number of transfers.
+uint64_t drive_once(Target& target, const Workload& work, const auto& is_enough) {
+    constexpr uint64_t transfers_between_checks = 16;
+    uint64_t limit = work.file_size / work.size;
     uint64_t started = 0;
     uint64_t ended = 0;
-    std::vector<Transfer> batch;
+    uint64_t checked = 0;
+    std::array<Transfer, Target::max_depth> batch;
+    size_t count = 0;
     const auto add = [&](size_t slot) {
-        batch.push_back({work.is_write, slot, work.size, started++ * work.size % file_size});
+        if (started < limit) batch.at(count++) = {work.is_write, slot, work.size, started++ * work.size};
     };
     for (size_t slot = 0; slot < work.depth; ++slot) add(slot);
     while (ended < started) {
-        if (!batch.empty()) target.submit(batch);
-        batch.clear();
+        if (count > 0) target.submit(std::span(batch).first(std::exchange(count, 0)));
+        // A reading of the clock is a fair part of the fastest transfers.
+        if (started >= checked + transfers_between_checks && is_enough(checked = started)) limit = started;
         for (const size_t slot : target.reap()) {
             ++ended;
-            if (started * work.size < least_bytes || elapsed() < least_time) add(slot);
+            add(slot);
         }
     }
-    return static_cast<double>(ended) / elapsed().count();
+    if (work.is_write) target.sync();
+    return ended;
 }
 
-double median(std::vector<double> values) {
-    std::ranges::sort(values);
-    return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
+std::vector<std::string> numbered(const std::string& folder, size_t count) {
+    std::vector<std::string> paths(count);
+    for (size_t index = 0; index < count; ++index) paths[index] = folder + "/" + std::to_string(index);
+    return paths;
 }
 
-// Each ratio compares runs of the same round, which cancels most of a drift in the machine's speed.
-std::string compared(const std::vector<double>& ours, const std::vector<double>& peers) {
-    std::vector<double> ratios(ours.size());
-    std::ranges::transform(ours, peers, ratios.begin(), std::divides());
-    return fmt::format("{:.0f} | {:.2f} ({:.2f} to {:.2f})", median(ours), median(ratios),
-                       std::ranges::min(ratios), std::ranges::max(ratios));
+} // namespace
+
+uint64_t drive(Target& target, const Workload& work, Seconds least_time, uint64_t least_bytes) {
+    if (work.size == 0 || work.size > work.file_size || work.depth == 0 || work.depth > Target::max_depth ||
+        work.size * work.depth > Target::memory_size)
+        throw std::runtime_error("the size or the depth is out of range");
+    const auto until = Clock::now() + least_time;
+    uint64_t done = 0;
+    const auto is_enough = [&](uint64_t more) {
+        return (done + more) * work.size >= least_bytes && Clock::now() >= until;
+    };
+    do {
+        done += drive_once(target, work, is_enough);
+    } while (!is_enough(0));
+    return done;
+}
+
+std::function<void()> library_file_reader(const std::string& url, const std::string& folder, size_t count,
+                                          size_t size) {
+    nfsrdma_client* connected = nullptr;
+    check_library(nfsrdma_connect(url.c_str(), nullptr, &connected));
+    const std::shared_ptr<nfsrdma_client> client(connected, nfsrdma_disconnect);
+    void* memory = nullptr;
+    check_library(nfsrdma_alloc(connected, count * size, &memory));
+    std::fill_n(static_cast<char*>(memory), count * size, 0);
+    return [client, memory, size, paths = numbered(folder, count)] {
+        std::vector<nfsrdma_whole_file> files;
+        files.reserve(paths.size());
+        for (const std::string& path : paths)
+            files.push_back({path.c_str(), static_cast<char*>(memory) + files.size() * size, size, 0, {}});
+        if (nfsrdma_read_files(client.get(), files.data(), files.size()) != 0)
+            throw std::runtime_error(nfsrdma_error());
+        if (std::ranges::count(files, static_cast<int64_t>(size), &nfsrdma_whole_file::result) !=
+            std::ssize(files))
+            throw std::runtime_error("a file has the wrong size");
+    };
+}
+
+std::function<void()> threaded_file_reader(const std::string& folder, size_t count, size_t size,
+                                           size_t threads) {
+    const auto memory = std::make_shared<std::vector<char>>(count * size);
+    return [memory, size, threads, paths = numbered(folder, count)] {
+        std::atomic<size_t> next = 0;
+        std::atomic<size_t> whole = 0;
+        const auto read_files = [&] {
+            for (size_t index = next++; index < paths.size(); index = next++) {
+                const int fd = open(paths[index].c_str(), O_RDONLY | O_CLOEXEC);
+                if (fd < 0) continue;
+                if (std::cmp_equal(read(fd, &(*memory)[index * size], size), size)) ++whole;
+                close(fd);
+            }
+        };
+        std::vector<std::jthread> readers(threads);
+        for (std::jthread& reader : readers) reader = std::jthread(read_files);
+        readers.clear();
+        if (whole != paths.size()) throw std::runtime_error("a file could not be read whole");
+    };
 }
 
 } // namespace nfsrdma::bench

@@ -1,7 +1,8 @@
-// The load generator, and how its rates are compared.
+// The load generator.
 #pragma once
 
 #include <chrono>
+#include <functional>
 
 #include "tests/bench/targets.hpp"
 
@@ -11,25 +12,24 @@ using Seconds = std::chrono::duration<double>;
 
 inline constexpr size_t kib = 1024;
 inline constexpr size_t mib = kib * kib;
-inline constexpr uint64_t file_size = 128 * mib;
 
+// Sequential, and from the start again at the end of the file.
 struct Workload {
-    const char* name;
-    bool is_write;
-    size_t size;
-    size_t depth;
+    bool is_write = false;
+    size_t size = 4 * kib;
+    size_t depth = 1;
+    uint64_t file_size = 64 * mib;
 };
 
-inline constexpr Workload large_writes{"1 MiB write, depth 8", true, mib, 8};
-inline constexpr Workload large_reads{"1 MiB read, depth 8", false, mib, 8};
-inline constexpr Workload lone_small_reads{"4 KiB read, depth 1", false, 4 * kib, 1};
-inline constexpr Workload deep_small_reads{"4 KiB read, depth 32", false, 4 * kib, 32};
+// Keeps the queue full until both limits are passed, and gives the number of transfers. Writes are synced
+// each time that they reach the end of the file, and at last.
+uint64_t drive(Target& target, const Workload& work, Seconds least_time, uint64_t least_bytes = 0);
 
-// Keeps the queue full until both limits are passed, and gives transfers a second.
-double drive(Target& target, const Workload& work, Seconds least_time, uint64_t least_bytes = 0);
-
-double median(std::vector<double> values);
-// Two cells of a table: our median rate, and the ratio with its range.
-std::string compared(const std::vector<double>& ours, const std::vector<double>& peers);
+// Both read `count` files named by their numbers, in `folder`, and check that each has `size` bytes. They are
+// ready when they return, and do the work when called.
+std::function<void()> library_file_reader(const std::string& url, const std::string& folder, size_t count,
+                                          size_t size);
+std::function<void()> threaded_file_reader(const std::string& folder, size_t count, size_t size,
+                                           size_t threads);
 
 } // namespace nfsrdma::bench

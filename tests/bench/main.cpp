@@ -1,34 +1,106 @@
-// Measures the library and the mount beside the kernel's client, in alternating runs on one file.
+// nfsrdma-load CLIENT WHERE [NAME=NUMBER]...: makes one measurement, and prints it as JSON.
 #include <fmt/core.h>
+#include <sys/resource.h>
 
-#include <array>
+#include <atomic>
+#include <map>
 
 #include "tests/bench/load.hpp"
+
+namespace {
+
+std::atomic<uint64_t> allocations = 0;
+
+} // namespace
+
+// NOLINTBEGIN(*-no-malloc, *-owning-memory): these count what C++ code allocates, the library's too.
+void* operator new(size_t size) {
+    allocations.fetch_add(1, std::memory_order_relaxed);
+    if (void* memory = std::malloc(size)) return memory;
+    throw std::bad_alloc();
+}
+void operator delete(void* memory) noexcept {
+    std::free(memory);
+}
+void operator delete(void* memory, size_t /*size*/) noexcept {
+    std::free(memory);
+}
+// NOLINTEND(*-no-malloc, *-owning-memory)
 
 namespace nfsrdma::bench {
 namespace {
 
-void run(const std::string& url, const std::string& kernel_mount, const std::string& our_mount, size_t rounds,
-         Seconds length) {
-    const std::array targets{open_on_mount(kernel_mount + "/bench"), open_with_library(url, "bench"),
-                             open_on_mount(our_mount + "/bench")};
-    for (const auto& target : targets) drive(*target, large_writes, {}, file_size);
-
-    fmt::print(
-        "| Calls a second | Kernel | Library | Ratio (range) | Mount | Ratio (range) "
-        "|\n|---|---|---|---|---|---|\n");
-    for (const Workload& work : {large_writes, large_reads, lone_small_reads, deep_small_reads}) {
-        std::array<std::vector<double>, targets.size()> rates;
-        for (size_t round = 0; round < rounds; ++round) {
-            for (size_t turn = 0; turn < targets.size(); ++turn) {
-                const size_t index = (round + turn) % targets.size();
-                rates.at(index).push_back(drive(*targets.at(index), work, length));
-            }
+class Settings {
+public:
+    explicit Settings(std::span<char*> words) {
+        for (const std::string_view word : words) {
+            const size_t equals = word.find('=');
+            const auto known = numbers_.find(word.substr(0, equals));
+            if (known == numbers_.end() || equals == std::string_view::npos)
+                throw std::runtime_error(fmt::format("unknown setting '{}'", word));
+            known->second = std::stod(std::string(word.substr(equals + 1)));
         }
-        fmt::print("| {} | {:.0f} | {} | {} |\n", work.name, median(rates[0]), compared(rates[1], rates[0]),
-                   compared(rates[2], rates[0]));
-        (void)std::fflush(stdout);
     }
+
+    size_t operator[](std::string_view name) const { return static_cast<size_t>(numbers_.at(name)); }
+    Seconds time(std::string_view name) const { return Seconds(numbers_.at(name)); }
+
+private:
+    std::map<std::string_view, double> numbers_{
+        {"write", 0},  {"size", 4 * kib}, {"depth", 1}, {"file_size", 64 * mib}, {"seconds", 0},
+        {"warmup", 0}, {"bytes", 0},      {"files", 0}, {"threads", 1},          {"idle_opens", 0}};
+};
+
+struct Usage {
+    static Usage now() {
+        timespec cpu{};
+        clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
+        return {std::chrono::steady_clock::now(),
+                std::chrono::seconds(cpu.tv_sec) + std::chrono::nanoseconds(cpu.tv_nsec), ::allocations};
+    }
+
+    std::chrono::steady_clock::time_point time;
+    Seconds cpu;
+    uint64_t allocations;
+};
+
+void report(const std::function<uint64_t()>& work) {
+    const Usage before = Usage::now();
+    const uint64_t operations = work();
+    const Usage after = Usage::now();
+    rusage whole{};
+    getrusage(RUSAGE_SELF, &whole);
+    fmt::print(R"({{"operations": {}, "seconds": {}, "cpu_seconds": {}, "allocations": {}, "peak_kib": {}}})"
+               "\n",
+               operations, Seconds(after.time - before.time).count(), (after.cpu - before.cpu).count(),
+               after.allocations - before.allocations, whole.ru_maxrss);
+}
+
+std::unique_ptr<Target> open_target(std::string_view client, const std::string& where,
+                                    const Settings& settings) {
+    if (client == "library")
+        return open_with_library(where, "bench", Memory::registered, settings["idle_opens"]);
+    if (client == "library-buffered") return open_with_library(where, "bench", Memory::ordinary);
+    if (client == "libnfs") return open_with_libnfs(where, "bench");
+    if (client == "direct") return open_direct(where + "/bench");
+    if (client == "buffered") return open_buffered(where + "/bench");
+    throw std::runtime_error("the client is library, library-buffered, libnfs, direct or buffered");
+}
+
+void run(std::string_view client, const std::string& where, const Settings& settings) {
+    if (const size_t files = settings["files"]; files > 0) {
+        const auto read = client == "library" ? library_file_reader(where, "small", files, settings["size"])
+                                              : threaded_file_reader(where + "/small", files,
+                                                                     settings["size"], settings["threads"]);
+        return report([&] {
+            read();
+            return files;
+        });
+    }
+    const Workload work{settings["write"] != 0, settings["size"], settings["depth"], settings["file_size"]};
+    const auto target = open_target(client, where, settings);
+    if (settings.time("warmup") > Seconds()) drive(*target, work, settings.time("warmup"));
+    report([&] { return drive(*target, work, settings.time("seconds"), settings["bytes"]); });
 }
 
 } // namespace
@@ -36,13 +108,11 @@ void run(const std::string& url, const std::string& kernel_mount, const std::str
 
 int main(int argc, char** argv) {
     try {
-        if (argc != 6 || std::stoul(argv[4]) == 0)
-            throw std::runtime_error("usage: URL KERNEL_MOUNT OUR_MOUNT ROUNDS SECONDS");
-        nfsrdma::bench::run(argv[1], argv[2], argv[3], std::stoul(argv[4]),
-                            nfsrdma::bench::Seconds(std::stod(argv[5])));
+        if (argc < 3) throw std::runtime_error("usage: nfsrdma-load CLIENT WHERE [NAME=NUMBER]...");
+        nfsrdma::bench::run(argv[1], argv[2], nfsrdma::bench::Settings(std::span(argv + 3, argv + argc)));
         return 0;
     } catch (const std::exception& error) {
-        (void)std::fprintf(stderr, "nfsrdma-bench: %s\n", error.what());
+        (void)std::fprintf(stderr, "nfsrdma-load: %s\n", error.what());
         return 1;
     }
 }

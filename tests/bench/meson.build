@@ -1,14 +1,19 @@
+load_needs = [fmt, threads, cxx.find_library('aio'), dependency('libnfs', include_type: 'system')]
 load = declare_dependency(
   link_with: static_library(
     'load', 'load.cpp', 'targets.cpp',
-    include_directories: top,
-    dependencies: [libnfsrdma, fmt, cxx.find_library('aio')],
+    include_directories: [top, public_headers], dependencies: load_needs,
   ),
   include_directories: top,
-  dependencies: fmt,
+  dependencies: load_needs,
 )
-executable('nfsrdma-bench', 'main.cpp', dependencies: load)
-executable('nfsrdma-bench-tracing', 'tracing.cpp', dependencies: [load, trace])
+load_program = executable('nfsrdma-load', 'main.cpp', dependencies: [load, libnfsrdma])
+executable(
+  'nfsrdma-load-alone', 'memory_provider.cpp',
+  objects: [load_program.extract_all_objects(recursive: false), library.extract_all_objects(recursive: false)],
+  dependencies: [load, client],
+)
+executable('nfsrdma-bench-tracing', 'tracing.cpp', dependencies: [load, libnfsrdma, trace])
 
 # It has its own copy of the tracer, so that both are optimised whatever the build type.
 executable(

@@ -2,131 +2,244 @@
 
 #include <fcntl.h>
 #include <libaio.h>
+#include <nfsc/libnfs.h>
 #include <nfsrdma/nfsrdma.h>
-#include <sys/mman.h>
+#include <poll.h>
 #include <unistd.h>
 
-#include <array>
 #include <cstring>
 #include <system_error>
-#include <utility>
+#include <vector>
 
 namespace nfsrdma::bench {
 namespace {
 
-constexpr int filler = 0x5a;
+constexpr size_t page_size = 4096;
 
-void check_library(ssize_t result) {
-    if (result < 0) throw std::runtime_error(nfsrdma_error());
+size_t check_system(long result, const char* action) {
+    if (result < 0)
+        throw std::system_error(result == -1 ? errno : static_cast<int>(-result), std::generic_category(),
+                                action);
+    return static_cast<size_t>(result);
 }
 
-class LibraryTarget final : public Target {
+// A target whose transfers each have a part of one block.
+class BlockTarget : public Target {
+protected:
+    struct Slot {
+        BlockTarget* target = nullptr;
+        Transfer transfer;
+    };
+
+    BlockTarget() : ordinary_(static_cast<char*>(std::aligned_alloc(page_size, memory_size))) {
+        if (!ordinary_) throw std::bad_alloc();
+        use(ordinary_.get());
+    }
+
+    void use(void* memory) { memory_ = static_cast<char*>(std::memset(memory, filler, memory_size)); }
+    char* buffer_for(const Transfer& transfer) const { return memory_ + transfer.slot * transfer.size; }
+    Slot* slot_for(const Transfer& transfer) { return &(slots_.at(transfer.slot) = {this, transfer}); }
+
+    // For callbacks, which must not throw.
+    static void finish(void* slot, int64_t result, const char* message) {
+        const auto& [target, transfer] = *static_cast<Slot*>(slot);
+        if (std::cmp_not_equal(result, transfer.size))
+            target->failure_ = result < 0 ? message : "a short transfer";
+        target->note_ended(transfer.slot);
+    }
+    void check_callbacks() const {
+        if (!failure_.empty()) throw std::runtime_error(failure_);
+    }
+
+private:
+    struct Free {
+        void operator()(char* memory) const { std::free(memory); }
+    };
+
+    std::unique_ptr<char, Free> ordinary_;
+    char* memory_ = nullptr;
+    std::array<Slot, max_depth> slots_;
+    std::string failure_;
+};
+
+class LibraryTarget final : public BlockTarget {
 public:
-    LibraryTarget(const std::string& url, const std::string& name) {
+    LibraryTarget(const std::string& url, const std::string& name, Memory memory, size_t idle_opens) {
         check_library(nfsrdma_connect(url.c_str(), nullptr, &client_));
+        for (size_t idle = 0; idle < idle_opens; ++idle)
+            check_library(
+                nfsrdma_open(client_, (name + std::to_string(idle)).c_str(), O_RDWR | O_CREAT, 0644, &file_));
         check_library(nfsrdma_open(client_, name.c_str(), O_RDWR | O_CREAT, 0644, &file_));
-        check_library(nfsrdma_alloc(client_, memory_size, &memory_));
-        std::memset(memory_, filler, memory_size);
+        if (memory == Memory::ordinary) return;
+        void* registered = nullptr;
+        check_library(nfsrdma_alloc(client_, memory_size, &registered));
+        use(registered);
     }
     ~LibraryTarget() override { nfsrdma_disconnect(client_); }
 
     void submit(std::span<const Transfer> transfers) override {
-        for (const Transfer& transfer : transfers) {
-            Slot& slot = slots_.at(transfer.slot) = {this, transfer};
-            void* buffer = static_cast<char*>(memory_) + transfer.slot * transfer.size;
-            check_library(
-                transfer.is_write
-                    ? nfsrdma_pwrite_async(file_, buffer, transfer.size, transfer.offset, on_done, &slot)
-                    : nfsrdma_pread_async(file_, buffer, transfer.size, transfer.offset, on_done, &slot));
+        check_library(nfsrdma_begin_batch(client_));
+        for (const Transfer& each : transfers) {
+            check_library(each.is_write ? nfsrdma_pwrite_async(file_, buffer_for(each), each.size,
+                                                               each.offset, on_done, slot_for(each))
+                                        : nfsrdma_pread_async(file_, buffer_for(each), each.size, each.offset,
+                                                              on_done, slot_for(each)));
         }
+        check_library(nfsrdma_end_batch(client_));
     }
-
-    std::vector<size_t> reap() override {
-        check_library(nfsrdma_service(client_, -1));
-        if (!failure_.empty()) throw std::runtime_error(failure_);
-        return std::exchange(ended_, {});
-    }
+    void sync() override { check_library(nfsrdma_fsync(file_)); }
 
 private:
-    struct Slot {
-        LibraryTarget* target = nullptr;
-        Transfer transfer;
-    };
+    static void on_done(int64_t result, void* slot) {
+        finish(slot, result, result < 0 ? nfsrdma_error() : "");
+    }
 
-    static void on_done(ssize_t result, void* user_data) {
-        const Slot& slot = *static_cast<Slot*>(user_data);
-        if (std::cmp_not_equal(result, slot.transfer.size))
-            slot.target->failure_ = result < 0 ? nfsrdma_error() : "a short transfer";
-        slot.target->ended_.push_back(slot.transfer.slot);
+    void wait() override {
+        check_library(nfsrdma_service(client_, -1));
+        check_callbacks();
     }
 
     nfsrdma_client* client_ = nullptr;
     nfsrdma_file* file_ = nullptr;
-    void* memory_ = nullptr;
-    std::array<Slot, max_depth> slots_;
-    std::vector<size_t> ended_;
-    std::string failure_;
 };
 
-class MountTarget final : public Target {
+class LibnfsTarget final : public BlockTarget {
 public:
-    explicit MountTarget(const std::string& path)
-        : fd_(open(path.c_str(), O_RDWR | O_CREAT | O_DIRECT | O_CLOEXEC, 0644)),
-          memory_(mmap(nullptr, memory_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
-        if (fd_ < 0 || memory_ == MAP_FAILED) throw std::system_error(errno, std::generic_category(), path);
-        check(io_setup(max_depth, &context_));
-        std::memset(memory_, filler, memory_size);
+    LibnfsTarget(const std::string& url, const std::string& name) : context_(nfs_init_context()) {
+        if (context_ == nullptr) throw std::bad_alloc();
+        const std::unique_ptr<nfs_url, void (*)(nfs_url*)> parts(nfs_parse_url_dir(context_, url.c_str()),
+                                                                 nfs_destroy_url);
+        check(parts ? nfs_mount(context_, parts->server, parts->path) : -1);
+        if (nfs_open(context_, ("/" + name).c_str(), O_RDWR, &file_) < 0)
+            check(nfs_creat(context_, ("/" + name).c_str(), 0644, &file_));
     }
-    ~MountTarget() override {
-        io_destroy(context_);
-        munmap(memory_, memory_size);
-        close(fd_);
+    ~LibnfsTarget() override {
+        nfs_close(context_, file_);
+        nfs_destroy_context(context_);
     }
 
     void submit(std::span<const Transfer> transfers) override {
-        std::vector<iocb*> batch;
-        for (const Transfer& transfer : transfers) {
-            batch.push_back(&slots_.at(transfer.slot));
-            (transfer.is_write ? io_prep_pwrite : io_prep_pread)(
-                batch.back(), fd_, static_cast<char*>(memory_) + transfer.slot * transfer.size, transfer.size,
-                static_cast<long long>(transfer.offset));
+        for (const Transfer& each : transfers) {
+            check(each.is_write
+                      ? nfs_pwrite_async(context_, file_, each.offset, each.size, buffer_for(each), on_done,
+                                         slot_for(each))
+                      : nfs_pread_async(context_, file_, each.offset, each.size, on_done, slot_for(each)));
         }
-        if (check(io_submit(context_, std::ssize(batch), batch.data())) != batch.size())
+    }
+    void sync() override { check(nfs_fsync(context_, file_)); }
+
+private:
+    static void on_done(int result, nfs_context* context, void* /*data*/, void* slot) {
+        finish(slot, result, result < 0 ? nfs_get_error(context) : "");
+    }
+
+    void wait() override {
+        constexpr int patience_ms = 60'000;
+        while (!has_ended()) {
+            pollfd wanted{nfs_get_fd(context_), static_cast<short>(nfs_which_events(context_)), 0};
+            if (check_system(poll(&wanted, 1, patience_ms), "poll") == 0)
+                throw std::runtime_error("no answer for a minute");
+            check(nfs_service(context_, wanted.revents));
+        }
+        check_callbacks();
+    }
+    void check(int result) const {
+        if (result < 0) throw std::runtime_error(nfs_get_error(context_));
+    }
+
+    nfs_context* context_;
+    nfsfh* file_ = nullptr;
+};
+
+class MountTarget : public BlockTarget {
+public:
+    MountTarget(const std::string& path, int flags)
+        : fd_(static_cast<int>(
+              check_system(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | flags, 0644), path.c_str()))) {}
+    ~MountTarget() override { close(fd_); }
+
+    void sync() override { check_system(fsync(fd_), "fsync"); }
+
+protected:
+    int fd() const { return fd_; }
+
+private:
+    int fd_;
+};
+
+class DirectTarget final : public MountTarget {
+public:
+    explicit DirectTarget(const std::string& path) : MountTarget(path, O_DIRECT) {
+        check_system(io_setup(max_depth, &context_), "io_setup");
+    }
+    ~DirectTarget() override { io_destroy(context_); }
+
+    void submit(std::span<const Transfer> transfers) override {
+        size_t count = 0;
+        for (const Transfer& each : transfers) {
+            iocb* request = batch_.at(count++) = &requests_.at(each.slot);
+            (each.is_write ? io_prep_pwrite : io_prep_pread)(request, fd(), buffer_for(each), each.size,
+                                                             static_cast<long long>(each.offset));
+            request->data = slot_for(each);
+        }
+        if (check_system(io_submit(context_, static_cast<long>(count), batch_.data()), "io_submit") != count)
             throw std::runtime_error("a short io_submit");
     }
 
-    std::vector<size_t> reap() override {
-        std::array<io_event, max_depth> events{};
-        std::vector<size_t> ended;
-        for (const io_event& event :
-             std::span(events).first(check(io_getevents(context_, 1, max_depth, events.data(), nullptr)))) {
-            if (check(static_cast<long>(event.res)) != event.obj->u.c.nbytes)
-                throw std::runtime_error("a short transfer");
-            ended.push_back(static_cast<size_t>(event.obj - slots_.data()));
+private:
+    void wait() override {
+        const size_t count =
+            check_system(io_getevents(context_, 1, max_depth, events_.data(), nullptr), "io_getevents");
+        for (const io_event& event : std::span(events_).first(count))
+            finish(event.data, static_cast<int64_t>(check_system(static_cast<long>(event.res), "AIO")), "");
+        check_callbacks();
+    }
+
+    io_context_t context_ = nullptr;
+    std::array<iocb, max_depth> requests_{};
+    std::array<iocb*, max_depth> batch_{};
+    std::array<io_event, max_depth> events_{};
+};
+
+class BufferedTarget final : public MountTarget {
+public:
+    explicit BufferedTarget(const std::string& path) : MountTarget(path, 0) {}
+
+    void submit(std::span<const Transfer> transfers) override {
+        for (const Transfer& each : transfers) {
+            const auto offset = static_cast<off_t>(each.offset);
+            const ssize_t count = each.is_write ? pwrite(fd(), buffer_for(each), each.size, offset)
+                                                : pread(fd(), buffer_for(each), each.size, offset);
+            finish(slot_for(each), static_cast<int64_t>(check_system(count, "I/O")), "");
         }
-        return ended;
+        check_callbacks();
     }
 
 private:
-    static size_t check(long result) {
-        if (result < 0) throw std::system_error(static_cast<int>(-result), std::generic_category(), "AIO");
-        return static_cast<size_t>(result);
-    }
-
-    int fd_;
-    void* memory_;
-    io_context_t context_ = nullptr;
-    std::array<iocb, max_depth> slots_{};
+    void wait() override {}
 };
 
 } // namespace
 
-std::unique_ptr<Target> open_with_library(const std::string& url, const std::string& name) {
-    return std::make_unique<LibraryTarget>(url, name);
+void check_library(int64_t result) {
+    if (result < 0) throw std::runtime_error(nfsrdma_error());
 }
 
-std::unique_ptr<Target> open_on_mount(const std::string& path) {
-    return std::make_unique<MountTarget>(path);
+std::unique_ptr<Target> open_with_library(const std::string& url, const std::string& name, Memory memory,
+                                          size_t idle_opens) {
+    return std::make_unique<LibraryTarget>(url, name, memory, idle_opens);
+}
+
+std::unique_ptr<Target> open_direct(const std::string& path) {
+    return std::make_unique<DirectTarget>(path);
+}
+
+std::unique_ptr<Target> open_buffered(const std::string& path) {
+    return std::make_unique<BufferedTarget>(path);
+}
+
+std::unique_ptr<Target> open_with_libnfs(const std::string& url, const std::string& name) {
+    return std::make_unique<LibnfsTarget>(url, name);
 }
 
 } // namespace nfsrdma::bench

@@ -1,11 +1,12 @@
 // The clients under comparison, behind one interface so that one load generator drives them all.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
-#include <vector>
+#include <utility>
 
 namespace nfsrdma::bench {
 
@@ -16,11 +17,12 @@ struct Transfer {
     uint64_t offset = 0;
 };
 
-// No target caches, and a write completes only once it is stable. Failures throw.
+// Failures throw. Once it is open, it allocates nothing of its own.
 class Target {
 public:
-    static constexpr size_t max_depth = 32;
+    static constexpr size_t max_depth = 512;
     static constexpr size_t memory_size = size_t{8} << 20;
+    static constexpr int filler = 0x5a;
 
     Target() = default;
     Target(const Target&) = delete;
@@ -28,13 +30,39 @@ public:
     virtual ~Target() = default;
 
     virtual void submit(std::span<const Transfer> transfers) = 0;
-    // Waits for at least one transfer, and gives the slots of those that ended.
-    virtual std::vector<size_t> reap() = 0;
+    // Makes every write that has ended stable.
+    virtual void sync() = 0;
+
+    // Waits for at least one transfer, and gives the slots of those that ended, until the next call.
+    std::span<const size_t> reap() {
+        if (ended_count_ == 0) wait();
+        return {ended_.data(), std::exchange(ended_count_, 0)};
+    }
+
+protected:
+    virtual void wait() = 0;
+    void note_ended(size_t slot) { ended_.at(ended_count_++) = slot; }
+    bool has_ended() const { return ended_count_ > 0; }
+
+private:
+    std::array<size_t, max_depth> ended_{};
+    size_t ended_count_ = 0;
 };
 
-// The asynchronous C API, on registered memory.
-std::unique_ptr<Target> open_with_library(const std::string& url, const std::string& name);
+enum class Memory : uint8_t { registered, ordinary };
+
+// The asynchronous C API. From registered memory, a write is stable when it ends. `idle_opens` more files
+// stay open beside it.
+std::unique_ptr<Target> open_with_library(const std::string& url, const std::string& name,
+                                          Memory memory = Memory::registered, size_t idle_opens = 0);
 // Linux AIO with O_DIRECT, on any mount.
-std::unique_ptr<Target> open_on_mount(const std::string& path);
+std::unique_ptr<Target> open_direct(const std::string& path);
+// pread and pwrite through the page cache, on any mount.
+std::unique_ptr<Target> open_buffered(const std::string& path);
+// Whichever libnfs.so.13 the program is run with.
+std::unique_ptr<Target> open_with_libnfs(const std::string& url, const std::string& name);
+
+// Throws the library's message.
+void check_library(int64_t result);
 
 } // namespace nfsrdma::bench

@@ -2,7 +2,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
+#include <vector>
 
 #include "tests/bench/load.hpp"
 #include "trace/reader.hpp"
@@ -10,6 +11,17 @@
 
 namespace nfsrdma::bench {
 namespace {
+
+double rate_of(Target& target, const Workload& work, Seconds length) {
+    const auto start = std::chrono::steady_clock::now();
+    const auto transfers = static_cast<double>(drive(target, work, length));
+    return transfers / Seconds(std::chrono::steady_clock::now() - start).count();
+}
+
+double median(std::vector<double> values) {
+    std::ranges::sort(values);
+    return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
+}
 
 std::unique_ptr<trace::Reader> own_ring() {
     for (const std::string& path : trace::ring_files()) {
@@ -23,22 +35,27 @@ std::unique_ptr<trace::Reader> own_ring() {
 double drive_traced(Target& target, const Workload& work, Seconds length) {
     const auto reader = own_ring();
     for (size_t event = 0; event < reader->schema().size(); ++event) reader->enable(event);
-    return drive(target, work, length);
+    return rate_of(target, work, length);
 }
 
 void run(const std::string& url, size_t rounds, Seconds length) {
     const auto target = open_with_library(url, "bench");
-    drive(*target, large_writes, {}, file_size);
+    const Workload filling{.is_write = true, .size = mib};
+    drive(*target, filling, {}, filling.file_size);
     fmt::print("| Calls a second | Events off | All on | Ratio (range) |\n|---|---|---|---|\n");
-    for (const Workload& work : {lone_small_reads, deep_small_reads}) {
+    for (const Workload& work : {Workload{.depth = 1}, Workload{.depth = 32}}) {
         std::vector<double> off;
         std::vector<double> on;
         for (size_t round = 0; round < rounds; ++round) {
-            if (round % 2 == 0) off.push_back(drive(*target, work, length));
+            if (round % 2 == 0) off.push_back(rate_of(*target, work, length));
             on.push_back(drive_traced(*target, work, length));
-            if (round % 2 != 0) off.push_back(drive(*target, work, length));
+            if (round % 2 != 0) off.push_back(rate_of(*target, work, length));
         }
-        fmt::print("| {} | {:.0f} | {} |\n", work.name, median(off), compared(on, off));
+        std::vector<double> ratios(rounds);
+        std::ranges::transform(on, off, ratios.begin(), std::divides());
+        fmt::print("| 4 KiB read, depth {} | {:.0f} | {:.0f} | {:.2f} ({:.2f} to {:.2f}) |\n", work.depth,
+                   median(off), median(on), median(ratios), std::ranges::min(ratios),
+                   std::ranges::max(ratios));
     }
 }
 

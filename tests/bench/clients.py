@@ -1,0 +1,74 @@
+"""The ways to start each client under comparison."""
+import contextlib
+import json
+import os
+import pathlib
+import subprocess
+import sys
+import tempfile
+import time
+
+
+def run(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=1800)
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(map(str, command))} gave {done.returncode}: {done.stderr.strip()}")
+    return done.stdout
+
+
+def timed(operations, *command):
+    start = time.monotonic()
+    run(*command)
+    return {"operations": operations, "seconds": time.monotonic() - start}
+
+
+class Export:
+    """A folder on a server, with the options that both the kernel's client and ours understand."""
+
+    def __init__(self, build, source, options):
+        self.build, self.source, self.options = build, source, options
+
+    def url(self, more=""):
+        host, _, path = self.source.partition(":/")
+        return f"nfs://{host}/{path}?" + f"{self.options},{more}".strip(",").replace(",", "&")
+
+    def load(self, client, where, through=(), program="nfsrdma-load", **settings):
+        return json.loads(run(*through, self.build / "tests/bench" / program, client, where,
+                              *(f"{name}={float(value)}" for name, value in settings.items())))
+
+    def library(self, more="", client="library", **settings):
+        return self.load(client, self.url(more), **settings)
+
+    @contextlib.contextmanager
+    def mounted(self, whose):
+        """A new mount, and so a cold cache."""
+        path = pathlib.Path(tempfile.mkdtemp(prefix="nfsrdma-bench."))
+        try:
+            if whose == "kernel":
+                run("mount", "-t", "nfs", "-o", self.options + ",nosharecache", self.source, path)
+            else:
+                run(self.build / "fuse/mount.nfsrdma-fuse", self.source, path, "-o", self.options)
+            yield path
+        finally:
+            if os.path.ismount(path):
+                run("umount", path)
+            path.rmdir()
+
+    def on_mount(self, whose, client, **settings):
+        with self.mounted(whose) as path:
+            return self.load(client, path, **settings)
+
+    def daemon_of(self, path):
+        return json.loads(run(self.build / "trace/nfsrdma-stat", "show", path, "--json"))["pid"]
+
+
+@contextlib.contextmanager
+def relay(build):
+    """RPC-over-RDMA on software iWARP, in front of nfs-ganesha."""
+    with subprocess.Popen([build / "tests/relay/nfsrdma-relay", "2049", "20049", "127.0.0.1"],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            yield
+        finally:
+            process.terminate()
