@@ -102,7 +102,7 @@ void Client::begin(Exchange& exchange) {
     call.stopwatch.start(environment_.tracer, Phase::connection);
     null_procedure_.program = call.procedure.program;
     null_procedure_.version = call.procedure.version;
-    exchange.started_ = environment_.loop.now();
+    exchange.started_ = environment_.loop.recently();
     exchange.started_ns_ = environment_.tracer.now();
     exchanges_.push_back(exchange);
     start_sweeping();

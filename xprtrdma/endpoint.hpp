@@ -49,6 +49,9 @@ private:
     // endpoint.cpp
     bool poll() override;
     void arm() override { provider_.arm(); }
+    bool is_expecting() const override {
+        return requests_held_ > 0 && provider_.capabilities().completes_by_itself;
+    }
     void flush();
     Result<void> post_receives();
     Result<void> on_completion(const Completion& completion);

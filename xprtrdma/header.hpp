@@ -14,14 +14,15 @@ inline constexpr size_t max_segments = 16;
 enum class MessageType : uint32_t { msg = 0, nomsg = 1, error = 4 };
 enum class ErrorCode : uint32_t { vers = 1, chunk = 2 };
 
+// It has no initialisers, so that a header need not clear the room for 48 of them.
 struct Segment {
-    uint32_t handle = 0;
-    uint32_t length = 0;
-    uint64_t offset = 0;
+    uint32_t handle;
+    uint32_t length;
+    uint64_t offset;
     XDR_FIELDS { codec(self.handle, self.length, self.offset); }
 };
 
-class Chunk {
+class Chunk { // NOLINT(*-member-init): only count_ segments are read
 public:
     std::span<const Segment> segments() const { return {segments_.data(), count_}; }
     bool empty() const { return count_ == 0; }

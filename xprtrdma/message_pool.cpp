@@ -10,7 +10,7 @@ MessagePool::MessagePool(std::unique_ptr<io::Pages> pages, const Sizes& sizes)
         for (auto& item : items) {
             item.index = index++;
             item.buffer = memory.first(size);
-            memory = memory.subspan(size);
+            memory = memory.subspan(size + Sizes::stagger);
             give_back(item);
         }
     };

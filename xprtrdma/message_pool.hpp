@@ -53,7 +53,12 @@ public:
         size_t replies;
         size_t reply_size;
 
-        size_t total() const { return requests * request_size + replies * reply_size; }
+        // Buffers that began a page apart would compete for the same few lines of the processor's cache.
+        static constexpr size_t stagger = 192;
+
+        size_t total() const {
+            return requests * (request_size + stagger) + replies * (reply_size + stagger);
+        }
     };
 
     MessagePool(std::unique_ptr<io::Pages> pages, const Sizes& sizes);

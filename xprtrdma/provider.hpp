@@ -15,7 +15,7 @@ enum class Access : uint8_t { remote_read, remote_write };
 // The means to expose one range for one call. Its provider owns it; each mapping gets a new handle.
 struct Key : io::ListHook<>, io::Pinned {
     uint32_t id = 0;
-    Segment segment;
+    Segment segment{};
     Access access = Access::remote_read;
 };
 
@@ -76,6 +76,8 @@ struct Capabilities {
     std::string description;
     // How much memory the whole process may pin.
     size_t lockable_bytes = SIZE_MAX;
+    // Completions arrive with no help from the loop, so polling for them can pay.
+    bool completes_by_itself = false;
 };
 
 class Provider : io::Pinned {

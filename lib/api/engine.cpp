@@ -9,9 +9,15 @@ namespace {
 
 constexpr std::chrono::milliseconds unattended_after{4};
 
+// A callback may service another client.
+struct Delivery {
+    const Engine* engine;
+    const Delivery* outer;
+};
+
 struct ThreadState {
     // What callbacks submit is posted in one batch when they have all run.
-    const Engine* delivering_for = nullptr;
+    const Delivery* delivery = nullptr;
     const Engine* batching_for = nullptr;
     size_t batch_depth = 0;
 };
@@ -24,7 +30,7 @@ Engine::Engine(std::unique_ptr<io::Loop> loop)
 
 Engine::~Engine() {
     stop_keeper();
-    if (this_thread.batching_for == this) this_thread = {.delivering_for = this_thread.delivering_for};
+    if (this_thread.batching_for == this) this_thread = {.delivery = this_thread.delivery};
 }
 
 Result<std::unique_ptr<Engine>> Engine::create() {
@@ -138,7 +144,7 @@ void Engine::submit(std::unique_ptr<Operation> operation) {
     Lock lock(mutex_);
     ++operations_;
     held_.push_back(*operation.release());
-    if (thread.delivering_for != this && thread.batching_for != this) flush(lock);
+    if (thread.batching_for != this && (thread.delivery == nullptr || thread.delivery->engine != this)) flush(lock);
 }
 
 void Engine::flush(Lock& lock) {
@@ -168,7 +174,10 @@ Result<void> Engine::end_batch() {
 }
 
 bool Engine::is_delivering() const {
-    return this_thread.delivering_for == this;
+    for (const Delivery* each = this_thread.delivery; each != nullptr; each = each->outer) {
+        if (each->engine == this) return true;
+    }
+    return false;
 }
 
 void Engine::complete(Operation& operation) {
@@ -203,9 +212,10 @@ size_t Engine::service(io::TimePoint deadline) {
         if (std::exchange(signal_is_raised_, false)) eventfd_read(completion_signal_.get(), &signals);
     }
     if (count == 0) return 0;
-    const Engine* outer = std::exchange(this_thread.delivering_for, this);
+    const Delivery delivery{this, this_thread.delivery};
+ this_thread.delivery = &delivery;
     while (!due.empty()) std::unique_ptr<Operation>(&io::take_front(due))->deliver();
-    this_thread.delivering_for = outer;
+    this_thread.delivery = delivery.outer;
     Lock lock(mutex_);
     if (!held_.empty()) flush(lock);
     return count;

@@ -25,7 +25,7 @@ public:
         // On the loop. It must lead to one call of Engine::complete().
         virtual void start() = 0;
         // For one that was submitted: on an application thread that does not own the loop.
-        virtual void deliver() {}
+        virtual void deliver() noexcept {}
 
     private:
         friend Engine;

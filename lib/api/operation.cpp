@@ -60,7 +60,7 @@ public:
     static void* operator new(size_t size) noexcept { return io::allocate_frame(size); }
     static void operator delete(void* memory, size_t size) noexcept { io::release_frame(memory, size); }
 
-    void deliver() override {
+    void deliver() noexcept override {
         const char* subject = subject_.empty() ? nullptr : subject_.c_str();
         completion_.callback(result ? static_cast<int64_t>(*result) : fail(result.error(), subject),
                              completion_.user_data);

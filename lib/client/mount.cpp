@@ -56,6 +56,7 @@ Mount::Mount(rpc::Environment& environment, Options options)
       options_(std::move(options)),
       credential_(std::make_shared<rpc::Credential>(options_.flavor, identity_for(options_))),
       devices_(environment) {
+    environment.loop.limit_spinning(options_.busy_poll);
     devices_.on_return = [this] {
         if (client_) client_->revive_paths();
     };

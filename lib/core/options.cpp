@@ -116,6 +116,7 @@ void add_connection_rules(Rules& rules, Options& options) {
     rules.emplace_back("inline", parsed(text::parse_size, 1024, size_t{256} << 10, [&options](uint64_t size) {
                            options.rdma.inline_size = size - size % rdma::PrivateData::size_unit;
                        }));
+    rules.emplace_back("busypoll", number(options.busy_poll, 0, 100'000));
     add_switch(rules, "crc", options.crc);
     add_switch(rules, "remoteinv", options.rdma.remote_invalidation);
     add_switch(rules, "resvport", [&options](bool on) {

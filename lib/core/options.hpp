@@ -73,6 +73,7 @@ struct Options {
     rdma::Settings rdma;
     rpc::ReservedPort reserved_port = rpc::ReservedPort::if_permitted;
     rpc::RetryPolicy retry;
+    std::chrono::microseconds busy_poll{100};
 
     std::vector<Version> versions{Version::v4_2, Version::v4_1, Version::v3};
     bool backchannel = true;

@@ -253,6 +253,11 @@ io::Task<void> Operations::close(OpenFile& file) {
 
 template <class Called>
 io::Task<void> Operations::run_io(Request<Called>& request, const OpenFile& file) {
+    return locks_.guards(file) || file.broken ? run_guarded(request, file) : request.run(client_);
+}
+
+template <class Called>
+io::Task<void> Operations::run_guarded(Request<Called>& request, const OpenFile& file) {
     for (unsigned round = 0;; ++round) {
         if (locks_.guards(file)) CO_TRY(co_await locks_.await_certainty(file));
         if (file.broken) co_return *file.broken;

@@ -78,6 +78,8 @@ private:
     io::Task<void> remove_with(Caller caller, const FileHandle& directory, const std::string& name);
     template <class Called>
     io::Task<void> run_io(Request<Called>& request, const OpenFile& file);
+    template <class Called>
+    io::Task<void> run_guarded(Request<Called>& request, const OpenFile& file);
     template <bool plus>
     io::Task<DirectoryPage> list(Caller caller, const FileHandle& directory, const DirectoryCursor& cursor);
     io::Task<Entry> make_file(Caller caller, const FileHandle& directory, const std::string& name,

@@ -81,7 +81,7 @@ public:
 
     // `name` is for traces and messages.
     template <class... Steps>
-    Compound(std::string_view name, Caller on_behalf_of, Steps&... steps)
+    Compound(std::string_view name, Caller on_behalf_of, Steps&... steps) // NOLINT(*-member-init)
         : Call({program, version, 1, name}, rpc::Retry::freely, on_behalf_of) {
         (add(steps), ...);
     }
@@ -111,7 +111,7 @@ private:
         for (Step* step : steps()) visit(*step);
     }
 
-    std::array<Step*, max_steps> steps_{};
+    std::array<Step*, max_steps> steps_; // only count_ of them are set
     size_t count_ = 0;
     Status status_ = Status::ok;
 };

@@ -20,6 +20,13 @@ struct SlotHold : io::Pinned {
     io::Semaphore::Permit permit;
 };
 
+std::unique_ptr<Compound> probe_beside(const Compound& compound) {
+    auto probe = std::make_unique<Compound>("SEQUENCE", compound.caller);
+    probe->sequence = compound.sequence;
+    probe->minor_version = compound.minor_version;
+    return probe;
+}
+
 } // namespace
 
 io::Task<void> Session::run(Compound& compound) {
@@ -73,9 +80,7 @@ io::Task<void> Session::run(Compound& compound, bool is_recovery) {
     compound.sequence = &sequence;
     compound.minor_version = minor_version_;
     // Goes first on a slot that is in doubt, since it loses nothing by getting another call's reply.
-    Compound probe("SEQUENCE", compound.caller);
-    probe.sequence = &sequence;
-    probe.minor_version = minor_version_;
+    std::unique_ptr<Compound> probe;
     unsigned faults = 0;
     for (unsigned pauses = 0;;) {
         if (!is_recovery && is_held_back()) CO_TRY(co_await await_recovery(compound.caller));
@@ -87,8 +92,11 @@ io::Task<void> Session::run(Compound& compound, bool is_recovery) {
             CO_ASSIGN(auto permit, co_await table->await_permit());
             if (table != slots_ || (!is_recovery && is_held_back())) continue;
             if (compound.prepare) CO_TRY(compound.prepare());
+            if (table->next_is_in_doubt()) {
+                probe = probe_beside(compound);
+                sent = probe.get();
+            }
             const uint32_t slot = table->take();
-            if (table->is_in_doubt(slot)) sent = &probe;
             ++in_flight_;
             verdict = co_await exchange(*table, slot, *sent);
             if (const auto remains = std::exchange(sent->remains, nullptr)) {
@@ -106,7 +114,7 @@ io::Task<void> Session::run(Compound& compound, bool is_recovery) {
             if ((is_recovery && needs.session) || ++faults == max_session_faults)
                 co_return outcome ? absurd_reply("replies to other calls") : outcome;
             if (faults == 1) continue;
-        } else if (outcome && sent == &probe) {
+        } else if (outcome && sent != &compound) {
             continue;
         } else if (status != Status::delay && status != Status::grace) {
             co_return outcome;
@@ -120,7 +128,7 @@ io::Task<Session::Verdict> Session::exchange(SlotTable& table, uint32_t slot, Co
     Op<Sequence>& sequence = *compound.sequence;
     for (unsigned pauses = 0;;) {
         const SlotUse use = sequence.arguments.use = table.next_use(slot);
-        const io::TimePoint sent = environment_.loop.now();
+        const io::TimePoint sent = environment_.loop.recently();
         sequence.status.reset();
         Result<void> called = co_await client_.call(compound);
         // The server is still running the first copy of this call.

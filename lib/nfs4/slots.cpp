@@ -4,16 +4,23 @@ namespace nfsrdma::nfs4 {
 
 // The lowest, so that the server can retire the rest.
 uint32_t SlotTable::take() {
-    const auto free = std::ranges::find(slots_, false, &Slot::in_use);
-    assert(free != slots_.end());
-    free->in_use = true;
-    return static_cast<uint32_t>(free - slots_.begin());
+    assert(lowest_free_ < slots_.size());
+    const uint32_t slot = lowest_free_;
+    slots_[slot].in_use = true;
+    used_end_ = std::max(used_end_, slot + 1);
+    while (lowest_free_ < slots_.size() && slots_[lowest_free_].in_use) ++lowest_free_;
+    return slot;
+}
+
+void SlotTable::give_back(uint32_t slot) {
+    slots_[slot].in_use = false;
+    lowest_free_ = std::min(lowest_free_, slot);
+    while (used_end_ > 0 && !slots_[used_end_ - 1].in_use) --used_end_;
 }
 
 SlotUse SlotTable::next_use(uint32_t slot) const {
-    auto highest = static_cast<uint32_t>(slots_.size() - 1);
-    while (highest > slot && !slots_[highest].in_use) --highest;
-    return {session_, slots_[slot].confirmed + slots_[slot].skipped + 1, slot, highest};
+    return {session_, slots_[slot].confirmed + slots_[slot].skipped + 1, slot,
+            std::max(used_end_, slot + 1) - 1};
 }
 
 void SlotTable::confirm(uint32_t slot, const SequenceResult& result) {

@@ -15,7 +15,8 @@ public:
     // Callers wait in order. take() needs a permit, which must be kept until give_back().
     auto await_permit() { return permits_.acquire_unless_cancelled(); }
     uint32_t take();
-    void give_back(uint32_t slot) { slots_[slot].in_use = false; }
+    void give_back(uint32_t slot);
+    bool next_is_in_doubt() const { return slots_[lowest_free_].in_doubt; }
     SlotUse next_use(uint32_t slot) const;
 
     // The server has seen this use. The result also says how many slots it would have us use.
@@ -38,6 +39,8 @@ private:
 
     SessionId session_;
     std::vector<Slot> slots_;
+    uint32_t lowest_free_ = 0;
+    uint32_t used_end_ = 0; // just past the highest in use
     uint32_t highest_allowed_ = UINT32_MAX;
     io::Semaphore permits_;
 };

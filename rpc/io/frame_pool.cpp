@@ -11,26 +11,17 @@ namespace {
 
 constexpr size_t granule = 256;
 constexpr size_t class_count = 32;
-constexpr size_t max_idle_bytes = size_t{1} << 20;
+constexpr size_t max_idle_bytes = size_t{4} << 20;
 
 struct IdleFrame {
     IdleFrame* next;
 };
 
+// Trivial, so that reaching it needs no check of whether the thread has made it yet.
 struct Pool {
     std::array<IdleFrame*, class_count> idle{};
-    size_t room = max_idle_bytes;
-
-    Pool() = default;
-    Pool(const Pool&) = delete;
-    Pool& operator=(const Pool&) = delete;
-    // Leaves no room, so that a client closed by a later destructor frees its frames directly.
-    ~Pool() {
-        for (size_t index = 0; index < class_count; ++index) {
-            while (idle[index] != nullptr) operator delete(take(index));
-        }
-        room = 0;
-    }
+    size_t room = 0;
+    bool is_open = false;
 
     void* take(size_t index) {
         ASAN_UNPOISON_MEMORY_REGION(idle[index], index * granule);
@@ -39,7 +30,26 @@ struct Pool {
     }
 };
 
-thread_local Pool pool;
+constinit thread_local Pool pool;
+
+struct PoolCloser {
+    PoolCloser() = default;
+    PoolCloser(const PoolCloser&) = delete;
+    PoolCloser& operator=(const PoolCloser&) = delete;
+    // Leaves no room, so that a client closed by a later destructor frees its frames directly.
+    ~PoolCloser() {
+        for (size_t index = 0; index < class_count; ++index) {
+            while (pool.idle[index] != nullptr) operator delete(pool.take(index));
+        }
+        pool.room = 0;
+    }
+};
+
+void open_pool() {
+    thread_local const PoolCloser closer;
+    pool.is_open = true;
+    pool.room = max_idle_bytes;
+}
 
 size_t class_of(size_t size) {
     return (size + granule - 1) / granule;
@@ -48,19 +58,22 @@ size_t class_of(size_t size) {
 } // namespace
 
 void* allocate_frame(size_t size) noexcept {
+    Pool& own = pool;
     const size_t index = class_of(size);
-    if (index < class_count && pool.idle[index] != nullptr) return pool.take(index);
+    if (index < class_count && own.idle[index] != nullptr) return own.take(index);
     return operator new(index * granule, std::nothrow);
 }
 
 void release_frame(void* frame, size_t size) noexcept {
+    Pool& own = pool;
     const size_t index = class_of(size);
-    if (index >= class_count || pool.room < index * granule) {
+    if (index >= class_count || own.room < index * granule) [[unlikely]] {
+        if (!own.is_open) open_pool();
         operator delete(frame);
         return;
     }
-    pool.room -= index * granule;
-    pool.idle[index] = new (frame) IdleFrame{pool.idle[index]};
+    own.room -= index * granule;
+    own.idle[index] = new (frame) IdleFrame{own.idle[index]};
     ASAN_POISON_MEMORY_REGION(frame, index * granule);
 }
 

@@ -1,5 +1,6 @@
 #include "rpc/io/loop.hpp"
 
+#include <sched.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>
@@ -10,8 +11,23 @@ namespace {
 
 // Work that keeps queueing more work must not starve the descriptors.
 constexpr int max_rounds = 8;
+constexpr int waits_remembered = 4;
+
+class SystemClock final : public Clock {
+public:
+    TimePoint now() const override { return std::chrono::steady_clock::now(); }
+    TimePoint recently() const override {
+        timespec time{};
+        clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+        return TimePoint(std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec));
+    }
+};
 
 } // namespace
+
+std::shared_ptr<Clock> system_clock() {
+    return std::make_shared<SystemClock>();
+}
 
 void Timer::start_at(TimePoint due) {
     stop();
@@ -94,15 +110,35 @@ void Loop::take_foreign_work() {
 void Loop::turn(bool may_sleep) {
     bool busy = poll_all();
     busy |= run_queued();
-    // A busy turn may leave the descriptors to the next one, which saves a lone caller a system call.
-    skipped_descriptors_ = busy && may_sleep && !skipped_descriptors_;
-    if (!skipped_descriptors_) {
-        const bool sleep = may_sleep && !busy && arm_all();
-        dispatch_descriptors(sleep ? milliseconds_to_next_timer() : 0);
+    if (may_sleep && !busy) {
+        wait();
+    } else if (!may_sleep || ++turns_without_descriptors_ == max_rounds) {
+        // Other busy turns leave the descriptors to a later one, which saves a system call.
+        dispatch_descriptors(0);
         poll_all();
     }
     fire_timers();
     run_queued();
+}
+
+void Loop::wait() {
+    const bool may_spin = spin_limit_ > Duration() && std::ranges::any_of(pollers_, &Poller::is_expecting);
+    const TimePoint until = may_spin ? now() + spin_limit_ : never;
+    if (!may_spin || short_waits_ < 0 || !spin(until))
+        dispatch_descriptors(arm_all() ? milliseconds_to_next_timer() : 0);
+    poll_all();
+    if (may_spin)
+        short_waits_ =
+            std::clamp(short_waits_ + (now() < until ? 1 : -1), -waits_remembered, waits_remembered);
+}
+
+// It yields, since whoever must answer may be waiting for this processor.
+bool Loop::spin(TimePoint until) {
+    do {
+        sched_yield();
+        if (poll_all() || dispatch_descriptors(0)) return true;
+    } while (now() < until);
+    return false;
 }
 
 void Loop::settle() {
@@ -149,7 +185,8 @@ int Loop::milliseconds_to_next_timer() const {
     return static_cast<int>(std::clamp<int64_t>(left.count(), 0, longest_sleep));
 }
 
-void Loop::dispatch_descriptors(int timeout_ms) {
+bool Loop::dispatch_descriptors(int timeout_ms) {
+    turns_without_descriptors_ = 0;
     event_count_ =
         std::max(0, epoll_wait(epoll_.get(), events_.data(), static_cast<int>(events_.size()), timeout_ms));
     for (const epoll_event& event : std::span(events_).first(static_cast<size_t>(event_count_))) {
@@ -158,7 +195,7 @@ void Loop::dispatch_descriptors(int timeout_ms) {
         watch->ready_ = event.events;
         watch->callback_();
     }
-    event_count_ = 0;
+    return std::exchange(event_count_, 0) > 0;
 }
 
 void Loop::fire_timers() {

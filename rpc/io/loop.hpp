@@ -23,8 +23,12 @@ class Loop;
 class Clock : Pinned {
 public:
     virtual ~Clock() = default;
-    virtual TimePoint now() const { return std::chrono::steady_clock::now(); }
+    virtual TimePoint now() const = 0;
+    // Cheaper, and up to a few milliseconds behind.
+    virtual TimePoint recently() const { return now(); }
 };
+
+std::shared_ptr<Clock> system_clock();
 
 // Something for the loop to run. Queueing it twice runs it once; destroying it cancels it.
 class Work : public ListHook<>, Pinned {
@@ -83,13 +87,18 @@ public:
     virtual bool poll() = 0;
     // Asks for a descriptor to turn readable at the next event. The loop polls once more afterwards.
     virtual void arm() = 0;
+    // Whether an event is due that poll() alone would find.
+    virtual bool is_expecting() const { return false; }
 };
 
 class Loop : Pinned {
 public:
-    static Result<std::unique_ptr<Loop>> create(std::shared_ptr<Clock> clock = std::make_shared<Clock>());
+    static Result<std::unique_ptr<Loop>> create(std::shared_ptr<Clock> clock = system_clock());
 
     TimePoint now() const { return clock_->now(); }
+    TimePoint recently() const { return clock_->recently(); }
+    // The longest that it polls before it sleeps. It does so only while its waits have been shorter.
+    void limit_spinning(Duration limit) { spin_limit_ = limit; }
 
     void post(Work& work);
     // Runs after this turn's ready work, so that everything produced in a turn leaves in one batch.
@@ -118,11 +127,13 @@ private:
 
     Loop(std::shared_ptr<Clock> clock, Descriptor epoll, Descriptor wakeup);
     void turn(bool may_sleep);
+    void wait();
+    bool spin(TimePoint until);
     bool run_queued();
     bool poll_all();
     bool arm_all();
     int milliseconds_to_next_timer() const;
-    void dispatch_descriptors(int timeout_ms);
+    bool dispatch_descriptors(int timeout_ms);
     void fire_timers();
     void on_wakeup();
 
@@ -135,7 +146,9 @@ private:
     boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> timers_;
     std::array<epoll_event, 32> events_{};
     int event_count_ = 0;
-    bool skipped_descriptors_ = false;
+    int turns_without_descriptors_ = 0;
+    Duration spin_limit_{};
+    int short_waits_ = 0; // less the long ones, within bounds
     std::mutex foreign_mutex_;
     List<Work> foreign_;
     Watch wakeup_watch_;

@@ -72,16 +72,25 @@ private:
         return ok_ ? claimed : 0;
     }
 
+    // Left to itself, g++ calls a function for each word.
+    template <class Number>
+    [[gnu::always_inline]] Number take_number() {
+        if (!ok_ || input_.size() - position_ < sizeof(Number)) [[unlikely]] {
+            ok_ = false;
+            return 0;
+        }
+        position_ += sizeof(Number);
+        return io::load_big<Number>(input_.data() + position_ - sizeof(Number));
+    }
+
     template <Word T>
-    void get(T& value) {
-        const io::ConstBytes bytes = take(4);
-        value = static_cast<T>(ok_ ? io::load_big<uint32_t>(bytes.data()) : 0);
+    [[gnu::always_inline]] void get(T& value) {
+        value = static_cast<T>(take_number<uint32_t>());
     }
 
     template <Hyper T>
-    void get(T& value) {
-        const io::ConstBytes bytes = take(8);
-        value = static_cast<T>(ok_ ? io::load_big<uint64_t>(bytes.data()) : 0);
+    [[gnu::always_inline]] void get(T& value) {
+        value = static_cast<T>(take_number<uint64_t>());
     }
 
     void get(bool& value) { value = length(1) != 0; }

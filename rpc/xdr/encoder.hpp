@@ -3,6 +3,7 @@
 
 #include <cassert>
 #include <cstring>
+#include <new>
 
 #include "rpc/io/endian.hpp"
 #include "rpc/xdr/types.hpp"
@@ -49,7 +50,13 @@ public:
     }
 
 private:
-    std::byte* claim(size_t count) {
+    // Unlike a store of bytes, a store of this cannot change the encoder, whose members so stay in registers.
+    struct [[gnu::packed]] StoredWord {
+        uint32_t big_endian;
+    };
+
+    // Left to itself, g++ calls a function for each word.
+    [[gnu::always_inline]] std::byte* claim(size_t count) {
         size_ += count;
         return size_ <= output_.size() ? output_.data() + (size_ - count) : nullptr;
     }
@@ -62,15 +69,15 @@ private:
 
     void put_length(size_t length) { put(static_cast<uint32_t>(length)); }
 
-    void put(Word auto value) {
-        if (std::byte* at = claim(4)) io::store_big(at, static_cast<uint32_t>(value));
+    [[gnu::always_inline]] void put(Word auto value) {
+        if (std::byte* at = claim(4)) new (at) StoredWord{boost::endian::native_to_big(static_cast<uint32_t>(value))};
     }
 
-    void put(Hyper auto value) {
+    [[gnu::always_inline]] void put(Hyper auto value) {
         if (std::byte* at = claim(8)) io::store_big(at, static_cast<uint64_t>(value));
     }
 
-    void put(std::same_as<bool> auto value) { put(value ? 1U : 0U); }
+    [[gnu::always_inline]] void put(std::same_as<bool> auto value) { put(value ? 1U : 0U); }
 
     template <class T>
         requires Composite<const T, Encoder>

@@ -169,7 +169,7 @@ def alone(settings, version):
     timed = {"program": "nfsrdma-load-alone", "seconds": settings.seconds, "warmup": settings.seconds / 4}
     for depth in (1, 32):
         yield Comparison(f"4 KiB read, depth {depth}", lambda: export.library(depth=depth, **timed),
-                         units=("µs", "allocations"))
+                         units=("µs", "µs of CPU", "allocations"))
 
 
 Group = collections.namedtuple("Group", "place comparisons")

@@ -131,7 +131,8 @@ private:
 
     Result<void> answer(io::ConstBytes message) {
         xdr::Decoder in(message);
-        TRY(header_.decode(in));
+        Header header;
+        TRY(header.decode(in));
         const auto [xid, direction, rpc_version, program, version, procedure] =
             in.read<std::array<uint32_t, 6>>();
         in.read<std::array<rpc::IgnoredAuth, 2>>();
@@ -141,18 +142,18 @@ private:
         Completion completion{.id = receive.id};
         xdr::Encoder out(receive.buffer);
         out(xid, protocol_version, credits, MessageType::msg, false);
-        if (header_.write.empty()) {
+        if (header.write.empty()) {
             out(false, false, rpc::ReplyHeader{.xid = xid});
             out.raw(Server::get().answer(version, procedure, xid, in));
         } else {
-            const Segment segment = header_.write.segments().front();
+            const Segment segment = header.write.segments().front();
             std::copy_n(data_.data(), segment.length,
                         reinterpret_cast<std::byte*>(segment.offset)); // NOLINT(*-int-to-ptr)
             completion.invalidated = segment.handle;
             out(true, 1U, segment, false, false, rpc::ReplyHeader{.xid = xid});
             answer_read(version, in, segment.length, out);
         }
-        header_ = {};
+
         completion.length = static_cast<uint32_t>(out.size());
         completions_.push_back(completion);
         return {};
@@ -174,7 +175,7 @@ private:
     io::Work established_{io::Callback::to<&MemoryProvider::on_established>(this)};
     std::list<Key> keys_;
     uint32_t last_handle_ = 0;
-    Header header_;
+
     boost::circular_buffer<ReceiveRequest> receives_;
     boost::circular_buffer<Completion> completions_;
     Blob data_ = Blob(Storage::max_transfer);

@@ -42,7 +42,7 @@ public:
 private:
     using FrameHeader = rdma::iwarp::FrameHeader;
     struct Read {
-        rdma::Segment source;
+        rdma::Segment source{};
         std::byte* destination;
         uint64_t tag;
         size_t received = 0;

@@ -63,7 +63,8 @@ Result<void> Queues::set_up(QueueDepths wanted) {
                      .bounce_below = windows ? cheaper_to_copy_than_pin : 0,
                      .description = fmt::format("{}, {}", ibv_get_device_name(device_->device),
                                                 windows ? "memory windows" : "registration for each call"),
-                     .lockable_bytes = domain_->lockable_bytes()};
+                     .lockable_bytes = domain_->lockable_bytes(),
+                     .completes_by_itself = true};
     responder_resources_ = static_cast<uint8_t>(std::min(device.max_qp_rd_atom, most_responder_resources));
     // rxe passes on the kernel's bit for an invalidation, which userspace knows by another name.
     if (device.vendor_id == rxe_vendor_id) invalidated_flags_ |= IBV_WC_IP_CSUM_OK;
