@@ -43,6 +43,10 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 *inline=*_size_
 	The largest message to offer to send or receive without chunks (4K).
 
+*busypoll=*_microseconds_
+	With *provider=verbs*, poll this long (100) for a reply before sleeping.
+	Polling stops by itself while replies take longer. 0 never polls.
+
 *resvport*
 	Insist on a source port below 1024 for TCP and MOUNT, or with *noresvport*
 	never use one. By default one is used if the process may bind it.

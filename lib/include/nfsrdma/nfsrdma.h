@@ -277,7 +277,7 @@ int nfsrdma_cancel_all(nfsrdma_client* client);
  * Each operation has a twin that takes the same arguments and a callback. If the twin returns 0, the
  * callback runs exactly once, inside nfsrdma_service() or nfsrdma_disconnect(), with what the blocking
  * function would have returned. Otherwise it never runs, and nothing was done. A callback may call the
- * library.
+ * library, and must not throw.
  *
  * Paths, names, times and arrays of vectors are copied at once. All else that an argument points to is the
  * library's until the callback begins: buffers, places for results, and the array of nfsrdma_read_files()
