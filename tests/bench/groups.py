@@ -165,7 +165,7 @@ def cost(bench):
 
 
 def alone(settings, version):
-    export = clients.Export(settings.build, "192.0.2.1:/", f"vers={version},provider=verbs")
+    export = clients.Export(settings.build, "127.0.0.1:/", f"vers={version},provider=verbs")
     timed = {"program": "nfsrdma-load-alone", "seconds": settings.seconds, "warmup": settings.seconds / 4}
     for depth in (1, 32):
         yield Comparison(f"4 KiB read, depth {depth}", lambda: export.library(depth=depth, **timed),
