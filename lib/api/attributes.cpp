@@ -24,7 +24,8 @@ AttributeChanges new_size(uint64_t size) {
 }
 
 TimeChange time_change(const nfsrdma_time* time) {
-    if (time == nullptr || time->nanoseconds == UTIME_NOW) return {TimeChange::To::server_time, {}};
+    if (time != nullptr && time->reserved != 0) return {TimeChange::To::given_time, {0, UINT32_MAX}}; // refused below
+ if (time == nullptr || time->nanoseconds == UTIME_NOW) return {TimeChange::To::server_time, {}};
     if (time->nanoseconds == UTIME_OMIT) return {};
     return {TimeChange::To::given_time, {time->seconds, time->nanoseconds}};
 }
@@ -35,7 +36,7 @@ AttributeChanges new_times(const nfsrdma_time* times) {
 
 Result<void> check(const AttributeChanges& changes) {
     if (std::max(changes.accessed.time.nanoseconds, changes.modified.time.nanoseconds) >= std::nano::den)
-        return Error(Layer::usage, EINVAL, "a time's nanoseconds are out of range");
+        return Error(Layer::usage, EINVAL, "a time's nanoseconds are out of range, or its reserved member is not zero");
     return {};
 }
 
@@ -61,7 +62,7 @@ Job change_file(nfsrdma_file& file, AttributeChanges changes) {
 Job stat_path(nfsrdma_client& client, std::string path, Follow follow, nfsrdma_attributes& attributes) {
     const Moment asked = client.files().now();
     CO_ASSIGN(Entry entry, co_await find(client, path, follow));
-    if (entry.handle == client.backend().root().handle ||
+    if (entry.handle == client.backend().root().handle || client.files().has_forgotten_writes(asked) ||
         !client.files().reconcile(entry.handle, entry.attributes, asked)) {
         const Caller caller = client.caller();
         CO_ASSIGN(entry.attributes, co_await client.files().get_attributes(caller, entry.handle));

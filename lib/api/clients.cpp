@@ -1,4 +1,5 @@
 // The C API's clients, their memory and their callbacks.
+#include "lib/api/files.hpp"
 #include "lib/api/operation.hpp"
 #include "lib/core/source.hpp"
 
@@ -55,8 +56,8 @@ io::Task<void> shut_down(nfsrdma_client& client, std::optional<DisconnectWatch>&
     Result<void> outcome;
     client.open_directories.clear_and_dispose(std::default_delete<nfsrdma_dir>());
     while (!client.open_files.empty()) {
-        const std::unique_ptr<nfsrdma_file> file(&io::take_front(client.open_files));
-        const Result<void> closed = co_await file->file->close();
+        auto closing = close_file(std::unique_ptr<nfsrdma_file>(&io::take_front(client.open_files)));
+        const Result<void> closed = co_await closing;
         if (outcome) outcome = closed;
     }
     (void)co_await client.files().drain();
@@ -91,7 +92,9 @@ Job mount_path(nfsrdma_client& client, MountPath path) {
 
 Result<void> end_client(nfsrdma_client& client) {
     Engine& engine = *client.engine;
-    const io::TimePoint deadline = deadline_for(client);
+    // It is a limit for one operation, and would cut off the writing of what many have buffered.
+ client.timeout_ms = -1;
+ const io::TimePoint deadline = deadline_for(client);
     engine.stop_keeper();
     while (!client.mount && engine.has_operations()) {
         nfsrdma_cancel_all(&client);

@@ -12,7 +12,8 @@ constexpr std::chrono::milliseconds unattended_after{4};
 // A callback may service another client.
 struct Delivery {
     const Engine* engine;
-    const Delivery* outer;
+ io::List<Engine::Operation>& due;
+ const Delivery* outer;
 };
 
 struct ThreadState {
@@ -58,14 +59,16 @@ void Engine::stop_keeper() {
 void Engine::keep() {
     Lock lock(mutex_);
     while (!keeper_must_stop_) {
-        const uint64_t seen = releases_;
+        const uint64_t seen = drives_;
         if (keeper_wakeup_.wait_for(lock, unattended_after, [this] { return keeper_must_stop_; })) break;
-        if (owner_ != Owner::nobody || releases_ != seen) continue;
+        if (owner_ != Owner::nobody || drives_ != seen) continue;
         post_held();
         owner_ = Owner::keeper;
         keeper_must_yield_ = false;
         lock.unlock();
-        while (!keeper_must_yield_) loop_->turn();
+        do {
+ loop_->turn();
+ } while (!keeper_must_yield_);
         release(lock);
     }
 }
@@ -80,7 +83,6 @@ void Engine::release(Lock& lock) {
     lock.lock();
     loop_->take_foreign_work();
     owner_ = Owner::nobody;
-    ++releases_;
     if (!waiters_.empty()) waiters_.front().wakeup.notify_one();
 }
 
@@ -112,6 +114,7 @@ void Engine::wait(Waiter& waiter, Operation* operation, io::TimePoint deadline) 
         lock.unlock();
         drive(waiter, deadline);
         release(lock);
+        ++drives_;
     }
     waiter.unlink();
     // Its turn to drive may have come just as it was done.
@@ -196,27 +199,37 @@ void Engine::complete(Operation& operation) {
         eventfd_write(completion_signal_.get(), 1);
 }
 
+// A callback that services again may be waiting for one that is due behind it.
+void Engine::take_back_undelivered() {
+    for (const Delivery* each = this_thread.delivery; each != nullptr; each = each->outer) {
+        if (each->engine != this) continue;
+        const Lock lock(mutex_);
+        operations_ += each->due.size();
+        completed_.splice(completed_.begin(), each->due);
+    }
+}
+
 size_t Engine::service(io::TimePoint deadline) {
+    take_back_undelivered();
     Waiter waiter;
     waiter.wants_completions = true;
     wait(waiter, nullptr, deadline);
 
     io::List<Operation> due;
-    size_t count = 0;
-    {
-        const Lock lock(mutex_);
-        due.swap(completed_);
-        count = due.size();
-        operations_ -= count;
-        eventfd_t signals = 0;
-        if (std::exchange(signal_is_raised_, false)) eventfd_read(completion_signal_.get(), &signals);
-    }
-    if (count == 0) return 0;
-    const Delivery delivery{this, this_thread.delivery};
- this_thread.delivery = &delivery;
-    while (!due.empty()) std::unique_ptr<Operation>(&io::take_front(due))->deliver();
-    this_thread.delivery = delivery.outer;
     Lock lock(mutex_);
+    due.swap(completed_);
+    operations_ -= due.size();
+    eventfd_t signals = 0;
+    if (std::exchange(signal_is_raised_, false)) eventfd_read(completion_signal_.get(), &signals);
+    if (due.empty()) return 0;
+    lock.unlock();
+
+    const Delivery delivery{this, due, this_thread.delivery};
+    this_thread.delivery = &delivery;
+    size_t count = 0;
+    for (; !due.empty(); ++count) std::unique_ptr<Operation>(&io::take_front(due))->deliver();
+    this_thread.delivery = delivery.outer;
+    lock.lock();
     if (!held_.empty()) flush(lock);
     return count;
 }

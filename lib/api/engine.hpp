@@ -74,6 +74,7 @@ private:
     void dismiss_keeper();
     void release(Lock& lock);
     void post_held();
+ void take_back_undelivered();
     void flush(Lock& lock);
     void keep();
     void on_deadline() { deadline_passed_ = true; }
@@ -84,7 +85,7 @@ private:
 
     std::mutex mutex_;
     Owner owner_ = Owner::nobody;
-    uint64_t releases_ = 0;
+    uint64_t drives_ = 0; // by callers; posting alone serves neither timers nor descriptors
     io::List<Waiter> waiters_;
     io::List<Operation> held_; // not yet given to the loop
     io::List<Operation> completed_;

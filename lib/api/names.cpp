@@ -12,8 +12,26 @@ io::Task<Parent> parent_to_change(nfsrdma_client& client, std::string_view path,
     co_return co_await resolve_parent(client.backend(), caller, path, if_no_name);
 }
 
-Job make(nfsrdma_client& client, std::string_view path, const NewNode& node) {
+// A trailing slash demands a directory, and no link to one.
+io::Task<void> check_is_directory(nfsrdma_client& client, const Parent& parent) {
+    const Caller caller = client.caller();
+    CO_ASSIGN(const Entry entry, co_await client.backend().lookup(caller, parent.directory, parent.name));
+    if (entry.attributes.type != FileType::directory) co_return Error(Layer::usage, ENOTDIR);
+    co_return {};
+}
+
+// For a new name of anything but a directory.
+io::Task<Parent> parent_of_new_file(nfsrdma_client& client, std::string_view path) {
     CO_ASSIGN(const Parent parent, co_await parent_to_change(client, path, EEXIST));
+    if (!path.ends_with('/')) co_return parent;
+    const Caller caller = client.caller();
+    CO_TRY(co_await client.backend().lookup(caller, parent.directory, parent.name));
+    co_return Error(Layer::usage, EEXIST);
+}
+
+Job make(nfsrdma_client& client, std::string_view path, const NewNode& node) {
+    auto finding = node.type == FileType::directory ? parent_to_change(client, path, EEXIST) : parent_of_new_file(client, path);
+    CO_ASSIGN(const Parent parent, co_await finding);
     const Caller caller = client.caller();
     CO_TRY(co_await client.backend().make_node(caller, parent.directory, parent.name, node));
     co_return 0;
@@ -48,7 +66,7 @@ Job read_symlink(nfsrdma_client& client, std::string path, char* target, size_t 
 
 Job make_link(nfsrdma_client& client, std::string existing_path, std::string new_path) {
     CO_ASSIGN(const Entry entry, co_await find(client, existing_path, Follow::not_last_link));
-    CO_ASSIGN(const Parent parent, co_await parent_to_change(client, new_path, EEXIST));
+    CO_ASSIGN(const Parent parent, co_await parent_of_new_file(client, new_path));
     const Caller caller = client.caller();
     CO_TRY(co_await client.backend().link(caller, entry.handle, parent.directory, parent.name));
     co_return 0;
@@ -57,6 +75,7 @@ Job make_link(nfsrdma_client& client, std::string existing_path, std::string new
 Job move_name(nfsrdma_client& client, std::string old_path, std::string new_path) {
     CO_ASSIGN(const Parent from, co_await parent_to_change(client, old_path, EBUSY));
     CO_ASSIGN(const Parent to, co_await parent_to_change(client, new_path, EBUSY));
+ if (old_path.ends_with('/') || new_path.ends_with('/')) CO_TRY(co_await check_is_directory(client, from));
     const Caller caller = client.caller();
     CO_TRY(co_await client.backend().rename(caller, from.directory, from.name, to.directory, to.name));
     co_return 0;
@@ -64,9 +83,8 @@ Job move_name(nfsrdma_client& client, std::string old_path, std::string new_path
 
 Job remove_name(nfsrdma_client& client, std::string path, bool is_directory) {
     CO_ASSIGN(const Parent parent, co_await parent_to_change(client, path, is_directory ? EINVAL : EISDIR));
-    // A trailing slash demands a directory, which unlink must then refuse.
-    if (!is_directory && path.ends_with('/')) CO_TRY(co_await find(client, path));
-    const Caller caller = client.caller();
+    if (!is_directory && path.ends_with('/')) CO_TRY(co_await check_is_directory(client, parent));
+const Caller caller = client.caller();
     CO_TRY(co_await client.backend().remove(caller, parent.directory, parent.name, is_directory));
     co_return 0;
 }

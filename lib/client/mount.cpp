@@ -15,6 +15,11 @@ namespace {
 // Even a hard mount gives up before it is mounted.
 constexpr std::chrono::seconds mount_patience{60};
 
+// It says EACCES of a path that does not exist, too.
+bool is_refusal_by_mountd(const Error& error) {
+    return error.layer() == Layer::mount && error.code() == EACCES;
+}
+
 Error explain(const Error& error, const Options& options, const io::Address& peer) {
     if (error.layer() == Layer::mount || error.layer() == Layer::system) return error;
     if (error.code() == EPROTONOSUPPORT && error.layer() != Layer::transport)
@@ -116,7 +121,7 @@ io::Task<std::unique_ptr<Backend>> Mount::negotiate() {
         const Error& error = backend.error();
         // A MOUNT service that answers also lists the exports.
         if (path_refused)
-            co_return error.layer() == Layer::mount&& error.code() == EACCES ? error : *path_refused;
+            co_return is_refusal_by_mountd(error) ? error.with_code(path_refused->code()) : *path_refused;
         if (error.code() == EPROTONOSUPPORT && error.layer() != Layer::transport) {
             unsupported = error;
         } else if (error.layer() == Layer::nfs &&

@@ -112,7 +112,7 @@ void Loop::turn(bool may_sleep) {
     busy |= run_queued();
     if (may_sleep && !busy) {
         wait();
-    } else if (!may_sleep || ++turns_without_descriptors_ == max_rounds) {
+    } else if (!may_sleep || ++turns_without_descriptors_ >= max_rounds) {
         // Other busy turns leave the descriptors to a later one, which saves a system call.
         dispatch_descriptors(0);
         poll_all();
@@ -136,7 +136,9 @@ void Loop::wait() {
 bool Loop::spin(TimePoint until) {
     do {
         sched_yield();
-        if (poll_all() || dispatch_descriptors(0)) return true;
+        const bool found = poll_all();
+        if (found && ++turns_without_descriptors_ < max_rounds) return true;
+        if (dispatch_descriptors(0) || found) return true;
     } while (now() < until);
     return false;
 }

@@ -3,11 +3,13 @@ import contextlib
 import ctypes
 import errno
 import fcntl
+import itertools
 import os
 import re
 import select
 import socket
 import stat
+import time
 from ctypes import byref, c_int, c_uint64, c_void_p
 
 import pytest
@@ -233,6 +235,32 @@ def test_a_callback_cannot_disconnect_its_client(client):
     callback = library.Callback(lambda *_: codes.append(library.loaded().nfsrdma_disconnect(client)))
     client.access_async("/", os.F_OK, callback, 0)
     assert client.service(-1) == 1 and codes == [-errno.EDEADLK] and client.access("/", os.F_OK) == 0
+
+
+@on_ganesha
+@once
+def test_a_callback_may_wait_for_one_that_is_due_behind_it(client):
+    results, inner = Results(client), []
+    first = library.Callback(lambda *_: inner.append((client.service(-1), list(results))))
+    with client.create("file") as file:
+        file.pwrite_async(b"a", 1, 0, first, 1)
+        file.pwrite_async(b"b", 1, 1, results.callback, 2)
+        assert client.service(-1) == 1 and inner == [(1, [(2, 1)])]
+
+
+@on_ganesha
+@once
+def test_writes_that_complete_at_once_do_not_keep_timers_from_running(client, server):
+    results, offsets = Results(client), itertools.count()
+    with client.create("file") as file:
+        deadline = time.monotonic() + 60
+        while os.path.getsize(f"{server.path}/file") == 0:
+            assert time.monotonic() < deadline
+            if (offset := next(offsets)) < 30_000:  # which one call can gather
+                file.pwrite_async(b"x", 1, offset, results.callback, 0)
+                client.service(0)
+            time.sleep(0.001)
+        assert offset < 30_000
 
 
 @on_ganesha

@@ -35,6 +35,7 @@ def test_errors_are_posix_errors(client):
     client.mkdir("dir", 0o755)
     client.put("dir/file", b"")
     client.symlink("loop", "loop")
+    client.symlink("dir", "alias")
     for code, action in [
         (errno.ENOENT, lambda: client.open("missing")),
         (errno.EEXIST, lambda: client.create("dir/file", os.O_EXCL)),
@@ -47,6 +48,12 @@ def test_errors_are_posix_errors(client):
         (errno.ENAMETOOLONG, lambda: client.stat("n" * 256)),
         (errno.EBADF, lambda: client.open("dir/file").write(b"x")),
         (errno.EINVAL, lambda: client.stat(None)),
+        (errno.EINVAL, lambda: client.utimens("dir", (library.Time * 2)((1, 0, 1), (1, 0, 0)))),
+        (errno.ENOTDIR, lambda: client.rename("dir/file", "new/")),
+        (errno.ENOTDIR, lambda: client.unlink("alias/")),
+        (errno.EISDIR, lambda: client.unlink("dir/")),
+        (errno.ENOENT, lambda: client.symlink("dir", "new/")),
+        (errno.EEXIST, lambda: client.link("dir/file", "dir/")),
     ]:
         with fails_with(code):
             action()
@@ -168,8 +175,10 @@ class TestSpecialExports:
     def test_a_full_export_is_reported(self, connect):
         client = connect(path="/exports/small")
         file = client.create("file")
-        with fails_with(errno.ENOSPC), file:
-            file.write(noise(6 * MIB))
+        file.write(noise(6 * MIB))
+        for report in (file.fsync, file.fsync, file.close):
+            with fails_with(errno.ENOSPC):
+                report()
         with client.create("file", os.O_SYNC) as file, fails_with(errno.ENOSPC):
             file.write(noise(6 * MIB))
         client.unlink("file")

@@ -155,7 +155,8 @@ ssize_t nfsrdma_preadv(nfsrdma_file* file, const struct iovec* vectors, int coun
 ssize_t nfsrdma_pwrite(nfsrdma_file* file, const void* buffer, size_t count, uint64_t offset);
 ssize_t nfsrdma_pwritev(nfsrdma_file* file, const struct iovec* vectors, int count, uint64_t offset);
 
-/* Success means that every write which completed before the call is on the server's stable storage. */
+/* Success means that every write which completed before the call is on the server's stable storage.
+ * So once a write has been lost, every sync fails until the file is closed, and so does the close. */
 int nfsrdma_fsync(nfsrdma_file* file);
 
 /* Reads a whole file and returns its size, or -EFBIG if it does not fit. On NFSv4 a small file takes one
