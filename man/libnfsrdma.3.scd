@@ -46,8 +46,8 @@ int *nfsrdma_disconnect*(client)
 	Waits for operations in progress and runs their callbacks. Then it closes
 	and frees every file, directory and buffer of the client, and the client
 	itself. It fails if written data was lost. It gives up on a server that
-	makes no progress for 5 s, or for 30 s while data is unwritten. No other
-	thread may be using the client, and a callback may not call it.
+	makes no progress for 5 s, or for 30 s while data is unwritten, and at the
+	thread's deadline. No other thread may be using the client, and a callback may not call it.
 
 const char \**nfsrdma_error*(void)++
 const char \**nfsrdma_version*(void)
@@ -87,8 +87,9 @@ int *nfsrdma_open*(client, path, int flags, mode, nfsrdma_file \*\*file)
 int *nfsrdma_close*(file)++
 int *nfsrdma_fsync*(file)
 	Success means that every write which completed before the call is on the
-	server's stable storage. Check both. Closing waits for the file's
-	operations, and frees it even on failure.
+	server's stable storage. Check both: once a write has been lost, they fail
+	until the file is closed. Closing waits for the file's operations, and
+	frees it even on failure.
 
 ssize_t *nfsrdma_pread*(file, void \*buffer, size, offset)++
 ssize_t *nfsrdma_preadv*(file, const struct iovec \*vectors, int count, offset)
@@ -219,11 +220,11 @@ but it may have taken effect in whole or in part, or may yet. Buffered data is
 kept, and a sync or close goes on in the background.
 
 int *nfsrdma_set_timeout*(client, int timeout_ms)++
-int *nfsrdma_set_deadline*(const struct timespec \*deadline)
+int *nfsrdma_set_deadline*(const struct nfsrdma_time \*deadline)
 	The first gives each later operation of the client that long; -1 means no
 	limit. The second sets a time on *CLOCK_MONOTONIC* for all that this thread
-	starts from now on, connecting included; NULL removes it. The earlier of
-	the two holds. A deadline breaks the connection if it must, and the other
+	starts from now on, in callbacks and connecting too; NULL removes it. The
+	earlier of the two holds. A deadline breaks the connection if it must, and the other
 	calls are sent again.
 
 int *nfsrdma_cancel*(client, const void \*user_data)++
@@ -265,7 +266,7 @@ typedef void (\**nfsrdma_callback*)(int64_t result, void \*user_data)
 	*nfsrdma_service*() or *nfsrdma_disconnect*(). _result_ is what the
 	blocking function would have returned, and *nfsrdma_error*() tells of it.
 	Otherwise the callback never runs, and nothing was done. A callback may
-	call the library.
+	call the library, and must not throw.
 
 Paths, names, times and arrays of vectors are copied at once. All else that an
 argument points to is the library's until the callback begins, even after a

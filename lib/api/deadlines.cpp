@@ -39,16 +39,16 @@ int nfsrdma_set_timeout(nfsrdma_client* client, int timeout_ms) {
     });
 }
 
-int nfsrdma_set_deadline(const timespec* deadline) {
+int nfsrdma_set_deadline(const nfsrdma_time* deadline) {
     return guard({}, [&]() -> Result<void> {
         using namespace std::chrono;
         if (deadline != nullptr &&
-            (deadline->tv_sec < 0 || deadline->tv_nsec < 0 || deadline->tv_nsec >= std::nano::den))
+            (deadline->seconds < 0 || deadline->reserved != 0 || deadline->nanoseconds >= std::nano::den))
             return Error(Layer::usage, EINVAL, "the deadline is not a valid time");
         const bool is_never =
-            deadline == nullptr || deadline->tv_sec >= floor<seconds>(io::never).time_since_epoch().count();
+            deadline == nullptr || deadline->seconds >= floor<seconds>(io::never).time_since_epoch().count();
         thread_deadline =
-            is_never ? io::never : io::TimePoint(seconds(deadline->tv_sec) + nanoseconds(deadline->tv_nsec));
+            is_never ? io::never : io::TimePoint(seconds(deadline->seconds) + nanoseconds(deadline->nanoseconds));
         return {};
     });
 }

@@ -72,7 +72,7 @@ void watch(int descriptor) {
 
 void set_deadline(std::optional<std::chrono::nanoseconds> time) {
     thread_deadline = time;
-    const timespec when{.tv_sec = time.value_or(0s) / 1s, .tv_nsec = (time.value_or(0s) % 1s).count()};
+    const nfsrdma_time when{time.value_or(0s) / 1s, static_cast<uint32_t>((time.value_or(0s) % 1s).count()), 0};
     nfsrdma_set_deadline(time ? &when : nullptr);
 }
 

@@ -1,6 +1,7 @@
 // The subcommands that change names: rm and mkdir.
 #include <unistd.h>
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -26,13 +27,13 @@ void ignoring_absence(const std::function<void()>& removal) {
 class TreeRemoval {
 public:
     TreeRemoval(Servers& servers, const Address& address, const Found& found, unsigned jobs)
-        : workers_(jobs) {
+        : url_(address.url), options_(servers.options()), workers_(jobs) {
         const std::string path = found.path_on_server();
         const std::string name = "/" + last_name_of(path);
         const auto above = found.above ? found.above->find("/") : std::nullopt;
         if (!above) throw Failure(EBUSY, "remove", found.place().describe(), is_a_root);
         fsid_ = above->fsid;
-        learn_exports(Remote(address.url, servers.options()));
+        learn_exports(Remote(url_, options_));
         refuse_root(found.place(), *found.attributes);
         // Above an export, NFSv4 shows read-only folders, which may be of the same file system.
         if (const int denial = nfsrdma_access(found.above->client(), "/", W_OK); denial != 0)
@@ -40,7 +41,8 @@ public:
         // No path can leave a mount, even if a folder in it turns into a link meanwhile.
         remote_ = servers.mount(address, path);
         const auto mounted = remote_->find("/");
-        if (!mounted || mounted->fileid != found.attributes->fileid)
+        const auto named = found.above->find(name);
+        if (!mounted || !named || !S_ISDIR(named->mode) || mounted->fileid != named->fileid)
             throw Failure(ESTALE, "remove", found.place().describe(), "it has just been replaced");
         empty("/",
               std::make_shared<Afterwards>(nullptr, [found, name] { found.above->remove_folder(name); }));
@@ -58,8 +60,25 @@ private:
         }
     }
 
+    // A link on the way gives an export's root another path, though not another last name.
+    bool is_export(const std::string& path, const Attributes& attributes) const {
+        return std::ranges::any_of(exports_, [&](const std::string& exported) {
+            if (exported == path || last_name_of(exported) != last_name_of(path)) return exported == path;
+            try {
+                Remote other(url_, options_);
+                other.mount(exported);
+                const auto root = other.find("/");
+                return root && root->fileid == attributes.fileid && root->ctime.seconds == attributes.ctime.seconds &&
+                       root->ctime.nanoseconds == attributes.ctime.nanoseconds;
+            } catch (const Failure& failure) {
+                if (!is_about_path(failure.code)) throw;
+                return false;
+            }
+        });
+    }
+
     void refuse_root(const Place& place, const Attributes& attributes) const {
-        if (attributes.fsid != fsid_ || exports_.contains(place.tree->absolute(place.path)))
+        if (attributes.fsid != fsid_ || is_export(place.tree->absolute(place.path), attributes))
             throw Failure(EBUSY, "remove", place.describe(), is_a_root);
     }
 
@@ -83,7 +102,9 @@ private:
                         outer, [this, path] { ignoring_absence([&] { remote_->remove_folder(path); }); }));
     }
 
-    std::shared_ptr<Remote> remote_;
+    std::string url_;
+ std::string options_;
+ std::shared_ptr<Remote> remote_;
     uint64_t fsid_ = 0;
     std::set<std::string> exports_;
     Workers workers_; // last, so that its tasks end first
@@ -105,8 +126,8 @@ void remove_operand(Servers& servers, const std::string& operand, const Request&
     const TreeRemoval removal(servers, address, found, request.jobs);
 }
 
-// The nearest name that is free or taken, and the names that are missing below it. A path that NFSv4 lacks
-// goes on to the MOUNT service, which may answer EACCES.
+// The nearest name that is free or taken, and the names that are missing below it. NFSv3's MOUNT service may
+// answer EACCES for a path that does not exist.
 std::pair<Found, std::vector<std::string>> nearest_to(Servers& servers, Address address) {
     std::vector<std::string> below;
     std::exception_ptr first_failure;

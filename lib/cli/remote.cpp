@@ -217,8 +217,11 @@ std::vector<Entry> Remote::list(const std::string& path) {
         const std::string name = entry->name;
         if (!is_plain_name(name))
             throw Failure(EIO, "list", describe(path), "the server sent the name '" + name + "'");
-        const auto attributes = entry->attributes != nullptr ? *entry->attributes : find(join(path, name));
-        if (attributes) entries.push_back({name, *attributes});
+        // One that cannot be reached, such as a referral, is reported and leaves the others be.
+        attempt([&] {
+            const auto attributes = entry->attributes != nullptr ? *entry->attributes : find(join(path, name));
+            if (attributes) entries.push_back({name, *attributes});
+        });
     }
     return entries;
 }

@@ -40,7 +40,8 @@ void Call::abandon() {
 int check_caller(const Caller& caller) {
     if (caller.context == nullptr) return -EINVAL;
     if (caller.callback == nullptr) return caller.context->fail(-EINVAL, "a required argument is NULL");
-    return caller.context->check_open();
+    if (const int status = caller.blocks ? 0 : caller.context->check_serviced(); status < 0) return status;
+ return caller.context->check_open();
 }
 
 int check_path(nfs_context& nfs, const char* path) {

@@ -6,6 +6,7 @@
 
 #include <coroutine>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "lib/libnfs/context.hpp"
@@ -168,6 +169,10 @@ Job create_file(Call& call, std::string path, int flags, int mode);
 // With no memory, the callback gets the data in a buffer of the context's.
 Job read_on(Call& call, std::shared_ptr<nfsfh> file, void* bytes, uint64_t count);
 Job write_on(Call& call, std::shared_ptr<nfsfh> file, const void* bytes, uint64_t count);
+// With an offset, the position is left alone.
+using Offset = std::optional<uint64_t>;
+Job read_in_turn(Call& call, std::shared_ptr<nfsfh> file, void* bytes, uint64_t count, Offset offset);
+Job write_in_turn(Call& call, std::shared_ptr<nfsfh> file, const void* bytes, uint64_t count, Offset offset);
 
 } // namespace nfsrdma::libnfs
 

@@ -222,12 +222,16 @@ int nfs_queue_length(nfs_context* nfs) {
     return nfs->pending;
 }
 
-// libnfsrdma has a thread of its own already.
-int nfs_mt_service_thread_start(nfs_context* /*nfs*/) {
+// Blocking calls need no such thread, and libnfsrdma's own never runs a callback.
+int nfs_mt_service_thread_start(nfs_context* nfs) {
+    if (nfs->pending > 0) return nfs->fail(-1, "asynchronous calls are in progress");
+    nfs->expects_service_thread = true;
     return 0;
 }
 
-void nfs_mt_service_thread_stop(nfs_context* /*nfs*/) {}
+void nfs_mt_service_thread_stop(nfs_context* nfs) {
+    nfs->expects_service_thread = false;
+}
 
 rpc_context* nfs_get_rpc_context(nfs_context* nfs) {
     return nfs;

@@ -45,6 +45,11 @@ struct nfs_context : rpc_context {
     }
     int check_open() noexcept { return is_closing ? fail(-ESHUTDOWN, "the context is being destroyed") : 0; }
 
+    // Of an asynchronous call.
+    int check_serviced() noexcept {
+        return expects_service_thread ? fail(-EOPNOTSUPP, "under nfs_mt_service_thread_start() only blocking calls are provided") : 0;
+    }
+
     // Ends one of the `pending` operations. A failure passes the message in place of `data`.
     void deliver(nfs_cb callback, int status, void* data, void* user_data);
     bool is_in_callback() const { return callback_depth > 0; }
@@ -73,6 +78,7 @@ struct nfs_context : rpc_context {
     nfsrdma::libnfs::FioQueue fio_queue;
     int callback_depth = 0;
     bool is_closing = false;
+ bool expects_service_thread = false;
 
     std::mutex text_mutex; // for the next two
     std::string folder = "/";

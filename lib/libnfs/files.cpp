@@ -25,6 +25,13 @@ Job close_file(Call& call, std::shared_ptr<nfsfh> file) {
     co_return 0;
 }
 
+Job truncate_file(Call& call, std::shared_ptr<nfsfh> file, uint64_t size) {
+    Turn turn(call, *file, Turn::Effect::changes_data);
+    co_await turn.wait();
+    co_await call.must(TWINS(ftruncate), file->handle, size);
+    co_return 0;
+}
+
 // Moves `base` by `offset`, within what an off_t holds.
 bool displace(uint64_t& base, int64_t offset) {
     int64_t sum = 0;
@@ -136,6 +143,14 @@ Job nfsrdma::libnfs::create_file(Call& call, std::string path, int flags, int mo
 }
 
 Job nfsrdma::libnfs::read_on(Call& call, std::shared_ptr<nfsfh> file, void* bytes, uint64_t count) {
+    return read_in_turn(call, std::move(file), bytes, count, std::nullopt);
+}
+
+Job nfsrdma::libnfs::write_on(Call& call, std::shared_ptr<nfsfh> file, const void* bytes, uint64_t count) {
+    return write_in_turn(call, std::move(file), bytes, count, std::nullopt);
+}
+
+Job nfsrdma::libnfs::read_in_turn(Call& call, std::shared_ptr<nfsfh> file, void* bytes, uint64_t count, Offset offset) {
     Turn turn(call, *file);
     co_await turn.wait();
     BufferPool::Buffer buffer;
@@ -144,28 +159,28 @@ Job nfsrdma::libnfs::read_on(Call& call, std::shared_ptr<nfsfh> file, void* byte
         bytes = buffer.get();
     }
     const int read =
-        co_await call.must(TWINS(pread), file->handle, bytes, clamp_count(count), file->position);
-    file->position += static_cast<uint64_t>(read);
+        co_await call.must(TWINS(pread), file->handle, bytes, clamp_count(count), offset.value_or(file->position));
+    if (!offset) file->position += static_cast<uint64_t>(read);
     co_return Outcome(read, bytes);
 }
 
-Job nfsrdma::libnfs::write_on(Call& call, std::shared_ptr<nfsfh> file, const void* bytes, uint64_t count) {
+Job nfsrdma::libnfs::write_in_turn(Call& call, std::shared_ptr<nfsfh> file, const void* bytes, uint64_t count, Offset offset) {
     BufferPool::Buffer buffer;
     if (dialect.copies_at_submission && bytes != nullptr && !call.blocks()) {
         buffer = call.context.transfers.buffers.copy_of(bytes, clamp_count(count));
         bytes = buffer.get();
     }
     file->was_written = true;
-    Turn turn(call, *file);
+    Turn turn(call, *file, offset ? Turn::Effect::none : Turn::Effect::changes_data);
     co_await turn.wait();
-    if (file->appends) {
+    if (file->appends && !offset) {
         nfsrdma_attributes attributes{};
         co_await call.must(TWINS(fstat), file->handle, &attributes);
         file->position = attributes.size;
     }
     const int written =
-        co_await call.must(TWINS(pwrite), file->handle, bytes, clamp_count(count), file->position);
-    file->position += static_cast<uint64_t>(written);
+        co_await call.must(TWINS(pwrite), file->handle, bytes, clamp_count(count), offset.value_or(file->position));
+    if (!offset) file->position += static_cast<uint64_t>(written);
     co_return written;
 }
 
@@ -177,7 +192,7 @@ DEFINE_TWINS_GIVING(nfsfh*, nfs_open2, (const char* path, int flags, int mode),
 DEFINE_TWINS_GIVING(nfsfh*, nfs_creat, (const char* path, int mode), start_at, create_file, path, O_TRUNC, mode)
 DEFINE_TWINS(nfs_close, (nfsfh* file), start_on, close_file, file)
 DEFINE_TWINS(nfs_fsync, (nfsfh* file), start_on, on_file<TWINS(fsync)>, file)
-DEFINE_TWINS(nfs_ftruncate, (nfsfh* file, uint64_t size), start_on, on_file<TWINS(ftruncate), uint64_t>, file, size)
+DEFINE_TWINS(nfs_ftruncate, (nfsfh* file, uint64_t size), start_on, truncate_file, file, size)
 DEFINE_ASYNCHRONOUS(nfs_lseek, (nfsfh* file, int64_t offset, int whence), start_on, seek, file, offset, whence)
 DEFINE_TWINS(nfs_lockf, (nfsfh* file, nfs4_lock_op operation, uint64_t length),
              start_on, lock_as_lockf, file, operation, length)

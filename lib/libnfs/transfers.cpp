@@ -14,6 +14,10 @@ int check_extent(nfs_context* nfs, const Extent& extent) {
     return check_file(*nfs, extent.file);
 }
 
+int start_in_turn(const Caller& caller, auto operation, const Extent& extent, auto bytes) {
+    return start_on(caller, operation, extent.file, bytes, extent.count, Offset(extent.offset));
+}
+
 } // namespace
 
 BufferPool::~BufferPool() {
@@ -69,6 +73,7 @@ void BufferPool::forget_registered() {
 int Transfers::start(BufferPool::Use use, const Extent& extent, void* bytes, nfs_cb callback,
                      void* user_data) noexcept {
     if (callback == nullptr) return context_.fail(-EINVAL, "the callback is NULL");
+    if (const int status = context_.check_serviced(); status < 0) return status;
     const size_t count = clamp_count(extent.count);
     BufferPool::Buffer buffer;
     try {
@@ -151,12 +156,14 @@ void Transfers::recycle(Transfer& transfer) {
 
 int read_at(nfs_context* nfs, const Extent& extent, void* bytes) {
     if (const int status = check_extent(nfs, extent); status < 0) return status;
+    if (extent.file->has_change_queued()) return start_in_turn(blocking(nfs), read_in_turn, extent, bytes);
     nfs->transfers.submit_deferred();
     return nfs->check(nfsrdma_pread(extent.file->handle, bytes, clamp_count(extent.count), extent.offset));
 }
 
 int write_at(nfs_context* nfs, const Extent& extent, const void* bytes) {
     if (const int status = check_extent(nfs, extent); status < 0) return status;
+    if (extent.file->has_change_queued()) return start_in_turn(blocking(nfs), write_in_turn, extent, bytes);
     nfs->transfers.submit_deferred();
     extent.file->was_written.store(true, std::memory_order_relaxed);
     return nfs->check(nfsrdma_pwrite(extent.file->handle, bytes, clamp_count(extent.count), extent.offset));
@@ -164,12 +171,14 @@ int write_at(nfs_context* nfs, const Extent& extent, const void* bytes) {
 
 int start_read_at(nfs_context* nfs, const Extent& extent, void* bytes, nfs_cb callback, void* user_data) {
     if (const int status = check_extent(nfs, extent); status < 0) return status;
+    if (extent.file->has_change_queued()) return start_in_turn(asynchronous(nfs, callback, user_data), read_in_turn, extent, bytes);
     return nfs->transfers.start(BufferPool::Use::read, extent, bytes, callback, user_data);
 }
 
 int start_write_at(nfs_context* nfs, const Extent& extent, const void* bytes, nfs_cb callback,
                    void* user_data) {
     if (const int status = check_extent(nfs, extent); status < 0) return status;
+    if (extent.file->has_change_queued()) return start_in_turn(asynchronous(nfs, callback, user_data), write_in_turn, extent, bytes);
     extent.file->was_written.store(true, std::memory_order_relaxed);
     return nfs->transfers.start(BufferPool::Use::write, extent, const_cast<void*>(bytes), callback,
                                 user_data);

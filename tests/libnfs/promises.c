@@ -91,6 +91,37 @@ static void keep_order(void) {
     }
 }
 
+static void truncate_between_writes(void) {
+    struct nfsfh* file = open_in(nfs, "/truncated", 0);
+    struct Reply first = {0};
+    struct Reply truncated = {0};
+    struct Reply second = {0};
+    char bytes[8] = {0};
+    CHECK(PWRITE_ASYNC(nfs, file, "earlier", 7, 0, on_reply, &first) == 0);
+    CHECK(nfs_ftruncate_async(nfs, file, 0, on_reply, &truncated) == 0);
+    CHECK(PWRITE_ASYNC(nfs, file, "new", 3, 0, on_reply, &second) == 0);
+    CHECK(await(nfs, &truncated) == 0 && await(nfs, &second) == 3);
+    CHECK(PREAD(nfs, file, bytes, sizeof bytes, 0) == 3 && strcmp(bytes, "new") == 0);
+    CHECK(nfs_close(nfs, file) == 0);
+}
+
+static int reads_left;
+
+static void read_again(int status, struct nfs_context* context, void* data, void* file) {
+    (void)data;
+    CHECK(status >= 0);
+    if (--reads_left > 0) CHECK(PREAD_ASYNC(context, file, memory[0], 1, 0, read_again, file) == 0);
+}
+
+static void sync_beside_a_stream(void) {
+    struct nfsfh* file = open_in(nfs, "/stream", 0);
+    reads_left = 200;
+    read_again(0, nfs, NULL, file);
+    CHECK(nfs_fsync(nfs, file) == 0 && reads_left > 100);
+    for (int round = 0; round < 100000 && reads_left > 0; ++round) serve_once(nfs);
+    CHECK(nfs_close(nfs, file) == 0);
+}
+
 static void read_more_than_one_call_holds(void) {
     const size_t size = (3 << 20) + 5;
     char* sent = malloc(size);
@@ -275,6 +306,8 @@ int main(int count, char** arguments) {
         void (*run)(void);
     } scenarios[] = {SCENARIO(close_with_writes_in_flight),
                      SCENARIO(keep_order),
+                     SCENARIO(truncate_between_writes),
+                     SCENARIO(sync_beside_a_stream),
                      SCENARIO(read_more_than_one_call_holds),
                      SCENARIO(destroy_with_writes_in_flight),
                      SCENARIO(block_inside_a_callback),

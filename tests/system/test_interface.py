@@ -1,9 +1,10 @@
 """The header, the shared library and the manual page agree on what the C API is."""
+import ctypes
 import re
 
 import pytest
 
-from support import programs
+from support import library, programs
 
 pytestmark = pytest.mark.place("ganesha")
 HEADER = programs.TOP / "lib/include/nfsrdma/nfsrdma.h"
@@ -19,8 +20,7 @@ def declared():
 @pytest.mark.parametrize("compiler, language, standard", [
     ("cc", "c", "c99"), ("cc", "c", "c11"), ("c++", "c++", "c++11")])
 def test_the_header_stands_alone_in_strict_modes(compiler, language, standard):
-    # The caller's own timespec must be the one that the header means.
-    source = f'#include "{HEADER}"\nint use(const struct timespec* time) {{ return nfsrdma_set_deadline(time); }}\n'
+    source = f'#include "{HEADER}"\nint use(const struct nfsrdma_time* at) {{ return nfsrdma_set_deadline(at); }}\n'
     programs.run(compiler, "-x", language, f"-std={standard}", "-pedantic", "-Wall", "-Wextra", "-Werror",
                  "-fsyntax-only", "-", input=source)
 
@@ -38,3 +38,11 @@ def test_the_library_exports_the_headers_functions_with_versions_and_nothing_els
 def test_the_manual_names_every_function_and_no_other(declared):
     page = (programs.TOP / "man/libnfsrdma.3.scd").read_text()
     assert set(re.findall(r"\*(nfsrdma_\w+)\*\(", page)) == declared
+
+
+def test_the_headers_version_is_the_librarys():
+    macros = programs.run("cc", "-E", "-dM", HEADER)
+    parts = [re.search(rf"NFSRDMA_VERSION_{part} (\d+)", macros)[1] for part in ("MAJOR", "MINOR")]
+    version = library.loaded().nfsrdma_version
+    version.restype = ctypes.c_char_p
+    assert version().decode().split(".")[:2] == parts

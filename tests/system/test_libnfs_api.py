@@ -41,6 +41,7 @@ def test_results_are_the_real_librarys(real, relay, route, server, form):
 
 def test_operations_keep_their_order_and_their_data(real, relay, route, server):
     errors = keep_promises(real, relay, route, server, "close_with_writes_in_flight", "keep_order",
+                           "truncate_between_writes", "sync_beside_a_stream",
                            "read_more_than_one_call_holds", "destroy_with_writes_in_flight",
                            "block_inside_a_callback", "share_among_threads", "mount_again", "exit_without_closing")
     assert errors == "" and server.read("left-open") == b"last words"

@@ -15,7 +15,6 @@
 #include <stdint.h>
 #include <sys/types.h>
 #include <sys/uio.h>
-#include <time.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -24,7 +23,9 @@ extern "C" {
 /* NOLINTBEGIN(modernize-*, readability-identifier-naming): this header is C. */
 #pragma GCC visibility push(default)
 
-struct timespec; /* strict C99 does not declare it */
+/* Of this header. nfsrdma_version() gives that of the library. */
+#define NFSRDMA_VERSION_MAJOR 0
+#define NFSRDMA_VERSION_MINOR 1
 
 typedef struct nfsrdma_client nfsrdma_client;
 typedef struct nfsrdma_file nfsrdma_file;
@@ -108,7 +109,7 @@ int nfsrdma_mount(nfsrdma_client* client, const char* path);
 /* Waits for operations in progress and runs their callbacks, then closes and frees every file,
  * directory and buffer of the client, and the client itself. Fails if written data was lost.
  * It gives up on a server that has made no progress for 5 s, or for 30 s while data is unwritten, or at
- * the deadline; what is in progress then fails with -ESHUTDOWN. Without a mount, it cancels instead.
+ * the thread's deadline; what is in progress then fails with -ESHUTDOWN. Without a mount, it cancels instead.
  * No other thread may be using the client, and a callback may not call this. */
 int nfsrdma_disconnect(nfsrdma_client* client);
 
@@ -265,8 +266,8 @@ int nfsrdma_free(nfsrdma_client* client, void* memory);
 /* Gives each later operation of the client this long. -1, the default, means no limit. */
 int nfsrdma_set_timeout(nfsrdma_client* client, int timeout_ms);
 /* A time on CLOCK_MONOTONIC for every operation that this thread starts from now on, on any client,
- * nfsrdma_connect() included. NULL removes it. The earlier of it and the client's timeout holds. */
-int nfsrdma_set_deadline(const struct timespec* deadline);
+ * in callbacks and nfsrdma_connect() too. NULL removes it. The earlier of it and the client's timeout holds. */
+int nfsrdma_set_deadline(const struct nfsrdma_time* deadline);
 
 /* Both return the number of operations that they found in progress, and do not wait for them. The
  * first cancels the asynchronous ones with this `user_data`; the second all, on every thread. */
