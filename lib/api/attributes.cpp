@@ -24,8 +24,9 @@ AttributeChanges new_size(uint64_t size) {
 }
 
 TimeChange time_change(const nfsrdma_time* time) {
-    if (time != nullptr && time->reserved != 0) return {TimeChange::To::given_time, {0, UINT32_MAX}}; // refused below
- if (time == nullptr || time->nanoseconds == UTIME_NOW) return {TimeChange::To::server_time, {}};
+    if (time != nullptr && time->reserved != 0)
+        return {TimeChange::To::given_time, {0, UINT32_MAX}}; // refused below
+    if (time == nullptr || time->nanoseconds == UTIME_NOW) return {TimeChange::To::server_time, {}};
     if (time->nanoseconds == UTIME_OMIT) return {};
     return {TimeChange::To::given_time, {time->seconds, time->nanoseconds}};
 }
@@ -36,7 +37,8 @@ AttributeChanges new_times(const nfsrdma_time* times) {
 
 Result<void> check(const AttributeChanges& changes) {
     if (std::max(changes.accessed.time.nanoseconds, changes.modified.time.nanoseconds) >= std::nano::den)
-        return Error(Layer::usage, EINVAL, "a time's nanoseconds are out of range, or its reserved member is not zero");
+        return Error(Layer::usage, EINVAL,
+                     "a time's nanoseconds are out of range, or its reserved member is not zero");
     return {};
 }
 

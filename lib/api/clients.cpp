@@ -93,8 +93,8 @@ Job mount_path(nfsrdma_client& client, MountPath path) {
 Result<void> end_client(nfsrdma_client& client) {
     Engine& engine = *client.engine;
     // It is a limit for one operation, and would cut off the writing of what many have buffered.
- client.timeout_ms = -1;
- const io::TimePoint deadline = deadline_for(client);
+    client.timeout_ms = -1;
+    const io::TimePoint deadline = deadline_for(client);
     engine.stop_keeper();
     while (!client.mount && engine.has_operations()) {
         nfsrdma_cancel_all(&client);

@@ -48,7 +48,8 @@ int nfsrdma_set_deadline(const nfsrdma_time* deadline) {
         const bool is_never =
             deadline == nullptr || deadline->seconds >= floor<seconds>(io::never).time_since_epoch().count();
         thread_deadline =
-            is_never ? io::never : io::TimePoint(seconds(deadline->seconds) + nanoseconds(deadline->nanoseconds));
+            is_never ? io::never
+                     : io::TimePoint(seconds(deadline->seconds) + nanoseconds(deadline->nanoseconds));
         return {};
     });
 }

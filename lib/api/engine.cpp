@@ -12,8 +12,8 @@ constexpr std::chrono::milliseconds unattended_after{4};
 // A callback may service another client.
 struct Delivery {
     const Engine* engine;
- io::List<Engine::Operation>& due;
- const Delivery* outer;
+    io::List<Engine::Operation>& due;
+    const Delivery* outer;
 };
 
 struct ThreadState {
@@ -67,8 +67,8 @@ void Engine::keep() {
         keeper_must_yield_ = false;
         lock.unlock();
         do {
- loop_->turn();
- } while (!keeper_must_yield_);
+            loop_->turn();
+        } while (!keeper_must_yield_);
         release(lock);
     }
 }
@@ -147,7 +147,8 @@ void Engine::submit(std::unique_ptr<Operation> operation) {
     Lock lock(mutex_);
     ++operations_;
     held_.push_back(*operation.release());
-    if (thread.batching_for != this && (thread.delivery == nullptr || thread.delivery->engine != this)) flush(lock);
+    if (thread.batching_for != this && (thread.delivery == nullptr || thread.delivery->engine != this))
+        flush(lock);
 }
 
 void Engine::flush(Lock& lock) {

@@ -74,7 +74,7 @@ private:
     void dismiss_keeper();
     void release(Lock& lock);
     void post_held();
- void take_back_undelivered();
+    void take_back_undelivered();
     void flush(Lock& lock);
     void keep();
     void on_deadline() { deadline_passed_ = true; }

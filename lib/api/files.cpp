@@ -63,7 +63,7 @@ Job open_path(nfsrdma_client& client, std::string path, int flags, uint32_t mode
 io::Task<void> close_when_idle(std::unique_ptr<nfsrdma_file> file, std::shared_ptr<bool> has_caller) {
     while (file->operations > 0) co_await file->idle.wait();
     Result<void> closed = co_await file->file->close();
- if (closed && file->file->state().mode.write) closed = file->check_nothing_lost();
+    if (closed && file->file->state().mode.write) closed = file->check_nothing_lost();
     if (!*has_caller && file->client.unreported_close) file->client.unreported_close = closed;
     co_return closed;
 }
@@ -111,7 +111,7 @@ Job transfer_many(nfsrdma_file& file, Way way, CopiedVectors vectors, uint64_t o
 
 Job sync_file(nfsrdma_file& file) {
     CO_TRY(co_await file.file->sync());
- CO_TRY(file.check_nothing_lost());
+    CO_TRY(file.check_nothing_lost());
     co_return 0;
 }
 

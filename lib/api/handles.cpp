@@ -87,7 +87,11 @@ size_t copy_text(const std::string& text, char* destination, size_t size) {
 } // namespace nfsrdma::api
 
 nfsrdma_file::nfsrdma_file(nfsrdma_client& owner, std::unique_ptr<nfsrdma::File> opened)
-    : client(owner), file(std::move(opened)), serial(++owner.files_opened), failures_at_open(file->write_back()->failure_count()), idle(owner.environment.loop) {}
+    : client(owner),
+      file(std::move(opened)),
+      serial(++owner.files_opened),
+      failures_at_open(file->write_back()->failure_count()),
+      idle(owner.environment.loop) {}
 
 nfsrdma::Result<void> nfsrdma_file::check_nothing_lost() const {
     if (file->write_back()->failure_count() == failures_at_open) return {};

@@ -25,13 +25,13 @@ struct Activity : io::ListHook<> {
 struct nfsrdma_file : nfsrdma::io::ListHook<> {
     nfsrdma_file(nfsrdma_client& owner, std::unique_ptr<nfsrdma::File> opened);
 
- // Unlike File::sync(), it goes on failing once a write has been lost.
- nfsrdma::Result<void> check_nothing_lost() const;
+    // Unlike File::sync(), it goes on failing once a write has been lost.
+    nfsrdma::Result<void> check_nothing_lost() const;
 
     nfsrdma_client& client;
     std::unique_ptr<nfsrdma::File> file;
     const uint64_t serial; // the owner of its locks
- const uint64_t failures_at_open;
+    const uint64_t failures_at_open;
     size_t operations = 0;
     nfsrdma::io::Condition idle;
 };

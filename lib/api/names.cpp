@@ -30,7 +30,8 @@ io::Task<Parent> parent_of_new_file(nfsrdma_client& client, std::string_view pat
 }
 
 Job make(nfsrdma_client& client, std::string_view path, const NewNode& node) {
-    auto finding = node.type == FileType::directory ? parent_to_change(client, path, EEXIST) : parent_of_new_file(client, path);
+    auto finding = node.type == FileType::directory ? parent_to_change(client, path, EEXIST)
+                                                    : parent_of_new_file(client, path);
     CO_ASSIGN(const Parent parent, co_await finding);
     const Caller caller = client.caller();
     CO_TRY(co_await client.backend().make_node(caller, parent.directory, parent.name, node));
@@ -75,7 +76,7 @@ Job make_link(nfsrdma_client& client, std::string existing_path, std::string new
 Job move_name(nfsrdma_client& client, std::string old_path, std::string new_path) {
     CO_ASSIGN(const Parent from, co_await parent_to_change(client, old_path, EBUSY));
     CO_ASSIGN(const Parent to, co_await parent_to_change(client, new_path, EBUSY));
- if (old_path.ends_with('/') || new_path.ends_with('/')) CO_TRY(co_await check_is_directory(client, from));
+    if (old_path.ends_with('/') || new_path.ends_with('/')) CO_TRY(co_await check_is_directory(client, from));
     const Caller caller = client.caller();
     CO_TRY(co_await client.backend().rename(caller, from.directory, from.name, to.directory, to.name));
     co_return 0;
@@ -84,7 +85,7 @@ Job move_name(nfsrdma_client& client, std::string old_path, std::string new_path
 Job remove_name(nfsrdma_client& client, std::string path, bool is_directory) {
     CO_ASSIGN(const Parent parent, co_await parent_to_change(client, path, is_directory ? EINVAL : EISDIR));
     if (!is_directory && path.ends_with('/')) CO_TRY(co_await check_is_directory(client, parent));
-const Caller caller = client.caller();
+    const Caller caller = client.caller();
     CO_TRY(co_await client.backend().remove(caller, parent.directory, parent.name, is_directory));
     co_return 0;
 }

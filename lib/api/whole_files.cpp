@@ -30,7 +30,9 @@ io::Task<std::optional<size_t>> read_by_name(nfsrdma_client& client, const FileH
     const Result<ReadByName> read = co_await backend.read_by_name(caller, directory, *names, start);
     if (!read && (read.error().code() == ENOENT || read.error().layer() == Layer::rpc))
         co_return read.error();
-    if (!read || !read->reply.at_end || !client.files().was_settled(read->handle, asked) || client.files().has_forgotten_writes(asked)) co_return undecided;
+    if (!read || !read->reply.at_end || !client.files().was_settled(read->handle, asked) ||
+        client.files().has_forgotten_writes(asked))
+        co_return undecided;
     co_return std::optional(read->reply.count);
 }
 

@@ -72,7 +72,8 @@ void watch(int descriptor) {
 
 void set_deadline(std::optional<std::chrono::nanoseconds> time) {
     thread_deadline = time;
-    const nfsrdma_time when{time.value_or(0s) / 1s, static_cast<uint32_t>((time.value_or(0s) % 1s).count()), 0};
+    const nfsrdma_time when{time.value_or(0s) / 1s, static_cast<uint32_t>((time.value_or(0s) % 1s).count()),
+                            0};
     nfsrdma_set_deadline(time ? &when : nullptr);
 }
 

@@ -68,7 +68,8 @@ private:
                 Remote other(url_, options_);
                 other.mount(exported);
                 const auto root = other.find("/");
-                return root && root->fileid == attributes.fileid && root->ctime.seconds == attributes.ctime.seconds &&
+                return root && root->fileid == attributes.fileid &&
+                       root->ctime.seconds == attributes.ctime.seconds &&
                        root->ctime.nanoseconds == attributes.ctime.nanoseconds;
             } catch (const Failure& failure) {
                 if (!is_about_path(failure.code)) throw;
@@ -103,8 +104,8 @@ private:
     }
 
     std::string url_;
- std::string options_;
- std::shared_ptr<Remote> remote_;
+    std::string options_;
+    std::shared_ptr<Remote> remote_;
     uint64_t fsid_ = 0;
     std::set<std::string> exports_;
     Workers workers_; // last, so that its tasks end first

@@ -219,7 +219,8 @@ std::vector<Entry> Remote::list(const std::string& path) {
             throw Failure(EIO, "list", describe(path), "the server sent the name '" + name + "'");
         // One that cannot be reached, such as a referral, is reported and leaves the others be.
         attempt([&] {
-            const auto attributes = entry->attributes != nullptr ? *entry->attributes : find(join(path, name));
+            const auto attributes =
+                entry->attributes != nullptr ? *entry->attributes : find(join(path, name));
             if (attributes) entries.push_back({name, *attributes});
         });
     }

@@ -47,7 +47,9 @@ io::Task<Exports> list_exports(rpc::Environment& environment, const Options& opt
     if (mounted == nullptr) {
         const Result<void> has_root = co_await check_version_4_root(environment, options);
         const io::Cancellation* cancellation = co_await io::CurrentCancellation();
-        if (!has_root) co_return cancellation != nullptr && cancellation->is_requested() ? cancellation->reason() : asked.error();
+        if (!has_root)
+            co_return cancellation != nullptr && cancellation->is_requested() ? cancellation->reason()
+                                                                              : asked.error();
     } else if (mounted->backend().version() == "3") {
         co_return asked.error();
     }

@@ -70,7 +70,8 @@ public:
 
     // Whether the server has had all our writes to the file since `asked`.
     bool was_settled(const FileHandle& handle, Moment asked) const;
-    // Those two know only of files that are open. If this is true, one that was closed meanwhile may be another.
+    // Those two know only of files that are open. If this is true, one that was closed meanwhile may be
+    // another.
     bool has_forgotten_writes(Moment asked) const { return write_backs_.has_forgotten_writes(asked); }
 
     // `flags` are open(2)'s.

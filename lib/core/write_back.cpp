@@ -22,7 +22,7 @@ WriteBack::WriteBack(WriteBackSet& set, const FileHandle& handle)
 
 WriteBack::~WriteBack() {
     set_.files_.erase(handle_);
- set_.last_forgotten_answer_ = std::max(set_.last_forgotten_answer_, last_answer_.count);
+    set_.last_forgotten_answer_ = std::max(set_.last_forgotten_answer_, last_answer_.count);
 }
 
 io::Task<void> WriteBack::write(std::shared_ptr<OpenFile> file, uint64_t offset, io::Payload source,

@@ -121,8 +121,8 @@ public:
     std::shared_ptr<WriteBack> find(const FileHandle& handle) const;
     Moment now() { return {++moment_}; }
     // Whether a file that has no WriteBack any more may have had a write answered since.
- bool has_forgotten_writes(Moment since) const { return last_forgotten_answer_ >= since.count; }
- size_t bytes_held() const { return budget_.used(); }
+    bool has_forgotten_writes(Moment since) const { return last_forgotten_answer_ >= since.count; }
+    size_t bytes_held() const { return budget_.used(); }
 
     // For work that outlasts a caller who has given up.
     io::TaskGroup& background() { return background_; }
@@ -146,7 +146,7 @@ private:
     std::unordered_map<FileHandle, WriteBack*, FileHandleHash> files_;
     io::List<WriteBack> dirty_; // with data that no sync has been started for
     uint64_t moment_ = 0;
- uint64_t last_forgotten_answer_ = 0;
+    uint64_t last_forgotten_answer_ = 0;
     io::Timer timer_;
 };
 

@@ -41,7 +41,7 @@ int check_caller(const Caller& caller) {
     if (caller.context == nullptr) return -EINVAL;
     if (caller.callback == nullptr) return caller.context->fail(-EINVAL, "a required argument is NULL");
     if (const int status = caller.blocks ? 0 : caller.context->check_serviced(); status < 0) return status;
- return caller.context->check_open();
+    return caller.context->check_open();
 }
 
 int check_path(nfs_context& nfs, const char* path) {

@@ -47,7 +47,9 @@ struct nfs_context : rpc_context {
 
     // Of an asynchronous call.
     int check_serviced() noexcept {
-        return expects_service_thread ? fail(-EOPNOTSUPP, "under nfs_mt_service_thread_start() only blocking calls are provided") : 0;
+        return expects_service_thread
+                   ? fail(-EOPNOTSUPP, "under nfs_mt_service_thread_start() only blocking calls are provided")
+                   : 0;
     }
 
     // Ends one of the `pending` operations. A failure passes the message in place of `data`.
@@ -78,7 +80,7 @@ struct nfs_context : rpc_context {
     nfsrdma::libnfs::FioQueue fio_queue;
     int callback_depth = 0;
     bool is_closing = false;
- bool expects_service_thread = false;
+    bool expects_service_thread = false;
 
     std::mutex text_mutex; // for the next two
     std::string folder = "/";

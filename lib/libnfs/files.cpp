@@ -150,7 +150,8 @@ Job nfsrdma::libnfs::write_on(Call& call, std::shared_ptr<nfsfh> file, const voi
     return write_in_turn(call, std::move(file), bytes, count, std::nullopt);
 }
 
-Job nfsrdma::libnfs::read_in_turn(Call& call, std::shared_ptr<nfsfh> file, void* bytes, uint64_t count, Offset offset) {
+Job nfsrdma::libnfs::read_in_turn(Call& call, std::shared_ptr<nfsfh> file, void* bytes, uint64_t count,
+                                  Offset offset) {
     Turn turn(call, *file);
     co_await turn.wait();
     BufferPool::Buffer buffer;
@@ -158,13 +159,14 @@ Job nfsrdma::libnfs::read_in_turn(Call& call, std::shared_ptr<nfsfh> file, void*
         buffer = call.context.transfers.buffers.take(BufferPool::Use::read, clamp_count(count));
         bytes = buffer.get();
     }
-    const int read =
-        co_await call.must(TWINS(pread), file->handle, bytes, clamp_count(count), offset.value_or(file->position));
+    const int read = co_await call.must(TWINS(pread), file->handle, bytes, clamp_count(count),
+                                        offset.value_or(file->position));
     if (!offset) file->position += static_cast<uint64_t>(read);
     co_return Outcome(read, bytes);
 }
 
-Job nfsrdma::libnfs::write_in_turn(Call& call, std::shared_ptr<nfsfh> file, const void* bytes, uint64_t count, Offset offset) {
+Job nfsrdma::libnfs::write_in_turn(Call& call, std::shared_ptr<nfsfh> file, const void* bytes, uint64_t count,
+                                   Offset offset) {
     BufferPool::Buffer buffer;
     if (dialect.copies_at_submission && bytes != nullptr && !call.blocks()) {
         buffer = call.context.transfers.buffers.copy_of(bytes, clamp_count(count));
@@ -178,8 +180,8 @@ Job nfsrdma::libnfs::write_in_turn(Call& call, std::shared_ptr<nfsfh> file, cons
         co_await call.must(TWINS(fstat), file->handle, &attributes);
         file->position = attributes.size;
     }
-    const int written =
-        co_await call.must(TWINS(pwrite), file->handle, bytes, clamp_count(count), offset.value_or(file->position));
+    const int written = co_await call.must(TWINS(pwrite), file->handle, bytes, clamp_count(count),
+                                           offset.value_or(file->position));
     if (!offset) file->position += static_cast<uint64_t>(written);
     co_return written;
 }

@@ -19,7 +19,8 @@ void nfsfh::end_transfer(uint64_t serial) {
 // A loop, where each turn that ends at once would otherwise resume the next a level deeper.
 void nfsfh::advance() {
     if (turns_.empty() || std::exchange(is_advancing_, true)) return;
-    while (!turns_.empty() && !turns_.front()->call_.blocks() && !turns_.front()->has_begun_ && turns_.front()->try_to_begin())
+    while (!turns_.empty() && !turns_.front()->call_.blocks() && !turns_.front()->has_begun_ &&
+           turns_.front()->try_to_begin())
         turns_.front()->call_.resume();
     is_advancing_ = false;
 }
@@ -66,7 +67,7 @@ void Turn::end() {
     if (lock_) lock_.unlock();
     if (!std::exchange(is_queued_, false)) return;
     if (effect_ == Effect::changes_data) --file_.changes_queued_;
- file_.turns_.remove(this);
+    file_.turns_.remove(this);
     file_.advance();
 }
 

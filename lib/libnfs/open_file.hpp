@@ -2,7 +2,8 @@
 //
 // libnfs sends everything down one connection, so its programs start a sync or a close with writes still in
 // flight. Here pread and pwrite run side by side, and every other operation on a file takes a turn: it waits
-// for the turns and the transfers that were started before it. Behind a turn that changes the data, so do they.
+// for the turns and the transfers that were started before it. Behind a turn that changes the data, so do
+// they.
 #pragma once
 
 #include <nfsrdma/nfsrdma.h>
@@ -33,7 +34,7 @@ public:
 
     enum class Effect : uint8_t { none, changes_data };
 
- Turn(Call& call, nfsfh& file, Effect effect = Effect::none);
+    Turn(Call& call, nfsfh& file, Effect effect = Effect::none);
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
     ~Turn() { end(); }
@@ -45,13 +46,13 @@ private:
     friend nfsfh;
 
     void join_queue();
- bool is_due() const;
- bool try_to_begin();
+    bool is_due() const;
+    bool try_to_begin();
 
     Call& call_;
     nfsfh& file_;
     Effect effect_;
- std::unique_lock<std::mutex> lock_; // of a blocking call
+    std::unique_lock<std::mutex> lock_; // of a blocking call
     uint64_t serial_ = 0;               // transfers with a lower one come first
     size_t transfers_ahead_ = 0;
     bool is_queued_ = false;
@@ -80,7 +81,7 @@ struct nfsfh : std::enable_shared_from_this<nfsfh> {
     }
     void end_transfer(uint64_t serial);
     void cancel_lock_waits() const;
- bool has_change_queued() const { return changes_queued_ > 0; }
+    bool has_change_queued() const { return changes_queued_ > 0; }
 
     nfs_context& context;
     const bool appends;
@@ -97,7 +98,7 @@ private:
     std::mutex blocking_turn_;
     std::list<nfsrdma::libnfs::Turn*> turns_;
     size_t transfers_ = 0;
- size_t changes_queued_ = 0;
+    size_t changes_queued_ = 0;
     uint64_t next_serial_ = 0;
     bool is_advancing_ = false;
 };

@@ -171,14 +171,16 @@ int write_at(nfs_context* nfs, const Extent& extent, const void* bytes) {
 
 int start_read_at(nfs_context* nfs, const Extent& extent, void* bytes, nfs_cb callback, void* user_data) {
     if (const int status = check_extent(nfs, extent); status < 0) return status;
-    if (extent.file->has_change_queued()) return start_in_turn(asynchronous(nfs, callback, user_data), read_in_turn, extent, bytes);
+    if (extent.file->has_change_queued())
+        return start_in_turn(asynchronous(nfs, callback, user_data), read_in_turn, extent, bytes);
     return nfs->transfers.start(BufferPool::Use::read, extent, bytes, callback, user_data);
 }
 
 int start_write_at(nfs_context* nfs, const Extent& extent, const void* bytes, nfs_cb callback,
                    void* user_data) {
     if (const int status = check_extent(nfs, extent); status < 0) return status;
-    if (extent.file->has_change_queued()) return start_in_turn(asynchronous(nfs, callback, user_data), write_in_turn, extent, bytes);
+    if (extent.file->has_change_queued())
+        return start_in_turn(asynchronous(nfs, callback, user_data), write_in_turn, extent, bytes);
     extent.file->was_written.store(true, std::memory_order_relaxed);
     return nfs->transfers.start(BufferPool::Use::write, extent, const_cast<void*>(bytes), callback,
                                 user_data);

@@ -70,7 +70,8 @@ private:
     void put_length(size_t length) { put(static_cast<uint32_t>(length)); }
 
     [[gnu::always_inline]] void put(Word auto value) {
-        if (std::byte* at = claim(4)) new (at) StoredWord{boost::endian::native_to_big(static_cast<uint32_t>(value))};
+        if (std::byte* at = claim(4))
+            new (at) StoredWord{boost::endian::native_to_big(static_cast<uint32_t>(value))};
     }
 
     [[gnu::always_inline]] void put(Hyper auto value) {

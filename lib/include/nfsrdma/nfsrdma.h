@@ -266,7 +266,8 @@ int nfsrdma_free(nfsrdma_client* client, void* memory);
 /* Gives each later operation of the client this long. -1, the default, means no limit. */
 int nfsrdma_set_timeout(nfsrdma_client* client, int timeout_ms);
 /* A time on CLOCK_MONOTONIC for every operation that this thread starts from now on, on any client,
- * in callbacks and nfsrdma_connect() too. NULL removes it. The earlier of it and the client's timeout holds. */
+ * in callbacks and nfsrdma_connect() too. NULL removes it. The earlier of it and the client's timeout holds.
+ */
 int nfsrdma_set_deadline(const struct nfsrdma_time* deadline);
 
 /* Both return the number of operations that they found in progress, and do not wait for them. The
