@@ -8,6 +8,7 @@ namespace {
 constexpr off_t after_dot = INT64_MAX - 2;
 constexpr off_t after_dot_dot = INT64_MAX - 1;
 constexpr std::chrono::seconds details_lifetime{1};
+constexpr size_t nodes_told_unasked = 1024;
 
 // One reply's entries.
 class Batch {
@@ -50,6 +51,7 @@ io::Task<void> open_directory(Request& request, NodeRef node, fuse_file_info inf
     const auto listing = std::make_shared<Listing>(
         volume.environment.loop, Directory(volume.files(), request.credential(), node->handle));
     listing->node = node;
+    listing->names_asked_for_at_open = node->names_asked_for;
     info.fh = reinterpret_cast<uintptr_t>(listing.get());
     if (!request.reply(fuse_reply_open, &info)) co_return {};
     listing->held_for_kernel = listing;
@@ -63,6 +65,13 @@ bool details_hold(const Volume& volume, Listing& listing) {
     const Moment asked = listing.directory.asked();
     if (std::exchange(listing.page_asked, asked).count != asked.count) listing.page_arrived = now;
     return asked.count > listing.node->changed.count && now < listing.page_arrived + details_lifetime;
+}
+
+// Each node costs memory here and in the kernel, so a long listing brings them only once its names are looked
+// up.
+bool wants_nodes(const Volume& volume, const Listing& listing) {
+    return volume.options.always_readdirplus || listing.nodes_told < nodes_told_unasked ||
+           listing.node->names_asked_for != listing.names_asked_for_at_open;
 }
 
 template <bool plus>
@@ -81,7 +90,7 @@ io::Task<void> list(Request& request, NodeRef node, size_t size, off_t offset, L
         batch.add("..", bare_entry(volume, (node->parent() != nullptr ? *node->parent() : *node).attributes),
                   after_dot_dot);
     }
-    const bool with_nodes = details_hold(volume, *listing) && plus;
+    const bool with_nodes = details_hold(volume, *listing) && plus && wants_nodes(volume, *listing);
     std::vector<NodeRef> told;
     for (const DirectoryEntry& entry : entries) {
         if (!batch.has_room(entry.name)) break;
@@ -101,6 +110,7 @@ io::Task<void> list(Request& request, NodeRef node, size_t size, off_t offset, L
         }
     }
     if (!batch.send(request)) co_return {};
+    listing->nodes_told += told.size();
     for (const NodeRef& child : told) NodeTable::count_lookup(*child);
     co_return {};
 }

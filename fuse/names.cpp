@@ -31,6 +31,7 @@ void reply_found(Request& request, Node& directory, const std::string& name, con
 io::Task<void> look_up(Request& request, NodeRef directory, std::string name) {
     Volume& volume = request.volume;
     CO_TRY(check_name(name));
+    ++directory->names_asked_for;
     if (const NodeRef step = recent_step(volume, *directory, name)) {
         CO_ASSIGN(const uint32_t granted, co_await volume.rights_of(*directory, request.credential()));
         if ((granted & rights::lookup) != 0) {

@@ -98,8 +98,9 @@ void Session::negotiate(fuse_conn_info& connection) {
     unsigned wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_ATOMIC_O_TRUNC |
                       FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_HANDLE_KILLPRIV |
                       FUSE_CAP_CACHE_SYMLINKS;
+    // Not READDIRPLUS_AUTO, which takes details for one page of entries and leaves the rest to be looked up.
     if (options.readdirplus) wanted |= FUSE_CAP_READDIRPLUS;
-    if (options.readdirplus && !options.always_readdirplus) wanted |= FUSE_CAP_READDIRPLUS_AUTO;
+
     if (!options.local_range_locks) wanted |= FUSE_CAP_POSIX_LOCKS;
     if (!options.local_flocks) wanted |= FUSE_CAP_FLOCK_LOCKS;
     connection.want = wanted & connection.capable;

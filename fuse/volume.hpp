@@ -31,6 +31,8 @@ struct Listing : Handle {
     Directory directory;
     Moment page_asked;
     io::TimePoint page_arrived;
+    size_t nodes_told = 0;
+    uint32_t names_asked_for_at_open = 0;
     io::Semaphore turn;
     std::shared_ptr<Listing> held_for_kernel;
 };

@@ -141,8 +141,9 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 	Check with the server at each open. On by default.
 
 *rdirplus*, *forcerdirplus*
-	Fetch attributes with listings (on by default), and always pass them to the
-	kernel.
+	Fetch attributes with listings (on by default). The kernel gets them for
+	the first 1,024 entries, and for the rest once a name in the directory is
+	looked up, or always with *forcerdirplus*.
 
 *lock*, *nolock*, *local_lock=none*|*flock*|*posix*|*all*
 	Locks go to the server, unless *nolock* or *local_lock* keeps them on this

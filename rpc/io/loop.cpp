@@ -108,12 +108,14 @@ void Loop::take_foreign_work() {
 }
 
 void Loop::turn(bool may_sleep) {
-    bool busy = poll_all();
-    busy |= run_queued();
+    const bool polled = poll_all();
+    const bool busy = run_queued() || polled;
+    // A busy turn may leave the descriptors to the next, which saves a system call, and a poller's to a later
+    // one.
+    if (busy) turns_without_descriptors_ += polled ? 1 : max_rounds / 2;
     if (may_sleep && !busy) {
         wait();
-    } else if (!may_sleep || ++turns_without_descriptors_ >= max_rounds) {
-        // Other busy turns leave the descriptors to a later one, which saves a system call.
+    } else if (!may_sleep || turns_without_descriptors_ >= max_rounds) {
         dispatch_descriptors(0);
         poll_all();
     }

@@ -59,7 +59,7 @@ class Export:
             return self.load(client, path, **settings)
 
     def daemon_of(self, path):
-        return json.loads(run(self.build / "trace/nfsrdma-stat", "show", path, "--json"))["pid"]
+        return json.loads(run(self.build / "trace/nfsrdma-stat", "show", path, "--json"))["client"]
 
 
 @contextlib.contextmanager

@@ -149,3 +149,18 @@ def test_fsync_and_close_end_with_stable_data(mount):
         os.write(fd, noise(3 * MIB))
     steps = [name for name in calls(seen) if name in ("WRITE", "COMMIT")]
     assert steps.count("COMMIT") >= 2 and steps[-1] == "COMMIT"
+
+
+@pytest.mark.place("ganesha")
+def test_a_listing_spares_the_lookups_of_its_names(mount, server):
+    server.sh("mkdir few many; seq 300 | (cd few; xargs touch); seq 6000 | (cd many; xargs touch)")
+    mnt = mount()
+
+    def lookups(*command):
+        with events.recording(mnt, "rpc_done") as seen:
+            programs.run(*command)
+        return seen.procedures().count("LOOKUP")
+
+    assert lookups("rm", "-r", mnt / "few") < 10
+    # A long listing holds its details back until someone wants them.
+    assert 0 < lookups("ls", "-l", mnt / "many") - 1 < 2000

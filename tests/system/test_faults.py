@@ -152,13 +152,10 @@ def test_a_flapping_link_leaks_nothing(mount, server, machine):
     work.compare_with(server)
 
 
-# The mount is idle: a Send fails at once on a link that is down, and its endpoint may end before the event comes.
+# Not a link that goes down: that may flush the queue pair, and end its endpoint, before its event comes.
 @once
-def test_a_port_that_goes_down_is_traced(mount, machine):
+def test_an_event_of_the_device_is_traced(mount, machine):
     mnt = mount("remoteports=192.0.2.129")
-    with events.recording(mnt, "qp_event") as seen:
-        with link_down(machine):
-            time.sleep(0.5)
-        os.statvfs(mnt)
-    assert {(event["device"], event["kind"]) for event in seen.named("qp_event")} & {
-        ("rxe1", "port error"), ("rxe1", "GID table change")}
+    with fault(machine, "ip addr add 192.0.2.200/25 dev roce1", "ip addr del 192.0.2.200/25 dev roce1"):
+        programs.eventually(lambda: "qp_event: device=rxe1 GID table change" in programs.run(programs.stat, "dump", mnt))
+    os.statvfs(mnt)

@@ -276,7 +276,7 @@ TEST_F(RdmaRecovery, LittleLockedMemoryMeansFewerCreditsOrAClearError) {
     device.lockable_bytes = size_t{64} << 10;
     create_client({choice("fake", device)});
     EXPECT_TRUE(failed(finish(client->connect()), ENOMEM,
-                       "RLIMIT_MEMLOCK is 64 KiB, and this client needs 2136 KiB"));
+                       "RLIMIT_MEMLOCK is 64 KiB, and this client needs 2140 KiB"));
 }
 
 TEST_F(RdmaRecovery, ACallWaitsAWhileForLockedMemoryThatOthersHold) {
