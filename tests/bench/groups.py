@@ -93,7 +93,8 @@ def mount(bench):
     with tempfile.NamedTemporaryFile() as archive:
         source_tree(archive.name, bench.files)
         commands = {"untar": lambda path: ["tar", "-xf", archive.name, "-C", path],
-                    "ls -lR": lambda path: ["ls", "-lR", path / "tree"], "rm -r": lambda path: ["rm", "-r", path / "tree"]}
+                    "ls -lR": lambda path: ["ls", "-lR", path / "tree"],
+                    "rm -r": lambda path: ["rm", "-r", path / "tree"]}
         waiting = collections.defaultdict(list)
 
         def step(name, whose):

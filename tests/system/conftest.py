@@ -34,10 +34,13 @@ def pytest_generate_tests(metafunc):
             routes = [route for route in routes if getattr(route, field) in wanted.split()]
     if metafunc.definition.get_closest_marker("locks"):
         routes = [route for route in routes if route.has_locks]
-    # The lab is slow, so where a test runs on 4.2, its run on 4.1 is a long one but for rxe and TCP.
-    cases = [pytest.param(route, marks=[pytest.mark.long] if route.fabric in ("siw", "iwarp")
-                          and route.version == "4.1" and servers.Route(route.fabric, "4.2") in routes else [])
-             for route in routes]
+
+    # The lab is slow, so where a test runs on 4.2, its run on 4.1 is a long one, but for NFSv4's own tests on rxe.
+    def is_long(route):
+        is_kept = route.fabric == "tcp" or (route.fabric == "rxe" and "nfs4" in metafunc.module.__name__)
+        return route.version == "4.1" and servers.Route(route.fabric, "4.2") in routes and not is_kept
+
+    cases = [pytest.param(route, marks=[pytest.mark.long] if is_long(route) else []) for route in routes]
     # A test that belongs to another place is left out below. It is never skipped.
     metafunc.parametrize("route", cases or [None], ids=str)
 

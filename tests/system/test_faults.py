@@ -3,6 +3,7 @@
 The times are printed for people. What is judged is that work goes on well before `timeo` would come to its aid.
 """
 import contextlib
+import json
 import os
 import time
 
@@ -156,6 +157,10 @@ def test_a_flapping_link_leaks_nothing(mount, server, machine):
 @once
 def test_an_event_of_the_device_is_traced(mount, machine):
     mnt = mount("remoteports=192.0.2.129")
+
+    def traced():
+        seen = events.Events(map(json.loads, programs.run(programs.stat, "dump", mnt, "--json").splitlines()))
+        return {(event["device"], event["kind"]) for event in seen.named("qp_event")}
     with fault(machine, "ip addr add 192.0.2.200/25 dev roce1", "ip addr del 192.0.2.200/25 dev roce1"):
-        programs.eventually(lambda: "qp_event: device=rxe1 GID table change" in programs.run(programs.stat, "dump", mnt))
+        programs.eventually(lambda: ("rxe1", "GID table change") in traced())
     os.statvfs(mnt)
