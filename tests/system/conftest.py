@@ -2,6 +2,7 @@
 import contextlib
 import itertools
 import os
+import signal
 import tempfile
 
 import pytest
@@ -21,6 +22,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     programs.locate(config.getoption("--build"))
     os.umask(0o022)
+    # A shell's background job ignores it, and so would the programs that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # A sanitizer's runtime is for the library in this process. Our programs bring their own.
     os.environ.pop("LD_PRELOAD", None)
 
