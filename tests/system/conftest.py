@@ -28,6 +28,19 @@ def pytest_configure(config):
     os.environ.pop("LD_PRELOAD", None)
 
 
+def is_long(route, routes, test):
+    """The lab is slow, so the runs there that add the least are long ones."""
+    module = test.module.__name__
+    if route.fabric == "tcp":
+        return False
+    if route.version == "4.1" and servers.Route(route.fabric, "4.2") in routes:
+        return route.fabric != "rxe" or "nfs4" not in module
+    # Their subjects lie above the provider, and rxe runs them.
+    if module not in ("test_library", "test_locks", "test_mount") or test.get_closest_marker("only"):
+        return False
+    return route.fabric == "siw" or route == servers.Route("iwarp", "3")
+
+
 def pytest_generate_tests(metafunc):
     if "route" not in metafunc.fixturenames:
         return
@@ -37,13 +50,8 @@ def pytest_generate_tests(metafunc):
             routes = [route for route in routes if getattr(route, field) in wanted.split()]
     if metafunc.definition.get_closest_marker("locks"):
         routes = [route for route in routes if route.has_locks]
-
-    # The lab is slow, so where a test runs on 4.2, its run on 4.1 is a long one, but for NFSv4's own tests on rxe.
-    def is_long(route):
-        is_kept = route.fabric == "tcp" or (route.fabric == "rxe" and "nfs4" in metafunc.module.__name__)
-        return route.version == "4.1" and servers.Route(route.fabric, "4.2") in routes and not is_kept
-
-    cases = [pytest.param(route, marks=[pytest.mark.long] if is_long(route) else []) for route in routes]
+    cases = [pytest.param(route, marks=[pytest.mark.long] if is_long(route, routes, metafunc.definition) else [])
+             for route in routes]
     # A test that belongs to another place is left out below. It is never skipped.
     metafunc.parametrize("route", cases or [None], ids=str)
 
