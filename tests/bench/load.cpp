@@ -30,7 +30,10 @@ uint64_t drive_once(Target& target, const Workload& work, const auto& is_enough)
     while (ended < started) {
         if (count > 0) target.submit(std::span(batch).first(std::exchange(count, 0)));
         // A reading of the clock is a fair part of the fastest transfers.
-        if (started >= checked + transfers_between_checks && is_enough(checked = started)) limit = started;
+        if (started >= checked + transfers_between_checks) {
+            checked = started;
+            if (is_enough(started)) limit = started;
+        }
         for (const size_t slot : target.reap()) {
             ++ended;
             add(slot);
