@@ -36,7 +36,8 @@ public:
         xdr::Decoder in = arguments;
         const auto [tag, minor, count, opcode] = in.read<std::array<uint32_t, 4>>();
         if (opcode != nfs4::Sequence::opcode) return nfs4_.run(call, arguments).value_or(Answer{}).results;
-        return answer_in_slot(in, count);
+        Answer body{xdr::to_bytes(nfs4::Sequence::opcode, status::ok, confirm(in)), {}};
+        return nfs4_.run_operations(in, count, std::move(body)).results;
     }
 
     // Slots go unchecked, since READs use them without coming here.
@@ -49,23 +50,6 @@ public:
 
 private:
     Server() { storage_.add("bench", {}); }
-
-    Blob answer_in_slot(xdr::Decoder& in, uint32_t count) {
-        Answer body{xdr::to_bytes(nfs4::Sequence::opcode, status::ok, confirm(in)), {}};
-        Nfs4Files files(storage_, false);
-        uint32_t code = status::ok;
-        uint32_t done = 1;
-        for (; done < count && code == status::ok; ++done) {
-            const auto opcode = in.read<uint32_t>();
-            append(body.results, opcode, status::ok);
-            const size_t status_at = body.results.size() - xdr::unit;
-            if (opcode != nfs4::ReclaimComplete::opcode) code = files.run(opcode, in, body);
-            io::store_big(&body.results[status_at], code);
-        }
-        Blob results = xdr::to_bytes(code, nfs4::Name{}, done);
-        results.insert(results.end(), body.results.begin(), body.results.end());
-        return results;
-    }
 
     std::mutex mutex_;
     World world_;

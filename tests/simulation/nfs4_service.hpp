@@ -34,6 +34,27 @@ public:
         client_ = {};
     }
 
+    // Those after SEQUENCE, whose result is in `body` already.
+    Answer run_operations(xdr::Decoder& in, uint32_t count, Answer body) {
+        Nfs4Files files(storage_, delegates_);
+        uint32_t code = status::ok;
+        uint32_t done = 1;
+        for (; done < count && code == status::ok; ++done) {
+            const auto opcode = in.read<uint32_t>();
+            append(body.results, opcode, status::ok);
+            const size_t status_at = body.results.size() - xdr::unit;
+            if (done == 1 && world_.dice.percent(world_.weather.busy)) {
+                world_.note("calls told to try later");
+                code = status::try_later;
+            } else if (opcode != nfs4::ReclaimComplete::opcode) {
+                code = files.run(opcode, in, body);
+            }
+            io::store_big(&body.results[status_at], code);
+        }
+        require(in.ok(), "the client sent a malformed COMPOUND");
+        return compound(code, done, std::move(body));
+    }
+
 private:
     using Status = nfs4::Status;
 
@@ -134,26 +155,6 @@ private:
         Answer answer = run_operations(in, count, std::move(body));
         slot = {use.sequence, must_cache || count == 1 ? std::optional(answer) : std::nullopt, call.ends};
         return answer;
-    }
-
-    Answer run_operations(xdr::Decoder& in, uint32_t count, Answer body) {
-        Nfs4Files files(storage_, delegates_);
-        uint32_t code = status::ok;
-        uint32_t done = 1;
-        for (; done < count && code == status::ok; ++done) {
-            const auto opcode = in.read<uint32_t>();
-            append(body.results, opcode, status::ok);
-            const size_t status_at = body.results.size() - xdr::unit;
-            if (done == 1 && world_.dice.percent(world_.weather.busy)) {
-                world_.note("calls told to try later");
-                code = status::try_later;
-            } else if (opcode != nfs4::ReclaimComplete::opcode) {
-                code = files.run(opcode, in, body);
-            }
-            io::store_big(&body.results[status_at], code);
-        }
-        require(in.ok(), "the client sent a malformed COMPOUND");
-        return compound(code, done, std::move(body));
     }
 
     World& world_;
