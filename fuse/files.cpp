@@ -18,7 +18,11 @@ io::Task<void> read_file(Request& request, NodeRef /*node*/, size_t size, uint64
     CO_ASSIGN(const io::Buffer buffer, volume.environment.buffers.acquire(size));
     const io::Payload destination(buffer.first(size));
     CO_ASSIGN(const size_t count, co_await handle->file->read(offset, destination));
-    request.reply(fuse_reply_buf, reinterpret_cast<const char*>(buffer.slice().data), count);
+    const std::span data(reinterpret_cast<const char*>(buffer.slice().data), count);
+    // A lone read gains nothing from a hand-over.
+    Lane* lane = count >= least_bulk && volume.read_budget.used() > size ? volume.copiers.next() : nullptr;
+    if (lane != nullptr) co_return co_await request.reply_through(*lane, data);
+    request.reply(fuse_reply_buf, data.data(), data.size());
     co_return {};
 }
 

@@ -83,6 +83,21 @@ void Request::trace_done(int code, size_t bytes) {
                                          bytes, tracer.now() - started_ns_, name_);
 }
 
+io::Task<void> Request::reply_through(Lane& lane, std::span<const char> data) {
+    if (request_ == nullptr) co_return {};
+    if (started_ns_ != 0) trace_done(0, data.size());
+    struct {
+        fuse_req_t request;
+        std::span<const char> data;
+    } unsent{std::exchange(request_, nullptr), data};
+    auto copying = volume.copiers.run(lane, [&unsent] {
+        fuse_reply_buf(std::exchange(unsent.request, nullptr), unsent.data.data(), unsent.data.size());
+    });
+    const Result<void> outcome = co_await copying;
+    request_ = unsent.request;
+    co_return outcome;
+}
+
 void Request::reply_entry(Node& found, const fuse_entry_param& entry) {
     if (reply(fuse_reply_entry, &entry)) NodeTable::count_lookup(found);
 }

@@ -62,6 +62,8 @@ public:
     void note_argument(const std::string& name) {
         if (started_ns_ != 0 && name_.empty()) name_ = name;
     }
+    // The lane copies the data to the kernel.
+    io::Task<void> reply_through(Lane& lane, std::span<const char> data);
     void reply_entry(Node& found, const fuse_entry_param& entry);
     // Replies with the outcome alone, unless there has been a reply.
     void finish(const Result<void>& outcome);

@@ -32,7 +32,7 @@ Service::Service(io::Loop& loop, Daemon& daemon, const CommandLine& line, Option
     : daemon_(daemon),
       line_(line),
       options_(std::move(options)),
-      environment_(loop),
+      environment_(loop, options_.rdma.threads),
       signal_watch_(loop, io::Callback::to<&Service::on_signal>(this)),
       stopping_(loop),
       progress_timer_(loop, io::Callback::to<&Service::check_progress>(this)) {
@@ -42,6 +42,7 @@ Service::Service(io::Loop& loop, Daemon& daemon, const CommandLine& line, Option
 }
 
 io::Task<void> Service::run() {
+    CO_ASSIGN(lanes_, start_lanes(environment_, options_.rdma.threads));
     CO_TRY(co_await establish());
     const bool provider_was_chosen =
         options_.protocol == Protocol::rdma && options_.provider == ProviderName::automatic;
@@ -58,7 +59,7 @@ io::Task<void> Service::establish() {
         environment_.loop.now() +
         mount.retry_for.value_or(mount.retry_in_background ? background_retry : 0min);
     for (io::Duration pause = 1s;; pause = std::min(pause * 2, longest_retry_pause)) {
-        auto establishing = Mount::establish(environment_, options_);
+        auto establishing = Mount::establish(environment_, lanes_, options_);
         auto established = co_await establishing;
         if (established) {
             mount_ = std::move(*established);
@@ -76,7 +77,7 @@ io::Task<void> Service::establish() {
 
 io::Task<void> Service::serve() {
     CO_TRY(catch_signals());
-    Volume volume(environment_, *mount_);
+    Volume volume(environment_, lanes_, *mount_);
     Session session(volume);
     session.on_unmounted = [this] { stop(patience_after_unmount); };
     environment_.tracer.set_mountpoint(line_.mountpoint);

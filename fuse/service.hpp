@@ -25,6 +25,7 @@ private:
     const CommandLine& line_;
     Options options_;
     rpc::Environment environment_;
+    Lanes lanes_;
     std::unique_ptr<Mount> mount_;
 
     io::Descriptor signals_;

@@ -48,6 +48,10 @@ std::string kernel_options(const Volume& volume, const std::string& source) {
                        volume.is_shared ? ",allow_other" : "", options.auto_unmount ? ",auto_unmount" : "");
 }
 
+io::Bytes room_in(const io::Buffer& buffer) {
+    return buffer.slice().bytes().subspan(request_start);
+}
+
 // Blocks until the loop has answered. INIT can only lower read-ahead; root can raise it here.
 Result<void> probe(const std::string& mountpoint, size_t read_ahead) {
     struct stat status{};
@@ -61,7 +65,9 @@ Result<void> probe(const std::string& mountpoint, size_t read_ahead) {
 } // namespace
 
 Session::Session(Volume& served)
-    : Requests(served), watch_(served.environment.loop, io::Callback::to<&Session::on_readable>(this)) {}
+    : Requests(served),
+      watch_(served.environment.loop, io::Callback::to<&Session::on_readable>(this)),
+      helpers_(served.environment.loop) {}
 
 Session::~Session() {
     if (session_ != nullptr) fuse_session_destroy(session_);
@@ -126,14 +132,18 @@ io::Task<void> Session::mount(const std::string& source, const std::string& moun
     co_return co_await probing;
 }
 
+Result<io::Buffer> Session::new_request_buffer() {
+    return volume.environment.buffers.acquire(largest_transfer + 2 * io::page_size);
+}
+
 void Session::on_readable() {
     for (int count = 0; count < requests_per_turn; ++count) {
         if (!incoming) {
-            auto fresh = volume.environment.buffers.acquire(largest_transfer + 2 * io::page_size);
+            auto fresh = new_request_buffer();
             if (!fresh) return; // requests in progress will give memory back
             incoming = std::move(*fresh);
         }
-        const io::Bytes room = incoming.slice().bytes().subspan(request_start);
+        const io::Bytes room = room_in(incoming);
         const ssize_t size = read(fuse_session_fd(session_), room.data(), room.size());
         if (size < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOENT)) return;
         if (size <= 0) {
@@ -141,17 +151,48 @@ void Session::on_readable() {
             on_unmounted();
             return;
         }
-        fuse_in_header header{};
-        std::memcpy(&header, room.data(), sizeof header);
-        heading = {header.opcode, header.nodeid};
-        const fuse_buf request{.size = static_cast<size_t>(size), .mem = room.data()};
-        fuse_session_process_buf(session_, &request);
+        const bool is_large_write = dispatch(static_cast<size_t>(size));
+        if (!is_large_write || helpers_.running() == volume.copiers.lanes.size()) continue;
+        if (Lane* lane = volume.copiers.next()) helpers_.spawn(help_with_writes(*lane));
     }
+}
+
+bool Session::dispatch(size_t size) {
+    fuse_in_header header{};
+    std::memcpy(&header, room_in(incoming).data(), sizeof header);
+    heading = {header.opcode, header.nodeid};
+    const fuse_buf request{.size = size, .mem = room_in(incoming).data()};
+    fuse_session_process_buf(session_, &request);
+    return header.opcode == FUSE_WRITE && size >= least_bulk;
+}
+
+// A WRITE's payload is copied by whoever reads the request. So while large ones keep coming, lanes read too.
+// The kernel allows for several readers, and so for requests that are served out of order.
+io::Task<void> Session::help_with_writes(Lane& lane) {
+    for (bool is_large_write = true; is_large_write && !is_closing_;) {
+        CO_ASSIGN(io::Buffer buffer, new_request_buffer());
+        struct {
+            int device;
+            io::Bytes room;
+            ssize_t size;
+        } job{fuse_session_fd(session_), room_in(buffer), 0};
+        auto reading = volume.copiers.run(
+            lane, [&job] { job.size = read(job.device, job.room.data(), job.room.size()); });
+        CO_TRY(co_await reading);
+        if (job.size <= 0) break;
+        std::swap(incoming, buffer);
+        is_large_write = dispatch(static_cast<size_t>(job.size));
+        std::swap(incoming, buffer);
+    }
+    co_return {};
 }
 
 io::Task<void> Session::close() {
     Result<void> outcome = co_await volume.notifier.stop();
     watch_.stop();
+    is_closing_ = true;
+    (void)co_await helpers_.join();
+    CO_TRY(co_await volume.copiers.stop());
     // Marked as ended, it does not complain of the replies that can no longer be delivered.
     if (is_mounted_) fuse_session_exit(session_);
     if (std::exchange(is_mounted_, false)) fuse_session_unmount(session_);

@@ -20,11 +20,17 @@ public:
 private:
     Result<void> create(const std::string& source);
     void negotiate(fuse_conn_info& connection);
+    Result<io::Buffer> new_request_buffer();
     void on_readable();
+    // Of the request in `incoming`. True for a large WRITE.
+    bool dispatch(size_t size);
+    io::Task<void> help_with_writes(Lane& lane);
 
     fuse_session* session_ = nullptr;
     bool is_mounted_ = false;
     io::Watch watch_;
+    io::TaskGroup helpers_;
+    bool is_closing_ = false;
 };
 
 } // namespace nfsrdma::fuse

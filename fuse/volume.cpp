@@ -22,7 +22,7 @@ timespec to_timespec(const Time& time) {
 
 } // namespace
 
-Volume::Volume(rpc::Environment& shared, Mount& mounted)
+Volume::Volume(rpc::Environment& shared, const Lanes& lanes, Mount& mounted)
     : environment(shared),
       mount(mounted),
       options(mounted.options().mount),
@@ -30,6 +30,7 @@ Volume::Volume(rpc::Environment& shared, Mount& mounted)
       credentials(shared.loop, mounted.credential(),
                   has_one_identity(mounted.options()) || mounted.options().flavor == rpc::AuthFlavor::none),
       notifier(shared.loop),
+      copiers(shared.loop, lanes),
       nodes(mounted.backend().root()),
       read_budget(shared.loop, read_buffer_bytes),
       closed_a_file(shared.loop),

@@ -1,6 +1,7 @@
 // One mounted file system: what its operations share, and the rules for what the kernel may cache.
 #pragma once
 
+#include "fuse/copiers.hpp"
 #include "fuse/credentials.hpp"
 #include "fuse/nodes.hpp"
 #include "fuse/notifier.hpp"
@@ -40,7 +41,7 @@ using ListingRef = std::shared_ptr<Listing>;
 
 class Volume : io::Pinned {
 public:
-    Volume(rpc::Environment& shared, Mount& mounted);
+    Volume(rpc::Environment& shared, const Lanes& lanes, Mount& mounted);
     ~Volume() { files().on_file_at_risk = nullptr; }
 
     Backend& backend() const { return mount.backend(); }
@@ -72,6 +73,7 @@ public:
     const bool is_shared;
     Credentials credentials;
     Notifier notifier;
+    Copiers copiers;
     NodeTable nodes;
 
     io::List<OpenHandle> open_files;

@@ -47,6 +47,20 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 	With *provider=verbs*, poll this long (100) for a reply before sleeping.
 	Polling stops by itself while replies take longer. 0 never polls.
 
+*coalesce=*_microseconds_
+	With *proto=tcp* and many calls in flight, let a reply wait up to this
+	long (250), so that several are read together. That saves CPU, and stops
+	by itself when it would hold back over a quarter of the calls. 0 reads
+	each reply at once.
+
+*threads=*_n_
+	How many threads move data (1), up to 16. Each has the connections that
+	*nconnect* asks for, up to 32 in all, and an equal share of RLIMIT_MEMLOCK.
+	They share out READs and WRITEs of 64K and more, a mount's copying to and
+	from the kernel, and the blocking *nfsrdma_pread*() calls of a program's
+	threads. Everything else stays on the first, as does a file for as long as
+	the client holds a lock on it.
+
 *resvport*
 	Insist on a source port below 1024 for TCP and MOUNT, or with *noresvport*
 	never use one. By default one is used if the process may bind it.

@@ -126,7 +126,8 @@ CLOCK_MONOTONIC.
 
 	A procedure also has *procedure* and *latency_ns*, with *mean*, *p50*, *p90*,
 	*p99* and *p999*, or null if it had no calls. A path also has *path*, *state*,
-	*peer*, *transport* and *auxiliary*, which marks the lock manager's.
+	*peer*, *transport*, *thread* and *auxiliary*, which marks the lock
+	manager's.
 
 *why*
 	*version*, *client*, *calls*, *lost*, *bottleneck* (a cause, or null with no

@@ -1,4 +1,4 @@
-// What every layer of one client shares.
+// What every layer of one client shares, on one thread.
 #pragma once
 
 #include <functional>
@@ -13,7 +13,11 @@ namespace nfsrdma::rpc {
 
 // It outlives everything that is given a reference to it.
 struct Environment {
-    explicit Environment(io::Loop& owner) : loop(owner), buffers(owner) {}
+    explicit Environment(io::Loop& owner, size_t threads = 1)
+        : loop(owner), tracer(threads), buffers(owner) {}
+    // For the client's further threads, from 1.
+    Environment(io::Loop& owner, const Environment& first, size_t thread)
+        : loop(owner), tracer(first.tracer, thread), buffers(owner) {}
 
     io::Loop& loop;
     trace::Tracer tracer;

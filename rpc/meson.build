@@ -3,8 +3,8 @@ rpc_needs = [trace, boost, expected, threads]
 rpc = declare_dependency(
   link_with: static_library(
     'rpc',
-    'io/address.cpp', 'io/buffer.cpp', 'io/cancellation.cpp', 'io/frame_pool.cpp', 'io/loop.cpp', 'io/memory.cpp',
-    'io/offload.cpp', 'io/result.cpp', 'io/stream.cpp', 'io/sync.cpp',
+    'io/address.cpp', 'io/buffer.cpp', 'io/cancellation.cpp', 'io/coalescer.cpp', 'io/frame_pool.cpp', 'io/loop.cpp',
+    'io/memory.cpp', 'io/offload.cpp', 'io/result.cpp', 'io/stream.cpp', 'io/sync.cpp',
     'call.cpp', 'callback.cpp', 'client.cpp', 'credential.cpp', 'message.cpp', 'mount_protocol.cpp', 'path.cpp',
     'path_vetter.cpp', 'record_reader.cpp', 'reserved_port.cpp', 'routing.cpp', 'tcp_transport.cpp', 'watchdog.cpp',
     dependencies: [rpc_needs, tirpc], kwargs: layer,

@@ -9,12 +9,15 @@ constexpr int max_batches_per_flush = 16;
 
 } // namespace
 
-TcpTransport::TcpTransport(Environment& environment, const io::Address& peer, ReservedPort reserved_port)
+TcpTransport::TcpTransport(Environment& environment, const io::Address& peer, ReservedPort reserved_port,
+                           io::Duration coalescing)
     : environment_(environment),
       peer_(peer),
       reserved_port_(reserved_port),
       stream_(environment.loop, *this),
       reader_(*this),
+      coalescer_(environment.loop, stream_, coalescing,
+                 io::Callback::to<&TcpTransport::on_stream_readable>(this)),
       flush_(io::Callback::to<&TcpTransport::flush>(this)) {}
 
 std::string TcpTransport::describe() const {
@@ -55,8 +58,10 @@ void TcpTransport::on_stream_refused(Error error) {
 
 void TcpTransport::disconnect(const Error& reason) {
     if (!stream_.is_open()) return;
+    coalescer_.stop();
     stream_.close();
     reader_.reset();
+    unanswered_count_ = 0;
     unanswered_.clear_and_dispose([this](Call* call) { observer().on_lost(*call, Loss::possibly_executed); });
     unsent_.clear_and_dispose([this](Call* call) { observer().on_lost(*call, Loss::never_sent); });
     observer().on_disconnected(reason);
@@ -104,10 +109,16 @@ void TcpTransport::queue(Call& call) {
     call.sent = true;
     call.transport_mark = stream_.bytes_queued();
     unanswered_.insert(call);
+    ++unanswered_count_;
 }
 
 void TcpTransport::on_stream_readable() {
-    if (const auto read = reader_.read_from(stream_); !read) disconnect(read.error());
+    const size_t unanswered = unanswered_count_;
+    const uint64_t received = stream_.bytes_received();
+    const Result<bool> has_more = reader_.read_from(stream_);
+    if (!has_more) return disconnect(has_more.error());
+    coalescer_.note(
+        {unanswered, unanswered - unanswered_count_, stream_.bytes_received() > received, *has_more});
 }
 
 Call* TcpTransport::call_answered_by(io::ConstBytes message) {
@@ -150,6 +161,7 @@ Result<void> TcpTransport::on_record(io::ConstBytes message, size_t placed) {
         return Error(Layer::transport, EPROTO, "the server answered a call before it had all been sent");
     }
     call->XidHook::unlink();
+    --unanswered_count_;
     call->bytes_received = message.size() + placed;
     xdr::Decoder decoder(message, placed);
     observer().on_finished(*call, call->decode(decoder));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rpc/environment.hpp"
+#include "rpc/io/coalescer.hpp"
 #include "rpc/record_reader.hpp"
 #include "rpc/reserved_port.hpp"
 #include "rpc/transport.hpp"
@@ -10,7 +11,8 @@ namespace nfsrdma::rpc {
 
 class TcpTransport final : public Transport, io::Stream::Handler, RecordReader::Handler {
 public:
-    TcpTransport(Environment& environment, const io::Address& peer, ReservedPort reserved_port);
+    TcpTransport(Environment& environment, const io::Address& peer, ReservedPort reserved_port,
+                 io::Duration coalescing = {});
 
     void connect() override;
     void disconnect(const Error& reason) override;
@@ -38,9 +40,11 @@ private:
     ReservedPort reserved_port_;
     io::Stream stream_;
     RecordReader reader_;
+    io::Coalescer coalescer_;
     std::vector<std::byte> scratch_;
     CallQueue unsent_;
     CallsByXid unanswered_;
+    size_t unanswered_count_ = 0;
     io::Work flush_;
 };
 

@@ -42,6 +42,6 @@ def test_every_include_points_down():
 
 @pytest.mark.parametrize("folder, include", [
     ("rpc/io", '"rpc/call.hpp"'), ("xprtrdma/iwarp", '"xprtrdma/verbs/domain.hpp"'),
-    ("lib/core", "<infiniband/verbs.h>"), ("lib/cli", '"lib/core/options.hpp"'), ("lib/cli", "<lib/api/engine.hpp>")])
+    ("lib/core", "<infiniband/verbs.h>"), ("lib/cli", '"lib/core/options.hpp"'), ("lib/cli", "<lib/api/handles.hpp>")])
 def test_a_wrong_include_is_noticed(folder, include):
     assert violations(folder, f"#include {include}\n") == [include[1:-1]]

@@ -105,8 +105,9 @@ enum class PathState : uint8_t {
 #define NFSRDMA_COUNTER_MEMBER(name, kind, summary) Counter name;
 
 // Text is ended by NUL or by its array.
-struct PathCounters {
+struct alignas(128) PathCounters { // different threads write neighbouring rows
     Counter state;
+    Counter thread;
     Counter is_auxiliary; // the connection of a side protocol, NLM
     std::array<char, 64> peer;
     std::array<char, 192> transport;

@@ -11,7 +11,8 @@
 namespace nfsrdma::trace {
 
 inline constexpr std::array<char, 8> ring_magic{'n', 'f', 's', 'r', 'd', 'm', 'a', 'R'};
-inline constexpr uint32_t ring_version = 2;
+inline constexpr uint32_t ring_version = 3;
+inline constexpr size_t max_threads = 16;
 inline constexpr size_t max_events = 256;
 inline constexpr size_t ring_records = 16384;
 
@@ -43,6 +44,8 @@ struct Cell {
 };
 static_assert(sizeof(Cell) == 128);
 
+// A client with several threads has one of these for each, in one file. The later ones hold only their
+// thread's request, procedures and records.
 struct RingFile {
     std::array<char, 8> magic;
     uint32_t version;

@@ -1,5 +1,5 @@
 cxx.has_header('sys/sdt.h', required: true)
-tracer_sources = files('clock.cpp', 'probes.cpp', 'registry.cpp', 'tracer.cpp')
+tracer_sources = files('clock.cpp', 'probes.cpp', 'registry.cpp', 'ring_store.cpp', 'tracer.cpp')
 trace = declare_dependency(
   link_with: static_library(
     'trace', tracer_sources, 'reader.cpp', 'sample.cpp', 'schema.cpp',

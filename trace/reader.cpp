@@ -37,20 +37,21 @@ Reader::Descriptor::~Descriptor() {
 }
 
 void Reader::Unmap::operator()(RingFile* ring) const {
-    munmap(ring, sizeof(RingFile));
+    munmap(ring, size);
 }
 
-RingFile* Reader::map(int fd) {
+Reader::Mapping Reader::map(int fd) {
     struct stat status{};
-    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size != sizeof(RingFile)) {
+    const size_t size =
+        fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? static_cast<size_t>(status.st_size) : 0;
+    if (size == 0 || size % sizeof(RingFile) != 0 || size > max_threads * sizeof(RingFile))
         throw std::runtime_error("not a ring file, or a truncated one");
-    }
-    void* memory = mmap(nullptr, sizeof(RingFile), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
-    std::unique_ptr<RingFile, Unmap> ring(static_cast<RingFile*>(memory));
+    Mapping ring(static_cast<RingFile*>(memory), Unmap{size});
     if (ring->magic != ring_magic) throw std::runtime_error("not a ring file");
     if (ring->version != ring_version) throw std::runtime_error("a ring of another version of nfsrdma");
-    return ring.release();
+    return ring;
 }
 
 Reader::Reader(const std::string& path)
@@ -59,7 +60,8 @@ Reader::Reader(const std::string& path)
       schema_(text_of(ring_->schema)),
       pid_(ring_->pid),
       id_(std::filesystem::path(path).stem()) {
-    next_ = oldest_held(credible_count().value_or(0));
+    for (RingFile& ring : std::span(ring_.get(), ring_.get_deleter().size / sizeof(RingFile)))
+        cursors_.emplace_back(ring);
 }
 
 Reader::~Reader() {
@@ -80,6 +82,18 @@ std::string Reader::transport() const {
 
 bool Reader::client_is_alive() const {
     return slot_is_held_elsewhere(file_.fd, client_slot);
+}
+
+// Only the thread that has a path can disconnect it.
+void Reader::request_disconnect(uint16_t path) {
+    for (size_t thread = 0; thread < cursors_.size(); ++thread) {
+        if (path >= max_paths || ring_->counters.paths[path].thread.get() == thread)
+            ring_.get()[thread].request = disconnect_request + path;
+    }
+}
+
+bool Reader::request_is_pending() const {
+    return std::ranges::any_of(rings(), [](const RingFile& ring) { return ring.request != 0; });
 }
 
 int Reader::claim_free_slot() {
@@ -113,12 +127,30 @@ void Reader::set_lasting(size_t event, bool on) {
 }
 
 void Reader::skip_to_now() {
+    for (Cursor& cursor : cursors_) cursor.skip_to_now();
+}
+
+std::vector<Record> Reader::read_records() {
+    std::vector<Record> records = cursors_.front().read();
+    for (Cursor& cursor : std::span(cursors_).subspan(1)) {
+        const std::vector<Record> earlier = std::exchange(records, {});
+        std::ranges::merge(earlier, cursor.read(), std::back_inserter(records), {}, &Record::time_ns,
+                           &Record::time_ns);
+    }
+    return records;
+}
+
+Reader::Cursor::Cursor(RingFile& ring) : ring_(&ring) {
+    next_ = oldest_held(credible_count().value_or(0));
+}
+
+void Reader::Cursor::skip_to_now() {
     next_ = credible_count().value_or(next_);
 }
 
 // The newest record vouches for the count. It fails to only if the file was scribbled on, or if the
 // writer went round the whole ring between two loads, which is why there are several tries.
-std::optional<uint64_t> Reader::credible_count() const {
+std::optional<uint64_t> Reader::Cursor::credible_count() const {
     for (int attempt = 0; attempt < 3; ++attempt) {
         const uint64_t written = ring_->written.load(std::memory_order_acquire);
         if (written == 0 ? next_ == 0 : ring_->cells[(written - 1) % ring_records].stamp == written)
@@ -127,7 +159,7 @@ std::optional<uint64_t> Reader::credible_count() const {
     return std::nullopt;
 }
 
-std::optional<Record> Reader::copy_record(uint64_t sequence) {
+std::optional<Record> Reader::Cursor::copy_record(uint64_t sequence) {
     Cell& cell = ring_->cells[sequence % ring_records];
     if (cell.stamp.load(std::memory_order_acquire) != sequence + 1) return std::nullopt;
     const Record record = cell.record;
@@ -136,7 +168,7 @@ std::optional<Record> Reader::copy_record(uint64_t sequence) {
     return record;
 }
 
-std::vector<Record> Reader::read_records() {
+std::vector<Record> Reader::Cursor::read() {
     const auto count = credible_count();
     const bool was_corrupt = std::exchange(count_was_corrupt_, !count);
     // How many are missing is unknown until the client writes again.

@@ -29,9 +29,10 @@ public:
     bool client_is_alive() const;
     const Schema& schema() const { return schema_; }
     // Live, and no more to be trusted than the rest of the file.
-    const Counters& counters() const { return ring_->counters; }
-    void request_disconnect(uint16_t path) { ring_->request = disconnect_request + path; }
-    bool request_is_pending() const { return ring_->request != 0; }
+    std::span<const RingFile> rings() const { return {ring_.get(), cursors_.size()}; }
+
+    void request_disconnect(uint16_t path);
+    bool request_is_pending() const;
 
     // Switches an event on until this reader is destroyed or its process dies.
     void enable(size_t event);
@@ -41,7 +42,8 @@ public:
     bool is_intact() const;
     void skip_to_now();
 
-    // What was written since the last call. Overwritten records come as one event named `lost`.
+    // What was written since the last call, in the order of time. Overwritten records come as one event named
+    // `lost`.
     std::vector<Record> read_records();
     std::vector<DecodedEvent> read();
 
@@ -54,21 +56,36 @@ private:
         int fd;
     };
     struct Unmap {
+        size_t size;
         void operator()(RingFile* ring) const;
     };
+    using Mapping = std::unique_ptr<RingFile, Unmap>;
 
-    static RingFile* map(int fd);
+    // How far one thread's records have been read.
+    class Cursor {
+    public:
+        explicit Cursor(RingFile& ring);
+        void skip_to_now();
+        std::vector<Record> read();
+
+    private:
+        std::optional<uint64_t> credible_count() const;
+        std::optional<Record> copy_record(uint64_t sequence);
+
+        RingFile* ring_;
+        uint64_t next_ = 0;
+        bool count_was_corrupt_ = false;
+    };
+
+    static Mapping map(int fd);
     int claim_free_slot();
-    std::optional<uint64_t> credible_count() const;
-    std::optional<Record> copy_record(uint64_t sequence);
 
     Descriptor file_;
-    std::unique_ptr<RingFile, Unmap> ring_;
+    Mapping ring_;
     Schema schema_;
     uint32_t pid_;
     std::string id_;
-    uint64_t next_ = 0;
-    bool count_was_corrupt_ = false;
+    std::vector<Cursor> cursors_;
     std::optional<int> slot_;
     std::vector<size_t> enabled_;
 };

@@ -56,6 +56,7 @@ ProcedureSample copy_of(const ProcedureCounters& row) {
 
 PathSample copy_of(const PathCounters& row) {
     PathSample copy{.is_auxiliary = row.is_auxiliary.get() != 0,
+                    .thread = row.thread.get(),
                     .peer = text_of(row.peer),
                     .transport = text_of(row.transport)};
     NFSRDMA_PATH_COUNTERS(NFSRDMA_COPY)
@@ -75,13 +76,20 @@ void add_procedure(Sample& sample, const ProcedureCounters& row) {
     }
 }
 
+void merge_procedure(Sample& sample, const ProcedureSample& row) {
+    const auto known = std::ranges::find(sample.procedures, row.name, &ProcedureSample::name);
+    if (known == sample.procedures.end()) return sample.procedures.push_back(row);
+    for (const auto& metric : procedure_metrics) (*known).*metric.value += row.*metric.value;
+    std::ranges::transform(known->latency, row.latency, known->latency.begin(), std::plus());
+}
+
 void add_path(Sample& sample, const PathCounters& row, uint16_t number) {
     const uint64_t state = row.state.get();
     if (state == static_cast<uint64_t>(PathState::unused)) return;
     PathSample copy = copy_of(row);
     copy.number = number;
     copy.state = static_cast<PathState>(state);
-    if (state <= static_cast<uint64_t>(PathState::dead) &&
+    if (state <= static_cast<uint64_t>(PathState::dead) && copy.thread < max_threads &&
         is_credible(copy, path_metrics, sample.uptime_ns)) {
         sample.paths.push_back(std::move(copy));
     } else {
@@ -105,6 +113,17 @@ Sample take_sample(const Counters& counters) {
     }
     for (const ProcedureCounters& row : counters.procedures) add_procedure(sample, row);
     for (uint16_t number = 0; number < max_paths; ++number) add_path(sample, counters.paths[number], number);
+    return sample;
+}
+
+Sample take_sample(std::span<const RingFile> rings) {
+    Sample sample = take_sample(rings.front().counters);
+    for (const RingFile& ring : rings.subspan(1)) {
+        Sample thread{.uptime_ns = sample.uptime_ns};
+        for (const ProcedureCounters& row : ring.counters.procedures) add_procedure(thread, row);
+        for (const ProcedureSample& row : thread.procedures) merge_procedure(sample, row);
+        sample.is_corrupt = sample.is_corrupt || thread.is_corrupt;
+    }
     return sample;
 }
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "trace/counters.hpp"
+#include "trace/layout.hpp"
 
 namespace nfsrdma::trace {
 
@@ -27,6 +27,7 @@ struct PathSample {
     uint16_t number = 0;
     PathState state = PathState::unused;
     bool is_auxiliary = false;
+    uint64_t thread = 0;
     std::string peer;
     std::string transport;
     NFSRDMA_PATH_COUNTERS(NFSRDMA_VALUE)
@@ -74,6 +75,8 @@ inline constexpr std::array path_metrics{NFSRDMA_PATH_COUNTERS(NFSRDMA_PATH_METR
 
 // Everything since the client began.
 Sample take_sample(const Counters& counters);
+// The same, over all its threads.
+Sample take_sample(std::span<const RingFile> rings);
 // What happened between two of those. A total that went back counts as nothing.
 Sample difference(const Sample& earlier, Sample later);
 

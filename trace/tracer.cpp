@@ -1,16 +1,11 @@
 #include "trace/tracer.hpp"
 
-#include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
-#include <memory>
-#include <new>
 
-#include "trace/registry.hpp"
+#include "trace/ring_store.hpp"
 
 namespace nfsrdma::trace {
 namespace {
@@ -44,13 +39,8 @@ void clear_stamp(Cell& cell) {
 
 } // namespace
 
-Tracer::Tracer() {
-    if (!create_file()) {
-        void* memory =
-            mmap(nullptr, sizeof(RingFile), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (memory == MAP_FAILED) throw std::bad_alloc();
-        ring_ = static_cast<RingFile*>(memory);
-    }
+Tracer::Tracer(size_t threads)
+    : store_(std::make_shared<RingStore>(threads)), first_(store_->rings().data()), ring_(first_) {
     std::string schema;
     for (size_t i = 0; i < event_table.size(); ++i) {
         schema.append(event_table[i].name).append("\t").append(event_table[i].format).append("\n");
@@ -65,35 +55,19 @@ Tracer::Tracer() {
     ring_->magic = ring_magic;
 }
 
-bool Tracer::create_file() {
-    remove_stale_rings();
-    const std::string folder = own_ring_folder();
-    if (folder.empty()) return false;
-    constexpr std::string_view suffix = ".ring";
-    std::string path = folder + "/" + std::to_string(getpid()) + "-XXXXXX" + std::string(suffix);
-    const int fd = mkostemps(path.data(), suffix.size(), O_CLOEXEC);
-    if (fd < 0) return false;
-    void* memory = MAP_FAILED;
-    // Allocated now, because touching a hole in a full tmpfs would raise SIGBUS.
-    if (claim_slot(fd, client_slot) && posix_fallocate(fd, 0, sizeof(RingFile)) == 0) {
-        memory = mmap(nullptr, sizeof(RingFile), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    }
-    if (memory == MAP_FAILED) {
-        unlink(path.c_str());
-        close(fd);
-        return false;
-    }
-    ring_ = static_cast<RingFile*>(memory);
-    fd_ = fd;
-    path_ = std::move(path);
-    return true;
+Tracer::Tracer(const Tracer& first, size_t thread)
+    : store_(first.store_), first_(first.first_), ring_(&store_->rings()[thread]) {
+    procedures_.reserve(max_procedures);
 }
 
-Tracer::~Tracer() {
-    munmap(ring_, sizeof(RingFile));
-    if (fd_ < 0) return;
-    unlink(path_.c_str());
-    close(fd_);
+Tracer::~Tracer() = default;
+
+const std::string& Tracer::path() const {
+    return store_->path();
+}
+
+std::span<const RingFile> Tracer::rings() const {
+    return store_->rings();
 }
 
 void Tracer::set_source(std::string_view source) {
@@ -122,20 +96,20 @@ ProcedureCounters& Tracer::procedure(std::string_view name) {
 }
 
 uint16_t Tracer::claim_path(std::string_view peer) {
-    uint16_t path = 0;
-    while (claimed_paths_[path] && path + 1U < max_paths) ++path;
-    claimed_paths_.set(path);
-    put_text(std::construct_at(&ring_->counters.paths[path])->peer, peer);
+    const uint16_t path = store_->claim_path();
+    PathCounters& row = *std::construct_at(&counters().paths[path]);
+    row.thread.set(static_cast<uint64_t>(ring_ - first_));
+    put_text(row.peer, peer);
     return path;
 }
 
 void Tracer::describe_path(uint16_t path, std::string_view transport) {
-    put_text(ring_->counters.paths[path].transport, transport);
+    put_text(counters().paths[path].transport, transport);
 }
 
 void Tracer::release_path(uint16_t path) {
-    claimed_paths_.reset(path);
-    ring_->counters.paths[path].state.set(static_cast<uint64_t>(PathState::unused));
+    counters().paths[path].state.set(static_cast<uint64_t>(PathState::unused));
+    store_->release_path(path);
 }
 
 std::optional<uint16_t> Tracer::take_request() {
@@ -169,19 +143,7 @@ void Tracer::end_record(Event event) {
     if (*probe_semaphores[static_cast<size_t>(event)] != 0) fire_probe(event, cell.record);
     // The ring is larger than the nearer caches.
     __builtin_prefetch(&ring_->cells[(written_ + cells_fetched_ahead) % ring_records], 1);
-    if (written_ % records_between_reader_checks == 0) drop_dead_readers();
-}
-
-// Holding the lock while clearing keeps a new reader from losing its switches.
-void Tracer::drop_dead_readers() {
-    unsigned used = 0;
-    for (size_t i = 0; i < event_table.size(); ++i)
-        used |= ring_->switches[i].load(std::memory_order_relaxed);
-    for (int slot = client_slot + 1; slot < slot_count; ++slot) {
-        if ((used >> slot & 1U) == 0 || !claim_slot(fd_, slot)) continue;
-        clear_slot(*ring_, slot);
-        release_slot(fd_, slot);
-    }
+    if (written_ % records_between_reader_checks == 0) store_->drop_dead_readers();
 }
 
 } // namespace nfsrdma::trace

@@ -1,7 +1,7 @@
 // The writing side of a client's event ring.
 #pragma once
 
-#include <bitset>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,6 +13,8 @@
 #include "trace/probes.hpp"
 
 namespace nfsrdma::trace {
+
+class RingStore;
 
 // Whom an event concerns. A task is one call, through all its attempts.
 struct Origin {
@@ -26,18 +28,22 @@ struct Origin {
 class Tracer {
 public:
     // Where no ring file can be made, events go to private memory and path() is empty.
-    Tracer();
+    explicit Tracer(size_t threads = 1);
+    // For the client's further threads, from 1.
+    Tracer(const Tracer& first, size_t thread);
     Tracer(const Tracer&) = delete;
     Tracer& operator=(const Tracer&) = delete;
     ~Tracer();
 
-    const std::string& path() const { return path_; }
+    const std::string& path() const;
     void set_source(std::string_view source);
     void set_mountpoint(std::string_view mountpoint);
     void set_transport(std::string_view transport);
 
     uint64_t now() { return clock_.now(); }
-    Counters& counters() { return ring_->counters; }
+    // The client's, in which each thread writes only its own paths' rows.
+    Counters& counters() { return first_->counters; }
+    std::span<const RingFile> rings() const;
     // `name` must be a literal. Those that find no free row share the last.
     ProcedureCounters& procedure(std::string_view name);
     // A path's number is the row of its counters, which start at zero.
@@ -51,7 +57,7 @@ public:
 
     bool enabled(Event event) const {
         const auto number = static_cast<size_t>(event);
-        return (ring_->switches[number].load(std::memory_order_relaxed) | *probe_semaphores[number]) != 0;
+        return (first_->switches[number].load(std::memory_order_relaxed) | *probe_semaphores[number]) != 0;
     }
 
     template <Event event, class... Fields>
@@ -88,16 +94,13 @@ private:
     // Takes and gives an offset among the record's words, in bytes.
     static size_t add_text(Record& record, size_t offset, std::string_view text);
     void end_record(Event event);
-    bool create_file();
-    void drop_dead_readers();
 
-    RingFile* ring_ = nullptr;
+    std::shared_ptr<RingStore> store_;
+    RingFile* first_;
+    RingFile* ring_;
     uint64_t written_ = 0;
     Clock clock_;
     std::vector<std::string_view> procedures_; // by row
-    std::bitset<max_paths> claimed_paths_;
-    int fd_ = -1;
-    std::string path_;
 };
 
 } // namespace nfsrdma::trace

@@ -29,7 +29,8 @@ MessagePool::Sizes sizes_for(const Settings& settings) {
 }
 
 // Messages may take a quarter of what can be locked, and more if one credit needs it.
-Result<void> fit_into(size_t lockable_bytes, Settings& settings) {
+Result<void> fit_into(size_t limit, Settings& settings) {
+    const size_t lockable_bytes = limit / settings.threads;
     const auto messages = [&settings] { return settings.connections * sizes_for(settings).total(); };
     const size_t least_credits = std::min<size_t>(settings.credits, settings.reserves_probe_credit ? 2 : 1);
     const size_t share =
@@ -41,7 +42,7 @@ Result<void> fit_into(size_t lockable_bytes, Settings& settings) {
         Layer::system, ENOMEM,
         fmt::format("RLIMIT_MEMLOCK is {} KiB, and this client needs {} KiB of locked memory; raise it "
                     "with ulimit -l",
-                    lockable_bytes / 1024, (needed + 1023) / 1024));
+                    limit / 1024, (needed + 1023) / 1024 * settings.threads));
 }
 
 Error completion_error(Status status) {

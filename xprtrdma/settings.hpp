@@ -11,7 +11,8 @@ struct Settings {
     size_t callback_credits = 0; // each takes a Receive beyond those of the calls
     size_t keys = 256;
     bool remote_invalidation = true;
-    size_t connections = 1; // of the client, which share the memory that it may lock
+    size_t threads = 1;     // of the client, each with an equal share of the memory that it may lock
+    size_t connections = 1; // of each thread, which have that share in common
     bool reserves_probe_credit = false;
 };
 

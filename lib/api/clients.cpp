@@ -1,4 +1,4 @@
-// The C API's clients, their memory and their callbacks.
+// The C API's clients and their callbacks.
 #include "lib/api/files.hpp"
 #include "lib/api/operation.hpp"
 #include "lib/core/source.hpp"
@@ -82,7 +82,7 @@ Job mount_path(nfsrdma_client& client, MountPath path) {
     if (path) options.path = Source::clean_path(*path);
     if (!std::exchange(client.has_told_warnings, true))
         std::ranges::for_each(options.warnings, client.environment.warn);
-    auto establishing = Mount::establish(client.environment, std::move(options));
+    auto establishing = Mount::establish(client.environment, client.lanes, std::move(options));
     client.is_mounting = true;
     auto mount = co_await establishing;
     client.is_mounting = false;
@@ -118,7 +118,8 @@ int nfsrdma_create(const char* url, const char* options, nfsrdma_client** client
         TRY_ASSIGN(Options parsed, parse_options(url, options != nullptr ? options : ""));
         TRY_ASSIGN(auto engine, Engine::create());
         auto made = std::make_unique<nfsrdma_client>(std::move(engine), std::move(parsed));
-        TRY(made->engine->start_keeper());
+        TRY_ASSIGN(made->lanes, start_lanes(made->environment, made->options.rdma.threads));
+        TRY(made->engine->start_keeper("nfsrdma-keeper"));
         *client = made.release();
         return {};
     });
@@ -147,20 +148,6 @@ int nfsrdma_disconnect(nfsrdma_client* client) {
             return Error(Layer::usage, EDEADLK, "a callback cannot disconnect its own client");
         const std::unique_ptr<nfsrdma_client> owned(client);
         return end_client(*owned);
-    });
-}
-
-int nfsrdma_alloc(nfsrdma_client* client, size_t size, void** memory) {
-    return on_loop(client, {memory}, [&]() -> Result<uint64_t> {
-        TRY_ASSIGN(*memory, client->memory.allocate(size));
-        return 0;
-    });
-}
-
-int nfsrdma_free(nfsrdma_client* client, void* memory) {
-    return on_loop(client, {memory}, [&]() -> Result<uint64_t> {
-        TRY(client->memory.release(memory));
-        return 0;
     });
 }
 

@@ -60,5 +60,18 @@ int nfsrdma_cancel(nfsrdma_client* client, const void* user_data) {
 }
 
 int nfsrdma_cancel_all(nfsrdma_client* client) {
-    return cancel_where(client, [](const Activity&) { return true; });
+    return guard({}, [&]() -> Result<int> {
+        TRY(check_usable(client));
+        // Lanes go first, since a read that is declined there moves on to home.
+        int count = 0;
+        TRY(on_each_lane(*client, [&](size_t /*lane*/, LaneReads& lane) {
+            for (LaneReads::Read& read : lane.reads) {
+                read.cancellation.cancel();
+                ++count;
+            }
+            return Result<void>();
+        }));
+        const int at_home = cancel_where(client, [](const Activity&) { return true; });
+        return at_home < 0 ? at_home : count + at_home;
+    });
 }

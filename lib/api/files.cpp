@@ -61,6 +61,7 @@ Job open_path(nfsrdma_client& client, std::string path, int flags, uint32_t mode
 }
 
 io::Task<void> close_when_idle(std::unique_ptr<nfsrdma_file> file, std::shared_ptr<bool> has_caller) {
+    if (file->pass) (void)co_await file->pass->withdraw(file->client.environment.loop);
     while (file->operations > 0) co_await file->idle.wait();
     Result<void> closed = co_await file->file->close();
     if (closed && file->file->state().mode.write) closed = file->check_nothing_lost();
@@ -84,6 +85,7 @@ Job transfer_one(nfsrdma_file& file, Way way, const void* buffer, size_t count, 
     CO_TRY(check_buffer(buffer, count));
     const RegisteredMemory::Use use = file.client.memory.use(buffer, count);
     const io::Payload memory(use.slice);
+    if (way == Way::read && file.pass) file.pass->renew(file.client.backend());
     if (way == Way::read) co_return co_await file.file->read(offset, memory);
     CO_TRY(co_await write_from(*file.file, offset, memory, use.block != nullptr));
     co_return count;
@@ -158,6 +160,11 @@ int nfsrdma_close_async(nfsrdma_file* file, nfsrdma_callback callback, void* use
 }
 
 ssize_t nfsrdma_pread(nfsrdma_file* file, void* buffer, size_t count, uint64_t offset) {
+    std::optional<Pass::Hold> hold;
+    if (file != nullptr && file->pass && check_usable(&file->client)) {
+        if (const auto read = read_directly(*file, buffer, count, offset, hold))
+            return *read ? static_cast<ssize_t>(**read) : fail(read->error());
+    }
     return block<ssize_t>(transfer_one, file, Way::read, buffer, count, offset);
 }
 

@@ -91,18 +91,23 @@ nfsrdma_file::nfsrdma_file(nfsrdma_client& owner, std::unique_ptr<nfsrdma::File>
       file(std::move(opened)),
       serial(++owner.files_opened),
       failures_at_open(file->write_back()->failure_count()),
-      idle(owner.environment.loop) {}
+      idle(owner.environment.loop) {
+    if (owner.lanes.empty() || !file->state().mode.read) return;
+    pass = std::make_unique<nfsrdma::api::Pass>(*file, owner.lanes.size());
+    pass->renew(owner.backend());
+}
 
 nfsrdma::Result<void> nfsrdma_file::check_nothing_lost() const {
     if (file->write_back()->failure_count() == failures_at_open) return {};
     return file->write_back()->last_failure();
 }
 
-nfsrdma_client::nfsrdma_client(std::unique_ptr<nfsrdma::api::Engine> owned, nfsrdma::Options asked)
+nfsrdma_client::nfsrdma_client(std::unique_ptr<nfsrdma::Engine> owned, nfsrdma::Options asked)
     : process(nfsrdma::api::process_generation()),
       options(std::move(asked)),
       engine(std::move(owned)),
-      environment(engine->loop()) {}
+      environment(engine->loop(), options.rdma.threads),
+      lane_reads(options.rdma.threads - 1) {}
 
 const char* nfsrdma_error() {
     return nfsrdma::api::last_message.data();

@@ -3,9 +3,7 @@
 
 #include <nfsrdma/nfsrdma.h>
 
-#include "lib/api/engine.hpp"
-#include "lib/api/registered_memory.hpp"
-#include "lib/client/mount.hpp"
+#include "lib/api/direct_reads.hpp"
 #include "lib/core/directory.hpp"
 #include "lib/core/path.hpp"
 
@@ -30,9 +28,10 @@ struct nfsrdma_file : nfsrdma::io::ListHook<> {
 
     nfsrdma_client& client;
     std::unique_ptr<nfsrdma::File> file;
-    const uint64_t serial; // the owner of its locks
+    std::unique_ptr<nfsrdma::api::Pass> pass; // with several threads, if it is open for reading
+    const uint64_t serial;                    // the owner of its locks
     const uint64_t failures_at_open;
-    size_t operations = 0;
+    alignas(nfsrdma::io::cache_line) size_t operations = 0;
     nfsrdma::io::Condition idle;
 };
 
@@ -50,9 +49,10 @@ struct nfsrdma_dir : nfsrdma::io::ListHook<> {
     nfsrdma_attributes attributes{};
 };
 
-// All but `process`, `options`, `timeout_ms` and `engine` belong to the loop.
+// Any thread may use what precedes `environment`, and while a file is open `lanes` and `mount`. The rest
+// belongs to the loop.
 struct nfsrdma_client {
-    nfsrdma_client(std::unique_ptr<nfsrdma::api::Engine> owned, nfsrdma::Options asked);
+    nfsrdma_client(std::unique_ptr<nfsrdma::Engine> owned, nfsrdma::Options asked);
     nfsrdma_client(const nfsrdma_client&) = delete;
     nfsrdma_client& operator=(const nfsrdma_client&) = delete;
     ~nfsrdma_client() { engine->stop_keeper(); }
@@ -64,11 +64,16 @@ struct nfsrdma_client {
     const unsigned process;
     const nfsrdma::Options options;
     std::atomic<int> timeout_ms = -1;
-    std::unique_ptr<nfsrdma::api::Engine> engine;
-    nfsrdma::rpc::Environment environment;
+    std::unique_ptr<nfsrdma::Engine> engine;
+
+    alignas(nfsrdma::io::cache_line) nfsrdma::rpc::Environment environment;
+
+    alignas(nfsrdma::io::cache_line) nfsrdma::Lanes lanes;
+    std::vector<nfsrdma::api::LaneReads> lane_reads;
     nfsrdma::api::RegisteredMemory memory;
     std::unique_ptr<nfsrdma::Mount> mount;
-    bool is_mounting = false;
+
+    alignas(nfsrdma::io::cache_line) bool is_mounting = false;
     bool has_told_warnings = false;
     nfsrdma::io::List<nfsrdma::api::Activity> activities;
     // Of a close whose caller had given up, so that disconnecting reports it.

@@ -88,7 +88,7 @@ int nfsrdma_setting(nfsrdma_client* client, const char* name, char* text, size_t
 
 int nfsrdma_counter(nfsrdma_client* client, const char* name, uint64_t* value) {
     return on_loop(client, {name, value}, [&]() -> Result<uint64_t> {
-        TRY_ASSIGN(*value, counter_in(trace::take_sample(client->environment.tracer.counters()), name));
+        TRY_ASSIGN(*value, counter_in(trace::take_sample(client->environment.tracer.rings()), name));
         return 0;
     });
 }

@@ -71,27 +71,6 @@ private:
     std::string subject_;
 };
 
-class Errand final : public Engine::Operation {
-public:
-    Errand(Engine& engine, const std::function<Result<uint64_t>()>& body) : engine_(engine), body_(body) {}
-
-    // Nothing may be thrown into the loop, which another thread may be driving.
-    void start() override {
-        try {
-            result = body_();
-        } catch (const std::bad_alloc&) {
-            result = Error(Layer::system, ENOMEM);
-        }
-        engine_.complete(*this);
-    }
-
-    Result<uint64_t> result;
-
-private:
-    Engine& engine_;
-    const std::function<Result<uint64_t>()>& body_;
-};
-
 } // namespace
 
 Result<uint64_t> detail::dispatch(const Invocation& invocation, Job job, const Completion* completion) {
@@ -113,9 +92,12 @@ int on_loop(nfsrdma_client* client, std::initializer_list<const void*> required,
             const std::function<Result<uint64_t>()>& body) noexcept {
     return guard(required, [&]() -> Result<uint64_t> {
         TRY(check_usable(client));
-        Errand errand(*client->engine, body);
-        client->engine->run(errand);
-        return std::move(errand.result);
+        uint64_t count = 0;
+        TRY(client->engine->run([&]() -> Result<void> {
+            TRY_ASSIGN(count, body());
+            return {};
+        }));
+        return count;
     });
 }
 

@@ -5,18 +5,27 @@ namespace nfsrdma::api {
 Result<void*> RegisteredMemory::allocate(size_t size) {
     if (size == 0) return Error(Layer::usage, EINVAL, "the size is 0");
     TRY_ASSIGN(std::shared_ptr<io::Pages> block, io::Pages::allocate(size));
-    void* memory = block->slice().data;
-    blocks_.emplace(memory, std::move(block));
-    return memory;
+    const io::Slice whole = block->slice();
+    blocks_.emplace(whole.data, std::shared_ptr<io::Region>(block, whole.region));
+    return whole.data;
 }
 
-Result<void> RegisteredMemory::release(void* memory) {
+void RegisteredMemory::borrow(io::Region& region) {
+    blocks_.try_emplace(region.bytes().data(), &region, [](io::Region* /*borrowed*/) {});
+}
+
+Result<io::Slice> RegisteredMemory::find(const void* memory) const {
     const auto found = blocks_.find(memory);
     if (found == blocks_.end())
         return Error(Layer::usage, EINVAL, "the memory did not come from nfsrdma_alloc() on this client");
-    if (found->second.use_count() > 1)
+    return found->second->slice();
+}
+
+Result<void> RegisteredMemory::release(void* memory) {
+    TRY(find(memory));
+    if (blocks_.at(memory).use_count() > 1)
         return Error(Layer::usage, EBUSY, "an operation is still using the memory");
-    blocks_.erase(found);
+    blocks_.erase(memory);
     return {};
 }
 

@@ -30,7 +30,9 @@ io::Task<void> check_version_4_root(rpc::Environment& environment, Options optio
     std::erase(options.versions, Version::v3);
     if (options.versions.empty()) co_return Error(Layer::usage, EPROTONOSUPPORT);
     options.path = "/";
-    CO_ASSIGN(const auto mount, co_await Mount::establish(environment, std::move(options)));
+    options.rdma.threads = 1;
+    const Lanes none;
+    CO_ASSIGN(const auto mount, co_await Mount::establish(environment, none, std::move(options)));
     co_return co_await mount->unmount();
 }
 

@@ -60,19 +60,21 @@ Mount::Mount(rpc::Environment& environment, Options options)
     : environment_(environment),
       options_(std::move(options)),
       credential_(std::make_shared<rpc::Credential>(options_.flavor, identity_for(options_))),
-      devices_(environment) {
+      devices_(environment, options_.rdma.threads) {
     environment.loop.limit_spinning(options_.busy_poll);
     devices_.on_return = [this] {
         if (client_) client_->revive_paths();
     };
 }
 
-io::Task<std::unique_ptr<Mount>> Mount::establish(rpc::Environment& environment, Options options) {
+io::Task<std::unique_ptr<Mount>> Mount::establish(rpc::Environment& environment, const Lanes& lanes,
+                                                  Options options) {
     std::unique_ptr<Mount> mount(new Mount(environment, std::move(options)));
     environment.tracer.set_source(mount->options_.source());
     CO_TRY(co_await mount->connect());
     const Result<void> attached = co_await mount->attach();
     if (!attached) co_return explain(attached.error(), mount->options_, mount->client_->transport().peer());
+    CO_TRY(co_await mount->spread(lanes));
     co_return mount;
 }
 
@@ -98,6 +100,7 @@ io::Task<void> Mount::connect() {
 
 io::Task<void> Mount::connect_to(std::span<const io::Address> servers) {
     client_.reset();
+    servers_.assign(servers.begin(), servers.end());
     CO_ASSIGN(auto transports, make_transports(environment_, devices_, options_, servers));
     client_ = std::make_unique<rpc::Client>(environment_, std::move(transports), options_.retry);
     co_return co_await client_->connect();
@@ -145,9 +148,24 @@ io::Task<void> Mount::attach() {
     co_return {};
 }
 
+io::Task<void> Mount::spread(const Lanes& lanes) {
+    spreader_ = std::make_unique<Spreader>(environment_, *backend_);
+
+    const Result<void> started = co_await spreader_->start(lanes, options_, servers_);
+    if (!started) (void)co_await unmount();
+    co_return started;
+}
+
 std::string Mount::describe() const {
-    return fmt::format("vers={} {}, rsize={} wsize={}", backend_->version(), client_->describe(),
-                       backend_->limits().max_read, backend_->limits().max_write);
+    const size_t threads = options_.rdma.threads;
+    return fmt::format("vers={} {}, rsize={} wsize={}{}", backend_->version(), client_->describe(),
+                       backend_->limits().max_read, backend_->limits().max_write,
+                       threads > 1 ? fmt::format(" threads={}", threads) : "");
+}
+
+void Mount::abort(const Error& reason) {
+    spreader_->abort(reason);
+    client_->close(reason);
 }
 
 std::string Mount::provider() const {
@@ -157,6 +175,7 @@ std::string Mount::provider() const {
 
 io::Task<void> Mount::unmount() {
     const Result<void> drained = co_await files_->drain();
+    (void)co_await spreader_->stop();
     (void)co_await backend_->unmount();
     abort(Error(Layer::usage, ESHUTDOWN, "the export was unmounted"));
     co_return drained;

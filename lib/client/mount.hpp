@@ -1,9 +1,8 @@
 // One mounted export: puts together the transport, the backend and the file system that options ask for.
 #pragma once
 
+#include "lib/client/spreader.hpp"
 #include "lib/core/file_system.hpp"
-#include "rpc/client.hpp"
-#include "xprtrdma/verbs/devices.hpp"
 
 namespace nfsrdma {
 
@@ -15,10 +14,12 @@ Result<std::vector<io::Address>> resolve_server(const std::string& host, const O
 class Mount : io::Pinned {
 public:
     // Ends only once the export has answered. The error is one line, with the cause and the remedy.
-    static io::Task<std::unique_ptr<Mount>> establish(rpc::Environment& environment, Options options);
+    static io::Task<std::unique_ptr<Mount>> establish(rpc::Environment& environment, const Lanes& lanes,
+                                                      Options options);
 
     FileSystem& files() { return *files_; }
     Backend& backend() { return *backend_; }
+    std::span<Outpost* const> outposts() const { return spreader_->outposts(); }
     const Options& options() const { return options_; }
     const rpc::SharedCredential& credential() const { return credential_; }
     // What was negotiated, for people.
@@ -27,7 +28,7 @@ public:
     std::string provider() const;
 
     // Makes every call fail, now and later, so that whatever waits for a dead server ends.
-    void abort(const Error& reason) { client_->close(reason); }
+    void abort(const Error& reason);
     // Every file must be closed first.
     io::Task<void> unmount();
 
@@ -38,14 +39,17 @@ private:
     io::Task<void> connect_to(std::span<const io::Address> servers);
     io::Task<std::unique_ptr<Backend>> negotiate();
     io::Task<void> attach();
+    io::Task<void> spread(const Lanes& lanes);
 
     rpc::Environment& environment_;
     Options options_;
     rpc::SharedCredential credential_;
     rdma::verbs::Devices devices_;
+    std::vector<io::Address> servers_;
     std::unique_ptr<rpc::Client> client_;
     std::unique_ptr<Backend> backend_;
     std::unique_ptr<FileSystem> files_;
+    std::unique_ptr<Spreader> spreader_;
 };
 
 } // namespace nfsrdma

@@ -34,7 +34,8 @@ Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Enviro
                                                                      std::span<const io::Address> servers) {
     const std::vector<io::Address>& locals = options.local_addresses;
     const size_t choices = std::max(servers.size(), locals.size());
-    const size_t count = options.connections.value_or(std::min(choices, max_connections));
+    const size_t most = max_connections / options.rdma.threads;
+    const size_t count = options.connections.value_or(std::min(choices, most));
     // With more addresses than connections, each client starts elsewhere, so that a cluster uses them all.
     const size_t first = count < choices ? environment.random.next() % choices : 0;
     rdma::Settings settings = options.rdma;
@@ -51,8 +52,8 @@ Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Enviro
                                      local.host(), peer.host()));
         }
         if (options.protocol == Protocol::tcp) {
-            transports.push_back(
-                std::make_unique<rpc::TcpTransport>(environment, peer, options.reserved_port));
+            transports.push_back(std::make_unique<rpc::TcpTransport>(environment, peer, options.reserved_port,
+                                                                     options.coalescing));
         } else {
             transports.push_back(std::make_unique<rdma::Transport>(
                 environment, peer, settings, providers_for(environment.loop, devices, options)));

@@ -8,6 +8,11 @@
 
 namespace nfsrdma {
 
+namespace rpc {
+class Client;
+} // namespace rpc
+class Carrier;
+
 using rpc::Caller;
 
 inline constexpr size_t max_name_length = 255;
@@ -93,8 +98,34 @@ struct Limits {
     size_t max_name = max_name_length;
 };
 
+// All that a carrier needs for a READ or WRITE. It uses only the file's constant members.
+struct Ticket {
+    const OpenFile* file = nullptr;
+    std::array<std::byte, 12> state{};
+};
+
+// What the server has granted one carrier. NFSv3 needs nothing.
+struct Admission {
+    std::array<std::byte, 16> session{};
+    uint32_t slots = 0;
+};
+
+class DataPath : io::Pinned {
+public:
+    // One call each, so at most max_read or max_write bytes, and the server may do less.
+    virtual io::Task<ReadReply> read(OpenFile& file, uint64_t offset, io::Payload destination) = 0;
+    virtual io::Task<WriteReply> write(OpenFile& file, uint64_t offset, io::Payload source,
+                                       Stability stability) = 0;
+
+protected:
+    ~DataPath() = default;
+};
+
+// Less is not worth handing to another thread.
+inline constexpr size_t least_bulk = size_t{64} << 10;
+
 // Arguments must outlive the task. Names have been through check_name().
-class Backend : io::Pinned {
+class Backend : public DataPath {
 public:
     // What a backend needs of whoever caches above it. By default nobody does.
     class Observer {
@@ -112,6 +143,9 @@ public:
 
     void observe(Observer& observer) { observer_ = &observer; }
     Observer& observer() const { return *observer_; }
+
+    void send_bulk_through(DataPath& path) { bulk_ = &path; }
+    DataPath& path_for(size_t size) { return size >= least_bulk ? *bulk_ : *this; }
 
     // READs and WRITEs that have succeeded, as a sign of progress.
     uint64_t transfers = 0;
@@ -151,11 +185,6 @@ public:
     virtual io::Task<Opened> create_new(rpc::SharedCredential credential, const FileHandle& directory,
                                         const std::string& name, OpenMode mode, Creation creation) = 0;
     virtual io::Task<void> close(OpenFile& file) = 0;
-
-    // One call each, so at most max_read or max_write bytes, and the server may do less.
-    virtual io::Task<ReadReply> read(OpenFile& file, uint64_t offset, io::Payload destination) = 0;
-    virtual io::Task<WriteReply> write(OpenFile& file, uint64_t offset, io::Payload source,
-                                       Stability stability) = 0;
     virtual io::Task<Verifier> commit(OpenFile& file) = 0;
 
     // The rest is optional, and fails with EOPNOTSUPP unless it says otherwise.
@@ -177,6 +206,15 @@ public:
     virtual io::Task<std::optional<Lock>> test_lock(OpenFile& file, const Lock& lock);
     virtual bool holds_locks(const OpenFile& /*file*/, const LockOwner& /*owner*/) const { return false; }
 
+    // For further threads. The first runs on the carrier's, and so may use only what never changes.
+    virtual std::unique_ptr<Carrier> make_carrier(rpc::Client& client) const = 0;
+    // In place of the carrier's `former` one.
+    virtual io::Task<Admission> admit_carrier(Admission former) { co_return former; }
+    // Nothing, while only the backend itself can move the file's data safely.
+    virtual std::optional<Ticket> ticket_for(const OpenFile& /*file*/) const { return std::nullopt; }
+    // Both before and after.
+    virtual void note_carried_write(const FileHandle& /*handle*/) {}
+
     // Names are Linux's, with their namespace.
     virtual bool has_xattrs() const { return false; }
     virtual io::Task<std::string> get_xattr(Caller caller, const FileHandle& handle, const std::string& name);
@@ -193,6 +231,7 @@ public:
 private:
     Observer nobody_;
     Observer* observer_ = &nobody_;
+    DataPath* bulk_ = this;
 };
 
 Result<void> check_name(std::string_view name);

@@ -88,7 +88,10 @@ io::Task<void> File::sync() {
 
 io::Task<void> File::set_lock(Lock lock, bool will_wait) {
     const auto share = co_await in_progress_.acquire();
-    co_return co_await backend_.set_lock(*open_, lock, will_wait);
+    write_back_->revise();
+    const Result<void> outcome = co_await backend_.set_lock(*open_, lock, will_wait);
+    write_back_->revise();
+    co_return outcome;
 }
 
 io::Task<std::optional<Lock>> File::test_lock(Lock lock) {

@@ -7,6 +7,7 @@
 #include "lib/core/address_list.hpp"
 #include "lib/core/source.hpp"
 #include "lib/core/text.hpp"
+#include "trace/layout.hpp"
 #include "xprtrdma/private_data.hpp"
 
 namespace nfsrdma {
@@ -117,6 +118,8 @@ void add_connection_rules(Rules& rules, Options& options) {
                            options.rdma.inline_size = size - size % rdma::PrivateData::size_unit;
                        }));
     rules.emplace_back("busypoll", number(options.busy_poll, 0, 100'000));
+    rules.emplace_back("coalesce", number(options.coalescing, 0, 100'000));
+    rules.emplace_back("threads", number(options.rdma.threads, 1, trace::max_threads));
     add_switch(rules, "crc", options.crc);
     add_switch(rules, "remoteinv", options.rdma.remote_invalidation);
     add_switch(rules, "resvport", [&options](bool on) {
@@ -401,6 +404,10 @@ Result<Options> parse_options(std::string_view source, std::string_view list, bo
     if (minor && options.versions == std::vector{Version::v3})
         return invalid("minorversion goes with vers=4, not vers=3");
     if (minor) options.versions = {*minor};
+    if (options.connections.value_or(1) * options.rdma.threads > max_connections)
+        return invalid(
+            fmt::format("each thread has nconnect connections, so threads times nconnect may be at most {}",
+                        max_connections));
     settle(options);
     return options;
 }

@@ -74,6 +74,7 @@ struct Options {
     rpc::ReservedPort reserved_port = rpc::ReservedPort::if_permitted;
     rpc::RetryPolicy retry;
     std::chrono::microseconds busy_poll{100};
+    std::chrono::microseconds coalescing{250};
 
     std::vector<Version> versions{Version::v4_2, Version::v4_1, Version::v3};
     bool backchannel = true;

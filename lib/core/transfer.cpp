@@ -23,8 +23,8 @@ io::Task<size_t> Transfer::read(OpenFile& file, uint64_t offset, io::Payload des
 io::Task<size_t> Transfer::read_piece(OpenFile& file, uint64_t offset, io::Payload destination) {
     size_t done = 0;
     while (done < destination.size()) {
-        CO_ASSIGN(const ReadReply reply,
-                  co_await backend_.read(file, offset + done, destination.after(done)));
+        CO_ASSIGN(const ReadReply reply, co_await backend_.path_for(destination.size() - done)
+                                             .read(file, offset + done, destination.after(done)));
         done += reply.count;
         ++backend_.transfers;
         if (reply.at_end) break;
@@ -61,8 +61,8 @@ io::Task<std::optional<Verifier>> Transfer::write_piece(OpenFile& file, uint64_t
     std::optional<Verifier> verifier;
     int round = 0;
     for (size_t done = 0; done < source.size();) {
-        CO_ASSIGN(const WriteReply reply,
-                  co_await backend_.write(file, offset + done, source.after(done), stability));
+        CO_ASSIGN(const WriteReply reply, co_await backend_.path_for(source.size() - done)
+                                              .write(file, offset + done, source.after(done), stability));
         if (reply.count == 0 || reply.count > source.size() - done)
             co_return absurd_reply("an impossible count for a WRITE");
         done += reply.count;

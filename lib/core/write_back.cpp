@@ -27,6 +27,7 @@ WriteBack::~WriteBack() {
 
 io::Task<void> WriteBack::write(std::shared_ptr<OpenFile> file, uint64_t offset, io::Payload source,
                                 io::Buffer owner) {
+    revise();
     CO_ASSIGN(const auto turn, co_await order_.acquire_unless_cancelled());
     while (!source.empty()) {
         size_t size = append_to_gathering(*file, offset, source);

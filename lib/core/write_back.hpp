@@ -41,6 +41,12 @@ public:
     io::Task<void> flush();
     io::Task<void> sync();
 
+    // For any thread. It is never 0, and changes before data is buffered and around each change of a lock.
+    uint64_t revision() const { return revision_; }
+    void revise() {
+        revision_.store(revision_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+    }
+
     uint64_t failure_count() const { return failure_count_; }
     const Error& last_failure() const { return last_failure_; }
 
@@ -94,6 +100,7 @@ private:
     void record_failure(const Error& error);
 
     WriteBackSet& set_;
+    std::atomic<uint64_t> revision_ = 1;
     FileHandle handle_;
     Extents extents_;
     Extent* gathering_ = nullptr;

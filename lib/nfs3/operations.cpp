@@ -40,19 +40,6 @@ io::Task<void> Operations::start(Caller caller, const Options& options, const Fi
     co_return co_await vetter_.start();
 }
 
-// Version 3 has no name for a server, so it is known by its answer for the root's handle.
-io::Task<rpc::PathVetter::Verdict> Operations::vet(rpc::Path& path) {
-    Request<GetAttr> request({mounter_});
-    request.arguments = to_wire(root_.handle);
-    request.only_path = &path;
-    const Result<void> answered = co_await request.run(client_);
-    if (!answered && answered.error().layer() != Layer::nfs) co_return answered.error();
-    const Attributes seen = from_wire(request.result());
-    const bool is_same =
-        answered && seen.fsid == root_.attributes.fsid && seen.fileid == root_.attributes.fileid;
-    co_return is_same ? rpc::PathVetter::Verdict::same_server : rpc::PathVetter::Verdict::another_server;
-}
-
 io::Task<void> Operations::unmount() {
     CO_TRY(co_await vetter_.stop());
     CO_TRY(co_await locks_.stop());
@@ -270,11 +257,10 @@ io::Task<void> Operations::run_guarded(Request<Called>& request, const OpenFile&
 }
 
 io::Task<ReadReply> Operations::read(OpenFile& file, uint64_t offset, io::Payload destination) {
-    Request<Read> request(file.caller(), locks_.guards(file) ? rpc::Retry::never : Read::retry);
-    request.arguments = {to_wire(file.handle), offset, static_cast<uint32_t>(destination.size())};
-    request.sink = request.result().data.memory = destination;
-    CO_TRY(co_await run_io(request, file));
-    co_return ReadReply{request.result().count, request.result().at_end};
+    ReadCall call(file.caller(), file.handle, offset, destination,
+                  locks_.guards(file) ? rpc::Retry::never : Read::retry);
+    CO_TRY(co_await run_io(call.request, file));
+    co_return call.reply();
 }
 
 // A server lets a file's owner read it whatever its mode, and anyone who may execute it. So this does without
@@ -296,20 +282,16 @@ io::Task<ReadByName> Operations::read_by_name(Caller caller, const FileHandle& d
     // Asking for no more than is there lets a small file come inline. One byte more shows that it has not
     // grown.
     destination = destination.sub(0, std::min<uint64_t>(destination.size(), at.attributes.size + 1));
-    Request<Read> request(caller);
-    request.arguments = {to_wire(at.handle), 0, static_cast<uint32_t>(destination.size())};
-    request.sink = request.result().data.memory = destination;
-    CO_TRY(co_await request.run(client_));
-    co_return ReadByName{at.handle, {request.result().count, request.result().at_end}};
+    ReadCall call(caller, at.handle, 0, destination);
+    CO_TRY(co_await call.request.run(client_));
+    co_return ReadByName{at.handle, call.reply()};
 }
 
 io::Task<WriteReply> Operations::write(OpenFile& file, uint64_t offset, io::Payload source,
                                        Stability stability) {
-    Request<Write> request(file.caller(), locks_.guards(file) ? rpc::Retry::never : Write::retry);
-    request.arguments = {
-        {to_wire(file.handle), offset, static_cast<uint32_t>(source.size())}, stability, {source}};
-    CO_TRY(co_await run_io(request, file));
-    co_return WriteReply{request.result().count, request.result().stability, request.result().verifier};
+    WriteCall call(file, offset, source, stability, locks_.guards(file) ? rpc::Retry::never : Write::retry);
+    CO_TRY(co_await run_io(call.request, file));
+    co_return call.reply();
 }
 
 io::Task<Verifier> Operations::commit(OpenFile& file) {

@@ -1,8 +1,8 @@
 // The backend's operations, each in terms of NFSv3's procedures.
 #pragma once
 
+#include "lib/nfs3/data_calls.hpp"
 #include "lib/nfs3/locks.hpp"
-#include "lib/nfs3/request.hpp"
 #include "rpc/path_vetter.hpp"
 
 namespace nfsrdma::nfs3 {
@@ -13,7 +13,8 @@ public:
         : environment_(environment),
           client_(client),
           locks_(environment, client, options, *this),
-          vetter_(client, [this](rpc::Path& path) { return vet(path); }) {}
+          vetter_(client, [this](rpc::Path& path) { return vet_by_root(client_, path, {mounter_}, root_); }) {
+    }
 
     // Makes `path`, below the export, the root.
     io::Task<void> start(Caller caller, const Options& options, const FileHandle& exported,
@@ -58,6 +59,10 @@ public:
     io::Task<ReadByName> read_by_name(Caller caller, const FileHandle& directory,
                                       std::span<const std::string> names, io::Payload destination) override;
 
+    // carrier.cpp
+    std::unique_ptr<Carrier> make_carrier(rpc::Client& client) const override;
+    std::optional<Ticket> ticket_for(const OpenFile& file) const override;
+
     io::Task<void> set_lock(OpenFile& file, const Lock& lock, bool will_wait) override {
         return locks_.set(file, lock, will_wait);
     }
@@ -69,7 +74,6 @@ public:
     }
 
 private:
-    io::Task<rpc::PathVetter::Verdict> vet(rpc::Path& path);
     io::Task<Attributes> attributes_or_ask(Caller caller, const FileHandle& handle,
                                            const PostOpAttributes& given);
     template <class Called>

@@ -1,4 +1,5 @@
-// Files' data. A READ is always last and alone in its COMPOUND, so that the server can place it directly.
+// Files' data.
+#include "lib/nfs4/data_calls.hpp"
 #include "lib/nfs4/operations.hpp"
 
 namespace nfsrdma::nfs4 {
@@ -24,13 +25,10 @@ io::Task<Opened> Operations::create_new(rpc::SharedCredential credential, const 
 }
 
 io::Task<ReadReply> Operations::read(OpenFile& file, uint64_t offset, io::Payload destination) {
-    Op<PutHandle> put(file.handle);
-    Op<Read> fetch(StateId{}, offset, static_cast<uint32_t>(destination.size()));
-    Compound compound("READ", file.caller(), put, fetch);
-    compound.sink = fetch.result.data.memory = destination;
-    const std::array uses{StateUse{file, fetch.arguments.stateid}};
-    CO_TRY(co_await state_.run_io(compound, uses));
-    co_return ReadReply{fetch.result.data.length, fetch.result.at_end};
+    ReadCall call(file, StateId(), offset, destination);
+    const std::array uses{StateUse{file, call.fetch.arguments.stateid}};
+    CO_TRY(co_await state_.run_io(call.compound, uses));
+    co_return call.reply();
 }
 
 // With the anonymous stateid. ACCESS is there because READ also serves whoever may only execute.
@@ -54,12 +52,10 @@ io::Task<ReadByName> Operations::read_by_name(Caller caller, const FileHandle& d
 
 io::Task<WriteReply> Operations::write(OpenFile& file, uint64_t offset, io::Payload source,
                                        Stability stability) {
-    Op<PutHandle> put(file.handle);
-    Op<Write> store(StateId{}, offset, stability, xdr::Placed{source});
-    Compound compound("WRITE", file.caller(), put, store);
-    const std::array uses{StateUse{file, store.arguments.stateid}};
-    CO_TRY(co_await change(file.handle, compound, uses));
-    co_return WriteReply{store.result.count, store.result.stability, store.result.verifier};
+    WriteCall call(file, StateId(), offset, source, stability);
+    const std::array uses{StateUse{file, call.store.arguments.stateid}};
+    CO_TRY(co_await change(file.handle, call.compound, uses));
+    co_return call.reply();
 }
 
 io::Task<Verifier> Operations::commit(OpenFile& file) {

@@ -1,4 +1,4 @@
-// The backend's operations as COMPOUNDs. They are in backend.cpp, names.cpp, data.cpp and xattrs.cpp.
+// The backend's operations as COMPOUNDs. Each group names its source file.
 #pragma once
 
 #include "lib/core/options.hpp"
@@ -67,6 +67,12 @@ public:
     bool holds_locks(const OpenFile& file, const LockOwner& owner) const override {
         return State::holds_locks(file, owner);
     }
+
+    // carrier.cpp
+    std::unique_ptr<Carrier> make_carrier(rpc::Client& client) const override;
+    io::Task<Admission> admit_carrier(Admission former) override { return session_.admit(former); }
+    std::optional<Ticket> ticket_for(const OpenFile& file) const override;
+    void note_carried_write(const FileHandle& handle) override { state_.note_change(handle); }
 
     // xattrs.cpp
     bool has_xattrs() const override { return true; }

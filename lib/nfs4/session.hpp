@@ -26,10 +26,12 @@ class Session : io::Pinned {
 public:
     Session(rpc::Environment& environment, rpc::Client& client, rpc::SharedCredential machine,
             uint32_t minor_version, bool wants_backchannel);
+    // A carrier's, which has no backchannel and can be used once it has joined.
+    Session(rpc::Client& client, const Session& first);
 
     // Waits out a recovery, and tries again after DELAY, GRACE and the loss of the session.
     io::Task<void> run(Compound& compound);
-    // For the lease keeper. It fails if the session is lost.
+    // For the lease keeper and for carriers. It fails if the session is lost.
     io::Task<void> run_in_recovery(Compound& compound);
     io::Task<void> await_recovery(Caller caller);
 
@@ -40,6 +42,9 @@ public:
     // trunking.cpp
     io::Task<rpc::PathVetter::Verdict> vet(rpc::Path& path);
     io::Task<void> destroy();
+    // Makes one more session under the client id, for a carrier to join, and ends the `former`.
+    io::Task<Admission> admit(Admission former);
+    void join(const Admission& admission);
 
     void limit_slots(size_t count) { slots_->limit_to(count); }
     void need(bool Needs::* what);
@@ -60,6 +65,7 @@ public:
 
     // Whether the server must still honour our state, and can still call it back.
     bool is_healthy() const;
+    bool is_held_back() const { return is_recovering_ || needs.any_recovery(); }
     io::TimePoint renewed() const { return renewed_; }
 
     io::Duration lease = std::chrono::seconds(90);
@@ -74,10 +80,12 @@ private:
     io::Task<void> run_without_session(Compound& compound);
     io::Task<ExchangeIdResult> exchange_id(Caller caller, rpc::Path*& path);
     io::Task<void> create_session(Caller caller, rpc::Path* path);
+    io::Task<void> run_creation(Op<CreateSession>& create, Caller caller, rpc::Path* path);
+    io::Task<Admission> create_for_carrier(Admission former);
+    io::Task<void> destroy_session(SessionId session, Caller caller);
     void note_reply(const Compound& compound);
     void note_flags(uint32_t flags);
     void note_lost(const SlotTable& table);
-    bool is_held_back() const { return is_recovering_ || needs.any_recovery(); }
 
     rpc::Environment& environment_;
     rpc::Client& client_;
@@ -91,6 +99,10 @@ private:
     uint64_t client_id_ = 0;
     bool is_unreported_ = false; // that the client id is new
     uint32_t creation_sequence_ = 0;
+    uint32_t creations_in_doubt_ = 0; // counted in that sequence, though the server may not have
+    io::Semaphore creating_;
+    std::vector<SessionId> carriers_sessions_;
+    bool is_carriers_ = false;
     std::shared_ptr<SlotTable> slots_;
     Channel channel_;
     bool has_backchannel_ = false;

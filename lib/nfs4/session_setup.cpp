@@ -31,8 +31,14 @@ Session::Session(rpc::Environment& environment, rpc::Client& client, rpc::Shared
       owner_(fmt::format("nfsrdma {} {} {:016x}{:016x}", rpc::machine_name(), getpid(),
                          environment.random.next64(), environment.random.next64())),
       incarnation_(std::bit_cast<Verifier>(environment.random.next64())),
+      creating_(environment.loop, 1),
       recovered_(environment.loop),
       drained_(environment.loop) {}
+
+Session::Session(rpc::Client& client, const Session& first)
+    : Session(client.environment(), client, first.machine_, first.minor_version_, false) {
+    is_carriers_ = true;
+}
 
 io::Task<void> Session::run_without_session(Compound& compound) {
     compound.minor_version = minor_version_;
@@ -56,11 +62,7 @@ io::Task<ExchangeIdResult> Session::exchange_id(Caller caller, rpc::Path*& path)
 }
 
 io::Task<bool> Session::establish(Caller caller) {
-    if (slots_) {
-        Op<DestroySession> destroy(slots_->session());
-        Compound destruction("DESTROY_SESSION", caller, destroy);
-        (void)co_await run_without_session(destruction);
-    }
+    if (slots_) (void)co_await destroy_session(slots_->session(), caller);
     // A new client's first session must come from the address that made it, so both calls take one path.
     Result<void> created;
     for (int attempt = 0; attempt < max_path_changes; ++attempt) {
@@ -69,6 +71,8 @@ io::Task<bool> Session::establish(Caller caller) {
         if ((server_.flags & ExchangeIdResult::confirmed) == 0 || server_.client_id != client_id_) {
             client_id_ = server_.client_id;
             creation_sequence_ = server_.sequence;
+            creations_in_doubt_ = 0;
+            carriers_sessions_.clear();
             is_unreported_ = true;
         }
         created = co_await create_session(caller, path);
@@ -82,20 +86,33 @@ io::Task<bool> Session::establish(Caller caller) {
     co_return std::exchange(is_unreported_, false);
 }
 
-io::Task<void> Session::create_session(Caller caller, rpc::Path* path) {
-    const auto callback_size = static_cast<uint32_t>(path->transport().max_callback());
-    Op<CreateSession> create(client_id_, creation_sequence_,
-                             wants_backchannel_ ? CreateSession::with_backchannel : 0);
+// A sequence number that may have been used is left behind: the server would answer it from its cache.
+io::Task<void> Session::run_creation(Op<CreateSession>& create, Caller caller, rpc::Path* path) {
+    create.arguments.client_id = client_id_;
     create.arguments.fore = {
         0, largest_message, largest_message, largest_cached_reply, Compound::max_steps + 1, most_slots, {}};
+    const auto callback_size =
+        static_cast<uint32_t>((path != nullptr ? path->transport() : client_.transport()).max_callback());
     create.arguments.back = {0, callback_size, callback_size, 0, callback_operations, 1, {}};
-    Compound compound("CREATE_SESSION", caller, create);
-    compound.only_path = path;
+    for (;; --creations_in_doubt_, --creation_sequence_) {
+        create.arguments.sequence = creation_sequence_;
+        Compound compound("CREATE_SESSION", caller, create);
+        compound.only_path = path;
+        const Result<void> outcome = co_await run_without_session(compound);
+        if (outcome) {
+            ++creation_sequence_;
+            creations_in_doubt_ = 0;
+        }
+        if (status_of(outcome) != Status::misordered || creations_in_doubt_ == 0) co_return outcome;
+    }
+}
+
+io::Task<void> Session::create_session(Caller caller, rpc::Path* path) {
+    Op<CreateSession> create;
+    create.arguments.flags = wants_backchannel_ ? CreateSession::with_backchannel : 0;
     const uint64_t connection = path->connections();
     const io::TimePoint sent = environment_.loop.now();
-    CO_TRY(co_await run_without_session(compound));
-
-    ++creation_sequence_;
+    CO_TRY(co_await run_creation(create, caller, path));
     channel_ = create.result.fore;
     slots_ = std::make_shared<SlotTable>(environment_.loop, create.result.session,
                                          std::clamp(channel_.slots, 1U, most_slots));
@@ -107,7 +124,7 @@ io::Task<void> Session::create_session(Caller caller, rpc::Path* path) {
     client_.distrust_all_but(path);
     if (has_backchannel_)
         environment_.tracer.emit<trace::Event::xprtrdma_cb_setup>({path->number()}, create.result.back.slots,
-                                                                  callback_size);
+                                                                  create.arguments.back.max_request);
     if (channel_.max_operations < least_operations)
         co_return absurd_reply("a session that allows too few operations");
     co_return {};
@@ -115,7 +132,8 @@ io::Task<void> Session::create_session(Caller caller, rpc::Path* path) {
 
 io::Task<void> Session::bind_connection(rpc::Path* path) {
     const std::shared_ptr<SlotTable> table = slots_;
-    Op<BindConnection> bind(table->session());
+    using enum BindConnection::Direction;
+    Op<BindConnection> bind(table->session(), is_carriers_ ? fore : fore_or_both);
     Compound compound("BIND_CONN_TO_SESSION", machine(), bind);
     compound.only_path = path;
     const Result<void> bound = co_await run_without_session(compound);
@@ -124,15 +142,54 @@ io::Task<void> Session::bind_connection(rpc::Path* path) {
     co_return bound;
 }
 
-io::Task<void> Session::destroy() {
-    if (slots_) {
-        Op<DestroySession> destroy(slots_->session());
-        Compound compound("DESTROY_SESSION", machine(), destroy);
-        (void)co_await run_without_session(compound);
+// It counts as in flight, so that no recovery makes a session or a client id meanwhile.
+io::Task<Admission> Session::admit(Admission former) {
+    CO_ASSIGN(const auto turn, co_await creating_.acquire_unless_cancelled());
+    const Caller caller = machine();
+    while (is_held_back()) CO_TRY(co_await await_recovery(caller));
+    ++in_flight_;
+    Result<Admission> admission = co_await create_for_carrier(former);
+    if (--in_flight_ == 0) drained_.notify_all();
+    co_return admission;
+}
+
+io::Task<Admission> Session::create_for_carrier(Admission former) {
+    const Caller caller = machine();
+    if (std::erase(carriers_sessions_, former.session) > 0)
+        (void)co_await destroy_session(former.session, caller);
+    Op<CreateSession> create;
+    const Result<void> created = co_await run_creation(create, caller, nullptr);
+    if (!created) {
+        ++creation_sequence_;
+        ++creations_in_doubt_;
+        if (status_of(created) == Status::stale_client_id) need(&Needs::session);
+        co_return created.error().prefixed("the server grants no further session");
     }
+    carriers_sessions_.push_back(create.result.session);
+    const Channel& granted = create.result.fore;
+    if (granted.max_request < channel_.max_request || granted.max_reply < channel_.max_reply)
+        co_return Error(Layer::nfs, ENOSPC, "the server grants a further session only with smaller messages");
+    co_return Admission{create.result.session, std::clamp(granted.slots, 1U, most_slots)};
+}
+
+void Session::join(const Admission& admission) {
+    slots_ = std::make_shared<SlotTable>(environment_.loop, admission.session, admission.slots);
+    needs = {};
+}
+
+io::Task<void> Session::destroy_session(SessionId session, Caller caller) {
+    Op<DestroySession> destroy(session);
+    Compound compound("DESTROY_SESSION", caller, destroy);
+    co_return co_await run_without_session(compound);
+}
+
+io::Task<void> Session::destroy() {
+    const Caller caller = machine();
+    for (const SessionId& session : carriers_sessions_) (void)co_await destroy_session(session, caller);
+    if (slots_) (void)co_await destroy_session(slots_->session(), caller);
     if (client_id_ == 0) co_return {};
     Op<DestroyClientId> forget(client_id_);
-    Compound compound("DESTROY_CLIENTID", machine(), forget);
+    Compound compound("DESTROY_CLIENTID", caller, forget);
     co_return co_await run_without_session(compound);
 }
 

@@ -16,9 +16,10 @@ struct BindConnectionResult {
 };
 // Linux refuses the plain back direction on a connection that a SEQUENCE has already bound.
 struct BindConnection : Operation<41, BindConnectionResult> {
-    static constexpr uint32_t fore_or_both = 3;
+    enum class Direction : uint32_t { fore = 1, fore_or_both = 3 };
     SessionId session{};
-    XDR_FIELDS { codec(self.session, fore_or_both, false); }
+    Direction direction = Direction::fore_or_both;
+    XDR_FIELDS { codec(self.session, self.direction, false); }
 };
 
 struct Implementation {

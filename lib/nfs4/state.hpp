@@ -107,6 +107,7 @@ public:
     io::Task<void> close(OpenFile& file);
     // Opens the files again if the server has lost them.
     io::Task<void> run_io(Compound& compound, std::span<const StateUse> uses);
+    static std::optional<StateId> stateid_for(const Description& description, bool by_lock);
 
     // locks.cpp
     io::Task<void> set_lock(OpenFile& file, const Lock& lock, bool will_wait);
@@ -153,7 +154,6 @@ private:
     io::Task<void> discard(const std::shared_ptr<Description>& description);
     io::Task<void> release(Description& description);
     io::Task<void> narrow(FileState& file, OpenState& open);
-    static std::optional<StateId> stateid_for(const Description& description, bool by_lock);
 
     // locks.cpp
     io::Task<void> take_lock(FileState& file, LockState& held, const Lock& lock, bool will_wait,

@@ -16,7 +16,7 @@ class Pages : public ListHook<>, Pinned {
 public:
     static Result<std::unique_ptr<Pages>> allocate(size_t size);
 
-    Slice slice() { return {region_.bytes().data(), region_.bytes().size(), &region_}; }
+    Slice slice() { return region_.slice(); }
 
 private:
     struct Unmap {

@@ -22,6 +22,8 @@ public:
     Cancellation(Loop& loop, TimePoint deadline);
 
     void cancel();
+    // As if the deadline had passed.
+    void expire();
     void watch(Watcher& watcher) { watchers_.push_back(watcher); }
 
     bool is_requested() const { return code_ != 0; }
@@ -30,7 +32,6 @@ public:
     Error reason() const;
 
 private:
-    void expire();
     void tell_watchers();
 
     Timer timer_;

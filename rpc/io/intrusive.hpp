@@ -38,6 +38,9 @@ private:
     void* object_;
 };
 
+// What different threads write should lie this far apart. Processors fetch lines in pairs.
+inline constexpr size_t cache_line = 128;
+
 // For objects that others point at.
 class Pinned {
 public:

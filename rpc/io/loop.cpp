@@ -87,9 +87,12 @@ void Loop::post_flush(Work& work) {
 }
 
 void Loop::post_from_any_thread(Work& work) {
-    const std::lock_guard lock(foreign_mutex_);
-    if (foreign_.empty()) wake();
-    foreign_.push_back(work);
+    Work* latest = latest_foreign_.load(std::memory_order_relaxed);
+    do {
+        work.posted_before_ = latest;
+    } while (!latest_foreign_.compare_exchange_weak(latest, &work, std::memory_order_release,
+                                                    std::memory_order_relaxed));
+    if (latest == nullptr) wake();
 }
 
 void Loop::wake() {
@@ -103,11 +106,15 @@ void Loop::on_wakeup() {
 }
 
 void Loop::take_foreign_work() {
-    const std::lock_guard lock(foreign_mutex_);
-    ready_.splice(ready_.end(), foreign_);
+    if (latest_foreign_.load(std::memory_order_relaxed) == nullptr) return;
+    auto place = ready_.end();
+    for (Work* work = latest_foreign_.exchange(nullptr, std::memory_order_acquire); work != nullptr;
+         work = work->posted_before_)
+        place = ready_.insert(place, *work);
 }
 
 void Loop::turn(bool may_sleep) {
+    take_foreign_work();
     const bool polled = poll_all();
     const bool busy = run_queued() || polled;
     // A busy turn may leave the descriptors to the next, which saves a system call, and a poller's to a later

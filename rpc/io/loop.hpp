@@ -5,8 +5,8 @@
 #include <sys/epoll.h>
 
 #include <array>
+#include <atomic>
 #include <chrono>
-#include <mutex>
 
 #include "rpc/io/descriptor.hpp"
 #include "rpc/io/intrusive.hpp"
@@ -38,6 +38,7 @@ public:
 private:
     friend Loop;
     Callback callback_;
+    Work* posted_before_ = nullptr; // from another thread
 };
 
 class Timer
@@ -105,7 +106,9 @@ public:
     void post_flush(Work& work);
     void add(Poller& poller) { pollers_.push_back(poller); }
 
-    // The only two members that other threads may call.
+    // The only two members that other threads may call. The work must not be queued already, and must last
+    // until
+    // the loop has taken it.
     void post_from_any_thread(Work& work);
     void wake();
 
@@ -149,9 +152,29 @@ private:
     int turns_without_descriptors_ = 0;
     Duration spin_limit_{};
     int short_waits_ = 0; // less the long ones, within bounds
-    std::mutex foreign_mutex_;
-    List<Work> foreign_;
     Watch wakeup_watch_;
+    std::atomic<Work*> latest_foreign_ = nullptr;
+};
+
+// Work that any thread may ask for, any number of times. It runs at least once after each.
+class Signal : Pinned {
+public:
+    Signal(Loop& loop, Callback callback) : loop_(loop), callback_(callback) {}
+
+    void raise() {
+        if (!is_raised_.exchange(true)) loop_.post_from_any_thread(work_);
+    }
+
+private:
+    void run() {
+        is_raised_.exchange(false);
+        callback_();
+    }
+
+    Loop& loop_;
+    Callback callback_;
+    std::atomic<bool> is_raised_ = false;
+    Work work_{Callback::to<&Signal::run>(this)};
 };
 
 } // namespace nfsrdma::io

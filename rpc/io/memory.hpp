@@ -30,6 +30,8 @@ private:
     const void* domain_;
 };
 
+struct Slice;
+
 // Memory that stays mapped for as long as this object lives, so that it is safe to keep pinned.
 // Registrations hang from the object and not from an address, which could be mapped anew.
 class Region : Pinned {
@@ -38,6 +40,7 @@ public:
     ~Region() { registrations_.clear_and_dispose(std::default_delete<Registration>()); }
 
     Bytes bytes() const { return bytes_; }
+    Slice slice();
     void adopt(Registration& registration) { registrations_.push_back(registration); }
     Registration* registration_in(const void* domain) {
         for (Registration& registration : registrations_) {
@@ -59,6 +62,10 @@ struct Slice {
     Slice sub(size_t offset, size_t length) const { return {data + offset, length, region}; }
     Bytes bytes() const { return {data, size}; }
 };
+
+inline Slice Region::slice() {
+    return {bytes_.data(), bytes_.size(), this};
+}
 
 // A run of bytes in one slice, or across an array of slices that outlives the view.
 class Payload {

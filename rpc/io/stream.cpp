@@ -82,8 +82,19 @@ void Stream::finish_connecting() {
         return;
     }
     connecting_ = false;
-    watch_.change(EPOLLIN);
+    input_events_ = EPOLLIN;
+    report_room(false);
     handler_.on_stream_connected();
+}
+
+void Stream::report_arrivals(bool on) {
+    input_events_ = on ? EPOLLIN : EPOLLRDHUP;
+    watch_.change(input_events_ | output_events_);
+}
+
+void Stream::report_room(bool on) {
+    output_events_ = on ? uint32_t{EPOLLOUT} : 0;
+    watch_.change(input_events_ | output_events_);
 }
 
 Result<size_t> Stream::receive(std::span<iovec> destination) {
@@ -91,7 +102,10 @@ Result<size_t> Stream::receive(std::span<iovec> destination) {
     message.msg_iov = destination.data();
     message.msg_iovlen = destination.size();
     const ssize_t count = recvmsg(socket_.get(), &message, 0);
-    if (count > 0) return static_cast<size_t>(count);
+    if (count > 0) {
+        received_ += static_cast<size_t>(count);
+        return static_cast<size_t>(count);
+    }
     if (count == 0) return Error(Layer::transport, ECONNRESET, "the server closed the connection");
     if (errno == EAGAIN || errno == EINTR) return size_t{0};
     return Error(Layer::system, errno);
@@ -133,7 +147,7 @@ Result<bool> Stream::send() {
         if (count >= 0) {
             consume(static_cast<size_t>(count));
         } else if (errno == EAGAIN) {
-            watch_.change(EPOLLIN | EPOLLOUT);
+            report_room(true);
             return false;
         } else if (errno != EINTR) {
             return Error(Layer::system, errno);
@@ -142,7 +156,7 @@ Result<bool> Stream::send() {
     owned_.clear();
     pieces_.clear();
     next_piece_ = 0;
-    watch_.change(EPOLLIN);
+    report_room(false);
     return true;
 }
 

@@ -40,6 +40,8 @@ public:
     Address local_address() const { return Address::local_end_of(socket_.get()); }
     size_t segment_size() const;
 
+    // While this is off, only an error or the peer's close is reported as readable.
+    void report_arrivals(bool on);
     // 0 when nothing has arrived. The peer's close is an error.
     Result<size_t> receive(std::span<iovec> destination);
 
@@ -53,6 +55,7 @@ public:
     Result<bool> send();
     uint64_t bytes_queued() const { return queued_; }
     uint64_t bytes_sent() const { return sent_; }
+    uint64_t bytes_received() const { return received_; }
 
 private:
     struct Piece {
@@ -64,17 +67,21 @@ private:
     void on_ready();
     void finish_connecting();
     void consume(size_t count);
+    void report_room(bool on);
 
     Handler& handler_;
     Descriptor socket_;
     Watch watch_;
     bool connecting_ = false;
+    uint32_t input_events_ = EPOLLIN;
+    uint32_t output_events_ = 0;
     std::vector<std::byte> owned_;
     std::vector<Piece> pieces_;
     std::vector<iovec> vectors_;
     size_t next_piece_ = 0;
     uint64_t queued_ = 0;
     uint64_t sent_ = 0;
+    uint64_t received_ = 0;
 };
 
 } // namespace nfsrdma::io

@@ -172,6 +172,14 @@ def alone(settings, version):
         yield Comparison(f"4 KiB read, depth {depth}", lambda: export.library(depth=depth, **timed),
                          units=("µs", "µs of CPU", "allocations"))
 
+    def with_threads(name, measure):
+        return Comparison(name + ", threads=2", lambda: measure(2), lambda: measure(1), "one thread")
+
+    yield with_threads("blocking 4 KiB read", lambda count: export.library(
+        f"threads={count}", client="library-blocking", threads=count, **timed))
+    yield with_threads("256 KiB read, depth 32", lambda count: export.library(
+        f"threads={count}", size=256 * KIB, depth=32, **timed))
+
 
 Group = collections.namedtuple("Group", "place comparisons")
 GROUPS = {"library": Group("guest", library), "mount": Group("guest", mount), "drop-in": Group("ganesha", drop_in),

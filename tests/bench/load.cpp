@@ -49,6 +49,20 @@ std::vector<std::string> numbered(const std::string& folder, size_t count) {
     return paths;
 }
 
+std::shared_ptr<nfsrdma_client> connect(const std::string& url) {
+    nfsrdma_client* client = nullptr;
+    check_library(nfsrdma_connect(url.c_str(), nullptr, &client));
+    return {client, nfsrdma_disconnect};
+}
+
+char* allocate(nfsrdma_client& client, size_t size) {
+    void* memory = nullptr;
+    check_library(nfsrdma_alloc(&client, size, &memory));
+    char* bytes = static_cast<char*>(memory);
+    std::fill_n(bytes, size, 0);
+    return bytes;
+}
+
 } // namespace
 
 uint64_t drive(Target& target, const Workload& work, Seconds least_time, uint64_t least_bytes) {
@@ -66,19 +80,43 @@ uint64_t drive(Target& target, const Workload& work, Seconds least_time, uint64_
     return done;
 }
 
+std::function<uint64_t(Seconds)> blocking_readers(const std::string& url, const Workload& work,
+                                                  size_t threads) {
+    const auto client = connect(url);
+    nfsrdma_file* file = nullptr;
+    check_library(nfsrdma_open(client.get(), "bench", O_RDONLY, 0, &file));
+    char* memory = allocate(*client, threads * work.size);
+    return [client, file, memory, work, threads](Seconds length) {
+        std::atomic<uint64_t> reads = 0;
+        std::atomic<bool> has_failed = false;
+        const auto read = [&](const std::stop_token& stop, char* buffer) {
+            uint64_t done = 0;
+            for (; !stop.stop_requested(); ++done) {
+                const uint64_t offset = done % (work.file_size / work.size) * work.size;
+                if (std::cmp_not_equal(nfsrdma_pread(file, buffer, work.size, offset), work.size))
+                    has_failed = true;
+            }
+            reads += done;
+        };
+        std::vector<std::jthread> readers;
+        readers.reserve(threads);
+        while (readers.size() < threads) readers.emplace_back(read, memory + readers.size() * work.size);
+        std::this_thread::sleep_for(length);
+        readers.clear();
+        if (has_failed) throw std::runtime_error("a read failed, or was short");
+        return reads.load();
+    };
+}
+
 std::function<void()> library_file_reader(const std::string& url, const std::string& folder, size_t count,
                                           size_t size) {
-    nfsrdma_client* connected = nullptr;
-    check_library(nfsrdma_connect(url.c_str(), nullptr, &connected));
-    const std::shared_ptr<nfsrdma_client> client(connected, nfsrdma_disconnect);
-    void* memory = nullptr;
-    check_library(nfsrdma_alloc(connected, count * size, &memory));
-    std::fill_n(static_cast<char*>(memory), count * size, 0);
+    const auto client = connect(url);
+    char* memory = allocate(*client, count * size);
     return [client, memory, size, paths = numbered(folder, count)] {
         std::vector<nfsrdma_whole_file> files;
         files.reserve(paths.size());
         for (const std::string& path : paths)
-            files.push_back({path.c_str(), static_cast<char*>(memory) + files.size() * size, size, 0, {}});
+            files.push_back({path.c_str(), memory + files.size() * size, size, 0, {}});
         if (nfsrdma_read_files(client.get(), files.data(), files.size()) != 0)
             throw std::runtime_error(nfsrdma_error());
         if (std::ranges::count(files, static_cast<int64_t>(size), &nfsrdma_whole_file::result) !=

@@ -25,6 +25,11 @@ struct Workload {
 // each time that they reach the end of the file, and at last.
 uint64_t drive(Target& target, const Workload& work, Seconds least_time, uint64_t least_bytes = 0);
 
+// Threads that each make blocking reads of one open file, into registered memory. When called, they run for
+// that long, and it gives the number of reads.
+std::function<uint64_t(Seconds)> blocking_readers(const std::string& url, const Workload& work,
+                                                  size_t threads);
+
 // Both read `count` files named by their numbers, in `folder`, and check that each has `size` bytes. They are
 // ready when they return, and do the work when called.
 std::function<void()> library_file_reader(const std::string& url, const std::string& folder, size_t count,

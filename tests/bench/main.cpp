@@ -84,7 +84,8 @@ std::unique_ptr<Target> open_target(std::string_view client, const std::string& 
     if (client == "libnfs") return open_with_libnfs(where, "bench");
     if (client == "direct") return open_direct(where + "/bench");
     if (client == "buffered") return open_buffered(where + "/bench");
-    throw std::runtime_error("the client is library, library-buffered, libnfs, direct or buffered");
+    throw std::runtime_error(
+        "the client is library, library-buffered, library-blocking, libnfs, direct or buffered");
 }
 
 void run(std::string_view client, const std::string& where, const Settings& settings) {
@@ -98,6 +99,11 @@ void run(std::string_view client, const std::string& where, const Settings& sett
         });
     }
     const Workload work{settings["write"] != 0, settings["size"], settings["depth"], settings["file_size"]};
+    if (client == "library-blocking") {
+        const auto read_for = blocking_readers(where, work, settings["threads"]);
+        read_for(settings.time("warmup"));
+        return report([&] { return read_for(settings.time("seconds")); });
+    }
     const auto target = open_target(client, where, settings);
     if (settings.time("warmup") > Seconds()) drive(*target, work, settings.time("warmup"));
     report([&] { return drive(*target, work, settings.time("seconds"), settings["bytes"]); });

@@ -96,7 +96,7 @@ inline bool read_ring(Input input) {
     file.put(offsetof(RingFile, cells), input.rest());
 
     trace::Reader reader(file.path);
-    check_counters(reader.counters());
+    check_counters(reader.rings().front().counters);
     const std::vector<trace::Record> records = reader.read_records();
     uint64_t accounted = 0;
     for (const trace::Record& record : records)

@@ -95,7 +95,9 @@ private:
             const auto session = in.read<nfs4::SessionId>();
             if (!sessions_.contains(session)) return Status::bad_session;
             world_.note("connections bound to a session");
-            append(result, nfs4::BindConnectionResult{session, nfs4::BindConnection::fore_or_both});
+            append(result,
+                   nfs4::BindConnectionResult{
+                       session, static_cast<uint32_t>(nfs4::BindConnection::Direction::fore_or_both)});
             return Status::ok;
         }
         case nfs4::DestroySession::opcode:

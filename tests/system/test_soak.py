@@ -185,8 +185,11 @@ def test_soak(server):
     with RdmaRelay("3", server.export) as old, RdmaRelay("4.2", server.export) as new:
         relays, workers, points = [old, new], {}, []
         for relay in relays:
-            points.append(relay.mount(OPTIONS))
-            for way, client in ("mount", ThroughMount(points[-1])), ("library", relay.connect(OPTIONS)):
+            # Each version and each face is seen with one thread and with two.
+            mount_threads, library_threads = (1, 2) if relay is old else (2, 1)
+            points.append(relay.mount(f"{OPTIONS},threads={mount_threads}"))
+            connected = relay.connect(f"{OPTIONS},threads={library_threads}")
+            for way, client in ("mount", ThroughMount(points[-1])), ("library", connected):
                 # This ganesha has no NLM.
                 for job in [writes, names] if relay is old else [writes, names, locking]:
                     name = f"{job.__name__}-{way}-v{relay.version}"

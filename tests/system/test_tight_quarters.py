@@ -2,23 +2,12 @@
 import concurrent.futures
 import errno
 import os
-import resource
 import threading
 
 import pytest
 
 from support import library
-from support.checks import KIB, MIB, as_user, assert_same, fails_with, in_child, noise
-
-NOBODY = 65534
-
-
-def with_locked_memory(limit, function):
-    def limited():
-        resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
-        return as_user(NOBODY, function)
-    library.loaded()
-    return in_child(limited)
+from support.checks import KIB, MIB, assert_same, fails_with, in_child, noise, with_locked_memory
 
 
 @pytest.mark.only(fabric="rxe siw", version="4.2")

@@ -4,13 +4,14 @@
 #include <bit>
 #include <map>
 
-#include "lib/core/backend.hpp"
+#include "lib/core/carrier.hpp"
 #include "tests/unit/support.hpp"
 
 namespace nfsrdma::test {
 
 class FakeBackend final : public Backend {
 public:
+    std::unique_ptr<Carrier> make_carrier(rpc::Client& /*client*/) const override { return nullptr; }
     struct Node {
         FileType type = FileType::regular;
         Blob data;

@@ -42,6 +42,8 @@ TEST(Options, RefuseListsThatCannotBeMeant) {
                                      {"localports=eth0", "is not an IP address"},
                                      {"localports=", "name an address"},
                                      {"nconnect=33", "32"},
+                                     {"threads=0", "16"},
+                                     {"threads=3,nconnect=11", "threads times nconnect"},
                                      {"policy=fast", "use inflight"}}) {
         EXPECT_TRUE(failed(parse_options("server:/", list), EINVAL, cause)) << list;
     }

@@ -22,7 +22,9 @@ protected:
     Tcp() {
         client = std::make_unique<rpc::Client>(
             environment,
-            std::make_unique<rpc::TcpTransport>(environment, peer.address(), rpc::ReservedPort::no), policy);
+            std::make_unique<rpc::TcpTransport>(environment, peer.address(), rpc::ReservedPort::no,
+                                                std::chrono::microseconds(250)),
+            policy);
     }
     void connect() {
         peer.listen();
@@ -58,6 +60,22 @@ protected:
 
     ScriptedPeer peer{[this](const auto& condition) { return run_until(condition); }};
 };
+
+// Replies that trickle from a deep queue come to be read on a timer, and at its end by arrival again.
+TEST_F(Tcp, CoalescingLosesNoReplyAndNoClose) {
+    constexpr size_t depth = 80;
+    connect();
+    for (const size_t answered : {depth, depth - 20}) {
+        const size_t first = calls.size();
+        for (size_t count = 0; count < depth; ++count) send({.sink = 100, .retry = rpc::Retry::never});
+        for (size_t index = first; index < first + answered; ++index) {
+            peer.write(fragment(data_reply(calls[index], 100)));
+            expect_data(calls[index], 100);
+        }
+    }
+    peer.close();
+    EXPECT_TRUE(failed(outcome_of(calls.back()), ECONNRESET));
+}
 
 TEST_F(Tcp, APayloadIsGatheredAndPaddedEvenThroughAFullSocket) {
     connect();

@@ -209,7 +209,7 @@ TEST_F(Trace, BothSidesSurviveNoiseOverTheWholeRing) {
     tracer.procedure("READ").calls.add();
     const uint16_t path = tracer.claim_path("peer");
     tracer.counters().paths[path].state.set(static_cast<uint64_t>(trace::PathState::connected));
-    const trace::Sample sample = trace::take_sample(reader.counters());
+    const trace::Sample sample = trace::take_sample(reader.rings());
     EXPECT_TRUE(sample.is_corrupt);
     EXPECT_TRUE(sample.procedures.empty());
     ASSERT_EQ(sample.paths.size(), 1U);
@@ -226,7 +226,7 @@ TEST_F(Trace, ADifferenceKeepsLevelsAndNeverGoesBelowZero) {
         path.state.set(static_cast<uint64_t>(trace::PathState::connected));
         path.calls.set(calls);
         path.keys_in_use.set(calls);
-        return trace::take_sample(reader.counters());
+        return trace::take_sample(reader.rings());
     };
     const trace::Sample earlier = sample_with(10);
     const trace::PathSample risen = difference(earlier, sample_with(14)).paths.at(0);
@@ -235,7 +235,7 @@ TEST_F(Trace, ADifferenceKeepsLevelsAndNeverGoesBelowZero) {
     EXPECT_TRUE(sample_with(UINT64_MAX).paths.empty());
 
     tracer.release_path(0);
-    EXPECT_TRUE(trace::take_sample(reader.counters()).paths.empty());
+    EXPECT_TRUE(trace::take_sample(reader.rings()).paths.empty());
     tracer.claim_path("second");
     EXPECT_EQ(difference(earlier, sample_with(12)).paths.at(0).calls, 12U);
 }

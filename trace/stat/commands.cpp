@@ -114,7 +114,7 @@ void export_for_perfetto(const Selection& selection) {
 void inject_disconnect(const Selection& selection, std::optional<uint16_t> path) {
     using namespace std::chrono;
     const auto client = find_client(selection.target);
-    const Sample sample = take_sample(client->counters());
+    const Sample sample = take_sample(client->rings());
     if (path && std::ranges::find(sample.paths, *path, &PathSample::number) == sample.paths.end())
         throw std::runtime_error(fmt::format("the client has no path {}: see nfsrdma-stat show", *path));
     client->request_disconnect(path.value_or(every_path));

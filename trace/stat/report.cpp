@@ -68,6 +68,7 @@ JsonObject path_as_json(const Sample& sample, const PathSample& path) {
     object.number("path", path.number)
         .text("state", std::string(name_of(path.state)))
         .flag("auxiliary", path.is_auxiliary)
+        .number("thread", path.thread)
         .text("peer", path.peer)
         .text("transport", path.transport);
     add_counters(object, sample, path, path_metrics);
@@ -85,8 +86,11 @@ std::string title_of(const Reader& client) {
 std::vector<std::string> path_lines(const Sample& sample, const PathSample& path) {
     std::vector<std::string> lines{
         fmt::format("path {}{}  {}  {}  {} reconnects, {} failed", path.number,
-                    path.is_auxiliary ? " (locks)" : "", name_of(path.state), printable(path.peer),
-                    count(path.reconnects), count(path.failed_reconnects)),
+                    path.is_auxiliary ? " (locks)"
+                    : path.thread > 0 ? fmt::format(" (thread {})", path.thread)
+                                      : "",
+                    name_of(path.state), printable(path.peer), count(path.reconnects),
+                    count(path.failed_reconnects)),
         fmt::format("  calls    {}/s, {} in flight; sent {}/s, received {}/s{}",
                     brief_count(sample.per_second(path.calls)), count(path.calls_in_flight),
                     brief_bytes(sample.per_second(path.sent_bytes)),

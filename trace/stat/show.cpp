@@ -25,7 +25,7 @@ bool print(const Reader& client, const Sample& sample, Style style) {
 
 void show(const std::string& target, const Repetition& repetition, Style style) {
     const auto client = find_client(target);
-    Sample earlier = take_sample(client->counters());
+    Sample earlier = take_sample(client->rings());
     if (!repetition.seconds) {
         print(*client, earlier, style);
         return;
@@ -38,7 +38,7 @@ void show(const std::string& target, const Repetition& repetition, Style style) 
         if (is_interrupted()) return;
 
         const bool is_last = !client->client_is_alive();
-        Sample later = take_sample(client->counters());
+        Sample later = take_sample(client->rings());
         if (done > 0 && style != Style::json) (void)std::fputc('\n', stdout);
         if (!print(*client, style == Style::prometheus ? later : difference(earlier, later), style)) return;
         if (is_last) {

@@ -122,7 +122,7 @@ std::vector<Line> page(const Reader& client, const Dashboard& dashboard, const S
 bool watch(const Reader& client, double interval) {
     const Screen screen;
     Dashboard dashboard(screen.has_unicode());
-    Sample latest = take_sample(client.counters());
+    Sample latest = take_sample(client.rings());
     dashboard.add(difference(latest, latest));
     for (bool is_stale = true; !is_interrupted();) {
         if (!client.client_is_alive()) return false;
@@ -132,7 +132,7 @@ bool watch(const Reader& client, double interval) {
         if (key == 'q' || key == 'Q') break;
         is_stale = key == KEY_RESIZE;
         if (steady_clock::now() < due) continue;
-        Sample now = take_sample(client.counters());
+        Sample now = take_sample(client.rings());
         dashboard.add(difference(latest, now));
         latest = std::move(now);
         is_stale = true;

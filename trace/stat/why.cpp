@@ -69,7 +69,7 @@ Split measure(Feed& feed) {
         words[i] = schema.word_of("rpc_time", fmt::format("{}_ns", parts[i].name));
 
     Split split;
-    const Sample before = feed.client() != nullptr ? take_sample(feed.client()->counters()) : Sample{};
+    const Sample before = feed.client() != nullptr ? take_sample(feed.client()->rings()) : Sample{};
     feed.run([&](const Record& record) {
         if (record.event == lost_event) {
             add(split.lost, record.words[0]);
@@ -83,7 +83,7 @@ Split measure(Feed& feed) {
         }
     });
     if (feed.client() != nullptr)
-        split.evidence.counters = difference(before, take_sample(feed.client()->counters()));
+        split.evidence.counters = difference(before, take_sample(feed.client()->rings()));
     return split;
 }
 

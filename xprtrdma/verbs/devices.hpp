@@ -37,12 +37,16 @@ public:
         uint32_t index_;
     };
 
-    explicit Devices(rpc::Environment& shared)
-        : environment(shared), timer_(shared.loop, io::Callback::to<&Devices::poll>(this)) {}
+    Devices(rpc::Environment& shared, size_t thread_count)
+        : environment(shared),
+          threads(thread_count),
+          timer_(shared.loop, io::Callback::to<&Devices::poll>(this)) {}
 
     rpc::Environment& environment;
+    // Of the client. Each has devices of its own, and an equal share of the limit on locked memory.
+    const size_t threads;
     std::function<void()> on_return;
-    // They share one limit on locked memory, so each may unpin what another has left idle.
+    // They have this thread's share in common, so each may unpin what another has left idle.
     std::vector<Domain*> domains;
 
 private:

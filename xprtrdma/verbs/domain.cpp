@@ -62,7 +62,7 @@ Domain::~Domain() {
 
 bool Domain::has_room_for(size_t charge) const {
     for (const Domain* domain : devices_.domains) charge += domain->pinned_.bytes();
-    return charge <= lockable_bytes_;
+    return charge <= share();
 }
 
 // The kernel is not asked for what it is sure to refuse, since some drivers log each refusal.
@@ -119,7 +119,7 @@ Result<void> Domain::map(Key& key, const io::Slice& memory, Access access) {
     if (!has_windows_) {
         const unsigned local = access == Access::remote_write ? IBV_ACCESS_LOCAL_WRITE : 0;
         TRY_ASSIGN(device_key.own, pin(memory.bytes(), remote_right(access) | local));
-    } else if (memory.region == nullptr || memory.region->bytes().size() > lockable_bytes_ / 2) {
+    } else if (memory.region == nullptr || memory.region->bytes().size() > share() / 2) {
         TRY_ASSIGN(device_key.own, pin(memory.bytes(), under_window));
     } else {
         TRY_ASSIGN(device_key.shared, pinned(*memory.region));

@@ -50,6 +50,7 @@ private:
     Domain(Devices& devices, uint16_t path);
     Result<PinnedRegion*> pinned(io::Region& region);
     bool unpin_idle_region();
+    size_t share() const { return lockable_bytes_ / devices_.threads; }
     bool has_room_for(size_t charge) const;
 
     Devices& devices_;

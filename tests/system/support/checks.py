@@ -4,11 +4,15 @@ import errno
 import os
 import pickle
 import random
+import resource
 
 import pytest
 
+from . import library
+
 KIB = 1 << 10
 MIB = 1 << 20
+NOBODY = 65534
 
 
 def noise(size, seed=1):
@@ -69,3 +73,11 @@ def as_user(uid, function, groups=()):
         os.setuid(uid)
         return function()
     return in_child(become_and_run)
+
+
+def with_locked_memory(limit, function):
+    def limited():
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
+        return as_user(NOBODY, function)
+    library.loaded()
+    return in_child(limited)

@@ -1,10 +1,10 @@
-#include "lib/api/engine.hpp"
+#include "lib/client/engine.hpp"
 
 #include <sys/eventfd.h>
 
 #include "rpc/io/offload.hpp"
 
-namespace nfsrdma::api {
+namespace nfsrdma {
 namespace {
 
 constexpr std::chrono::milliseconds unattended_after{4};
@@ -24,6 +24,27 @@ struct ThreadState {
 };
 thread_local ThreadState this_thread;
 
+class Errand final : public Engine::Operation {
+public:
+    Errand(Engine& engine, const std::function<Result<void>()>& body) : engine_(engine), body_(body) {}
+
+    // Nothing may be thrown into the loop, which another thread may be driving.
+    void start() override {
+        try {
+            result = body_();
+        } catch (const std::bad_alloc&) {
+            result = Error(Layer::system, ENOMEM);
+        }
+        engine_.complete(*this);
+    }
+
+    Result<void> result;
+
+private:
+    Engine& engine_;
+    const std::function<Result<void>()>& body_;
+};
+
 } // namespace
 
 Engine::Engine(std::unique_ptr<io::Loop> loop)
@@ -39,8 +60,8 @@ Result<std::unique_ptr<Engine>> Engine::create() {
     return std::unique_ptr<Engine>(new Engine(std::move(loop)));
 }
 
-Result<void> Engine::start_keeper() {
-    TRY_ASSIGN(keeper_, io::start_thread("nfsrdma-keeper", [this] { keep(); }));
+Result<void> Engine::start_keeper(const char* thread_name) {
+    TRY_ASSIGN(keeper_, io::start_thread(thread_name, [this] { keep(); }));
     return {};
 }
 
@@ -49,6 +70,7 @@ void Engine::stop_keeper() {
     {
         const Lock lock(mutex_);
         keeper_must_stop_ = true;
+        is_summoned_ = false;
         dismiss_keeper();
     }
     keeper_wakeup_.notify_one();
@@ -60,10 +82,11 @@ void Engine::keep() {
     Lock lock(mutex_);
     while (!keeper_must_stop_) {
         const uint64_t seen = drives_;
-        if (keeper_wakeup_.wait_for(lock, unattended_after, [this] { return keeper_must_stop_; })) break;
-        if (owner_ != Owner::nobody || drives_ != seen) continue;
+        const bool is_called = keeper_wakeup_.wait_for(
+            lock, unattended_after, [this] { return keeper_must_stop_ || keeper_is_awaited(); });
+        if (keeper_must_stop_ || owner() != Owner::nobody || (drives_ != seen && !is_called)) continue;
         post_held();
-        owner_ = Owner::keeper;
+        set_owner(Owner::keeper);
         keeper_must_yield_ = false;
         lock.unlock();
         do {
@@ -73,8 +96,16 @@ void Engine::keep() {
     }
 }
 
+// If this misses a keeper that is just leaving, the keeper's own watch brings it back.
+void Engine::summon_keeper(bool is_summoned) {
+    is_summoned_ = is_summoned;
+    if (!is_summoned || owner() == Owner::keeper) return;
+    const Lock lock(mutex_);
+    if (keeper_is_awaited()) keeper_wakeup_.notify_one();
+}
+
 void Engine::dismiss_keeper() {
-    if (owner_ == Owner::keeper && !keeper_must_yield_.exchange(true)) loop_->wake();
+    if (owner() == Owner::keeper && !is_summoned_ && !keeper_must_yield_.exchange(true)) loop_->wake();
 }
 
 // Takes the lock.
@@ -82,7 +113,7 @@ void Engine::release(Lock& lock) {
     is_polled_ ? loop_->prepare_to_be_polled() : loop_->settle();
     lock.lock();
     loop_->take_foreign_work();
-    owner_ = Owner::nobody;
+    set_owner(Owner::nobody);
     if (!waiters_.empty()) waiters_.front().wakeup.notify_one();
 }
 
@@ -90,7 +121,7 @@ void Engine::release(Lock& lock) {
 void Engine::post_held() {
     while (!held_.empty()) {
         Operation& operation = io::take_front(held_);
-        owner_ == Owner::nobody ? loop_->post(operation) : loop_->post_from_any_thread(operation);
+        owner() == Owner::nobody ? loop_->post(operation) : loop_->post_from_any_thread(operation);
     }
 }
 
@@ -101,7 +132,7 @@ void Engine::wait(Waiter& waiter, Operation* operation, io::TimePoint deadline) 
     waiters_.push_back(waiter);
     if (operation != nullptr) held_.push_back(*operation);
     post_held();
-    while (owner_ != Owner::nobody && !waiter.done) {
+    while (owner() != Owner::nobody && !waiter.done) {
         dismiss_keeper();
         if (deadline == io::never) {
             waiter.wakeup.wait(lock);
@@ -109,8 +140,8 @@ void Engine::wait(Waiter& waiter, Operation* operation, io::TimePoint deadline) 
             break;
         }
     }
-    if (owner_ == Owner::nobody && !waiter.done) {
-        owner_ = waiter.wants_completions ? Owner::servicer : Owner::caller;
+    if (owner() == Owner::nobody && !waiter.done) {
+        set_owner(waiter.wants_completions ? Owner::servicer : Owner::caller);
         lock.unlock();
         drive(waiter, deadline);
         release(lock);
@@ -118,7 +149,8 @@ void Engine::wait(Waiter& waiter, Operation* operation, io::TimePoint deadline) 
     }
     waiter.unlink();
     // Its turn to drive may have come just as it was done.
-    if (owner_ == Owner::nobody && !waiters_.empty()) waiters_.front().wakeup.notify_one();
+    if (owner() == Owner::nobody && !waiters_.empty()) waiters_.front().wakeup.notify_one();
+    if (keeper_is_awaited()) keeper_wakeup_.notify_one();
 }
 
 // Even work that ends at once gives the loop a turn: a run of buffered writes would otherwise keep
@@ -142,6 +174,12 @@ void Engine::run(Operation& operation) {
     operation.waiter_ = nullptr;
 }
 
+Result<void> Engine::run(const std::function<Result<void>()>& errand) {
+    Errand operation(*this, errand);
+    run(operation);
+    return std::move(operation.result);
+}
+
 void Engine::submit(std::unique_ptr<Operation> operation) {
     const ThreadState& thread = this_thread;
     Lock lock(mutex_);
@@ -153,8 +191,8 @@ void Engine::submit(std::unique_ptr<Operation> operation) {
 
 void Engine::flush(Lock& lock) {
     post_held();
-    if (owner_ != Owner::nobody) return dismiss_keeper();
-    owner_ = Owner::caller;
+    if (owner() != Owner::nobody) return dismiss_keeper();
+    set_owner(Owner::caller);
     lock.unlock();
     release(lock);
 }
@@ -196,7 +234,7 @@ void Engine::complete(Operation& operation) {
         waiter.done = true;
         waiter.wakeup.notify_one();
     }
-    if (is_polled_ && owner_ != Owner::servicer && !std::exchange(signal_is_raised_, true))
+    if (is_polled_ && owner() != Owner::servicer && !std::exchange(signal_is_raised_, true))
         eventfd_write(completion_signal_.get(), 1);
 }
 
@@ -255,4 +293,4 @@ Result<int> Engine::descriptor() {
     return pollable_.get();
 }
 
-} // namespace nfsrdma::api
+} // namespace nfsrdma

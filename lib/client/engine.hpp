@@ -7,11 +7,13 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <functional>
+#include <mutex>
 #include <thread>
 
 #include "rpc/io/sync.hpp"
 
-namespace nfsrdma::api {
+namespace nfsrdma {
 
 class Engine : io::Pinned {
     struct Waiter;
@@ -40,11 +42,21 @@ public:
 
     io::Loop& loop() const { return *loop_; }
     // While the keeper runs, only operations may touch what belongs to the loop.
-    Result<void> start_keeper();
+    Result<void> start_keeper(const char* thread_name);
     void stop_keeper();
+    // While summoned it takes a free loop at once, and keeps it. This is for work that is posted to the loop
+    // itself.
+    void summon_keeper(bool is_summoned);
+    // A hint: whether an application's thread is driving the loop.
+    bool has_caller() const {
+        const Owner now = owner();
+        return now == Owner::caller || now == Owner::servicer;
+    }
 
     // Blocks until the operation is complete.
     void run(Operation& operation);
+    // The same, for what must run on the loop and never waits.
+    Result<void> run(const std::function<Result<void>()>& errand);
     void submit(std::unique_ptr<Operation> operation);
     void complete(Operation& operation);
     // Delivers completed operations, waiting for one until the deadline.
@@ -71,6 +83,9 @@ private:
 
     void wait(Waiter& waiter, Operation* operation, io::TimePoint deadline);
     void drive(Waiter& waiter, io::TimePoint deadline);
+    Owner owner() const { return owner_.load(std::memory_order_relaxed); }
+    void set_owner(Owner owner) { owner_.store(owner, std::memory_order_relaxed); }
+    bool keeper_is_awaited() const { return is_summoned_ && owner() == Owner::nobody && waiters_.empty(); }
     void dismiss_keeper();
     void release(Lock& lock);
     void post_held();
@@ -84,12 +99,12 @@ private:
     bool deadline_passed_ = false;
 
     std::mutex mutex_;
-    Owner owner_ = Owner::nobody;
+    std::atomic<Owner> owner_ = Owner::nobody; // changed under the lock
     uint64_t drives_ = 0; // by callers; posting alone serves neither timers nor descriptors
     io::List<Waiter> waiters_;
     io::List<Operation> held_; // not yet given to the loop
     io::List<Operation> completed_;
-    std::atomic<size_t> operations_ = 0; // submitted and not yet taken for delivery
+
     io::Descriptor pollable_;
     io::Descriptor completion_signal_;
     std::atomic<bool> is_polled_ = false;
@@ -99,6 +114,10 @@ private:
     bool keeper_must_stop_ = false;
     std::condition_variable keeper_wakeup_;
     std::thread keeper_;
+    std::atomic<bool> is_summoned_ = false;
+
+    // Submitted and not yet taken for delivery. Threads that read on lanes look at it.
+    alignas(io::cache_line) std::atomic<size_t> operations_ = 0;
 };
 
-} // namespace nfsrdma::api
+} // namespace nfsrdma

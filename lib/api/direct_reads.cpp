@@ -1,0 +1,111 @@
+#include "lib/api/direct_reads.hpp"
+
+#include "lib/api/handles.hpp"
+
+namespace nfsrdma::api {
+namespace {
+
+constexpr std::chrono::milliseconds hold_poll{1};
+
+// 0 is home, and N the Nth lane. A thread moves on only when it finds another caller there.
+thread_local size_t preferred_thread = 0;
+
+class LaneRead final : public Engine::Operation {
+public:
+    LaneRead(Outpost& outpost, LaneReads& reads, const Ticket& ticket, io::Bytes buffer, uint64_t offset,
+             io::TimePoint deadline)
+        : outpost_(outpost),
+          reads_(reads),
+          ticket_(ticket),
+          buffer_(buffer),
+          offset_(offset),
+          deadline_(deadline) {}
+
+    void start() override {
+        LaneReads::Read& read = read_.emplace(outpost_.lane.engine().loop(), deadline_);
+        reads_.reads.push_back(read);
+        use_ = reads_.memory.use(buffer_.data(), buffer_.size());
+        io::start(outpost_.read(ticket_, offset_, use_.slice).under(&read.cancellation),
+                  [this](Result<ReadReply> outcome) {
+                      reply = std::move(outcome);
+                      read_.reset();
+                      use_ = {};
+                      outpost_.lane.engine().complete(*this);
+                  });
+    }
+
+    Result<ReadReply> reply;
+
+private:
+    Outpost& outpost_;
+    LaneReads& reads_;
+    const Ticket& ticket_;
+    io::Bytes buffer_;
+    uint64_t offset_;
+    io::TimePoint deadline_;
+    RegisteredMemory::Use use_;
+    std::optional<LaneReads::Read> read_;
+};
+
+size_t choose_thread(const nfsrdma_client& client) {
+    const size_t count = client.lanes.size() + 1;
+    size_t& thread = preferred_thread;
+    if (thread >= count) thread %= count;
+    if ((thread == 0 ? *client.engine : client.lanes[thread - 1]->engine()).has_caller())
+        thread = (thread + 1) % count;
+    return thread;
+}
+
+} // namespace
+
+void Pass::renew(const Backend& backend) {
+    const uint64_t revision = write_back_.revision();
+    if (revision_ == revision || is_withdrawn_ || !write_back_.is_clean()) return;
+    const std::optional<Ticket> ticket = backend.ticket_for(file_.state());
+    if (!ticket) return;
+    if (issued_.empty() || issued_.front().state != ticket->state) ticket_ = &issued_.emplace_front(*ticket);
+    revision_ = revision;
+}
+
+// It polls, so that a read need not look for anyone to tell of its end.
+io::Task<void> Pass::withdraw(io::Loop& home) {
+    is_withdrawn_ = true;
+    make_void();
+    io::Condition nothing(home);
+    while (std::ranges::any_of(holds_, [](const Holds& holds) { return holds.count > 0; }))
+        co_await nothing.wait_at_most(hold_poll);
+    co_return {};
+}
+
+std::optional<Result<size_t>> read_directly(nfsrdma_file& file, void* buffer, size_t count, uint64_t offset,
+                                            std::optional<Pass::Hold>& hold) {
+    nfsrdma_client& client = file.client;
+    const size_t thread = choose_thread(client);
+    // Operations start in the order of their calls, so it may not overtake one that was submitted.
+    if (thread == 0 || client.engine->has_operations()) return std::nullopt;
+    if (buffer == nullptr || count == 0 || count > client.backend().limits().max_read ||
+        offset > INT64_MAX - count)
+        return std::nullopt;
+
+    hold.emplace(*file.pass, thread - 1);
+    const Ticket* ticket = file.pass->ticket();
+    Outpost& outpost = *client.mount->outposts()[thread - 1];
+    if (ticket == nullptr || outpost.is_offline()) return std::nullopt;
+
+    LaneRead read(outpost, client.lane_reads[thread - 1], *ticket, {static_cast<std::byte*>(buffer), count},
+                  offset, deadline_for(client));
+    outpost.lane.engine().run(read);
+    if (!read.reply && !Outpost::is_left_to_home(read.reply.error())) return read.reply.error();
+    if (read.reply && (read.reply->count == count || read.reply->at_end)) return read.reply->count;
+    if (!read.reply) file.pass->make_void();
+    return std::nullopt;
+}
+
+Result<void> on_each_lane(nfsrdma_client& client,
+                          const std::function<Result<void>(size_t, LaneReads&)>& body) {
+    for (size_t lane = 0; lane < client.lanes.size(); ++lane)
+        TRY(client.lanes[lane]->engine().run([&] { return body(lane, client.lane_reads[lane]); }));
+    return {};
+}
+
+} // namespace nfsrdma::api

@@ -1,0 +1,54 @@
+// Shares a mount's large READs and WRITEs among its threads, and keeps their outposts in service.
+#pragma once
+
+#include <list>
+
+#include "lib/client/outpost.hpp"
+
+namespace nfsrdma {
+
+// stop() must end before it is destroyed, also after a failed start().
+class Spreader final : public DataPath {
+public:
+    Spreader(rpc::Environment& home, Backend& backend);
+
+    io::Task<void> start(const Lanes& lanes, const Options& options, std::span<const io::Address> servers);
+    io::Task<void> stop();
+    void abort(const Error& reason);
+
+    // Any thread may use this once start() has ended. They are in the order of the lanes.
+    std::span<Outpost* const> outposts() const { return outposts_; }
+
+    io::Task<ReadReply> read(OpenFile& file, uint64_t offset, io::Payload destination) override;
+    io::Task<WriteReply> write(OpenFile& file, uint64_t offset, io::Payload source,
+                               Stability stability) override;
+
+private:
+    struct Member {
+        Member(Spreader& owner, Lane& lane)
+            : spreader(owner), outpost(lane, owner.home_, io::Callback::to<&Member::on_offline>(this)) {}
+        void on_offline() { spreader.start_restoring(*this); }
+
+        Spreader& spreader;
+        Outpost outpost;
+        Admission admission;
+        unsigned failures = 0; // in a row, to restore it
+    };
+
+    Outpost* least_busy() const;
+    template <class Reply>
+    io::Task<Reply> count_at_home(io::Task<Reply> call);
+    io::Task<void> admit(Member& member);
+    void start_restoring(Member& member);
+    io::Task<void> restore(Member& member);
+
+    rpc::Environment& home_;
+    Backend& backend_;
+    std::list<Member> members_;
+    std::vector<Outpost*> outposts_;
+    size_t calls_at_home_ = 0;
+    io::Cancellation stopping_;
+    io::TaskGroup restoring_;
+};
+
+} // namespace nfsrdma

@@ -1,0 +1,82 @@
+#include "trace/ring_store.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <new>
+
+#include "trace/events.hpp"
+#include "trace/registry.hpp"
+
+namespace nfsrdma::trace {
+
+RingStore::RingStore(size_t threads) {
+    const size_t size = threads * sizeof(RingFile);
+    void* memory = map_new_file(size);
+    if (memory == MAP_FAILED)
+        memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) throw std::bad_alloc();
+    rings_ = {static_cast<RingFile*>(memory), threads};
+}
+
+void* RingStore::map_new_file(size_t size) {
+    remove_stale_rings();
+    const std::string folder = own_ring_folder();
+    if (folder.empty()) return MAP_FAILED;
+    constexpr std::string_view suffix = ".ring";
+    std::string path = folder + "/" + std::to_string(getpid()) + "-XXXXXX" + std::string(suffix);
+    const int fd = mkostemps(path.data(), suffix.size(), O_CLOEXEC);
+    if (fd < 0) return MAP_FAILED;
+
+    void* memory = MAP_FAILED;
+    // Allocated now, because touching a hole in a full tmpfs would raise SIGBUS.
+    if (claim_slot(fd, client_slot) && posix_fallocate(fd, 0, static_cast<off_t>(size)) == 0)
+        memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED) {
+        unlink(path.c_str());
+        close(fd);
+    } else {
+        fd_ = fd;
+        path_ = std::move(path);
+    }
+    return memory;
+}
+
+RingStore::~RingStore() {
+    munmap(rings_.data(), rings_.size_bytes());
+    if (fd_ < 0) return;
+    unlink(path_.c_str());
+    close(fd_);
+}
+
+uint16_t RingStore::claim_path() {
+    const std::lock_guard lock(mutex_);
+    uint16_t path = 0;
+    while (claimed_paths_[path] && path + 1U < max_paths) ++path;
+    claimed_paths_.set(path);
+    return path;
+}
+
+void RingStore::release_path(uint16_t path) {
+    const std::lock_guard lock(mutex_);
+    claimed_paths_.reset(path);
+}
+
+// Holding a slot's lock while clearing it keeps a new reader from losing its switches. The client's threads
+// share that lock, so only one of them may do this at a time.
+void RingStore::drop_dead_readers() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return;
+    RingFile& ring = rings_.front();
+    unsigned used = 0;
+    for (size_t i = 0; i < event_table.size(); ++i) used |= ring.switches[i].load(std::memory_order_relaxed);
+    for (int slot = client_slot + 1; slot < slot_count; ++slot) {
+        if ((used >> slot & 1U) == 0 || !claim_slot(fd_, slot)) continue;
+        clear_slot(ring, slot);
+        release_slot(fd_, slot);
+    }
+}
+
+} // namespace nfsrdma::trace
