@@ -244,7 +244,9 @@ void add_name_operations(fuse_lowlevel_ops& operations) {
     operations.rmdir = Serve<remove_directory>::start;
     operations.rename = Serve<rename>::start;
     operations.forget = [](fuse_req_t request, fuse_ino_t node, uint64_t lookups) {
-        Requests::of(request).volume.forget(node, lookups);
+        Volume& volume = Requests::of(request).volume;
+        volume.forget(node, lookups);
+        volume.environment.loop.expect_more();
         fuse_reply_none(request);
     };
 }

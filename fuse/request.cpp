@@ -51,7 +51,9 @@ Request::Request(fuse_req_t request)
         request, [](fuse_req_t, void* self) { static_cast<Request*>(self)->interrupt(); }, this);
 }
 
+// A program that has had its answer is likely to ask again at once.
 Request::~Request() {
+    volume.environment.loop.expect_more();
     unlink();
     if (requests_.active_.empty()) requests_.idle_.notify_all();
 }

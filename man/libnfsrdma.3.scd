@@ -103,6 +103,12 @@ ssize_t *nfsrdma_pwritev*(file, const struct iovec \*vectors, int count, offset)
 	failure. From registered memory, or under *O_SYNC*, *O_DSYNC* or
 	*O_DIRECT*, a write returns once it is stable.
 
+ssize_t *nfsrdma_pwrite_copy*(file, const void \*buffer, size, offset)
+	As *nfsrdma_pwrite*(), but it treats registered memory as ordinary. Its
+	twin has made the one copy when it returns, so the buffer is then the
+	caller's again. Until that write ends, its copy does not count against
+	*maxdirty*.
+
 ssize_t *nfsrdma_read_file*(client, path, void \*buffer, size)++
 ssize_t *nfsrdma_read_files*(client, struct nfsrdma_whole_file \*files, size_t count)
 	The first reads a whole file and returns its size, or *-EFBIG* if it does
@@ -240,7 +246,8 @@ int *nfsrdma_cancel_all*(client)
 Each operation has a twin: *nfsrdma_mount_async*(),
 *nfsrdma_list_exports_async*(), *nfsrdma_open_async*(), *nfsrdma_close_async*(),
 *nfsrdma_pread_async*(), *nfsrdma_preadv_async*(), *nfsrdma_pwrite_async*(),
-*nfsrdma_pwritev_async*(), *nfsrdma_fsync_async*(), *nfsrdma_read_file_async*(),
+*nfsrdma_pwritev_async*(), *nfsrdma_pwrite_copy_async*(),
+*nfsrdma_fsync_async*(), *nfsrdma_read_file_async*(),
 *nfsrdma_read_files_async*(), *nfsrdma_lock_async*(),
 *nfsrdma_test_lock_async*(), *nfsrdma_copy_range_async*(),
 *nfsrdma_clone_range_async*(), *nfsrdma_seek_data_async*(),

@@ -44,13 +44,15 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 	The largest message to offer to send or receive without chunks (4K).
 
 *busypoll=*_microseconds_
-	With *provider=verbs*, poll this long (100) for a reply before sleeping.
-	Polling stops by itself while replies take longer. 0 never polls.
+	Poll this long before sleeping: for a reply with *provider=verbs*, and on a
+	mount for the next request. Polling stops by itself while the waits are
+	longer. 0 never polls. The default is as long as 200 polls take on this
+	machine, from 100 to 5000.
 
 *coalesce=*_microseconds_
 	With *proto=tcp* and many calls in flight, let a reply wait up to this
-	long (250), so that several are read together. That saves CPU, and stops
-	by itself when it would hold back over a quarter of the calls. 0 reads
+	long (500), so that several are read together. That saves CPU, and stops
+	by itself when it would hold back over a third of the calls. 0 reads
 	each reply at once.
 
 *threads=*_n_

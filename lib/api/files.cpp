@@ -111,6 +111,17 @@ Job transfer_many(nfsrdma_file& file, Way way, CopiedVectors vectors, uint64_t o
     co_return total;
 }
 
+// It has made its copy before it first waits.
+Job write_copy(nfsrdma_file& file, const void* buffer, size_t count, uint64_t offset) {
+    CO_TRY(check_buffer(buffer, count));
+    CO_ASSIGN(io::Buffer copy, file.client.environment.buffers.acquire(count));
+    const io::Slice data = copy.first(count);
+    io::copy_bytes({static_cast<const std::byte*>(buffer), count}, data.data);
+    auto writing = file.file->write(offset, data, std::move(copy));
+    CO_TRY(co_await writing);
+    co_return count;
+}
+
 Job sync_file(nfsrdma_file& file) {
     CO_TRY(co_await file.file->sync());
     CO_TRY(file.check_nothing_lost());
@@ -199,6 +210,19 @@ int nfsrdma_pwritev_async(nfsrdma_file* file, const iovec* vectors, int count, u
                           nfsrdma_callback callback, void* user_data) {
     return submit({callback, user_data}, transfer_many, file, Way::write, VectorArray{vectors, count},
                   offset);
+}
+
+ssize_t nfsrdma_pwrite_copy(nfsrdma_file* file, const void* buffer, size_t count, uint64_t offset) {
+    return block<ssize_t>(write_copy, file, buffer, count, offset);
+}
+
+// Operations start in order, so this one has once a later one has ended.
+int nfsrdma_pwrite_copy_async(nfsrdma_file* file, const void* buffer, size_t count, uint64_t offset,
+                              nfsrdma_callback callback, void* user_data) {
+    nfsrdma_client* client = client_of(file);
+    const int status = submit({callback, user_data}, write_copy, file, buffer, count, offset);
+    if (status == 0) (void)client->engine->run([] { return Result<void>(); });
+    return status;
 }
 
 int nfsrdma_fsync(nfsrdma_file* file) {

@@ -45,7 +45,18 @@ io::Task<size_t> File::read(uint64_t offset, io::Payload destination) {
     const auto share = co_await in_progress_.acquire();
     if (write_back_->overlaps(offset, destination.size())) CO_TRY(co_await write_back_->sync());
     const uint64_t unstable_end = write_back_->unstable_end();
-    CO_ASSIGN(const size_t count, co_await transfer_.read(*open_, offset, destination));
+    // Most reads are over after one call, and a frame for the loop that follows is a fair part of their cost.
+    ReadReply first;
+    if (!destination.empty() && destination.size() <= backend_.limits().max_read) {
+        CO_ASSIGN(first, co_await backend_.path_for(destination.size()).read(*open_, offset, destination));
+        ++backend_.transfers;
+    }
+    size_t count = first.count;
+    if (count < destination.size() && !first.at_end) {
+        CO_ASSIGN(const size_t rest,
+                  co_await transfer_.read(*open_, offset + count, destination.after(count)));
+        count += rest;
+    }
     if (count == destination.size() || unstable_end <= offset + count) co_return count;
     // The server does not know yet that the file goes on, so this range is a hole and not its end.
     CO_TRY(co_await write_back_->sync());

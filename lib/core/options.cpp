@@ -117,7 +117,8 @@ void add_connection_rules(Rules& rules, Options& options) {
     rules.emplace_back("inline", parsed(text::parse_size, 1024, size_t{256} << 10, [&options](uint64_t size) {
                            options.rdma.inline_size = size - size % rdma::PrivateData::size_unit;
                        }));
-    rules.emplace_back("busypoll", number(options.busy_poll, 0, 100'000));
+    rules.emplace_back("busypoll", parsed(text::parse_number, 0, 100'000,
+                                          [&options](uint64_t time) { options.busy_poll.emplace(time); }));
     rules.emplace_back("coalesce", number(options.coalescing, 0, 100'000));
     rules.emplace_back("threads", number(options.rdma.threads, 1, trace::max_threads));
     add_switch(rules, "crc", options.crc);

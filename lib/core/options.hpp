@@ -73,8 +73,8 @@ struct Options {
     rdma::Settings rdma;
     rpc::ReservedPort reserved_port = rpc::ReservedPort::if_permitted;
     rpc::RetryPolicy retry;
-    std::chrono::microseconds busy_poll{100};
-    std::chrono::microseconds coalescing{250};
+    std::optional<std::chrono::microseconds> busy_poll; // unset: as suits the machine
+    std::chrono::microseconds coalescing{500};
 
     std::vector<Version> versions{Version::v4_2, Version::v4_1, Version::v3};
     bool backchannel = true;

@@ -8,6 +8,10 @@
 namespace nfsrdma::libnfs {
 namespace {
 
+// The library copies a write of this size at once. A smaller one is copied here, so that it can wait for a
+// batch.
+constexpr size_t least_unbatched_write = size_t{128} << 10;
+
 int check_extent(nfs_context* nfs, const Extent& extent) {
     if (nfs == nullptr) return -EINVAL;
     if (const int status = nfs->check_open(); status < 0) return status;
@@ -75,12 +79,14 @@ int Transfers::start(BufferPool::Use use, const Extent& extent, void* bytes, nfs
     if (callback == nullptr) return context_.fail(-EINVAL, "the callback is NULL");
     if (const int status = context_.check_serviced(); status < 0) return status;
     const size_t count = clamp_count(extent.count);
+    const bool must_copy = use == BufferPool::Use::write && dialect.copies_at_submission && bytes != nullptr;
+    const bool is_copied_by_library = must_copy && count >= least_unbatched_write;
+    if (is_copied_by_library) submit_deferred();
     BufferPool::Buffer buffer;
     try {
         if (first_idle_ == nullptr) first_idle_ = &all_.emplace_back();
         if (use == BufferPool::Use::read && bytes == nullptr) buffer = buffers.take(use, count);
-        if (use == BufferPool::Use::write && dialect.copies_at_submission && bytes != nullptr)
-            buffer = buffers.copy_of(bytes, count);
+        if (must_copy && !is_copied_by_library) buffer = buffers.copy_of(bytes, count);
     } catch (const std::bad_alloc&) {
         return context_.fail(-ENOMEM, "out of memory");
     }
@@ -91,6 +97,7 @@ int Transfers::start(BufferPool::Use use, const Extent& extent, void* bytes, nfs
                 .file = extent.file->weak_from_this().lock(),
                 .serial = extent.file->begin_transfer(),
                 .use = use,
+                .is_copied_by_library = is_copied_by_library,
                 .offset = extent.offset,
                 .count = count,
                 .bytes = bytes,
@@ -100,7 +107,8 @@ int Transfers::start(BufferPool::Use use, const Extent& extent, void* bytes, nfs
     ++context_.pending;
 
     // What callbacks start is a batch already.
-    if (first_deferred_ != nullptr || (in_flight_ > 0 && !context_.is_in_callback())) {
+    if (!is_copied_by_library &&
+        (first_deferred_ != nullptr || (in_flight_ > 0 && !context_.is_in_callback()))) {
         (first_deferred_ != nullptr ? last_deferred_->next : first_deferred_) = &transfer;
         last_deferred_ = &transfer;
         return 0;
@@ -115,11 +123,11 @@ int Transfers::start(BufferPool::Use use, const Extent& extent, void* bytes, nfs
 
 int Transfers::submit(Transfer& transfer) {
     nfsrdma_file* file = transfer.file->handle;
+    const auto write = transfer.is_copied_by_library ? nfsrdma_pwrite_copy_async : nfsrdma_pwrite_async;
     const int status = context_.check(
         transfer.use == BufferPool::Use::read
             ? nfsrdma_pread_async(file, transfer.bytes, transfer.count, transfer.offset, on_result, &transfer)
-            : nfsrdma_pwrite_async(file, transfer.bytes, transfer.count, transfer.offset, on_result,
-                                   &transfer));
+            : write(file, transfer.bytes, transfer.count, transfer.offset, on_result, &transfer));
     if (status == 0) ++in_flight_;
     return status;
 }

@@ -92,6 +92,7 @@ private:
         std::shared_ptr<nfsfh> file;
         uint64_t serial;
         BufferPool::Use use;
+        bool is_copied_by_library;
         uint64_t offset;
         size_t count;
         void* bytes;

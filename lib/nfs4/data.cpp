@@ -25,7 +25,14 @@ io::Task<Opened> Operations::create_new(rpc::SharedCredential credential, const 
 }
 
 io::Task<ReadReply> Operations::read(OpenFile& file, uint64_t offset, io::Payload destination) {
-    ReadCall call(file, StateId(), offset, destination);
+    // With a ticket's stateid it needs none of run_io()'s care, unless the server has lost that.
+    const std::optional<Ticket> ticket = ticket_for(file);
+    ReadCall call(file, {0, ticket.value_or(Ticket()).state}, offset, destination);
+    if (ticket) {
+        const Result<void> outcome = co_await session_.run(call.compound);
+        if (outcome) co_return call.reply();
+        if (!is_lost_state(status_of(outcome))) co_return outcome.error();
+    }
     const std::array uses{StateUse{file, call.fetch.arguments.stateid}};
     CO_TRY(co_await state_.run_io(call.compound, uses));
     co_return call.reply();

@@ -98,7 +98,19 @@ io::Task<void> Session::run(Compound& compound, bool is_recovery) {
             }
             const uint32_t slot = table->take();
             ++in_flight_;
-            verdict = co_await exchange(*table, slot, *sent);
+            // The client below sends the same bytes again after a reconnect, and the slot's cache then
+            // answers.
+            verdict = Verdict::same_slot_again;
+            for (unsigned delays = 0; verdict == Verdict::same_slot_again;) {
+                sequence.arguments.use = table->next_use(slot);
+                sequence.status.reset();
+                const io::TimePoint began = environment_.loop.recently();
+                Result<void> called = co_await client_.call(*sent);
+                // The server is still running the first copy of this call.
+                if (called && sequence.status == Status::delay)
+                    called = co_await client_.pause(compound.caller, delays++);
+                verdict = judge(*table, *sent, called, began);
+            }
             if (const auto remains = std::exchange(sent->remains, nullptr)) {
                 remains->held = std::make_shared<SlotHold>(table, slot, std::move(permit));
             } else {
@@ -123,66 +135,55 @@ io::Task<void> Session::run(Compound& compound, bool is_recovery) {
     }
 }
 
-// The client below sends the same bytes again after a reconnect, and the slot's cache then answers.
-io::Task<Session::Verdict> Session::exchange(SlotTable& table, uint32_t slot, Compound& compound) {
-    Op<Sequence>& sequence = *compound.sequence;
-    for (unsigned pauses = 0;;) {
-        const SlotUse use = sequence.arguments.use = table.next_use(slot);
-        const io::TimePoint sent = environment_.loop.recently();
-        sequence.status.reset();
-        Result<void> called = co_await client_.call(compound);
-        // The server is still running the first copy of this call.
-        const bool is_in_progress = called && sequence.status == Status::delay;
-        if (is_in_progress) called = co_await client_.pause(compound.caller, pauses++);
-        const SlotUse& echoed = sequence.result.use;
-        if (called && sequence.succeeded() &&
-            (echoed.session != use.session || echoed.slot != slot || echoed.sequence != use.sequence)) {
-            called = absurd_reply("a reply for another slot");
-        }
-        if (!called) {
-            table.skip(slot);
-            // The cached reply of the call that had this number has results that a probe did not ask for.
-            if (table.is_in_doubt(slot) && sequence.succeeded()) co_return Verdict::try_again;
-            co_return called.error();
-        }
-        note_reply(compound);
-        if (is_in_progress) continue;
-
-        switch (sequence.status.value_or(Status::bad_xdr)) {
-        case Status::ok: {
-            table.confirm(slot, sequence.result);
-            renewed_ = std::max(renewed_, sent);
-            note_flags(sequence.result.flags);
-            const Status status = status_of(compound.outcome());
-            if (status == Status::stale_client_id) note_lost(table);
-            co_return status == Status::retry_uncached || status == Status::stale_client_id
-                ? Verdict::try_again
-                : Verdict::answered;
-        }
-        case Status::retry_uncached:
-        case Status::false_retry: table.skip(slot); break;
-        case Status::misordered:
-            if (!table.step_back(slot)) {
-                note_lost(table);
-            } else if (compound.is_empty()) {
-                continue;
-            }
-            break;
-        case Status::bad_session:
-        case Status::dead_session:
-        case Status::stale_client_id:
-        case Status::expired: note_lost(table); break;
-        case Status::bad_slot: table.limit_to(slot); break;
-        case Status::bad_high_slot: table.limit_to(use.highest_slot); break;
-        case Status::connection_not_bound: need(&Needs::binding); break;
-        default: co_return Verdict::answered;
-        }
-        co_return Verdict::try_again;
+Result<Session::Verdict> Session::judge(SlotTable& table, const Compound& compound,
+                                        const Result<void>& called, io::TimePoint sent) {
+    const Op<Sequence>& sequence = *compound.sequence;
+    const SlotUse& use = sequence.arguments.use;
+    const SlotUse& echoed = sequence.result.use;
+    const uint32_t slot = use.slot;
+    const bool is_for_another =
+        sequence.succeeded() &&
+        (echoed.session != use.session || echoed.slot != slot || echoed.sequence != use.sequence);
+    if (!called || is_for_another) {
+        table.skip(slot);
+        // The cached reply of the call that had this number has results that a probe did not ask for.
+        if (table.is_in_doubt(slot) && sequence.succeeded()) return Verdict::try_again;
+        return called ? absurd_reply("a reply for another slot") : called.error();
     }
+    const Status status = status_of(compound.outcome());
+    note_reply(status);
+
+    switch (sequence.status.value_or(Status::bad_xdr)) {
+    case Status::ok:
+        table.confirm(slot, sequence.result);
+        renewed_ = std::max(renewed_, sent);
+        note_flags(sequence.result.flags);
+        if (status == Status::stale_client_id) note_lost(table);
+        return status == Status::retry_uncached || status == Status::stale_client_id ? Verdict::try_again
+                                                                                     : Verdict::answered;
+    case Status::delay: return Verdict::same_slot_again;
+    case Status::retry_uncached:
+    case Status::false_retry: table.skip(slot); break;
+    case Status::misordered:
+        if (!table.step_back(slot)) {
+            note_lost(table);
+        } else if (compound.is_empty()) {
+            return Verdict::same_slot_again;
+        }
+        break;
+    case Status::bad_session:
+    case Status::dead_session:
+    case Status::stale_client_id:
+    case Status::expired: note_lost(table); break;
+    case Status::bad_slot: table.limit_to(slot); break;
+    case Status::bad_high_slot: table.limit_to(use.highest_slot); break;
+    case Status::connection_not_bound: need(&Needs::binding); break;
+    default: return Verdict::answered;
+    }
+    return Verdict::try_again;
 }
 
-void Session::note_reply(const Compound& compound) {
-    const Status status = status_of(compound.outcome());
+void Session::note_reply(Status status) {
     if (status != Status::delay && status != Status::grace) ++replies_;
 }
 

@@ -73,17 +73,18 @@ public:
     io::Condition needs_changed;
 
 private:
-    enum class Verdict : uint8_t { answered, try_again };
+    enum class Verdict : uint8_t { answered, same_slot_again, try_again };
 
     io::Task<void> run(Compound& compound, bool is_recovery);
-    io::Task<Verdict> exchange(SlotTable& table, uint32_t slot, Compound& compound);
+    Result<Verdict> judge(SlotTable& table, const Compound& compound, const Result<void>& called,
+                          io::TimePoint sent);
     io::Task<void> run_without_session(Compound& compound);
     io::Task<ExchangeIdResult> exchange_id(Caller caller, rpc::Path*& path);
     io::Task<void> create_session(Caller caller, rpc::Path* path);
     io::Task<void> run_creation(Op<CreateSession>& create, Caller caller, rpc::Path* path);
     io::Task<Admission> create_for_carrier(Admission former);
     io::Task<void> destroy_session(SessionId session, Caller caller);
-    void note_reply(const Compound& compound);
+    void note_reply(Status status);
     void note_flags(uint32_t flags);
     void note_lost(const SlotTable& table);
 

@@ -44,7 +44,7 @@ io::Task<void> Session::run_without_session(Compound& compound) {
     compound.minor_version = minor_version_;
     for (unsigned round = 0;; ++round) {
         CO_TRY(co_await client_.call(compound));
-        note_reply(compound);
+        note_reply(status_of(compound.outcome()));
         if (status_of(compound.outcome()) != Status::delay) co_return compound.outcome();
         CO_TRY(co_await client_.pause(compound.caller, round));
     }

@@ -23,7 +23,7 @@ void Coalescer::note(const Yield& yield) {
         return;
     }
     streak_ = yield.had_bytes ? 0 : streak_ + 1;
-    const bool is_too_much = yield.answered * 4 > yield.unanswered;
+    const bool is_too_much = yield.answered * 3 > yield.unanswered;
     const Duration next = std::min(is_too_much ? interval_ * 7 / 8 : interval_ * 17 / 16, longest_);
     if (!is_deep || streak_ == idle_ticks_to_stop || next < shortest_interval) return stop();
     set_interval(next);

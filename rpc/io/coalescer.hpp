@@ -6,7 +6,7 @@
 
 namespace nfsrdma::io {
 
-// It acts only while many calls are unanswered, and adapts so that a read takes at most a quarter of them.
+// It acts only while many calls are unanswered, and adapts so that a read takes at most a third of them.
 // The server so keeps most of its queue.
 class Coalescer : Pinned {
 public:

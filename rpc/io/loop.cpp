@@ -12,6 +12,10 @@ namespace {
 // Work that keeps queueing more work must not starve the descriptors.
 constexpr int max_rounds = 8;
 constexpr int waits_remembered = 4;
+// Where a poll is slow, so are a sleep and the work that is awaited.
+constexpr int polls_before_sleeping = 200;
+constexpr Duration least_chosen_spin = std::chrono::microseconds(100);
+constexpr Duration most_chosen_spin = std::chrono::milliseconds(5);
 
 class SystemClock final : public Clock {
 public:
@@ -130,8 +134,24 @@ void Loop::turn(bool may_sleep) {
     run_queued();
 }
 
+void Loop::limit_spinning(std::optional<Duration> limit) {
+    constexpr int samples = 8;
+    Duration poll = most_chosen_spin;
+    for (int sample = 0; sample < samples && !limit; ++sample) {
+        const TimePoint start = now();
+        epoll_event ignored{};
+        sched_yield();
+        epoll_wait(epoll_.get(), &ignored, 1, 0);
+        poll = std::min(poll, now() - start);
+    }
+    spin_limit_ =
+        limit.value_or(std::clamp(poll * polls_before_sleeping, least_chosen_spin, most_chosen_spin));
+}
+
 void Loop::wait() {
-    const bool may_spin = spin_limit_ > Duration() && std::ranges::any_of(pollers_, &Poller::is_expecting);
+    const bool is_expecting =
+        std::exchange(expects_more_, false) || std::ranges::any_of(pollers_, &Poller::is_expecting);
+    const bool may_spin = spin_limit_ > Duration() && is_expecting;
     const TimePoint until = may_spin ? now() + spin_limit_ : never;
     if (!may_spin || short_waits_ < 0 || !spin(until))
         dispatch_descriptors(arm_all() ? milliseconds_to_next_timer() : 0);

@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <optional>
 
 #include "rpc/io/descriptor.hpp"
 #include "rpc/io/intrusive.hpp"
@@ -98,8 +99,11 @@ public:
 
     TimePoint now() const { return clock_->now(); }
     TimePoint recently() const { return clock_->recently(); }
-    // The longest that it polls before it sleeps. It does so only while its waits have been shorter.
-    void limit_spinning(Duration limit) { spin_limit_ = limit; }
+    // The longest that it polls before it sleeps. It does so only while its waits have been shorter. With no
+    // limit given, it chooses one that suits the machine's speed.
+    void limit_spinning(std::optional<Duration> limit);
+    // Makes the next wait worth polling for, though no poller expects anything.
+    void expect_more() { expects_more_ = true; }
 
     void post(Work& work);
     // Runs after this turn's ready work, so that everything produced in a turn leaves in one batch.
@@ -151,6 +155,7 @@ private:
     int event_count_ = 0;
     int turns_without_descriptors_ = 0;
     Duration spin_limit_{};
+    bool expects_more_ = false;
     int short_waits_ = 0; // less the long ones, within bounds
     Watch wakeup_watch_;
     std::atomic<Work*> latest_foreign_ = nullptr;

@@ -46,7 +46,10 @@ public:
     // Bytes that are XDR already, or fixed-length opaque data.
     void raw(io::ConstBytes bytes) {
         std::byte* at = claim_padded(bytes.size());
-        if (at != nullptr && !bytes.empty()) std::memcpy(at, bytes.data(), bytes.size());
+        // The last test says nothing new, but without it g++ supposes a size that wraps round when it is
+        // padded.
+        if (at != nullptr && !bytes.empty() && bytes.size() <= output_.size())
+            std::memcpy(at, bytes.data(), bytes.size());
     }
 
 private:

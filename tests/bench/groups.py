@@ -175,10 +175,11 @@ def alone(settings, version):
     def with_threads(name, measure):
         return Comparison(name + ", threads=2", lambda: measure(2), lambda: measure(1), "one thread")
 
-    yield with_threads("blocking 4 KiB read", lambda count: export.library(
+    yield with_threads("4 KiB read by as many callers", lambda count: export.library(
         f"threads={count}", client="library-blocking", threads=count, **timed))
-    yield with_threads("256 KiB read, depth 32", lambda count: export.library(
-        f"threads={count}", size=256 * KIB, depth=32, **timed))
+    large = max(8, int(256 * settings.scale)) * MIB
+    yield with_threads(f"{large // MIB} MiB read by one caller", lambda count: export.library(
+        f"threads={count}", client="library-blocking", size=large, file_size=large, **timed))
 
 
 Group = collections.namedtuple("Group", "place comparisons")

@@ -99,6 +99,7 @@ def use_open_files(client, server):
     with client.create("file") as file, client.create("copy") as copy:
         assert file.pwritev(library.vectors(halves), 2, 0) == 6 and file.fsync() == 0
         assert file.preadv(library.vectors(halves[::-1]), 2, 0) == 6 and halves[0].raw == b"def"
+        assert file.pwrite_copy(b"f", 1, 5) == 1
         assert file.read(9) == server.read("file") == b"abcdef"
         assert file.copy_range(1, copy, 0, 3) == 3 and server.read("copy") == b"bcd"
         with fails_with(errno.EOPNOTSUPP):  # ext4 shares no blocks
@@ -159,6 +160,22 @@ def test_paths_and_vectors_are_copied_at_once(client, server):
 
 @on_ganesha
 @once
+@on_ganesha
+def test_a_write_that_copies_frees_its_buffer_at_once_even_if_it_must_wait(connect, server):
+    client, size = connect("maxdirty=1M"), 512 * KIB
+    memory, results = client.alloc(size), Results(client)
+    with client.create("file") as file:
+        client.begin_batch()
+        for index in range(8):
+            memory.raw = noise(size, index)
+            file.pwrite_copy_async(memory, size, index * size, results.callback, index)
+        client.end_batch()
+        client.free(memory)
+        assert sorted(results.wait_for(8)) == [(index, size) for index in range(8)]
+    assert client.counter("buffered_bytes") == 0
+    assert server.read("file") == b"".join(noise(size, index) for index in range(8))
+
+
 def test_a_refused_twin_never_calls_back(client):
     results = Results(client)
     with fails_with(errno.EINVAL, "NULL"):

@@ -32,7 +32,7 @@ def test_it_compares_with_the_kernel_on_a_named_server(route, server, tmp_path, 
 @pytest.mark.place("ganesha")
 def test_it_compares_on_the_host(tmp_path):
     rows, labels = compare(tmp_path, "--versions=3", "drop-in", "iwarp", "cost", "alone")
-    assert {row["peer_name"] for row in rows} == {"libnfs", "our TCP", "one time", ""}
+    assert {row["peer_name"] for row in rows} == {"libnfs", "our TCP", "one time", "one thread", ""}
     assert "drop-in v3, 4 KiB read, depth 32" in labels
 
 

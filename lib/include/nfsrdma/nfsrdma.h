@@ -156,6 +156,10 @@ ssize_t nfsrdma_preadv(nfsrdma_file* file, const struct iovec* vectors, int coun
 ssize_t nfsrdma_pwrite(nfsrdma_file* file, const void* buffer, size_t count, uint64_t offset);
 ssize_t nfsrdma_pwritev(nfsrdma_file* file, const struct iovec* vectors, int count, uint64_t offset);
 
+/* Treats any memory as ordinary. Its twin alone among the asynchronous calls has made its copy when it
+ * returns, so the buffer is then the caller's again. That copy is the one that is buffered. */
+ssize_t nfsrdma_pwrite_copy(nfsrdma_file* file, const void* buffer, size_t count, uint64_t offset);
+
 /* Success means that every write which completed before the call is on the server's stable storage.
  * So once a write has been lost, every sync fails until the file is closed, and so does the close. */
 int nfsrdma_fsync(nfsrdma_file* file);
@@ -316,6 +320,8 @@ int nfsrdma_pwrite_async(nfsrdma_file* file, const void* buffer, size_t count, u
                          nfsrdma_callback callback, void* user_data);
 int nfsrdma_pwritev_async(nfsrdma_file* file, const struct iovec* vectors, int count, uint64_t offset,
                           nfsrdma_callback callback, void* user_data);
+int nfsrdma_pwrite_copy_async(nfsrdma_file* file, const void* buffer, size_t count, uint64_t offset,
+                              nfsrdma_callback callback, void* user_data);
 int nfsrdma_fsync_async(nfsrdma_file* file, nfsrdma_callback callback, void* user_data);
 int nfsrdma_read_file_async(nfsrdma_client* client, const char* path, void* buffer, size_t size,
                             nfsrdma_callback callback, void* user_data);

@@ -316,6 +316,7 @@ public:
     auto pread(Bytes data, uint64_t offset) const { return NFSRDMA_OP(size_t, pread, data, offset); }
     auto preadv(Vectors data, uint64_t offset) const { return NFSRDMA_OP(size_t, preadv, data, offset); }
     auto pwrite(ConstBytes data, uint64_t offset) const { return NFSRDMA_OP(size_t, pwrite, data, offset); }
+    auto pwrite_copy(ConstBytes data, uint64_t offset) const { return NFSRDMA_OP(size_t, pwrite_copy, data, offset); }
     auto pwritev(Vectors data, uint64_t offset) const { return NFSRDMA_OP(size_t, pwritev, data, offset); }
     auto fsync() const { return NFSRDMA_OP(void, fsync); }
     auto lock(Lock wanted, int flags = 0) const {

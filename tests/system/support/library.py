@@ -50,7 +50,8 @@ class Export(ctypes.Structure):
 Callback = ctypes.CFUNCTYPE(None, c_int64, c_void_p)
 Log = ctypes.CFUNCTYPE(None, c_char_p, c_void_p)
 RETURNS_SIZE = {
-    "pread", "preadv", "pwrite", "pwritev", "read_file", "read_files", "copy_range", "seek_data", "seek_hole"}
+    "pread", "preadv", "pwrite", "pwrite_copy", "pwritev", "read_file", "read_files", "copy_range", "seek_data",
+    "seek_hole"}
 
 
 @functools.cache
