@@ -52,6 +52,20 @@ io::Bytes room_in(const io::Buffer& buffer) {
     return buffer.slice().bytes().subspan(request_start);
 }
 
+fuse_in_header header_in(const io::Buffer& buffer) {
+    fuse_in_header header{};
+    std::memcpy(&header, room_in(buffer).data(), sizeof header);
+    return header;
+}
+
+struct Reading {
+    int device;
+    io::Buffer buffer;
+    ssize_t size = 0;
+
+    void run() { size = read(device, room_in(buffer).data(), room_in(buffer).size()); }
+};
+
 // Blocks until the loop has answered. INIT can only lower read-ahead; root can raise it here.
 Result<void> probe(const std::string& mountpoint, size_t read_ahead) {
     struct stat status{};
@@ -67,7 +81,7 @@ Result<void> probe(const std::string& mountpoint, size_t read_ahead) {
 Session::Session(Volume& served)
     : Requests(served),
       watch_(served.environment.loop, io::Callback::to<&Session::on_readable>(this)),
-      helpers_(served.environment.loop) {}
+      reading_(served.environment.loop) {}
 
 Session::~Session() {
     if (session_ != nullptr) fuse_session_destroy(session_);
@@ -137,6 +151,7 @@ Result<io::Buffer> Session::new_request_buffer() {
 }
 
 void Session::on_readable() {
+    int large_writes = 0;
     for (int count = 0; count < requests_per_turn; ++count) {
         if (!incoming) {
             auto fresh = new_request_buffer();
@@ -151,47 +166,58 @@ void Session::on_readable() {
             on_unmounted();
             return;
         }
-        const bool is_large_write = dispatch(static_cast<size_t>(size));
-        if (!is_large_write || helpers_.running() == volume.copiers.lanes.size()) continue;
-        if (Lane* lane = volume.copiers.next()) helpers_.spawn(help_with_writes(*lane));
+        large_writes = dispatch(static_cast<size_t>(size)) ? large_writes + 1 : 0;
+        if (large_writes == 2 && !volume.copiers.lanes.empty()) return reading_.spawn(read_side_by_side());
     }
 }
 
 bool Session::dispatch(size_t size) {
-    fuse_in_header header{};
-    std::memcpy(&header, room_in(incoming).data(), sizeof header);
+    const fuse_in_header header = header_in(incoming);
     heading = {header.opcode, header.nodeid};
     const fuse_buf request{.size = size, .mem = room_in(incoming).data()};
     fuse_session_process_buf(session_, &request);
     return header.opcode == FUSE_WRITE && size >= least_bulk;
 }
 
-// A WRITE's payload is copied by whoever reads the request. So while large ones keep coming, lanes read too.
-// The kernel allows for several readers, and so for requests that are served out of order.
-io::Task<void> Session::help_with_writes(Lane& lane) {
-    for (bool is_large_write = true; is_large_write && !is_closing_;) {
-        CO_ASSIGN(io::Buffer buffer, new_request_buffer());
-        struct {
-            int device;
-            io::Bytes room;
-            ssize_t size;
-        } job{fuse_session_fd(session_), room_in(buffer), 0};
-        auto reading = volume.copiers.run(
-            lane, [&job] { job.size = read(job.device, job.room.data(), job.room.size()); });
-        CO_TRY(co_await reading);
-        if (job.size <= 0) break;
-        std::swap(incoming, buffer);
-        is_large_write = dispatch(static_cast<size_t>(job.size));
-        std::swap(incoming, buffer);
-    }
+// A WRITE's payload is copied by whoever reads the request. So while large ones queue up, every thread reads.
+io::Task<void> Session::read_side_by_side() {
+    watch_.change(0);
+    Result<bool> goes_on = true;
+    while (goes_on.value_or(false) && !is_closing_) goes_on = co_await read_one_each();
+    watch_.change(EPOLLIN);
     co_return {};
+}
+
+// Appends and locks rely on the kernel's order, which its numbers for the requests restore. True if several
+// were large WRITEs.
+io::Task<bool> Session::read_one_each() {
+    const Lanes& lanes = volume.copiers.lanes;
+    std::vector<Reading> readings;
+    while (readings.size() <= lanes.size()) {
+        CO_ASSIGN(io::Buffer buffer, new_request_buffer());
+        readings.push_back({fuse_session_fd(session_), std::move(buffer)});
+    }
+    io::TaskGroup elsewhere(volume.environment.loop);
+    for (size_t index = 0; index < lanes.size(); ++index)
+        elsewhere.spawn(volume.copiers.run(*lanes[index], [reading = &readings[index]] { reading->run(); }));
+    readings.back().run();
+    (void)co_await elsewhere.join();
+
+    std::erase_if(readings, [](const Reading& reading) { return reading.size <= 0; });
+    std::ranges::sort(readings, {}, [](const Reading& reading) { return header_in(reading.buffer).unique; });
+    size_t large_writes = 0;
+    for (Reading& reading : readings) {
+        incoming = std::move(reading.buffer);
+        if (dispatch(static_cast<size_t>(reading.size))) ++large_writes;
+    }
+    co_return large_writes > 1;
 }
 
 io::Task<void> Session::close() {
     Result<void> outcome = co_await volume.notifier.stop();
     watch_.stop();
     is_closing_ = true;
-    (void)co_await helpers_.join();
+    (void)co_await reading_.join();
     CO_TRY(co_await volume.copiers.stop());
     // Marked as ended, it does not complain of the replies that can no longer be delivered.
     if (is_mounted_) fuse_session_exit(session_);

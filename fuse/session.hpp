@@ -24,12 +24,13 @@ private:
     void on_readable();
     // Of the request in `incoming`. True for a large WRITE.
     bool dispatch(size_t size);
-    io::Task<void> help_with_writes(Lane& lane);
+    io::Task<void> read_side_by_side();
+    io::Task<bool> read_one_each();
 
     fuse_session* session_ = nullptr;
     bool is_mounted_ = false;
     io::Watch watch_;
-    io::TaskGroup helpers_;
+    io::TaskGroup reading_;
     bool is_closing_ = false;
 };
 

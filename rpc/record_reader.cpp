@@ -20,12 +20,12 @@ void RecordReader::reset() {
     mark_size_ = fragment_left_ = 0;
 }
 
-Result<bool> RecordReader::read_from(io::Stream& stream) {
+Result<void> RecordReader::read_from(io::Stream& stream) {
     for (int reads = 0; reads < max_reads_per_turn; ++reads) {
         TRY_ASSIGN(const bool more, receive(stream));
-        if (!more) return false;
+        if (!more) break;
     }
-    return true;
+    return {};
 }
 
 // True if the socket may hold more.

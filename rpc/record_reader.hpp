@@ -32,8 +32,8 @@ public:
 
     explicit RecordReader(Handler& handler) : handler_(handler), staging_(staging_size) {}
 
-    // Reads a bounded amount. True if the socket may hold more.
-    Result<bool> read_from(io::Stream& stream);
+    // Reads a bounded amount.
+    Result<void> read_from(io::Stream& stream);
     void reset();
     // Whether the record in progress has put a payload in its destination, or will.
     bool is_placing() const { return record_.placed > 0; }

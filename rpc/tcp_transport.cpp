@@ -115,10 +115,8 @@ void TcpTransport::queue(Call& call) {
 void TcpTransport::on_stream_readable() {
     const size_t unanswered = unanswered_count_;
     const uint64_t received = stream_.bytes_received();
-    const Result<bool> has_more = reader_.read_from(stream_);
-    if (!has_more) return disconnect(has_more.error());
-    coalescer_.note(
-        {unanswered, unanswered - unanswered_count_, stream_.bytes_received() > received, *has_more});
+    if (const auto read = reader_.read_from(stream_); !read) return disconnect(read.error());
+    coalescer_.note({unanswered, unanswered - unanswered_count_, stream_.bytes_received() - received});
 }
 
 Call* TcpTransport::call_answered_by(io::ConstBytes message) {

@@ -2,6 +2,7 @@
 # Counts tests across several programs, for the last line of ./check and of CI.
 passed=0
 failed=0
+first_failures=
 
 # tally TITLE COMMAND...: counts the tests that GoogleTest, pytest or ./check reports. A command
 # that reports none counts as one, and one that fails always adds to the failures.
@@ -12,6 +13,7 @@ tally() {
     "${@:2}" 2>&1 | tee "$log" || status=$?
     good=$(grep -cE '^\[       OK \]|::.* PASSED' "$log") || true
     bad=$(grep -cE '^\[  FAILED  \].* ms\)$|::.* (FAILED|ERROR|SKIPPED)' "$log") || true
+    first_failures+=$(grep -m 1 -A 30 '= FAILURES =' "$log") || true
     rm -f "$log"
     if ((status != 0 && bad == 0)); then
         bad=1
@@ -23,7 +25,9 @@ tally() {
     failed=$((failed + bad))
 }
 
+# One failure in the lab can bring many, so each program's first is shown again.
 report() {
+    [[ -z $first_failures ]] || printf '\n%s\n' "$first_failures"
     printf '\n%d passed, %d failed\n' "$passed" "$failed"
     ((failed == 0))
 }

@@ -6,8 +6,6 @@ using namespace nfsrdma::api;
 
 namespace {
 
-thread_local io::TimePoint thread_deadline = io::never;
-
 int cancel_where(nfsrdma_client* client, const std::function<bool(const Activity&)>& is_meant) {
     return on_loop(client, {}, [&]() -> Result<uint64_t> {
         uint64_t count = 0;
@@ -22,10 +20,15 @@ int cancel_where(nfsrdma_client* client, const std::function<bool(const Activity
 
 } // namespace
 
+io::TimePoint& nfsrdma::api::thread_deadline() {
+    thread_local io::TimePoint deadline = io::never;
+    return deadline;
+}
+
 io::TimePoint nfsrdma::api::deadline_for(const nfsrdma_client& client) {
     const int timeout_ms = client.timeout_ms.load(std::memory_order_relaxed);
-    if (timeout_ms < 0) return thread_deadline;
-    return std::min(thread_deadline,
+    if (timeout_ms < 0) return thread_deadline();
+    return std::min(thread_deadline(),
                     std::chrono::steady_clock::now() + std::chrono::milliseconds(timeout_ms));
 }
 
@@ -47,7 +50,7 @@ int nfsrdma_set_deadline(const nfsrdma_time* deadline) {
             return Error(Layer::usage, EINVAL, "the deadline is not a valid time");
         const bool is_never =
             deadline == nullptr || deadline->seconds >= floor<seconds>(io::never).time_since_epoch().count();
-        thread_deadline =
+        thread_deadline() =
             is_never ? io::never
                      : io::TimePoint(seconds(deadline->seconds) + nanoseconds(deadline->nanoseconds));
         return {};

@@ -26,17 +26,26 @@ public:
         reads_.reads.push_back(read);
         use_ = reads_.memory.use(buffer_.data(), buffer_.size());
         io::start(outpost_.read(ticket_, offset_, use_.slice).under(&read.cancellation),
-                  [this](Result<ReadReply> outcome) {
-                      reply = std::move(outcome);
+                  [this](const Result<ReadReply>& reply) {
+                      conclude(reply);
                       read_.reset();
                       use_ = {};
                       outpost_.lane.engine().complete(*this);
                   });
     }
 
-    Result<ReadReply> reply;
+    std::optional<Result<size_t>> count; // unset if it is left to home
 
 private:
+    void conclude(const Result<ReadReply>& reply) {
+        if (reply && (reply->count == buffer_.size() || reply->at_end)) {
+            count = reply->count;
+        } else if (!reply && !Outpost::is_left_to_home(reply.error())) {
+            count = reply.error();
+        } else if (read_->cancellation.is_requested()) {
+            count = read_->cancellation.reason();
+        }
+    }
     Outpost& outpost_;
     LaneReads& reads_;
     const Ticket& ticket_;
@@ -77,8 +86,8 @@ io::Task<void> Pass::withdraw(io::Loop& home) {
     co_return {};
 }
 
-std::optional<Result<size_t>> read_directly(nfsrdma_file& file, void* buffer, size_t count, uint64_t offset,
-                                            std::optional<Pass::Hold>& hold) {
+std::optional<ssize_t> read_directly(nfsrdma_file& file, void* buffer, size_t count, uint64_t offset,
+                                     ssize_t (*at_home)(nfsrdma_file*, void*, size_t, uint64_t)) {
     nfsrdma_client& client = file.client;
     const size_t thread = choose_thread(client);
     // Operations start in the order of their calls, so it may not overtake one that was submitted.
@@ -87,18 +96,21 @@ std::optional<Result<size_t>> read_directly(nfsrdma_file& file, void* buffer, si
         offset > INT64_MAX - count)
         return std::nullopt;
 
-    hold.emplace(*file.pass, thread - 1);
+    const Pass::Hold hold(*file.pass, thread - 1);
     const Ticket* ticket = file.pass->ticket();
     Outpost& outpost = *client.mount->outposts()[thread - 1];
-    if (ticket == nullptr || outpost.is_offline()) return std::nullopt;
+    if (ticket == nullptr || outpost.is_offline()) return at_home(&file, buffer, count, offset);
 
+    const io::TimePoint deadline = deadline_for(client);
     LaneRead read(outpost, client.lane_reads[thread - 1], *ticket, {static_cast<std::byte*>(buffer), count},
-                  offset, deadline_for(client));
+                  offset, deadline);
     outpost.lane.engine().run(read);
-    if (!read.reply && !Outpost::is_left_to_home(read.reply.error())) return read.reply.error();
-    if (read.reply && (read.reply->count == count || read.reply->at_end)) return read.reply->count;
-    if (!read.reply) file.pass->make_void();
-    return std::nullopt;
+    if (read.count) return *read.count ? static_cast<ssize_t>(**read.count) : fail(read.count->error());
+    file.pass->make_void();
+    const io::TimePoint threads_own = std::exchange(thread_deadline(), deadline);
+    const ssize_t result = at_home(&file, buffer, count, offset);
+    thread_deadline() = threads_own;
+    return result;
 }
 
 Result<void> on_each_lane(nfsrdma_client& client,

@@ -60,9 +60,10 @@ struct alignas(io::cache_line) LaneReads {
     io::List<Read> reads;
 };
 
-// Nothing, if home must make the read. `hold` then lasts until it has.
-std::optional<Result<size_t>> read_directly(nfsrdma_file& file, void* buffer, size_t count, uint64_t offset,
-                                            std::optional<Pass::Hold>& hold);
+// What nfsrdma_pread() returns. Nothing, if the read was never meant for a lane; one that is declined there
+// is finished by `at_home`.
+std::optional<ssize_t> read_directly(nfsrdma_file& file, void* buffer, size_t count, uint64_t offset,
+                                     ssize_t (*at_home)(nfsrdma_file*, void*, size_t, uint64_t));
 
 // Runs `body` on each lane in turn, and stops at its first failure. The caller owns no loop.
 Result<void> on_each_lane(nfsrdma_client& client,

@@ -91,6 +91,10 @@ Job transfer_one(nfsrdma_file& file, Way way, const void* buffer, size_t count, 
     co_return count;
 }
 
+ssize_t read_at_home(nfsrdma_file* file, void* buffer, size_t count, uint64_t offset) {
+    return block<ssize_t>(transfer_one, file, Way::read, buffer, count, offset);
+}
+
 Job transfer_many(nfsrdma_file& file, Way way, CopiedVectors vectors, uint64_t offset) {
     if (!vectors)
         co_return Error(Layer::usage, EINVAL, "the vectors are NULL, or their number is out of range");
@@ -171,12 +175,11 @@ int nfsrdma_close_async(nfsrdma_file* file, nfsrdma_callback callback, void* use
 }
 
 ssize_t nfsrdma_pread(nfsrdma_file* file, void* buffer, size_t count, uint64_t offset) {
-    std::optional<Pass::Hold> hold;
     if (file != nullptr && file->pass && check_usable(&file->client)) {
-        if (const auto read = read_directly(*file, buffer, count, offset, hold))
-            return *read ? static_cast<ssize_t>(**read) : fail(read->error());
+        if (const std::optional<ssize_t> read = read_directly(*file, buffer, count, offset, read_at_home))
+            return *read;
     }
-    return block<ssize_t>(transfer_one, file, Way::read, buffer, count, offset);
+    return read_at_home(file, buffer, count, offset);
 }
 
 int nfsrdma_pread_async(nfsrdma_file* file, void* buffer, size_t count, uint64_t offset,

@@ -94,6 +94,7 @@ Error null_argument();
 Error not_mounted();
 Result<void> check_usable(const nfsrdma_client* client);
 
+io::TimePoint& thread_deadline();
 // Of an operation that this thread starts now.
 io::TimePoint deadline_for(const nfsrdma_client& client);
 

@@ -100,8 +100,8 @@ io::Task<void> Mount::connect() {
 
 io::Task<void> Mount::connect_to(std::span<const io::Address> servers) {
     client_.reset();
-    servers_.assign(servers.begin(), servers.end());
-    CO_ASSIGN(auto transports, make_transports(environment_, devices_, options_, servers));
+    servers_ = {{servers.begin(), servers.end()}, environment_.random.next()};
+    CO_ASSIGN(auto transports, make_transports(environment_, devices_, options_, servers_));
     client_ = std::make_unique<rpc::Client>(environment_, std::move(transports), options_.retry);
     co_return co_await client_->connect();
 }
@@ -151,7 +151,8 @@ io::Task<void> Mount::attach() {
 io::Task<void> Mount::spread(const Lanes& lanes) {
     spreader_ = std::make_unique<Spreader>(environment_, *backend_);
 
-    const Result<void> started = co_await spreader_->start(lanes, options_, servers_);
+    const Result<void> started =
+        co_await spreader_->start(lanes, options_, servers_, environment_.loop.now() + mount_patience);
     if (!started) (void)co_await unmount();
     co_return started;
 }

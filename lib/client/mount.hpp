@@ -45,7 +45,7 @@ private:
     Options options_;
     rpc::SharedCredential credential_;
     rdma::verbs::Devices devices_;
-    std::vector<io::Address> servers_;
+    Servers servers_;
     std::unique_ptr<rpc::Client> client_;
     std::unique_ptr<Backend> backend_;
     std::unique_ptr<FileSystem> files_;

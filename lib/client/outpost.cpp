@@ -1,7 +1,5 @@
 #include "lib/client/outpost.hpp"
 
-#include "lib/client/paths.hpp"
-
 namespace nfsrdma {
 
 Outpost::Outpost(Lane& on, rpc::Environment& home, io::Callback on_offline)
@@ -9,8 +7,7 @@ Outpost::Outpost(Lane& on, rpc::Environment& home, io::Callback on_offline)
       went_offline_(home.loop, on_offline),
       aborted_(on.engine().loop(), io::Callback::to<&Outpost::on_aborted>(this)) {}
 
-io::Task<void> Outpost::connect(const Options& options, std::span<const io::Address> servers,
-                                const Backend& backend) {
+io::Task<void> Outpost::connect(const Options& options, const Servers& servers, const Backend& backend) {
     rpc::Environment& environment = lane.environment();
     environment.loop.limit_spinning(options.busy_poll);
     devices_.emplace(environment, options.rdma.threads);
@@ -21,17 +18,17 @@ io::Task<void> Outpost::connect(const Options& options, std::span<const io::Addr
     co_return co_await client_->connect();
 }
 
-io::Task<void> Outpost::join(Admission admission) {
+// The check comes first, while the only trusted path is the one that nothing else vets.
+io::Task<void> Outpost::join(Admission admission, io::TimePoint deadline) {
     carrier_->join(admission);
-    if (!vetter_) {
-        vetter_.emplace(*client_, [this](rpc::Path& path) { return carrier_->vet(path); });
-        CO_TRY(co_await vetter_->start());
-    }
-    co_return co_await carrier_->check();
+    CO_TRY(co_await carrier_->check(deadline));
+    if (vetter_) co_return {};
+    vetter_.emplace(*client_, [this](rpc::Path& path) { return carrier_->vet(path); });
+    co_return co_await vetter_->start();
 }
 
 io::Task<void> Outpost::check() {
-    co_return co_await carrier_->check();
+    co_return co_await carrier_->check(io::never);
 }
 
 io::Task<void> Outpost::close() {

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "lib/client/lane.hpp"
+#include "lib/client/paths.hpp"
 #include "lib/core/carrier.hpp"
-#include "lib/core/options.hpp"
-#include "xprtrdma/verbs/devices.hpp"
 
 namespace nfsrdma {
 
@@ -17,13 +16,12 @@ public:
     // `on_offline` runs at home, once for each time that it goes offline.
     Outpost(Lane& on, rpc::Environment& home, io::Callback on_offline);
 
-    io::Task<void> connect(const Options& options, std::span<const io::Address> servers,
-                           const Backend& backend);
-    io::Task<void> join(Admission admission);
+    io::Task<void> connect(const Options& options, const Servers& servers, const Backend& backend);
+    io::Task<void> join(Admission admission, io::TimePoint deadline);
     io::Task<void> check();
     io::Task<void> close();
 
-    // Nothing of a Result with an error for which is_left_to_home() holds need reach the application.
+    // After an error that is left to home, home must make the call itself.
     io::Task<ReadReply> read(const Ticket& ticket, uint64_t offset, io::Payload destination);
     io::Task<WriteReply> write(const Ticket& ticket, uint64_t offset, io::Payload source,
                                Stability stability);

@@ -31,20 +31,20 @@ std::vector<rdma::ProviderChoice> providers_for(io::Loop& loop, rdma::verbs::Dev
 Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Environment& environment,
                                                                      rdma::verbs::Devices& devices,
                                                                      const Options& options,
-                                                                     std::span<const io::Address> servers) {
+                                                                     const Servers& servers) {
     const std::vector<io::Address>& locals = options.local_addresses;
-    const size_t choices = std::max(servers.size(), locals.size());
+    const size_t choices = std::max(servers.addresses.size(), locals.size());
     const size_t most = max_connections / options.rdma.threads;
     const size_t count = options.connections.value_or(std::min(choices, most));
-    // With more addresses than connections, each client starts elsewhere, so that a cluster uses them all.
-    const size_t first = count < choices ? environment.random.next() % choices : 0;
+    const size_t first = count < choices ? servers.rotation % choices : 0;
     rdma::Settings settings = options.rdma;
     settings.connections = count;
     if (options.versions.front() != Version::v3) settings.callback_credits = callback_credits;
 
     std::vector<std::unique_ptr<rpc::Transport>> transports;
     for (size_t path = first; path < first + count; ++path) {
-        const io::Address peer = servers[path % servers.size()].with_port(options.effective_port());
+        const io::Address peer =
+            servers.addresses[path % servers.addresses.size()].with_port(options.effective_port());
         const io::Address local = locals.empty() ? io::Address() : locals[path % locals.size()];
         if (local && local.family() != peer.family()) {
             return Error(Layer::usage, EAFNOSUPPORT,

@@ -8,11 +8,18 @@
 
 namespace nfsrdma {
 
+struct Servers {
+    std::vector<io::Address> addresses;
+    // With more addresses than connections, each client starts elsewhere, so that a cluster uses them all.
+    // Its threads all start at the same one.
+    size_t rotation = 0;
+};
+
 // Path N goes from local address N to server N, each list repeating as need be. `devices` outlives the
 // transports.
 Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Environment& environment,
                                                                      rdma::verbs::Devices& devices,
                                                                      const Options& options,
-                                                                     std::span<const io::Address> servers);
+                                                                     const Servers& servers);
 
 } // namespace nfsrdma

@@ -40,14 +40,14 @@ bool is_final(const Result<Reply>& reply) {
 Spreader::Spreader(rpc::Environment& home, Backend& backend)
     : home_(home), backend_(backend), stopping_(home.loop, io::never), restoring_(home.loop) {}
 
-io::Task<void> Spreader::start(const Lanes& lanes, const Options& options,
-                               std::span<const io::Address> servers) {
+io::Task<void> Spreader::start(const Lanes& lanes, const Options& options, const Servers& servers,
+                               io::TimePoint deadline) {
     for (const auto& lane : lanes) {
         Member& member = members_.emplace_back(*this, *lane);
         outposts_.push_back(&member.outpost);
         auto connecting = lane->run(member.outpost.connect(options, servers, backend_));
         Result<void> outcome = co_await connecting;
-        if (outcome) outcome = co_await admit(member);
+        if (outcome) outcome = co_await admit(member, deadline);
         if (!outcome)
             co_return outcome.error().prefixed(
                 fmt::format("cannot start thread {} of threads={}", lane->number(), lanes.size() + 1));
@@ -72,9 +72,9 @@ void Spreader::abort(const Error& reason) {
     for (Outpost* outpost : outposts_) outpost->abort(reason);
 }
 
-io::Task<void> Spreader::admit(Member& member) {
-    CO_ASSIGN(member.admission, co_await backend_.admit_carrier(member.admission));
-    auto joining = member.outpost.lane.run(member.outpost.join(member.admission));
+io::Task<void> Spreader::admit(Member& member, io::TimePoint deadline) {
+    CO_ASSIGN(member.admission, co_await backend_.admit_carrier(member.admission, deadline));
+    auto joining = member.outpost.lane.run(member.outpost.join(member.admission, deadline));
     co_return co_await joining;
 }
 
@@ -87,7 +87,7 @@ io::Task<void> Spreader::restore(Member& member) {
     Outpost& outpost = member.outpost;
     auto checking = outpost.lane.run(outpost.check());
     Result<void> outcome = co_await checking;
-    if (!outcome && outcome.error().layer() == Layer::nfs) outcome = co_await admit(member);
+    if (!outcome && outcome.error().layer() == Layer::nfs) outcome = co_await admit(member, io::never);
     if (stopping_.is_requested()) co_return {};
 
     if (outcome) {

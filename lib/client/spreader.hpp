@@ -12,7 +12,8 @@ class Spreader final : public DataPath {
 public:
     Spreader(rpc::Environment& home, Backend& backend);
 
-    io::Task<void> start(const Lanes& lanes, const Options& options, std::span<const io::Address> servers);
+    io::Task<void> start(const Lanes& lanes, const Options& options, const Servers& servers,
+                         io::TimePoint deadline);
     io::Task<void> stop();
     void abort(const Error& reason);
 
@@ -38,7 +39,7 @@ private:
     Outpost* least_busy() const;
     template <class Reply>
     io::Task<Reply> count_at_home(io::Task<Reply> call);
-    io::Task<void> admit(Member& member);
+    io::Task<void> admit(Member& member, io::TimePoint deadline);
     void start_restoring(Member& member);
     io::Task<void> restore(Member& member);
 

@@ -209,7 +209,9 @@ public:
     // For further threads. The first runs on the carrier's, and so may use only what never changes.
     virtual std::unique_ptr<Carrier> make_carrier(rpc::Client& client) const = 0;
     // In place of the carrier's `former` one.
-    virtual io::Task<Admission> admit_carrier(Admission former) { co_return former; }
+    virtual io::Task<Admission> admit_carrier(Admission former, io::TimePoint /*deadline*/) {
+        co_return former;
+    }
     // Nothing, while only the backend itself can move the file's data safely.
     virtual std::optional<Ticket> ticket_for(const OpenFile& /*file*/) const { return std::nullopt; }
     // Both before and after.

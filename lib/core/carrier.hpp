@@ -19,8 +19,8 @@ public:
     virtual void join(const Admission& /*admission*/) {}
     // False from when the server has forgotten its admission.
     virtual bool is_admitted() const { return true; }
-    // Makes a call that does nothing, which also restores a connection.
-    virtual io::Task<void> check() = 0;
+    // Makes sure that it reaches the backend's server, which also restores a connection.
+    virtual io::Task<void> check(io::TimePoint deadline) = 0;
     virtual io::Task<rpc::PathVetter::Verdict> vet(rpc::Path& path) = 0;
 };
 

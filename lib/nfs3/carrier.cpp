@@ -3,7 +3,6 @@
 
 #include "lib/nfs3/data_calls.hpp"
 #include "lib/nfs3/operations.hpp"
-#include "rpc/null_call.hpp"
 
 namespace nfsrdma::nfs3 {
 namespace {
@@ -26,13 +25,15 @@ public:
         co_return call.reply();
     }
 
-    io::Task<void> check() override {
-        rpc::NullCall ping({program, version, 0, "NULL"}, mounter_);
-        co_return co_await client_.call(ping);
+    io::Task<void> check(io::TimePoint deadline) override {
+        const Caller caller{mounter_.credential, deadline};
+        CO_ASSIGN(const auto verdict, co_await vet_by_root(client_, nullptr, caller, root_));
+        if (verdict == rpc::PathVetter::Verdict::same_server) co_return {};
+        co_return Error(Layer::mount, EXDEV, "its connection does not reach the same server and export");
     }
 
     io::Task<rpc::PathVetter::Verdict> vet(rpc::Path& path) override {
-        return vet_by_root(client_, path, mounter_, root_);
+        return vet_by_root(client_, &path, mounter_, root_);
     }
 
 private:
@@ -43,11 +44,11 @@ private:
 
 } // namespace
 
-io::Task<rpc::PathVetter::Verdict> vet_by_root(rpc::Client& client, rpc::Path& path, Caller mounter,
+io::Task<rpc::PathVetter::Verdict> vet_by_root(rpc::Client& client, rpc::Path* path, Caller mounter,
                                                const Entry& root) {
     Request<GetAttr> request(mounter);
     request.arguments = to_wire(root.handle);
-    request.only_path = &path;
+    request.only_path = path;
     const Result<void> answered = co_await request.run(client);
     if (!answered && answered.error().layer() != Layer::nfs) co_return answered.error();
     const Attributes seen = from_wire(request.result());

@@ -33,8 +33,8 @@ struct WriteCall {
     Request<Write> request;
 };
 
-// Version 3 has no name for a server, so it is known by its answer for the root's handle.
-io::Task<rpc::PathVetter::Verdict> vet_by_root(rpc::Client& client, rpc::Path& path, Caller mounter,
+// Version 3 has no name for a server, so it is known by its answer for the root's handle. `path` may be null.
+io::Task<rpc::PathVetter::Verdict> vet_by_root(rpc::Client& client, rpc::Path* path, Caller mounter,
                                                const Entry& root);
 
 } // namespace nfsrdma::nfs3

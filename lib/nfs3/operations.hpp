@@ -13,8 +13,8 @@ public:
         : environment_(environment),
           client_(client),
           locks_(environment, client, options, *this),
-          vetter_(client, [this](rpc::Path& path) { return vet_by_root(client_, path, {mounter_}, root_); }) {
-    }
+          vetter_(client,
+                  [this](rpc::Path& path) { return vet_by_root(client_, &path, {mounter_}, root_); }) {}
 
     // Makes `path`, below the export, the root.
     io::Task<void> start(Caller caller, const Options& options, const FileHandle& exported,

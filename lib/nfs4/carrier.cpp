@@ -33,9 +33,9 @@ public:
     void join(const Admission& admission) override { session_.join(admission); }
     bool is_admitted() const override { return !session_.needs.session; }
 
-    io::Task<void> check() override {
+    io::Task<void> check(io::TimePoint deadline) override {
         if (!is_admitted()) co_return error_of(Status::bad_session);
-        Compound compound("SEQUENCE", session_.machine());
+        Compound compound("SEQUENCE", session_.machine(deadline));
         co_return co_await session_.run_in_recovery(compound);
     }
 

@@ -70,7 +70,9 @@ public:
 
     // carrier.cpp
     std::unique_ptr<Carrier> make_carrier(rpc::Client& client) const override;
-    io::Task<Admission> admit_carrier(Admission former) override { return session_.admit(former); }
+    io::Task<Admission> admit_carrier(Admission former, io::TimePoint deadline) override {
+        return session_.admit(former, deadline);
+    }
     std::optional<Ticket> ticket_for(const OpenFile& file) const override;
     void note_carried_write(const FileHandle& handle) override { state_.note_change(handle); }
 

@@ -43,7 +43,7 @@ public:
     io::Task<rpc::PathVetter::Verdict> vet(rpc::Path& path);
     io::Task<void> destroy();
     // Makes one more session under the client id, for a carrier to join, and ends the `former`.
-    io::Task<Admission> admit(Admission former);
+    io::Task<Admission> admit(Admission former, io::TimePoint deadline);
     void join(const Admission& admission);
 
     void limit_slots(size_t count) { slots_->limit_to(count); }
@@ -59,7 +59,7 @@ public:
     const SessionId* id() const { return slots_ ? &slots_->session() : nullptr; }
     const Channel& channel() const { return channel_; }
     bool has_backchannel() const { return has_backchannel_; }
-    Caller machine() const { return {machine_.get()}; }
+    Caller machine(io::TimePoint deadline = io::never) const { return {machine_.get(), deadline}; }
     // Not counting those that only say "not now".
     uint64_t replies() const { return replies_; }
 
@@ -78,12 +78,12 @@ private:
     io::Task<void> run(Compound& compound, bool is_recovery);
     Result<Verdict> judge(SlotTable& table, const Compound& compound, const Result<void>& called,
                           io::TimePoint sent);
-    io::Task<void> run_without_session(Compound& compound);
+    io::Task<void> run_without_session(Compound& compound, bool waits_out_delay = true);
     io::Task<ExchangeIdResult> exchange_id(Caller caller, rpc::Path*& path);
     io::Task<void> create_session(Caller caller, rpc::Path* path);
     io::Task<void> run_creation(Op<CreateSession>& create, Caller caller, rpc::Path* path);
-    io::Task<Admission> create_for_carrier(Admission former);
-    io::Task<void> destroy_session(SessionId session, Caller caller);
+    io::Task<Admission> create_for_carrier(Admission former, Caller caller);
+    io::Task<void> destroy_session(SessionId session, Caller caller, bool waits_out_delay = true);
     void note_reply(Status status);
     void note_flags(uint32_t flags);
     void note_lost(const SlotTable& table);

@@ -40,12 +40,12 @@ Session::Session(rpc::Client& client, const Session& first)
     is_carriers_ = true;
 }
 
-io::Task<void> Session::run_without_session(Compound& compound) {
+io::Task<void> Session::run_without_session(Compound& compound, bool waits_out_delay) {
     compound.minor_version = minor_version_;
     for (unsigned round = 0;; ++round) {
         CO_TRY(co_await client_.call(compound));
         note_reply(status_of(compound.outcome()));
-        if (status_of(compound.outcome()) != Status::delay) co_return compound.outcome();
+        if (status_of(compound.outcome()) != Status::delay || !waits_out_delay) co_return compound.outcome();
         CO_TRY(co_await client_.pause(compound.caller, round));
     }
 }
@@ -87,6 +87,7 @@ io::Task<bool> Session::establish(Caller caller) {
 }
 
 // A sequence number that may have been used is left behind: the server would answer it from its cache.
+// Only a carrier's creation has no path.
 io::Task<void> Session::run_creation(Op<CreateSession>& create, Caller caller, rpc::Path* path) {
     create.arguments.client_id = client_id_;
     create.arguments.fore = {
@@ -98,7 +99,7 @@ io::Task<void> Session::run_creation(Op<CreateSession>& create, Caller caller, r
         create.arguments.sequence = creation_sequence_;
         Compound compound("CREATE_SESSION", caller, create);
         compound.only_path = path;
-        const Result<void> outcome = co_await run_without_session(compound);
+        const Result<void> outcome = co_await run_without_session(compound, path != nullptr);
         if (outcome) {
             ++creation_sequence_;
             creations_in_doubt_ = 0;
@@ -143,20 +144,20 @@ io::Task<void> Session::bind_connection(rpc::Path* path) {
 }
 
 // It counts as in flight, so that no recovery makes a session or a client id meanwhile.
-io::Task<Admission> Session::admit(Admission former) {
+io::Task<Admission> Session::admit(Admission former, io::TimePoint deadline) {
     CO_ASSIGN(const auto turn, co_await creating_.acquire_unless_cancelled());
-    const Caller caller = machine();
+    const Caller caller = machine(deadline);
     while (is_held_back()) CO_TRY(co_await await_recovery(caller));
     ++in_flight_;
-    Result<Admission> admission = co_await create_for_carrier(former);
+    Result<Admission> admission = co_await create_for_carrier(former, caller);
     if (--in_flight_ == 0) drained_.notify_all();
     co_return admission;
 }
 
-io::Task<Admission> Session::create_for_carrier(Admission former) {
-    const Caller caller = machine();
+// A recovery waits for this, so it does not wait for a server that says "not now".
+io::Task<Admission> Session::create_for_carrier(Admission former, Caller caller) {
     if (std::erase(carriers_sessions_, former.session) > 0)
-        (void)co_await destroy_session(former.session, caller);
+        (void)co_await destroy_session(former.session, caller, false);
     Op<CreateSession> create;
     const Result<void> created = co_await run_creation(create, caller, nullptr);
     if (!created) {
@@ -177,10 +178,10 @@ void Session::join(const Admission& admission) {
     needs = {};
 }
 
-io::Task<void> Session::destroy_session(SessionId session, Caller caller) {
+io::Task<void> Session::destroy_session(SessionId session, Caller caller, bool waits_out_delay) {
     Op<DestroySession> destroy(session);
     Compound compound("DESTROY_SESSION", caller, destroy);
-    co_return co_await run_without_session(compound);
+    co_return co_await run_without_session(compound, waits_out_delay);
 }
 
 io::Task<void> Session::destroy() {

@@ -7,7 +7,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t least_unanswered = 6;
+constexpr size_t least_unanswered = 12;
+// Beside the copying of more, a wake-up costs little.
+constexpr uint64_t most_bytes = uint64_t{256} << 10;
 // A timer that is faster than this costs more than it saves.
 constexpr Duration shortest_interval = 40us;
 constexpr unsigned small_yields_to_start = 32;
@@ -16,13 +18,13 @@ constexpr unsigned idle_ticks_to_stop = 4;
 } // namespace
 
 void Coalescer::note(const Yield& yield) {
-    const bool is_deep = yield.unanswered >= least_unanswered && !yield.left_bytes;
+    const bool is_deep = yield.unanswered >= least_unanswered && yield.bytes <= most_bytes;
     if (!is_active()) {
         streak_ = is_deep && yield.answered <= yield.unanswered / 5 ? streak_ + 1 : 0;
         if (streak_ == small_yields_to_start) start();
         return;
     }
-    streak_ = yield.had_bytes ? 0 : streak_ + 1;
+    streak_ = yield.bytes > 0 ? 0 : streak_ + 1;
     const bool is_too_much = yield.answered * 3 > yield.unanswered;
     const Duration next = std::min(is_too_much ? interval_ * 7 / 8 : interval_ * 17 / 16, longest_);
     if (!is_deep || streak_ == idle_ticks_to_stop || next < shortest_interval) return stop();

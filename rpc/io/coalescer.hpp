@@ -14,8 +14,7 @@ public:
     struct Yield {
         size_t unanswered; // before it
         size_t answered;
-        bool had_bytes;
-        bool left_bytes;
+        uint64_t bytes;
     };
 
     // A reply waits for at most `longest`, and with 0 never. `read` must lead to note().

@@ -3,6 +3,7 @@ import contextlib
 import json
 import os
 import pathlib
+import select
 import subprocess
 import sys
 import tempfile
@@ -51,8 +52,16 @@ class Export:
             yield path
         finally:
             if os.path.ismount(path):
-                run("umount", path)
+                self.unmount(whose, path)
             path.rmdir()
+
+    def unmount(self, whose, path):
+        """Our daemon gives its delegations back after umount has returned, which would slow the next turn."""
+        daemon = os.pidfd_open(self.daemon_of(path)) if whose == "ours" else None
+        run("umount", path)
+        if daemon is not None:
+            select.select([daemon], [], [], 120)
+            os.close(daemon)
 
     def on_mount(self, whose, client, **settings):
         with self.mounted(whose) as path:

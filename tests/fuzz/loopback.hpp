@@ -40,7 +40,7 @@ public:
             await(near_);
             for (size_t reads = 0; outcome && unread() > 0; ++reads) {
                 require(reads <= lot.size(), "a reader makes no progress");
-                if (const auto taken = read(); !taken) outcome = taken.error();
+                outcome = read();
             }
         }
         Blob dropped(unread());

@@ -6,6 +6,7 @@ import fcntl
 import mmap
 import os
 import random
+import struct
 
 import pytest
 
@@ -27,6 +28,18 @@ def bytes_by_thread(direction, target=None):
 def side_by_side(count, work):
     with concurrent.futures.ThreadPoolExecutor(count) as pool:
         return list(pool.map(work, range(count)))
+
+
+def write_with_aio(fd, memory):
+    """Unlike write(2), this has the kernel queue all the pieces at once."""
+    aio, context, write = ctypes.CDLL("libaio.so.1"), ctypes.c_void_p(), 1
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    request = ctypes.create_string_buffer(struct.pack("16xHxxIQQ24x", write, fd, address, len(memory)))
+    event = (ctypes.c_int64 * 4)()
+    assert aio.io_setup(1, ctypes.byref(context)) == 0
+    assert aio.io_submit(context, 1, ctypes.byref(ctypes.pointer(request))) == 1
+    assert aio.io_getevents(context, 1, 1, event, None) == 1 and aio.io_destroy(context) == 0
+    return event[2]
 
 
 def test_every_thread_carries_a_share(connect, server):
@@ -97,6 +110,18 @@ def test_a_mount_shares_out_its_data(mount, server):
     assert_same(server.read("buffered"), DATA)
     assert_same((mnt / "read").read_bytes(), DATA)
     assert min(bytes_by_thread("sent", mnt) + bytes_by_thread("received", mnt)) >= piece
+
+
+@pytest.mark.place("ganesha")
+@pytest.mark.only(version="3")
+def test_queued_appends_keep_their_order(mount, server):
+    mnt, size = mount("threads=3"), 8 * MIB
+    room = mmap.mmap(-1, size)
+    room[:] = DATA[:size]
+    with descriptor(mnt / "file", os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_DIRECT) as fd:
+        for _ in range(8):
+            assert write_with_aio(fd, room) == size
+    assert_same(server.read("file"), DATA[:size] * 8)
 
 
 @pytest.mark.locks

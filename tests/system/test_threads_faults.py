@@ -9,7 +9,7 @@ import pytest
 
 from support import events, library, mounts, programs
 from support.checks import KIB, assert_same, fails_with, noise
-from support.rdma_relay import THROUGH_RELAY, Reads, relay_fixture  # noqa: F401
+from support.rdma_relay import FIRST, THIRD, THROUGH_RELAY, Reads, relay_fixture  # noqa: F401
 
 pytestmark = THROUGH_RELAY
 PIECE = 64 * KIB
@@ -92,7 +92,21 @@ def test_writes_survive_the_loss_of_any_connection(relay, server, fault):
         relay.command(fault, procedure="WRITE", count=3)
         client.put("file", noise(len(DATA), seed))
         assert_same(server.read("file"), noise(len(DATA), seed))
-    assert all(path["totals"]["reconnects"] > 0 for path in events.counters()["paths"])
+    assert relay.statistics().events["disconnected"] > 0
+
+
+def test_a_write_is_sent_again_by_the_thread_that_sent_it(relay, server):
+    with relay.connect("threads=2,wsize=64K").create("file") as file:
+        relay.hold(procedure="WRITE")
+        file.write(DATA[:8 * PIECE])
+        try:
+            relay.wait_for(lambda seen: seen.held == 8)
+            relay.disconnect()
+        finally:
+            relay.mend()
+    assert_same(server.read("file"), DATA[:8 * PIECE])
+    [writes] = [row for row in events.counters()["procedures"] if row["procedure"] == "WRITE"]
+    assert writes["totals"]["calls"] == 8 <= writes["totals"]["retransmissions"]
 
 
 def test_a_thread_without_a_connection_leaves_its_data_to_the_first(relay, opened):
@@ -115,6 +129,13 @@ def test_a_thread_without_a_connection_leaves_its_data_to_the_first(relay, opene
         assert_same(Reads(client, file, 32, PIECE).data(), DATA)
         return sum(map(bool, relay.statistics().calls("READ"))) == 2
     programs.eventually(both_read)
+
+
+def test_every_thread_takes_the_address_that_the_first_chose(relay):
+    for _ in range(8):
+        relay.connect(f"threads=3,nconnect=1,remoteports={FIRST}-{THIRD}")
+        addresses = [each["address"] for each in relay.statistics().connections[-3:]]
+        assert len(set(addresses)) == 1
 
 
 def test_the_trace_has_every_threads_events_in_order(relay, opened):
