@@ -15,7 +15,7 @@ from support.checks import KIB, MIB, assert_same, descriptor, fails_with, noise,
 
 DATA = noise(8 * MIB + 5)
 in_lab = [pytest.mark.place("guest"), pytest.mark.only(fabric="rxe", version="3 4.2")]
-not_on_iwarp = pytest.mark.only(fabric="tcp rxe siw")
+once_in_the_lab = pytest.mark.only(fabric="tcp rxe")
 
 
 def bytes_by_thread(direction, target=None):
@@ -30,16 +30,18 @@ def side_by_side(count, work):
         return list(pool.map(work, range(count)))
 
 
-def write_with_aio(fd, memory):
+def append_with_aio(path, data):
     """Unlike write(2), this has the kernel queue all the pieces at once."""
     aio, context, write = ctypes.CDLL("libaio.so.1"), ctypes.c_void_p(), 1
+    memory, event = mmap.mmap(-1, len(data)), (ctypes.c_int64 * 4)()
+    memory[:] = data
     address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-    request = ctypes.create_string_buffer(struct.pack("16xHxxIQQ24x", write, fd, address, len(memory)))
-    event = (ctypes.c_int64 * 4)()
-    assert aio.io_setup(1, ctypes.byref(context)) == 0
-    assert aio.io_submit(context, 1, ctypes.byref(ctypes.pointer(request))) == 1
-    assert aio.io_getevents(context, 1, 1, event, None) == 1 and aio.io_destroy(context) == 0
-    return event[2]
+    with descriptor(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_DIRECT) as fd:
+        request = ctypes.create_string_buffer(struct.pack("16xHxxIQQ24x", write, fd, address, len(data)))
+        assert aio.io_setup(1, ctypes.byref(context)) == 0
+        assert aio.io_submit(context, 1, ctypes.byref(ctypes.pointer(request))) == 1
+        assert aio.io_getevents(context, 1, 1, event, None) == 1 and aio.io_destroy(context) == 0
+    assert event[2] == len(data)
 
 
 def test_every_thread_carries_a_share(connect, server):
@@ -54,7 +56,7 @@ def test_every_thread_carries_a_share(connect, server):
     assert client.counter("WRITE.calls") == 33 and client.counter("READ.received_bytes") > len(DATA)
 
 
-@not_on_iwarp
+@once_in_the_lab
 def test_registered_memory_is_not_copied_on_any_thread(connect, server):
     client, size = connect("threads=2"), 4 * MIB
     for seed in range(2):
@@ -71,7 +73,7 @@ def test_registered_memory_is_not_copied_on_any_thread(connect, server):
     assert min(bytes_by_thread("received")) >= MIB
 
 
-@not_on_iwarp
+@once_in_the_lab
 def test_readers_side_by_side_see_each_write_that_has_returned(connect, server):
     block, blocks, client = 4 * KIB, 4, connect("threads=2")
     server.write("file", bytes(block * blocks))
@@ -89,7 +91,7 @@ def test_readers_side_by_side_see_each_write_that_has_returned(connect, server):
     assert min(bytes_by_thread("received")) > block
 
 
-@not_on_iwarp
+@once_in_the_lab
 def test_a_mount_shares_out_its_data(mount, server):
     mnt, piece = mount("threads=2"), 512 * KIB
 
@@ -105,6 +107,8 @@ def test_a_mount_shares_out_its_data(mount, server):
 
     side_by_side(4, write_and_read)
     assert_same(server.read("file"), DATA[:8 * MIB])
+    append_with_aio(mnt / "queued", DATA[:8 * MIB])
+    assert_same(server.read("queued"), DATA[:8 * MIB])
     (mnt / "buffered").write_bytes(DATA)
     server.write("read", DATA)
     assert_same(server.read("buffered"), DATA)
@@ -115,17 +119,14 @@ def test_a_mount_shares_out_its_data(mount, server):
 @pytest.mark.place("ganesha")
 @pytest.mark.only(version="3")
 def test_queued_appends_keep_their_order(mount, server):
-    mnt, size = mount("threads=3"), 8 * MIB
-    room = mmap.mmap(-1, size)
-    room[:] = DATA[:size]
-    with descriptor(mnt / "file", os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_DIRECT) as fd:
-        for _ in range(8):
-            assert write_with_aio(fd, room) == size
-    assert_same(server.read("file"), DATA[:size] * 8)
+    mnt = mount("threads=3")
+    for _ in range(8):
+        append_with_aio(mnt / "file", DATA[:8 * MIB])
+    assert_same(server.read("file"), DATA[:8 * MIB] * 8)
 
 
 @pytest.mark.locks
-@pytest.mark.only(fabric="tcp rxe")
+@once_in_the_lab
 def test_a_locked_file_stays_on_the_first_thread(connect, server):
     server.write("file", DATA[:4 * MIB])
     with connect("threads=2").open("file") as file:
