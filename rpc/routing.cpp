@@ -189,7 +189,7 @@ void Client::on_path_down(Path& path, const Error& reason, bool was_connected) {
         if (auto failure = why_not_again(exchange, reason)) finish(exchange, std::move(*failure));
     }
     // A server closes idle connections, which is no news unless the next one fails.
-    const bool is_news = !was_connected || reason.code() == EPROTO;
+    const bool is_news = !was_connected || reason.code() == EPROTO || reason.code() == EBADMSG;
     if (is_news || is_closed(path)) report_path_down(path, reason);
     if (is_news && !exchanges_.empty() && !has_usable_path()) report_outage(path, reason.message());
     if (!exchanges_.empty() || has_several_paths()) path.reconnect();

@@ -90,6 +90,11 @@ private:
     Result<void> unmap(Request& request);
 
     // backchannel.cpp
+    struct CallbackReply {
+        uint32_t xid;
+        std::vector<std::byte> message; // empty for ERR_CHUNK
+    };
+    bool is_callback(const Header& header, io::ConstBytes message) const;
     Result<void> on_callback(Reply& received, const Header& header, io::ConstBytes message,
                              const Completion& completion);
     void send_callback_replies();
@@ -114,7 +119,7 @@ private:
     rpc::CallsByXid unanswered_;
     io::List<Request, SendOrder> sending_;
     io::List<Request> fencing_;
-    std::vector<std::vector<std::byte>> callback_replies_;
+    std::vector<CallbackReply> callback_replies_;
 
     size_t granted_ = 1; // until the first reply (RFC 8166, section 3.3.3)
     size_t unanswered_count_ = 0;

@@ -40,6 +40,7 @@ Result<void> Header::decode(xdr::Decoder& decoder) {
         decoder(error);
         decoder.when(error == ErrorCode::vers, lowest_version, highest_version);
         if (!decoder.ok()) return violation("a truncated RDMA_ERROR");
+        if (error != ErrorCode::vers && error != ErrorCode::chunk) return violation("an unknown RDMA_ERROR");
         return {};
     }
     if (version != protocol_version) return violation("a header of version " + std::to_string(version));

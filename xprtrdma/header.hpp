@@ -11,7 +11,7 @@ inline constexpr uint32_t protocol_version = 1;
 // All that a server has to accept in one chunk (RFC 8267, section 6.4.2).
 inline constexpr size_t max_segments = 16;
 
-enum class MessageType : uint32_t { msg = 0, nomsg = 1, error = 4 };
+enum class MessageType : uint32_t { msg = 0, nomsg = 1, done = 3, error = 4 };
 enum class ErrorCode : uint32_t { vers = 1, chunk = 2 };
 
 // It has no initialisers, so that a header need not clear the room for 48 of them.

@@ -1,7 +1,6 @@
 // Checks a reply against its call, fences the call's memory, and only then decodes the results.
 #include <fmt/core.h>
 
-#include "rpc/callback.hpp"
 #include "xprtrdma/endpoint.hpp"
 
 namespace nfsrdma::rdma {
@@ -16,13 +15,12 @@ Result<void> Endpoint::on_receive(Reply& reply, const Completion& completion) {
     xdr::Decoder decoder(reply.buffer.first(completion.length));
     Header header;
     Result<void> sound = header.decode(decoder);
-    if (sound && settings_.callback_credits > 0 && header.type == MessageType::msg &&
-        rpc::is_call(decoder.rest())) {
+    if (sound && is_callback(header, decoder.rest()))
         return on_callback(reply, header, decoder.rest(), completion);
-    }
 
-    const auto found =
-        completion.length >= Header::fixed_size ? unanswered_.find(header.xid) : unanswered_.end();
+    // RDMA_DONE answers nothing, and is dropped (RFC 8166, section 4.6.2).
+    const bool names_a_call = completion.length >= Header::fixed_size && header.type != MessageType::done;
+    const auto found = names_a_call ? unanswered_.find(header.xid) : unanswered_.end();
     if (found == unanswered_.end()) {
         tracer_.emit<Event::xprtrdma_reply_rqst_err>({.path = origin_.path, .xid = header.xid},
                                                      header.version, header.type);

@@ -75,7 +75,7 @@ size_t Link::take_handshake(io::ConstBytes input) {
 size_t Link::take_frame(io::ConstBytes input) {
     if (input.size() < FrameHeader::untagged_size) return 0;
     const auto header = FrameHeader::parse(input);
-    if (!header || !header->known_versions) return fail("violation");
+    if (!header || !header->known_ddp_version || !header->known_rdmap_version) return fail("violation");
     const size_t size = header->size() + header->payload_size + header->trailer_size();
     if (input.size() < size) return 0;
     if (crc_ && crc_of(input.first(size)) != io::load_big<uint32_t>(&input[size - crc_size]))

@@ -107,7 +107,11 @@ protected:
         EXPECT_TRUE(failed(failure(), EPROTO, "broke the iWARP protocol"));
         const auto [control, rest] = next_frame();
         EXPECT_EQ(control, op_terminate | last);
-        EXPECT_EQ(rest, words({0, 2, 1, 0, code << 16}));
+        EXPECT_EQ(part(rest, 0, 18), part(words({0, 2, 1, 0, code << 16}), 0, 18));
+        // What it quotes is the start of one of the frames.
+        quoted = part(rest, 20);
+        EXPECT_TRUE(quoted.empty() || !std::ranges::search(frames, quoted).empty());
+        EXPECT_EQ(word_at(rest, 16) & 0xffff, quoted.empty() ? 0 : quoted.size() <= 20 ? 0xc000U : 0xe000U);
     }
 
     ScriptedPeer peer{[this](const auto& condition) { return run_until(condition); }};
@@ -116,6 +120,7 @@ protected:
     std::unique_ptr<rdma::Provider> provider;
     Result<void> state = unfinished();
     Blob peer_private_data;
+    Blob quoted;
     bool crc = true;
 
 private:
@@ -175,6 +180,12 @@ TEST_F(Iwarp, SaysWhyAHandshakeFailed) {
     EXPECT_TRUE(failed(handshake_outcome(), ECONNREFUSED, "RoCE"));
 }
 
+TEST_F(Iwarp, TellsAServerThatWantsTooManyReads) {
+    begin_handshake(true);
+    peer.write(mpa_reply(mpa_enhanced, 2, words({65})));
+    EXPECT_EQ(next_frame(), std::pair(op_terminate | last, words({0, 2, 1, 0, 0x20060000})));
+}
+
 TEST_F(Iwarp, UsesCrcIfEitherEndAsks) {
     for (const int asking : {0, 1, 2, 3}) {
         connect((asking & 1) != 0, (asking & 2) != 0);
@@ -197,6 +208,7 @@ TEST_F(Iwarp, AWrongCrcCompletesNothing) {
     Blob frame = send_frame(1, pattern(9));
     frame[22] ^= std::byte{1};
     expect_terminate(frame, 0x2002);
+    EXPECT_EQ(quoted, Blob());
     rdma::Completion completion;
     EXPECT_EQ(provider->poll(std::span(&completion, 1)), 0U);
 }
@@ -267,9 +279,11 @@ TEST_F(Iwarp, RefusesAccessBeyondAKeysBounds) {
 
 TEST_F(Iwarp, RefusesAccessWithoutTheRight) {
     connect();
-    expect_terminate(write_frame(expose(memory, Access::remote_read), 0, pattern(4)), 0x0102);
+    expect_terminate(write_frame(expose(memory, Access::remote_read), 0, pattern(4)), 0x1100);
+    EXPECT_EQ(quoted.size(), 16U);
     connect();
     expect_terminate(read_frame(1, expose(memory, Access::remote_write), 0, 4), 0x0102);
+    EXPECT_EQ(quoted.size(), 48U);
     EXPECT_EQ(memory, Blob(100));
 }
 
@@ -332,6 +346,8 @@ TEST_F(Iwarp, TerminatesOnFramesThatBreakTheRules) {
              {fpdu(op_send | last, words({0}), crc) + Blob(20), 0x0207},
              {fpdu(op_read_response | last, words({1, 0, 0, 0}), crc), 0x0206},
              {fpdu(0x014f | last, words({0, 0, 1, 0}), crc), 0x0206},
+             {fpdu(0x0243 | last, words({0, 0, 1, 0}), crc), 0x1206},
+             {fpdu(0x8240 | last, words({0, 0, 0}), crc), 0x1104},
              {fpdu(0x0183 | last, words({0, 0, 1, 0}), crc), 0x0205}}) {
         SCOPED_TRACE(code);
         connect();
@@ -344,6 +360,14 @@ TEST_F(Iwarp, ReportsThePeersTerminateRaw) {
     connect();
     peer.write(fpdu(op_terminate | last, words({0, 2, 1, 0, 0x21020000}), crc));
     EXPECT_TRUE(failed(failure(), EPROTO, "control bytes 21 02 00 00"));
+}
+
+TEST_F(Iwarp, ACrcErrorAtThePeerIsNoViolation) {
+    for (const uint32_t control : {0x20020000U, 0x02020000U}) {
+        connect();
+        peer.write(fpdu(op_terminate | last, words({0, 2, 1, 0, control}), crc));
+        EXPECT_TRUE(failed(failure(), EBADMSG, "terminated"));
+    }
 }
 
 } // namespace

@@ -29,8 +29,8 @@ std::optional<FrameHeader> FrameHeader::parse(io::ConstBytes bytes) {
     header.opcode = static_cast<Opcode>(rdmap & opcode_mask);
     header.tagged = (ddp & tagged_flag) != 0;
     header.last = (ddp & last_flag) != 0;
-    header.known_versions =
-        (ddp & ddp_version_mask) == ddp_version && (rdmap & rdmap_version_mask) == rdmap_version;
+    header.known_ddp_version = (ddp & ddp_version_mask) == ddp_version;
+    header.known_rdmap_version = (rdmap & rdmap_version_mask) == rdmap_version;
     header.stag = io::load_big<uint32_t>(&bytes[4]);
     if (header.tagged) {
         header.offset = io::load_big<uint64_t>(&bytes[8]);

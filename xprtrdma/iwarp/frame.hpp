@@ -29,7 +29,8 @@ struct FrameHeader {
     Opcode opcode = Opcode::send;
     bool tagged = false;
     bool last = true;
-    bool known_versions = true;
+    bool known_ddp_version = true;
+    bool known_rdmap_version = true;
     uint32_t stag = 0;   // where a tagged segment goes, or what a Send invalidates
     uint64_t offset = 0; // in the tagged buffer, or in the message
     Queue queue = Queue::send;
@@ -86,12 +87,15 @@ enum class Fault : uint16_t {
     catastrophic = 0x0207,
     write_invalid_stag = 0x1100,
     write_out_of_bounds = 0x1101,
+    bad_tagged_version = 0x1104,
     invalid_queue = 0x1201,
     no_buffer = 0x1202,
     invalid_sequence = 0x1203,
     invalid_message_offset = 0x1204,
     message_too_long = 0x1205,
+    bad_untagged_version = 0x1206,
     bad_crc = 0x2002,
+    insufficient_read_depth = 0x2006,
 };
 
 // The error's status is the fault, for the Terminate that reports it.

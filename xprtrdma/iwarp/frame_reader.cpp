@@ -49,8 +49,13 @@ Result<void> FrameReader::advance() {
 
 Result<void> FrameReader::begin_frame(size_t header_size) {
     const auto header = FrameHeader::parse(edge());
+    latest_header_size_ = header ? header_size : 0;
+    std::copy_n(edge_.begin(), latest_header_size_, latest_header_.begin());
     if (!header) return fault(Fault::catastrophic, "a frame shorter than its header");
-    if (!header->known_versions) return fault(Fault::bad_version, "an unknown DDP or RDMAP version");
+    if (!header->known_ddp_version)
+        return fault(header->tagged ? Fault::bad_tagged_version : Fault::bad_untagged_version,
+                     "an unknown DDP version");
+    if (!header->known_rdmap_version) return fault(Fault::bad_version, "an unknown RDMAP version");
     TRY_ASSIGN(payload_, handler_.destination_for(*header));
     frame_ = header;
     sum_ = {};

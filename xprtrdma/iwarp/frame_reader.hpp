@@ -23,6 +23,8 @@ public:
     Result<void> read_from(io::Stream& stream);
     // The header of a frame whose payload is partly placed.
     const std::optional<FrameHeader>& frame_in_progress() const { return frame_; }
+    // As it came, with its length. Empty if there was none, or it was cut short.
+    io::ConstBytes latest_header() const { return {latest_header_.data(), latest_header_size_}; }
 
 private:
     Result<bool> receive(io::Stream& stream);
@@ -41,6 +43,8 @@ private:
     // What lies between two payloads: one frame's trailer and the next one's header.
     std::array<std::byte, 7 + FrameHeader::untagged_size> edge_{};
     size_t edge_size_ = 0;
+    std::array<std::byte, FrameHeader::untagged_size> latest_header_{};
+    size_t latest_header_size_ = 0;
 };
 
 } // namespace nfsrdma::rdma::iwarp

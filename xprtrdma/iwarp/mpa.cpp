@@ -61,9 +61,7 @@ Result<MpaReply> MpaReply::parse(io::ConstBytes frame) {
     if (peer_revision < revision || (flags & enhanced_flag) == 0) return reply;
     if (reply.private_data.size() < depths_size) return refused("the server's MPA reply is truncated");
     const unsigned outbound_reads = io::load_big<uint16_t>(&reply.private_data[2]) & depth_mask;
-    if (outbound_reads != depth_mask && outbound_reads > inbound_read_depth) {
-        return refused("the server wants more RDMA Reads in flight than it was offered");
-    }
+    reply.asks_too_many_reads = outbound_reads != depth_mask && outbound_reads > inbound_read_depth;
     reply.private_data = reply.private_data.subspan(depths_size);
     return reply;
 }

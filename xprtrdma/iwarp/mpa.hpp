@@ -19,6 +19,7 @@ struct MpaReply {
 
     bool crc = false;
     io::ConstBytes private_data;
+    bool asks_too_many_reads = false;
 
     // The whole frame's size, from its first fixed_size bytes.
     static Result<size_t> size_from(io::ConstBytes start);

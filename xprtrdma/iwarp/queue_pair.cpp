@@ -8,6 +8,7 @@ namespace nfsrdma::rdma::iwarp {
 namespace {
 
 constexpr int max_batches_per_turn = 8;
+constexpr uint16_t siw_bad_crc = 0x0202;
 
 bool is_send(Opcode opcode) {
     return opcode >= Opcode::send && opcode <= Opcode::send_solicited_invalidate;
@@ -133,8 +134,12 @@ Result<void> QueuePair::on_read_request() {
 // Raw, because siw on a little-endian host swaps the two halves of the first byte.
 Error QueuePair::peer_terminated(size_t size) const {
     const io::ConstBytes control = io::ConstBytes(control_).first(std::min<size_t>(size, 4));
+    // A frame that was damaged on its way is no fault of the call's, and sending that again may well succeed.
+    const auto code = io::load_big<uint16_t>(control_.data());
+    const bool is_bad_crc =
+        size >= 2 && (code == static_cast<uint16_t>(Fault::bad_crc) || code == siw_bad_crc);
     return {
-        Layer::transport, EPROTO,
+        Layer::transport, is_bad_crc ? EBADMSG : EPROTO,
         fmt::format("the server terminated the connection (control bytes {:02x})", fmt::join(control, " "))};
 }
 
@@ -158,6 +163,9 @@ Result<bool> QueuePair::transmit() {
     for (int batch = 0; batch < max_batches_per_turn; ++batch) {
         TRY_ASSIGN(const bool drained, stream_.send());
         if (!drained || (work_.empty() && responses_.empty())) return false;
+        // The segment size follows the path's MTU and the server's window (RFC 5044, section 4.5).
+        if (!response_begun_ && !responses_.empty())
+            frame_payload_ = max_frame_payload(stream_.segment_size());
         while (!stream_.batch_is_full() && !(work_.empty() && responses_.empty())) {
             if (response_begun_ || work_.empty()) {
                 frame_response_segment();
@@ -214,11 +222,24 @@ void QueuePair::frame_response_segment() {
     responses_.pop_front();
 }
 
+// Any fault but MPA's names the segment that caused it, and a refused Read its request too (RFC 5040, figure
+// 10).
 void QueuePair::terminate(Fault fault) {
+    constexpr uint16_t with_segment = 0xc000;
+    constexpr uint16_t with_read_request = 0x2000;
     if (stream_.bytes_sent() < stream_.bytes_queued()) return;
-    std::array<std::byte, 4> control{};
-    io::store_big(control.data(), static_cast<uint16_t>(fault));
-    queue_frame(stream_, {.opcode = Opcode::terminate, .queue = Queue::terminate, .sequence = 1}, control,
+    const io::ConstBytes segment =
+        reader_ && fault < Fault::bad_crc ? reader_->latest_header() : io::ConstBytes();
+    const io::ConstBytes request =
+        fault <= Fault::access_rights ? io::ConstBytes(control_).first(ReadRequest::size) : io::ConstBytes();
+
+    std::vector<std::byte> message(4);
+    io::store_big(message.data(), static_cast<uint16_t>(fault));
+    io::store_big(&message[2], static_cast<uint16_t>((segment.empty() ? 0 : with_segment) |
+                                                     (request.empty() ? 0 : with_read_request)));
+    for (const io::ConstBytes part : {segment, request})
+        message.insert(message.end(), part.begin(), part.end());
+    queue_frame(stream_, {.opcode = Opcode::terminate, .queue = Queue::terminate, .sequence = 1}, message,
                 Ownership::copied, crc_);
     (void)stream_.send();
 }

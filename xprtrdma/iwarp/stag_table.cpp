@@ -31,7 +31,7 @@ Result<StagTable::Target> StagTable::resolve(uint32_t stag, uint64_t offset, siz
         return fault(reading ? Fault::read_invalid_stag : Fault::write_invalid_stag,
                      "it used a key that is not valid");
     if (key->access != access) {
-        return fault(Fault::access_rights,
+        return fault(reading ? Fault::access_rights : Fault::write_invalid_stag,
                      reading ? "it read through a write-only key" : "it wrote through a read-only key");
     }
     if (offset > key->memory.size() || length > key->memory.size() - offset) {
