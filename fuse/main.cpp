@@ -92,6 +92,8 @@ int run(std::span<char*> arguments) {
 } // namespace nfsrdma::fuse
 
 int main(int argc, char** argv) {
+    // Without it, libibverbs frees nothing of an adapter that has been removed.
+    setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0); // NOLINT(concurrency-mt-unsafe): there is one thread
     try {
         return nfsrdma::fuse::run({argv, static_cast<size_t>(argc)});
     } catch (const std::exception& error) {

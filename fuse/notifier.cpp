@@ -3,6 +3,18 @@
 #include "rpc/io/offload.hpp"
 
 namespace nfsrdma::fuse {
+namespace {
+
+// Later versions of libfuse have dropped its last parameter.
+void expire_entry(auto function, auto... arguments) {
+    if constexpr (requires { function(arguments...); }) {
+        function(arguments...);
+    } else {
+        function(arguments..., FUSE_LL_EXPIRE_ONLY);
+    }
+}
+
+} // namespace
 
 Result<void> Notifier::start(fuse_session* session) {
     TRY_ASSIGN(thread_, io::start_thread("nfsrdma-notify", [this] { work(); }));
@@ -20,9 +32,12 @@ io::Task<void> Notifier::stop() {
 
 void Notifier::expire_name(fuse_ino_t directory, const std::string& name, bool exists) {
     if (session_ == nullptr || (exists && !can_expire_names_)) return;
-    const auto flags = can_expire_names_ ? FUSE_LL_EXPIRE_ONLY : fuse_expire_flags{};
-    queue({[session = session_, directory, name, flags] {
-        fuse_lowlevel_notify_expire_entry(session, directory, name.c_str(), name.size(), flags);
+    queue({[session = session_, directory, name, may_expire = can_expire_names_] {
+        if (may_expire) {
+            expire_entry(fuse_lowlevel_notify_expire_entry, session, directory, name.c_str(), name.size());
+        } else {
+            fuse_lowlevel_notify_inval_entry(session, directory, name.c_str(), name.size());
+        }
     }});
 }
 

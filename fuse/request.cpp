@@ -104,16 +104,17 @@ void Request::reply_entry(Node& found, const fuse_entry_param& entry) {
     if (reply(fuse_reply_entry, &entry)) NodeTable::count_lookup(found);
 }
 
+// The reply comes last: if anything here throws, the request is answered for that instead.
 void Request::finish(const Result<void>& outcome) {
-    // The kernel takes ENOSYS to mean that it need never ask again, and often as success.
     const int code = outcome ? 0 : outcome.error().code();
-    reply(fuse_reply_err, code == ENOSYS ? EOPNOTSUPP : code);
     if (code == ESTALE) volume.last_stale_handle = volume.environment.loop.now();
-
     // An errno alone would not explain these.
-    if (outcome || (code != EIO && code != EREMOTE && outcome.error().layer() != Layer::rpc)) return;
-    const std::string message = outcome.error().message();
-    if (std::exchange(requests_.last_logged_, message) != message) volume.environment.warn(message);
+    if (!outcome && (code == EIO || code == EREMOTE || outcome.error().layer() == Layer::rpc)) {
+        const std::string message = outcome.error().message();
+        if (std::exchange(requests_.last_logged_, message) != message) volume.environment.warn(message);
+    }
+    // The kernel takes ENOSYS to mean that it need never ask again, and often as success.
+    reply(fuse_reply_err, code == ENOSYS ? EOPNOTSUPP : code);
 }
 
 } // namespace nfsrdma::fuse

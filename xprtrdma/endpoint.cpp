@@ -28,16 +28,20 @@ MessagePool::Sizes sizes_for(const Settings& settings) {
             std::max(settings.inline_size, least_receive_size)};
 }
 
-// Messages may take a quarter of what can be locked, and more if one credit needs it.
-Result<void> fit_into(size_t limit, Settings& settings) {
+// Messages and queues may take a quarter of what can be locked, and more if one credit needs it.
+Result<void> fit_into(const Capabilities& device, Settings& settings) {
+    const size_t limit = device.lockable_bytes;
     const size_t lockable_bytes = limit / settings.threads;
-    const auto messages = [&settings] { return settings.connections * sizes_for(settings).total(); };
+    const auto messages = [&] {
+        return settings.connections * (sizes_for(settings).total() + device.queue_bytes);
+    };
     const size_t least_credits = std::min<size_t>(settings.credits, settings.reserves_probe_credit ? 2 : 1);
     const size_t share =
         std::min(lockable_bytes / 4, lockable_bytes - std::min(lockable_bytes, least_payload_memory));
     while (settings.credits > least_credits && messages() > share) --settings.credits;
-    const size_t needed = messages() + least_payload_memory;
+    size_t needed = messages() + least_payload_memory;
     if (needed <= lockable_bytes) return {};
+    if (device.queue_bytes > 0) needed += needed / 8; // the queues grow with the limit
     return Error(
         Layer::system, ENOMEM,
         fmt::format("RLIMIT_MEMLOCK is {} KiB, and this client needs {} KiB of locked memory; raise it "
@@ -75,7 +79,7 @@ Result<std::unique_ptr<Endpoint>> Endpoint::create(rpc::Environment& environment
     // The server would invalidate an ordinary registration too, which breaks the connection on rxe.
     settings.remote_invalidation = settings.remote_invalidation && device.fast_registration;
 
-    TRY(fit_into(device.lockable_bytes, settings));
+    TRY(fit_into(device, settings));
     const MessagePool::Sizes sizes = sizes_for(settings);
     TRY_ASSIGN(std::unique_ptr<io::Pages> pages, io::Pages::allocate(sizes.total()));
     const io::Bytes memory = pages->slice().bytes();

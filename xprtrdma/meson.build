@@ -1,4 +1,6 @@
 isal = dependency('libisal')
+# Before rdma-core 41, mlx5 writes past its ring when a window's bind wraps round it.
+ibverbs = dependency('libibverbs', version: '>=1.14.41')
 xprtrdma = declare_dependency(
   link_with: static_library(
     'xprtrdma',
@@ -7,7 +9,7 @@ xprtrdma = declare_dependency(
     'iwarp/frame.cpp', 'iwarp/frame_reader.cpp', 'iwarp/mpa.cpp', 'iwarp/provider.cpp', 'iwarp/queue_pair.cpp',
     'iwarp/stag_table.cpp',
     'verbs/devices.cpp', 'verbs/domain.cpp', 'verbs/provider.cpp', 'verbs/queues.cpp', 'verbs/shared_contexts.cpp',
-    dependencies: [rpc, isal, dependency('libibverbs'), dependency('librdmacm')], kwargs: layer,
+    dependencies: [rpc, isal, ibverbs, dependency('librdmacm')], kwargs: layer,
   ),
   dependencies: rpc,
 )

@@ -1,6 +1,7 @@
 // The interface to one RDMA connection, in hardware or in software.
 #pragma once
 
+#include <bit>
 #include <optional>
 
 #include "rpc/io/address.hpp"
@@ -64,7 +65,24 @@ struct Completion {
 struct QueueDepths {
     size_t send = 0;
     size_t receive = 0;
+
+    // An adapter's rings lie in the process's memory, and count as locked. These are mlx5's sizes, the
+    // largest known.
+    size_t locked_bytes() const {
+        return std::bit_ceil(send) * 256 + std::bit_ceil(send + receive + 1) * 64 +
+               std::bit_ceil(receive) * 16 + 8192;
+    }
+    // Shorter if it must be, but never too short to use.
+    QueueDepths within(size_t budget) const {
+        QueueDepths depths = *this;
+        while (depths.locked_bytes() > budget && depths.send > least.send)
+            depths = {std::max(depths.send / 2, least.send),
+                      std::max(depths.receive / 2, std::min(receive, least.receive))};
+        return depths;
+    }
+    static const QueueDepths least;
 };
+inline constexpr QueueDepths QueueDepths::least{32, 4};
 
 struct Capabilities {
     QueueDepths depths; // perhaps less than was asked for
@@ -78,6 +96,8 @@ struct Capabilities {
     size_t lockable_bytes = SIZE_MAX;
     // Completions arrive with no help from the loop, so polling for them can pay.
     bool completes_by_itself = false;
+    // What the queues themselves take of the lockable memory.
+    size_t queue_bytes = 0;
 };
 
 class Provider : io::Pinned {
@@ -89,7 +109,8 @@ public:
         // The queues exist and capabilities() is known.
         virtual void on_opened() = 0;
         virtual void on_established(io::ConstBytes private_data) = 0;
-        // ENODEV on a connection means that its device has gone.
+        // ENODEV on a connection means that its device has gone. ESTALE on an attempt means that another will
+        // do.
         virtual void on_failed(const Error& error) = 0;
         // For events and counters.
         virtual uint16_t path_number() const { return 0; }

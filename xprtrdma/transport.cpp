@@ -16,6 +16,7 @@ Transport::Transport(rpc::Environment& environment, const io::Address& peer, con
 
 void Transport::connect() {
     choice_ = 0;
+    stale_attempts_ = 0;
     passed_over_.clear();
     open_provider();
 }
@@ -69,6 +70,14 @@ void Transport::on_failed(const Error& error) {
 
 void Transport::handle_failure() {
     Error error = failure_.value_or(Error(Layer::transport, EIO));
+    constexpr int max_stale_attempts = 3;
+    if (state_ == State::connecting && error.code() == ESTALE) {
+        if (++stale_attempts_ < max_stale_attempts) {
+            close();
+            return open_provider();
+        }
+        error = error.with_code(ECONNREFUSED);
+    }
     // Any other failure is reported: passing over a device that reaches the server would be a downgrade.
     const bool no_device = state_ == State::opening && error.code() == ENODEV;
     if (no_device && choice_ + 1 < choices_.size()) {

@@ -47,6 +47,7 @@ private:
     Settings settings_;
     std::vector<ProviderChoice> choices_;
     size_t choice_ = 0;
+    int stale_attempts_ = 0;
     State state_ = State::closed;
     bool has_lost_device_ = false;
     size_t max_callback_ = 0;

@@ -243,6 +243,8 @@ int CommandLine::run(std::span<char*> arguments) {
 
 int main(int argc, char** argv) {
     using namespace nfsrdma::cli;
+    // Without it, libibverbs frees nothing of an adapter that has been removed.
+    setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0); // NOLINT(concurrency-mt-unsafe): there is one thread
     int status = exit_failure;
     try {
         status = CommandLine().run(std::span(argv, static_cast<size_t>(argc)).subspan(argc > 0 ? 1 : 0));

@@ -38,7 +38,7 @@ Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Enviro
     const size_t count = options.connections.value_or(std::min(choices, most));
     const size_t first = count < choices ? servers.rotation % choices : 0;
     rdma::Settings settings = options.rdma;
-    settings.connections = count;
+    settings.connections = devices.connections = count;
     if (options.versions.front() != Version::v3) settings.callback_credits = callback_credits;
 
     std::vector<std::unique_ptr<rpc::Transport>> transports;

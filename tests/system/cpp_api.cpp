@@ -377,7 +377,8 @@ void threads() {
 } // namespace
 
 void* real_new(size_t size) asm("__real__Znwm");
-void* counted_new(size_t size) asm("__wrap__Znwm");
+// Visible, since a library that is built with a sanitizer refers to the name too.
+[[gnu::visibility("default")]] void* counted_new(size_t size) asm("__wrap__Znwm");
 void* counted_new(size_t size) {
     ++allocations;
     return real_new(size);

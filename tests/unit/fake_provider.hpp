@@ -29,6 +29,8 @@ struct FakeDevice {
     int unmap_errno = 0;
     int register_errno = 0;
     size_t lockable_bytes = SIZE_MAX;
+    size_t queue_bytes = 0;
+    int stale_rejections = 0;
     io::Address local;
     bool stall_invalidations = false;
     bool withhold_completions = false;
@@ -83,13 +85,20 @@ public:
         if (device_.open_error) return *device_.open_error;
         device_.listener = &listener;
         wanted.send = std::min(wanted.send, device_.max_send_depth);
-        capabilities_ = {wanted, device_.fast_registration, device_.is_iwarp, device_.bounce_below,
-                         "fake", device_.lockable_bytes};
+        capabilities_ = {wanted,
+                         device_.fast_registration,
+                         device_.is_iwarp,
+                         device_.bounce_below,
+                         "fake",
+                         device_.lockable_bytes,
+                         false,
+                         device_.queue_bytes};
         loop_.post(opened_);
         return {};
     }
     Result<void> connect(io::ConstBytes private_data) override {
         device_.offered_private_data = part(private_data, 0);
+        if (device_.stale_rejections-- > 0) return Error(Layer::transport, ESTALE, "rejected");
         if (device_.answers_connect) loop_.post(established_);
         return {};
     }

@@ -71,6 +71,25 @@ TEST_F(RdmaRecovery, ACallbackNeitherAnswersTheCallWithItsXidNorChangesTheGrant)
     EXPECT_EQ(device.opens, 1);
 }
 
+TEST_F(RdmaRecovery, ACallbackWithChunksGetsErrChunk) {
+    settings.callback_credits = 2;
+    connect();
+    const TestCall& call = start();
+    const Sent outstanding = take();
+    const uint32_t xid = call.xid();
+    for (const Blob& callback :
+         {words({xid, 1, 1, rdma_msg, 0, 0, 1, 1, 7, 64, 0, 0, xid, 0, 2, 0x4000'0000, 1, 0, 0, 0, 0, 0}),
+          words({xid, 1, 1, rdma_nomsg, 1, 0, 7, 64, 0, 0, 0, 0, 0})}) {
+        deliver(callback);
+        ASSERT_EQ(device.sends.size(), 1U);
+        EXPECT_EQ(device.sends.front(), words({xid, 1, 2, rdma_error, 2}));
+        device.sends.clear();
+    }
+    answer(outstanding);
+    EXPECT_TRUE(succeeded(call.outcome));
+    EXPECT_EQ(device.opens, 1);
+}
+
 TEST_F(RdmaRecovery, ABadRpcMessageFailsOnlyItsCall) {
     connect();
     const auto outcome_of = [&](const std::function<Blob(uint32_t)>& message) {
@@ -98,9 +117,11 @@ TEST_F(RdmaRecovery, RepliesToNoCallAreDroppedAndTheirReceivesPostedAgain) {
     const Sent sent = take();
     for (size_t size = 0; size < 16; ++size) deliver(part(transport_header(sent.xid, rdma_msg), 0, size));
     deliver(transport_header(sent.xid + 1, rdma_msg) + reply_header(sent.xid + 1));
+    constexpr uint32_t rdma_done = 3;
+    deliver(words({sent.xid, 1, 1, rdma_done}));
     answer(sent);
     EXPECT_TRUE(succeeded(call.outcome));
-    EXPECT_EQ(events("reply_rqst_err").size(), 17U);
+    EXPECT_EQ(events("reply_rqst_err").size(), 18U);
     EXPECT_EQ(device.opens, 1);
 }
 
@@ -112,6 +133,7 @@ TEST_F(RdmaRecovery, AMalformedHeaderEndsTheConnection) {
     with_header("version 2", words({2, 1, rdma_msg, 0, 0, 0}));
     with_header("unknown message type", words({1, 1, 2, 0, 0, 0}));
     with_header("truncated RDMA_ERROR", words({1, 1, rdma_error, 1, 1}));
+    with_header("unknown RDMA_ERROR", words({1, 1, rdma_error, 9}));
     with_header("malformed chunk", words({1, 1, rdma_msg, 0, 0}));
     with_header("malformed chunk", words({1, 1, rdma_msg, 2, 0, 0}));
     with_header("malformed chunk", words({1, 1, rdma_msg, 0, 1, UINT32_MAX}) + Blob(1000));
@@ -277,6 +299,28 @@ TEST_F(RdmaRecovery, LittleLockedMemoryMeansFewerCreditsOrAClearError) {
     create_client({choice("fake", device)});
     EXPECT_TRUE(failed(finish(client->connect()), ENOMEM,
                        "RLIMIT_MEMLOCK is 64 KiB, and this client needs 2140 KiB"));
+}
+
+TEST_F(RdmaRecovery, AnAdaptersQueuesCountAsLockedMemory) {
+    const rdma::QueueDepths wanted = rdma::Endpoint::depths_for(settings);
+    EXPECT_EQ(wanted.within(512 << 10).send, wanted.send);
+    EXPECT_LE(wanted.within(32 << 10).locked_bytes(), 32U << 10);
+    EXPECT_EQ(wanted.within(0).send, rdma::QueueDepths::least.send);
+
+    device.lockable_bytes = size_t{3} << 20;
+    device.queue_bytes = size_t{1} << 20;
+    create_client({choice("fake", device)});
+    EXPECT_TRUE(failed(finish(client->connect()), ENOMEM, "this client needs 3559 KiB"));
+}
+
+TEST_F(RdmaRecovery, ARejectionForAStaleConnectionIsTriedAgainTwice) {
+    device.stale_rejections = 2;
+    connect();
+    EXPECT_EQ(device.opens, 3);
+    TearDown();
+    device.stale_rejections = 3;
+    create_client({choice("fake", device)});
+    EXPECT_TRUE(failed(finish(client->connect()), ECONNREFUSED, "rejected"));
 }
 
 TEST_F(RdmaRecovery, ACallWaitsAWhileForLockedMemoryThatOthersHold) {

@@ -45,6 +45,7 @@ public:
     rpc::Environment& environment;
     // Of the client. Each has devices of its own, and an equal share of the limit on locked memory.
     const size_t threads;
+    size_t connections = 1; // of this thread
     std::function<void()> on_return;
     // They have this thread's share in common, so each may unpin what another has left idle.
     std::vector<Domain*> domains;

@@ -58,6 +58,7 @@ Domain::~Domain() {
     std::erase(devices_.domains, this);
     destroy_keys();
     regions_.clear_and_dispose(std::default_delete<PinnedRegion>());
+    pinned_.subtract(pinned_.bytes());
 }
 
 bool Domain::has_room_for(size_t charge) const {
@@ -80,9 +81,12 @@ Result<MemoryRegion> Domain::pin(io::Bytes memory, unsigned access) {
                 return region;
             }
         }
-        if (code != ENOMEM || std::ranges::none_of(devices_.domains, &Domain::unpin_idle_region))
-            return pinning_error(code, memory.size());
+        if (code != ENOMEM || !make_room()) return pinning_error(code, memory.size());
     }
+}
+
+bool Domain::make_room() {
+    return std::ranges::any_of(devices_.domains, &Domain::unpin_idle_region);
 }
 
 bool Domain::unpin_idle_region() {

@@ -22,6 +22,11 @@ public:
     ibv_pd* pd() const { return pd_.get(); }
     bool has_windows() const { return has_windows_; }
     size_t lockable_bytes() const { return lockable_bytes_; }
+    size_t share() const { return lockable_bytes_ / devices_.threads; }
+    // For memory that the device has pinned by itself, for as long as the domain lasts.
+    void charge(size_t bytes) { pinned_.add(bytes); }
+    // False if none of this thread's domains has anything idle to unpin.
+    bool make_room();
 
     Result<MemoryRegion> pin(io::Bytes memory, unsigned access);
 
@@ -50,7 +55,7 @@ private:
     Domain(Devices& devices, uint16_t path);
     Result<PinnedRegion*> pinned(io::Region& region);
     bool unpin_idle_region();
-    size_t share() const { return lockable_bytes_ / devices_.threads; }
+
     bool has_room_for(size_t charge) const;
 
     Devices& devices_;

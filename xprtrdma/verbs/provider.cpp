@@ -9,6 +9,11 @@ namespace nfsrdma::rdma::verbs {
 namespace {
 
 constexpr int resolve_timeout_ms = 2000;
+// On InfiniBand it is a query to the subnet's administrator.
+constexpr int route_timeout_ms = 5000;
+// IB_CM_REJ_STALE_CONN: the server still had a connection with our queue pair's number, and has now dropped
+// it.
+constexpr int rejected_as_stale = 10;
 constexpr uint8_t transport_retries = 6;
 
 Error no_way(const std::string& cause) {
@@ -63,6 +68,8 @@ Result<void> VerbsProvider::open(const io::Address& peer, const io::Address& sou
                                  Listener& listener) {
     listener_ = &listener;
     wanted_ = wanted;
+    // Before Linux 5.12, a fork would otherwise part the process from its pinned pages.
+    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
     channel_.reset(rdma_create_event_channel());
     if (!channel_ && (errno == ENODEV || errno == ENOENT || errno == ENOSYS))
         return no_way("this host has no RDMA device");
@@ -129,10 +136,15 @@ Result<void> VerbsProvider::handle(rdma_cm_event_type type, int status, io::Cons
     switch (type) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
         release_on_removal(*id_->verbs);
-        if (rdma_resolve_route(id_.get(), resolve_timeout_ms) == 0) return {};
+        if (rdma_resolve_route(id_.get(), route_timeout_ms) == 0) return {};
+        status = -errno;
         [[fallthrough]];
-    case RDMA_CM_EVENT_ADDR_ERROR:
-    case RDMA_CM_EVENT_ROUTE_ERROR: return no_way("no RDMA device reaches that address");
+    case RDMA_CM_EVENT_ROUTE_ERROR:
+        return Error(Layer::transport, EHOSTUNREACH,
+                     fmt::format("{} finds no route to that address (status {})",
+                                 ibv_get_device_name(id_->verbs->device), status))
+            .with_remedy("check its link, and on InfiniBand the subnet manager");
+    case RDMA_CM_EVENT_ADDR_ERROR: return no_way("no RDMA device reaches that address");
     case RDMA_CM_EVENT_ROUTE_RESOLVED: {
         TRY_ASSIGN(queues_, Queues::create(devices_, id_.get(), wanted_, *listener_));
         listener_->on_opened();
@@ -144,7 +156,8 @@ Result<void> VerbsProvider::handle(rdma_cm_event_type type, int status, io::Cons
         [[fallthrough]];
     case RDMA_CM_EVENT_ESTABLISHED: listener_->on_established(private_data); return {};
     case RDMA_CM_EVENT_REJECTED:
-        return no_listener(ECONNREFUSED, fmt::format("the connection was rejected (status {})", status));
+        return no_listener(status == rejected_as_stale ? ESTALE : ECONNREFUSED,
+                           fmt::format("the connection was rejected (status {})", status));
     case RDMA_CM_EVENT_UNREACHABLE:
     case RDMA_CM_EVENT_CONNECT_ERROR:
         return no_listener(EHOSTUNREACH, fmt::format("{} (status {})", rdma_event_str(type), status));

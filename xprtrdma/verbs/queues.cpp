@@ -6,6 +6,8 @@ namespace nfsrdma::rdma::verbs {
 namespace {
 
 constexpr uint32_t rxe_vendor_id = 0xffffff;
+constexpr uint32_t siw_vendor_id = 0x626d74;
+constexpr size_t share_for_queues = 16; // one part in this many
 constexpr int most_responder_resources = 128;
 constexpr size_t cheaper_to_copy_than_pin = size_t{128} << 10;
 
@@ -57,6 +59,8 @@ Result<void> Queues::set_up(QueueDepths wanted) {
 
     const auto longest = static_cast<size_t>(std::min(device.max_qp_wr, device.max_cqe / 2));
     const bool windows = domain_->has_windows();
+    has_pinned_rings_ = device.vendor_id != rxe_vendor_id && device.vendor_id != siw_vendor_id;
+    if (has_pinned_rings_) wanted = wanted.within(domain_->share() / share_for_queues / devices_.connections);
     capabilities_ = {.depths = {std::min(wanted.send, longest), std::min(wanted.receive, longest)},
                      .fast_registration = windows,
                      .is_iwarp = device_->device->transport_type == IBV_TRANSPORT_IWARP,
@@ -71,12 +75,31 @@ Result<void> Queues::set_up(QueueDepths wanted) {
     return {};
 }
 
+// max_qp_wr is more than some adapters can give to requests as large as a bind, so this may have to ask for
+// less.
 Result<void> Queues::create_queue_pair() {
-    const QueueDepths depths = capabilities_.depths;
     channel_.reset(ibv_create_comp_channel(device_.get()));
     if (!channel_) return Error::from_errno("ibv_create_comp_channel");
     TRY(io::make_nonblocking(channel_->fd));
     TRY(channel_watch_.start(channel_->fd, EPOLLIN));
+
+    QueueDepths& depths = capabilities_.depths;
+    for (Result<void> created; !(created = create_rings(depths));) {
+        const int code = created.error().code();
+        if (code == ENOMEM && domain_->make_room()) continue;
+        if ((code != ENOMEM && code != EINVAL) || depths.send <= QueueDepths::least.send) return created;
+        depths = depths.within(depths.locked_bytes() - 1);
+    }
+    capabilities_.queue_bytes = has_pinned_rings_ ? depths.locked_bytes() : 0;
+    domain_->charge(capabilities_.queue_bytes);
+    sends_.resize(depths.send);
+    receives_.resize(depths.receive);
+    elements_.resize(std::max(depths.send, depths.receive));
+    return move_to(IBV_QPS_INIT);
+}
+
+Result<void> Queues::create_rings(QueueDepths depths) {
+    completion_queue_.reset();
     completion_queue_.reset(ibv_create_cq(device_.get(), static_cast<int>(depths.send + depths.receive),
                                           nullptr, channel_.get(), 0));
     if (!completion_queue_) return Error::from_errno("cannot create a completion queue");
@@ -91,10 +114,6 @@ Result<void> Queues::create_queue_pair() {
     attributes.qp_type = IBV_QPT_RC;
     queue_pair_.reset(ibv_create_qp(domain_->pd(), &attributes));
     if (!queue_pair_) return Error::from_errno("cannot create a queue pair");
-    TRY(move_to(IBV_QPS_INIT));
-    sends_.resize(depths.send);
-    receives_.resize(depths.receive);
-    elements_.resize(std::max(depths.send, depths.receive));
     return {};
 }
 

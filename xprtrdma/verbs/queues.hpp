@@ -41,6 +41,7 @@ private:
 
     Result<void> set_up(QueueDepths wanted);
     Result<void> create_queue_pair();
+    Result<void> create_rings(QueueDepths depths);
     Result<void> move_to(ibv_qp_state state);
     ibv_sge element_for(io::ConstBytes bytes) const;
     void on_notified();
@@ -55,6 +56,7 @@ private:
     uint8_t responder_resources_ = 0;
     unsigned invalidated_flags_ = IBV_WC_WITH_INV;
     bool armed_ = false;
+    bool has_pinned_rings_ = false;
     Handle<ibv_context, ibv_close_device> device_;
     std::unique_ptr<Domain> domain_;
     MemoryRegion messages_;
