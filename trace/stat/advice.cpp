@@ -100,10 +100,10 @@ std::string advice_on(Cause cause, const Evidence& evidence) {
                "with nconnect=.";
     case Cause::copying:
         return "Copying takes the time. In a program, use registered buffers from nfsrdma_alloc(), in few "
-               "pieces.";
+               "pieces. With large calls, threads= shares the copying out.";
     case Cause::client:
         return "Calls wait for the client's own thread. Give it a processor to itself, make fewer and larger "
-               "calls, or spread the work over several clients.";
+               "calls, or spread the work with threads=.";
     }
     return {};
 }
