@@ -146,7 +146,7 @@ Script use_data(const Client& client) {
     const std::array<iovec, 2> vectors{{{first.data(), first.size()}, {second.data(), second.size()}}};
     expect(ok(co_await file.pwrite(bytes("0123456789"), 0)) == 10);
     expect(ok(co_await file.pwritev(vectors, 8)) == 6);
-    expect(ok(co_await file.pwrite_copy({}, 0)) == 0);
+    expect(ok(co_await file.pwrite_copy(bytes("01"), 0)) == 2);
     ok(co_await file.fsync());
     ok(co_await file.ftruncate(13));
     expect(ok(co_await file.preadv(vectors, 5)) == 6);
