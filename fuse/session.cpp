@@ -17,6 +17,7 @@ namespace {
 // Requests are read so that a WRITE's data, behind its headers, starts on a page.
 constexpr size_t write_headers = 80;
 constexpr size_t request_start = io::page_size - write_headers;
+constexpr int above_every_socket = 512;
 constexpr int requests_per_turn = 32;
 constexpr unsigned background_requests = 128;
 constexpr size_t transfers_read_ahead = 4;
@@ -138,6 +139,10 @@ io::Task<void> Session::mount(const std::string& source, const std::string& moun
     }
     is_mounted_ = true;
     const int fd = fuse_session_fd(session_);
+    // A killed process lets go of its highest descriptors first. fusermount3 unmounts only if the device has
+    // gone by the time that its own socket does, so the device gets a descriptor above that one.
+    if (volume.options.auto_unmount)
+        device_above_socket_ = io::Descriptor(fcntl(fd, F_DUPFD_CLOEXEC, above_every_socket));
     CO_TRY(io::make_nonblocking(fd));
     CO_TRY(watch_.start(fd, EPOLLIN));
     CO_TRY(volume.notifier.start(session_));
@@ -219,6 +224,7 @@ io::Task<void> Session::close() {
     is_closing_ = true;
     (void)co_await reading_.join();
     CO_TRY(co_await volume.copiers.stop());
+    device_above_socket_ = {};
     // Marked as ended, it does not complain of the replies that can no longer be delivered.
     if (is_mounted_) fuse_session_exit(session_);
     if (std::exchange(is_mounted_, false)) fuse_session_unmount(session_);

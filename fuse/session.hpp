@@ -29,6 +29,7 @@ private:
 
     fuse_session* session_ = nullptr;
     bool is_mounted_ = false;
+    io::Descriptor device_above_socket_;
     io::Watch watch_;
     io::TaskGroup reading_;
     bool is_closing_ = false;
