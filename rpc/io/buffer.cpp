@@ -30,6 +30,8 @@ Result<std::unique_ptr<Pages>> Pages::allocate(size_t size) {
     if (memory == MAP_FAILED) return Error(Layer::system, ENOMEM);
     Mapping mapping(static_cast<std::byte*>(memory), Unmap{size});
     madvise(memory, size, MADV_DONTFORK);
+    // A child inherits the poison of its parent's idle buffers, though not their pages.
+    ASAN_UNPOISON_MEMORY_REGION(memory, size);
     std::unique_ptr<Pages> pages(new (std::nothrow) Pages(std::move(mapping), size));
     if (!pages) return Error(Layer::system, ENOMEM);
     return pages;
