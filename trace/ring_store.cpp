@@ -1,6 +1,7 @@
 #include "trace/ring_store.hpp"
 
 #include <fcntl.h>
+#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -18,6 +19,8 @@ RingStore::RingStore(size_t threads) {
     if (memory == MAP_FAILED)
         memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) throw std::bad_alloc();
+    // In a forked child, it may lie where the parent had an idle buffer.
+    ASAN_UNPOISON_MEMORY_REGION(memory, size);
     rings_ = {static_cast<RingFile*>(memory), threads};
 }
 
