@@ -203,9 +203,10 @@ io::Task<bool> Session::read_one_each() {
         readings.push_back({fuse_session_fd(session_), std::move(buffer)});
     }
     io::TaskGroup elsewhere(volume.environment.loop);
-    for (size_t index = 0; index < lanes.size(); ++index)
-        elsewhere.spawn(volume.copiers.run(*lanes[index], [reading = &readings[index]] { reading->run(); }));
-    readings.back().run();
+    Reading* next = readings.data();
+    for (const auto& lane : lanes)
+        elsewhere.spawn(volume.copiers.run(*lane, [reading = next++] { reading->run(); }));
+    next->run();
     (void)co_await elsewhere.join();
 
     std::erase_if(readings, [](const Reading& reading) { return reading.size <= 0; });
