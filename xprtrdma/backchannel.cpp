@@ -1,5 +1,6 @@
 // Calls from the server, and our replies. A call that has chunks is refused, as RFC 8167, section 5.3 allows.
 #include "rpc/callback.hpp"
+#include "rpc/io/endian.hpp"
 #include "xprtrdma/endpoint.hpp"
 
 namespace nfsrdma::rdma {
@@ -17,10 +18,12 @@ Result<void> Endpoint::on_callback(Reply& received, const Header& header, io::Co
     if (completion.invalidated) return violation("a key invalidated by a callback");
     if (callback_replies_.size() >= settings_.callback_credits)
         return violation("more callbacks than it had credits for");
-    const bool has_chunks = !header.read.empty() || !header.write.empty() || !header.reply.empty();
-    CallbackReply reply{header.xid, has_chunks ? std::vector<std::byte>() : observer_.on_callback(message)};
+    // The two XIDs must agree (RFC 8166, section 4.5.2).
+    const bool is_servable = header.read.empty() && header.write.empty() && header.reply.empty() &&
+                             io::load_big<uint32_t>(message.data()) == header.xid;
+    CallbackReply reply{header.xid, is_servable ? observer_.on_callback(message) : std::vector<std::byte>()};
     messages_.give_back(received);
-    if (!has_chunks && reply.message.empty()) return {};
+    if (is_servable && reply.message.empty()) return {};
     if (Header::size_with(0, 0, 0) + reply.message.size() > limits_.send_threshold) reply.message.clear();
     callback_replies_.push_back(std::move(reply));
     return {};

@@ -165,6 +165,7 @@ TEST_F(Iwarp, SaysWhyAHandshakeFailed) {
              {mpa_reply(0, 3, {}), "revision"},
              {mpa_reply(mpa_enhanced, 2, Blob(3)), "truncated"},
              {mpa_reply(mpa_enhanced, 2, words({65})), "more RDMA Reads"},
+             {mpa_reply(mpa_enhanced, 2, words({0x8000'8010})), "peer-to-peer"},
              {mpa_reply(0, 2, Blob(513)), "does not speak iWARP"},
              {bytes_of("HTTP/1.1 400 Bad Request\r\n"), "does not speak iWARP"}}) {
         begin_handshake(true);
@@ -180,10 +181,12 @@ TEST_F(Iwarp, SaysWhyAHandshakeFailed) {
     EXPECT_TRUE(failed(handshake_outcome(), ECONNREFUSED, "RoCE"));
 }
 
-TEST_F(Iwarp, TellsAServerThatWantsTooManyReads) {
-    begin_handshake(true);
-    peer.write(mpa_reply(mpa_enhanced, 2, words({65})));
-    EXPECT_EQ(next_frame(), std::pair(op_terminate | last, words({0, 2, 1, 0, 0x20060000})));
+TEST_F(Iwarp, TellsAServerWhoseTermsItCannotMeet) {
+    for (const auto& [terms, fault] : {std::pair(65U, 0x2006'0000U), std::pair(0x8000'8010U, 0x2007'0000U)}) {
+        begin_handshake(true);
+        peer.write(mpa_reply(mpa_enhanced, 2, words({terms})));
+        EXPECT_EQ(next_frame(), std::pair(op_terminate | last, words({0, 2, 1, 0, fault})));
+    }
 }
 
 TEST_F(Iwarp, UsesCrcIfEitherEndAsks) {

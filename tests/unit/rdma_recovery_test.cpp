@@ -71,7 +71,7 @@ TEST_F(RdmaRecovery, ACallbackNeitherAnswersTheCallWithItsXidNorChangesTheGrant)
     EXPECT_EQ(device.opens, 1);
 }
 
-TEST_F(RdmaRecovery, ACallbackWithChunksGetsErrChunk) {
+TEST_F(RdmaRecovery, ACallbackWithChunksOrTwoXidsGetsErrChunk) {
     settings.callback_credits = 2;
     connect();
     const TestCall& call = start();
@@ -79,6 +79,7 @@ TEST_F(RdmaRecovery, ACallbackWithChunksGetsErrChunk) {
     const uint32_t xid = call.xid();
     for (const Blob& callback :
          {words({xid, 1, 1, rdma_msg, 0, 0, 1, 1, 7, 64, 0, 0, xid, 0, 2, 0x4000'0000, 1, 0, 0, 0, 0, 0}),
+          words({xid, 1, 1, rdma_msg, 0, 0, 0, xid + 1, 0, 2, 0x4000'0000, 1, 0, 0, 0, 0, 0}),
           words({xid, 1, 1, rdma_nomsg, 1, 0, 7, 64, 0, 0, 0, 0, 0})}) {
         deliver(callback);
         ASSERT_EQ(device.sends.size(), 1U);

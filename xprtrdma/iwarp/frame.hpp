@@ -96,6 +96,7 @@ enum class Fault : uint16_t {
     bad_untagged_version = 0x1206,
     bad_crc = 0x2002,
     insufficient_read_depth = 0x2006,
+    no_matching_model = 0x2007,
 };
 
 // The error's status is the fault, for the Terminate that reports it.

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "rpc/io/endian.hpp"
+#include "xprtrdma/iwarp/frame.hpp"
 
 namespace nfsrdma::rdma::iwarp {
 namespace {
@@ -21,9 +22,15 @@ constexpr uint8_t reject_flag = 0x20;
 constexpr uint8_t enhanced_flag = 0x10;
 constexpr uint8_t revision = 2;
 constexpr uint16_t depth_mask = 0x3fff; // as a value: not negotiated
+constexpr uint16_t peer_to_peer_flag = 0x8000;
 
 Error refused(const char* why) {
     return {Layer::transport, ECONNREFUSED, why};
+}
+
+// RFC 6581, sections 9.1 and 9.2.
+Error unmet(Fault fault, const char* why) {
+    return {Layer::transport, ECONNREFUSED, why, static_cast<uint32_t>(fault)};
 }
 
 } // namespace
@@ -61,7 +68,12 @@ Result<MpaReply> MpaReply::parse(io::ConstBytes frame) {
     if (peer_revision < revision || (flags & enhanced_flag) == 0) return reply;
     if (reply.private_data.size() < depths_size) return refused("the server's MPA reply is truncated");
     const unsigned outbound_reads = io::load_big<uint16_t>(&reply.private_data[2]) & depth_mask;
-    reply.asks_too_many_reads = outbound_reads != depth_mask && outbound_reads > inbound_read_depth;
+    if (outbound_reads != depth_mask && outbound_reads > inbound_read_depth)
+        reply.objection = unmet(Fault::insufficient_read_depth,
+                                "the server wants more RDMA Reads in flight than it was offered");
+    if ((io::load_big<uint16_t>(reply.private_data.data()) & peer_to_peer_flag) != 0)
+        reply.objection =
+            unmet(Fault::no_matching_model, "the server wants peer-to-peer mode, which it was not offered");
     reply.private_data = reply.private_data.subspan(depths_size);
     return reply;
 }

@@ -1,6 +1,7 @@
 // The frames that open an MPA connection (RFC 5044, section 7.1), in revision 2 (RFC 6581).
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "rpc/io/memory.hpp"
@@ -19,7 +20,8 @@ struct MpaReply {
 
     bool crc = false;
     io::ConstBytes private_data;
-    bool asks_too_many_reads = false;
+    // Set if the server has accepted on terms that cannot be met. Its status is the fault for a Terminate.
+    std::optional<Error> objection;
 
     // The whole frame's size, from its first fixed_size bytes.
     static Result<size_t> size_from(io::ConstBytes start);

@@ -127,10 +127,9 @@ Result<void> SoftProvider::read_mpa_reply() {
     const bool crc = ask_for_crc_ || reply.crc;
     capabilities_.description = crc ? "software, CRC on" : "software, CRC off";
     queue_pair_->start(crc);
-    if (reply.asks_too_many_reads) {
-        queue_pair_->terminate(Fault::insufficient_read_depth); // RFC 6581, section 9.1
-        return Error(Layer::transport, ECONNREFUSED,
-                     "the server wants more RDMA Reads in flight than it was offered");
+    if (reply.objection) {
+        queue_pair_->terminate(static_cast<Fault>(reply.objection->status()));
+        return *reply.objection;
     }
     established_ = true;
     listener_->on_established(reply.private_data);
