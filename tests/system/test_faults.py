@@ -126,6 +126,24 @@ def test_a_mount_comes_up_on_one_path_and_the_other_joins(mount, machine):
     assert {event["path"] for event in seen} == {0, 1}
 
 
+@once
+def test_an_iwarp_address_that_drops_packets_holds_up_no_other_path(mount, server, machine, say):
+    # The kernel lets no attempt be given up, and siw's lasts two minutes by default.
+    hole = """ip link add hole type veth peer name void; ip link set void up; ip link set hole up
+        ip addr add 198.51.100.1/24 dev hole; ip neigh add 198.51.100.2 lladdr 02:00:00:00:00:02 dev hole
+        rdma link add siw1 type siw netdev hole; sysctl -q net.ipv4.tcp_syn_retries=3"""
+    with fault(machine, hole, "sysctl -q net.ipv4.tcp_syn_retries=6; rdma link del siw1; ip link del hole"):
+        mnt = mount("remoteports=192.0.2.1~198.51.100.2")
+
+        def path_states():
+            return [path["state"] for path in events.counters(mnt)["paths"]]
+        assert path_states() == ["CONNECTED", "CONNECTING"]
+        with Workload(mnt) as work:
+            programs.eventually(lambda: "xprtrdma_conn_tout" in programs.run(programs.stat, "dump", mnt))
+            say(f"the longest stall {work.await_progress():.2f} s")
+        work.compare_with(server)
+
+
 def test_paths_over_different_kinds_of_device(connect, server):
     client = connect("remoteports=192.0.2.1~192.0.2.129~10.0.2.15,nconnect=6")
     assert all(part in client.describe() for part in ("6 of 6 paths", "rxe0", "rxe1", "siw0"))

@@ -20,6 +20,7 @@ public:
     ~Domain();
 
     ibv_pd* pd() const { return pd_.get(); }
+    Handle<ibv_pd, ibv_dealloc_pd> take_pd() { return std::move(pd_); }
     bool has_windows() const { return has_windows_; }
     size_t lockable_bytes() const { return lockable_bytes_; }
     size_t share() const { return lockable_bytes_ / devices_.threads; }

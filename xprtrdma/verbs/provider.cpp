@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "xprtrdma/verbs/dialer.hpp"
 #include "xprtrdma/verbs/queues.hpp"
 #include "xprtrdma/verbs/shared_contexts.hpp"
 
@@ -26,12 +27,23 @@ Error no_listener(int code, const std::string& cause) {
             "check that the server listens for RDMA on that port (`rdma` in its /proc/fs/nfsd/portlist)");
 }
 
+Error refusal(int code) {
+    return no_listener(code, Error(Layer::system, code).message());
+}
+
+bool ends_attempt(rdma_cm_event_type type) {
+    return type == RDMA_CM_EVENT_ESTABLISHED || type == RDMA_CM_EVENT_REJECTED ||
+           type == RDMA_CM_EVENT_UNREACHABLE || type == RDMA_CM_EVENT_CONNECT_ERROR;
+}
+
 // Drives the connection manager, and leaves the data path to Queues.
 class VerbsProvider final : public Provider {
 public:
     explicit VerbsProvider(Devices& devices)
         : devices_(devices),
-          event_watch_(devices.environment.loop, io::Callback::to<&VerbsProvider::on_event>(this)) {}
+          event_watch_(devices.environment.loop, io::Callback::to<&VerbsProvider::on_event>(this)),
+          dialer_(devices.environment.loop, io::Callback::to<&VerbsProvider::on_refused>(this)) {}
+    ~VerbsProvider() override { close(); }
 
     Result<void> open(const io::Address& peer, const io::Address& source, QueueDepths wanted,
                       Listener& listener) override;
@@ -53,6 +65,8 @@ public:
 
 private:
     void on_event();
+    void on_refused() { listener_->on_failed(refusal(dialer_.finish())); }
+    void abandon_attempt();
     Result<void> handle(rdma_cm_event_type type, int status, io::ConstBytes private_data);
 
     Devices& devices_;
@@ -62,6 +76,7 @@ private:
     Handle<rdma_cm_id, rdma_destroy_id> id_;
     std::unique_ptr<Queues> queues_;
     io::Watch event_watch_;
+    Dialer dialer_;
 };
 
 Result<void> VerbsProvider::open(const io::Address& peer, const io::Address& source, QueueDepths wanted,
@@ -93,21 +108,39 @@ Result<void> VerbsProvider::open(const io::Address& peer, const io::Address& sou
 // The server reads our memory and we never read its. Credits make receiver-not-ready retries needless.
 Result<void> VerbsProvider::connect(io::ConstBytes private_data) {
     rdma_conn_param parameters{};
-    parameters.private_data = private_data.data();
-    parameters.private_data_len = static_cast<uint8_t>(private_data.size());
     parameters.responder_resources = queues_->responder_resources();
     parameters.qp_num = queues_->queue_pair_number();
     parameters.retry_count = transport_retries;
-    if (rdma_connect(id_.get(), &parameters) == 0) return {};
-    const Error cause(Layer::system, errno);
-    return no_listener(cause.code(), cause.message());
+    auto dial = [id = id_.get(), parameters,
+                 data = std::vector(private_data.begin(), private_data.end())]() mutable {
+        parameters.private_data = data.data();
+        parameters.private_data_len = static_cast<uint8_t>(data.size());
+        return rdma_connect(id, &parameters) == 0 ? 0 : errno;
+    };
+    if (capabilities().is_iwarp) return dialer_.start(std::move(dial));
+    if (const int code = dial(); code != 0) return refusal(code);
+    return {};
 }
 
 void VerbsProvider::close() {
     event_watch_.stop();
+    if (dialer_.is_dialing()) abandon_attempt();
     queues_.reset();
     id_.reset();
     channel_.reset();
+}
+
+// What is left to the dialer can reach no memory, since every registration ends here.
+void VerbsProvider::abandon_attempt() {
+    struct Remains {
+        decltype(channel_) channel;
+        decltype(id_) id;
+        Queues::Shell shell;
+    };
+    auto remains = std::make_shared<std::optional<Remains>>(
+        Remains{std::move(channel_), std::move(id_), queues_->take_shell()});
+    queues_.reset();
+    dialer_.abandon([remains] { remains->reset(); });
 }
 
 // The event is acknowledged first: destroying an id waits for that.
@@ -121,6 +154,7 @@ void VerbsProvider::on_event() {
         const std::vector<std::byte> private_data(
             data, data + (data != nullptr ? event->param.conn.private_data_len : 0));
         rdma_ack_cm_event(event);
+        if (ends_attempt(type) && dialer_.is_dialing()) dialer_.finish();
         handled = handle(type, status, private_data);
     } else if (errno != EAGAIN && errno != EINTR) {
         handled = Error::from_errno("rdma_get_cm_event");

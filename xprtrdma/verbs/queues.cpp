@@ -144,6 +144,11 @@ Queues::~Queues() {
     queue_pair_.reset();
 }
 
+Queues::Shell Queues::take_shell() {
+    return {std::move(device_), domain_->take_pd(), std::move(channel_), std::move(completion_queue_),
+            std::move(queue_pair_)};
+}
+
 Result<void> Queues::register_messages(io::Bytes memory) {
     TRY_ASSIGN(messages_, domain_->pin(memory, IBV_ACCESS_LOCAL_WRITE));
     return {};

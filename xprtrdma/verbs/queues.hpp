@@ -15,10 +15,21 @@ namespace nfsrdma::rdma::verbs {
 
 class Queues : io::Pinned {
 public:
+    // The objects that cannot be destroyed during a connection attempt, in the order of their making.
+    struct Shell {
+        Handle<ibv_context, ibv_close_device> device;
+        Handle<ibv_pd, ibv_dealloc_pd> domain;
+        Handle<ibv_comp_channel, ibv_destroy_comp_channel> channel;
+        Handle<ibv_cq, ibv_destroy_cq> completion_queue;
+        Handle<ibv_qp, ibv_destroy_qp> queue_pair;
+    };
+
     // `id` has a route, and outlives the queues. Destroying them fences all memory.
     static Result<std::unique_ptr<Queues>> create(Devices& devices, rdma_cm_id* id, QueueDepths wanted,
                                                   Provider::Listener& listener);
     ~Queues();
+    // Only their destruction may follow, which must precede the shell's.
+    Shell take_shell();
 
     const Capabilities& capabilities() const { return capabilities_; }
     // How many of the server's RDMA Reads the device can serve at once.
