@@ -40,10 +40,10 @@ class Exchange;
 class Path;
 struct TransportQueue;
 
-using XidHook = boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+class CallsByXid;
 
 // It holds an encoder and not bytes, because each attempt may lay the message out differently.
-class Call : public io::ListHook<TransportQueue>, public XidHook, io::Pinned {
+class Call : public io::ListHook<TransportQueue>, public io::ListHook<CallsByXid>, io::Pinned {
 public:
     struct Shape {
         size_t size = 0; // of the message without its payload
@@ -111,13 +111,44 @@ private:
 
 using CallQueue = io::List<Call, TransportQueue>;
 
-struct XidOf {
-    using type = uint32_t;
-    uint32_t operator()(const Call& call) const { return call.xid(); }
-};
+// The calls that one connection has sent and not had answered. XIDs are consecutive, so they spread evenly.
+class CallsByXid {
+public:
+    size_t size() const { return size_; }
+    static bool holds(const Call& call) { return call.io::ListHook<CallsByXid>::is_linked(); }
 
-using CallsByXid =
-    boost::intrusive::set<Call, boost::intrusive::key_of_value<XidOf>, boost::intrusive::base_hook<XidHook>,
-                          boost::intrusive::constant_time_size<false>>;
+    void insert(Call& call) {
+        bucket_of(call.xid()).push_back(call);
+        ++size_;
+    }
+    void erase(Call& call) {
+        call.io::ListHook<CallsByXid>::unlink();
+        --size_;
+    }
+    // The two have the same XID.
+    void replace(Call& call, Call& stand_in) {
+        erase(call);
+        insert(stand_in);
+    }
+    // Null if there is none.
+    Call* find(uint32_t xid) {
+        for (Call& call : bucket_of(xid)) {
+            if (call.xid() == xid) return &call;
+        }
+        return nullptr;
+    }
+    // Visits each call once it is out.
+    void clear(auto visit) {
+        size_ = 0;
+        for (Bucket& bucket : buckets_) bucket.clear_and_dispose([&](Call* call) { visit(*call); });
+    }
+
+private:
+    using Bucket = io::List<Call, CallsByXid>;
+    Bucket& bucket_of(uint32_t xid) { return buckets_[xid % buckets_.size()]; }
+
+    std::array<Bucket, 256> buckets_;
+    size_t size_ = 0;
+};
 
 } // namespace nfsrdma::rpc

@@ -61,15 +61,14 @@ void TcpTransport::disconnect(const Error& reason) {
     coalescer_.stop();
     stream_.close();
     reader_.reset();
-    unanswered_count_ = 0;
-    unanswered_.clear_and_dispose([this](Call* call) { observer().on_lost(*call, Loss::possibly_executed); });
+    unanswered_.clear([this](Call& call) { observer().on_lost(call, Loss::possibly_executed); });
     unsent_.clear_and_dispose([this](Call* call) { observer().on_lost(*call, Loss::never_sent); });
     observer().on_disconnected(reason);
 }
 
 bool TcpTransport::replace(Call& call, Call& stand_in) {
     if (!call.sink.empty() && reader_.is_placing()) return false;
-    unanswered_.replace_node(unanswered_.iterator_to(call), stand_in);
+    unanswered_.replace(call, stand_in);
     return true;
 }
 
@@ -109,21 +108,20 @@ void TcpTransport::queue(Call& call) {
     call.sent = true;
     call.transport_mark = stream_.bytes_queued();
     unanswered_.insert(call);
-    ++unanswered_count_;
 }
 
 void TcpTransport::on_stream_readable() {
-    const size_t unanswered = unanswered_count_;
+    const size_t unanswered = unanswered_.size();
     const uint64_t received = stream_.bytes_received();
     if (const auto read = reader_.read_from(stream_); !read) return disconnect(read.error());
-    coalescer_.note({unanswered, unanswered - unanswered_count_, stream_.bytes_received() - received});
+    coalescer_.note({unanswered, unanswered - unanswered_.size(), stream_.bytes_received() - received});
 }
 
 Call* TcpTransport::call_answered_by(io::ConstBytes message) {
     xdr::Decoder decoder(message);
-    const auto found = unanswered_.find(decoder.read<uint32_t>());
+    Call* found = unanswered_.find(decoder.read<uint32_t>());
     const bool is_reply = decoder.read<Direction>() == Direction::reply;
-    return decoder.ok() && is_reply && found != unanswered_.end() ? &*found : nullptr;
+    return decoder.ok() && is_reply ? found : nullptr;
 }
 
 std::optional<RecordReader::Destination> TcpTransport::find_payload(io::ConstBytes start) {
@@ -158,8 +156,7 @@ Result<void> TcpTransport::on_record(io::ConstBytes message, size_t placed) {
     if (call->transport_mark > stream_.bytes_sent()) {
         return Error(Layer::transport, EPROTO, "the server answered a call before it had all been sent");
     }
-    call->XidHook::unlink();
-    --unanswered_count_;
+    unanswered_.erase(*call);
     call->bytes_received = message.size() + placed;
     xdr::Decoder decoder(message, placed);
     observer().on_finished(*call, call->decode(decoder));

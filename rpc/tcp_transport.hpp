@@ -44,7 +44,7 @@ private:
     std::vector<std::byte> scratch_;
     CallQueue unsent_;
     CallsByXid unanswered_;
-    size_t unanswered_count_ = 0;
+
     io::Work flush_;
 };
 

@@ -31,7 +31,7 @@ void Endpoint::withdraw(rpc::Call& call) {
 bool Endpoint::replace(rpc::Call& call, rpc::Call& stand_in) {
     Request& request = messages_.requests()[call.transport_mark];
     if (!request.incoming_keys.empty() && !request.incoming_buffer) return false;
-    if (call.rpc::XidHook::is_linked()) unanswered_.replace_node(unanswered_.iterator_to(call), stand_in);
+    if (rpc::CallsByXid::holds(call)) unanswered_.replace(call, stand_in);
     request.call = &stand_in;
     return true;
 }
@@ -67,7 +67,8 @@ void Endpoint::note_waiting_for(Phase phase) {
 }
 
 Result<Phase> Endpoint::admit(rpc::Call& call) {
-    if (unanswered_count_ + (has_probe_credit() && !call.is_probe ? 1 : 0) >= granted_) return Phase::credits;
+    if (unanswered_.size() + (has_probe_credit() && !call.is_probe ? 1 : 0) >= granted_)
+        return Phase::credits;
     Result<Phase> phase = try_admit(call, limits_);
     if (!phase && is_linked()) {
         // Read-only or device memory cannot always be pinned, but it can be copied.
@@ -106,7 +107,7 @@ Result<Phase> Endpoint::resources_for(const rpc::Call& call, const Plan& plan) {
     }
     if (receives_posted_ + messages_.free_replies() <= receives_awaited()) {
         if (first_wait())
-            tracer_.emit<Event::xprtrdma_noreps>(call.origin, receives_posted_, unanswered_count_);
+            tracer_.emit<Event::xprtrdma_noreps>(call.origin, receives_posted_, unanswered_.size());
         return Phase::buffers;
     }
     TRY_ASSIGN(const bool has_keys, keys_.ensure(plan.keys(), call.origin));
@@ -147,8 +148,7 @@ Result<Phase> Endpoint::try_admit(rpc::Call& call, const PlanLimits& limits) {
     call.transport_mark = request.index;
     call.stopwatch.enter(Phase::wire);
     unanswered_.insert(call);
-    ++unanswered_count_;
-    assert(unanswered_count_ <= granted_); // invariant 1
+    assert(unanswered_.size() <= granted_); // invariant 1
     if (!heard_from_server_ && provider_.capabilities().is_iwarp) nudge_timer_.start_after(first_nudge);
     return Phase::wire;
 }

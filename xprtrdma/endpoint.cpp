@@ -148,7 +148,7 @@ void Endpoint::publish_levels() {
     counters_.requests_in_use.set(requests_held_);
     counters_.receives_posted.set(receives_posted_);
     counters_.credits_granted.set(granted_);
-    counters_.credits_in_use.set(unanswered_count_);
+    counters_.credits_in_use.set(unanswered_.size());
 }
 
 Result<void> Endpoint::post_receives() {
@@ -160,7 +160,7 @@ Result<void> Endpoint::post_receives() {
         receive_batch_.push_back({WorkId::of_receive(reply.index), reply.buffer});
     }
     receives_posted_ += receive_batch_.size();
-    assert(receives_posted_ >= unanswered_count_); // invariant 2
+    assert(receives_posted_ >= unanswered_.size()); // invariant 2
     tracer_.emit<Event::xprtrdma_post_recvs>(origin_, receive_batch_.size(), receives_posted_);
     return provider_.post(receive_batch_);
 }
@@ -238,7 +238,7 @@ void Endpoint::close() {
     nudge_timer_.stop();
     starvation_timer_.stop();
     fencing_.clear();
-    unanswered_.clear();
+    unanswered_.clear([](rpc::Call&) {});
     for (Request& request : messages_.requests()) {
         if (request.call == nullptr) continue;
         const trace::Origin& origin = request.call->origin;

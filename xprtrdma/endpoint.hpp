@@ -37,7 +37,7 @@ public:
     void submit(rpc::Call& call);
     void withdraw(rpc::Call& call);
     bool replace(rpc::Call& call, rpc::Call& stand_in);
-    bool can_probe() const { return has_probe_credit() || (unanswered_count_ == 0 && waiting_.empty()); }
+    bool can_probe() const { return has_probe_credit() || (unanswered_.size() == 0 && waiting_.empty()); }
     // Closes the provider, and then reports every call as lost.
     void close();
 
@@ -57,7 +57,7 @@ private:
     Result<void> on_completion(const Completion& completion);
     Result<void> retire_through(uint64_t sequence);
     void release(Request& request);
-    size_t receives_awaited() const { return unanswered_count_ + settings_.callback_credits; }
+    size_t receives_awaited() const { return unanswered_.size() + settings_.callback_credits; }
     bool has_probe_credit() const { return settings_.reserves_probe_credit && granted_ > 1; }
     void publish_levels();
 
@@ -122,7 +122,7 @@ private:
     std::vector<CallbackReply> callback_replies_;
 
     size_t granted_ = 1; // until the first reply (RFC 8166, section 3.3.3)
-    size_t unanswered_count_ = 0;
+
     size_t requests_held_ = 0; // by calls
     size_t receives_posted_ = 0;
     uint32_t last_reported_waiter_ = 0;

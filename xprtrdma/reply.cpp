@@ -20,8 +20,8 @@ Result<void> Endpoint::on_receive(Reply& reply, const Completion& completion) {
 
     // RDMA_DONE answers nothing, and is dropped (RFC 8166, section 4.6.2).
     const bool names_a_call = completion.length >= Header::fixed_size && header.type != MessageType::done;
-    const auto found = names_a_call ? unanswered_.find(header.xid) : unanswered_.end();
-    if (found == unanswered_.end()) {
+    rpc::Call* found = names_a_call ? unanswered_.find(header.xid) : nullptr;
+    if (found == nullptr) {
         tracer_.emit<Event::xprtrdma_reply_rqst_err>({.path = origin_.path, .xid = header.xid},
                                                      header.version, header.type);
         if (completion.invalidated) return violation("a key invalidated by a reply to no call");
@@ -37,8 +37,7 @@ Result<void> Endpoint::on_receive(Reply& reply, const Completion& completion) {
         return sound;
     }
 
-    unanswered_.erase(found);
-    --unanswered_count_;
+    unanswered_.erase(call);
     // A grant of zero would stall the connection for good.
     granted_ = std::clamp<size_t>(header.credits, 1, settings_.credits);
     tracer_.emit<Event::xprtrdma_reply>(call.origin, header.credits);

@@ -2,18 +2,21 @@
 
 namespace nfsrdma::rdma {
 
-void SendQueue::add(WorkRequest request) {
+WorkRequest& SendQueue::add(WorkRequest::Kind kind, bool signaled) {
     assert(reserved_ > 0);
     --reserved_;
-    request.id = WorkId::of_request(request.kind, ++added_);
-    batch_.push_back(request);
     ++unsignaled_;
-    if (request.signaled) unsignaled_ = unsignaled_sends_ = 0;
+    if (signaled) unsignaled_ = unsignaled_sends_ = 0;
+    WorkRequest& request = batch_.emplace_back();
+    request.kind = kind;
+    request.signaled = signaled;
+    request.id = WorkId::of_request(kind, ++added_);
+    return request;
 }
 
 bool SendQueue::add_send(io::ConstBytes message) {
     const bool signaled = ++unsignaled_sends_ >= sends_per_signal || unsignaled_ + 1 >= depth_ / 2;
-    add({WorkRequest::Kind::send, signaled, 0, nullptr, message});
+    add(WorkRequest::Kind::send, signaled).message = message;
     return signaled;
 }
 

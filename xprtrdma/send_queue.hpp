@@ -36,11 +36,11 @@ public:
     void unreserve(size_t slots) { reserved_ -= slots; }
 
     // Each of these uses a reserved slot.
-    void add_registration(Key& key) { add({WorkRequest::Kind::register_key, false, 0, &key, {}}); }
+    void add_registration(Key& key) { add(WorkRequest::Kind::register_key, false).key = &key; }
     void add_invalidation(Key& key, bool signaled) {
-        add({WorkRequest::Kind::invalidate_key, signaled, 0, &key, {}});
+        add(WorkRequest::Kind::invalidate_key, signaled).key = &key;
     }
-    void add_empty_write() { add({WorkRequest::Kind::empty_write, true, 0, nullptr, {}}); }
+    void add_empty_write() { add(WorkRequest::Kind::empty_write, true); }
     // True if the Send is signaled.
     bool add_send(io::ConstBytes message);
 
@@ -52,7 +52,7 @@ public:
     void retire_through(uint64_t sequence) { retired_ = sequence; }
 
 private:
-    void add(WorkRequest request);
+    WorkRequest& add(WorkRequest::Kind kind, bool signaled);
 
     size_t depth_;
     size_t reserved_ = 0;

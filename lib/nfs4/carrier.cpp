@@ -56,10 +56,8 @@ std::unique_ptr<Carrier> Operations::make_carrier(rpc::Client& client) const {
 }
 
 std::optional<Ticket> Operations::ticket_for(const OpenFile& file) const {
-    const auto& description = static_cast<const Description&>(file);
-    if (file.broken || !description.file->locks.empty() || session_.is_held_back()) return std::nullopt;
-    const std::optional<StateId> stateid = State::stateid_for(description, false);
-    if (!stateid) return std::nullopt;
+    const StateId* stateid = settled_stateid(file);
+    if (stateid == nullptr) return std::nullopt;
     return Ticket{&file, stateid->other};
 }
 

@@ -24,11 +24,17 @@ io::Task<Opened> Operations::create_new(rpc::SharedCredential credential, const 
     co_return co_await state_.create(credential, directory, name, mode, creation);
 }
 
+const StateId* Operations::settled_stateid(const OpenFile& file) const {
+    const auto& description = static_cast<const Description&>(file);
+    if (file.broken || !description.file->locks.empty() || session_.is_held_back()) return nullptr;
+    return State::stateid_for(description, false);
+}
+
+// Most reads do without run_io(), whose frame would be a fair part of their cost.
 io::Task<ReadReply> Operations::read(OpenFile& file, uint64_t offset, io::Payload destination) {
-    // With a ticket's stateid it needs none of run_io()'s care, unless the server has lost that.
-    const std::optional<Ticket> ticket = ticket_for(file);
-    ReadCall call(file, {0, ticket.value_or(Ticket()).state}, offset, destination);
-    if (ticket) {
+    ReadCall call(file, {}, offset, destination);
+    if (const StateId* stateid = settled_stateid(file)) {
+        call.fetch.arguments.stateid.other = stateid->other;
         const Result<void> outcome = co_await session_.run(call.compound);
         if (outcome) co_return call.reply();
         if (!is_lost_state(status_of(outcome))) co_return outcome.error();

@@ -323,17 +323,17 @@ io::Task<void> State::narrow(FileState& file, OpenState& open) {
 }
 
 // A lock's stateid comes first, so that a server which has revoked the lock refuses the I/O.
-std::optional<StateId> State::stateid_for(const Description& description, bool by_lock) {
+const StateId* State::stateid_for(const Description& description, bool by_lock) {
     const FileState& file = *description.file;
     if (description.open->covers(description.share())) {
         for (const auto& [owner, held] : file.locks) {
-            if (by_lock && held->open == description.open && held->stateid) return held->stateid->latest();
+            if (by_lock && held->open == description.open && held->stateid) return &*held->stateid;
         }
-        return description.open->stateid.latest();
+        return &description.open->stateid;
     }
     if (file.delegation && (file.delegation->share & description.share()) == description.share())
-        return file.delegation->stateid.latest();
-    return std::nullopt;
+        return &file.delegation->stateid;
+    return nullptr;
 }
 
 io::Task<void> State::run_io(Compound& compound, std::span<const StateUse> uses) {
@@ -343,9 +343,9 @@ io::Task<void> State::run_io(Compound& compound, std::span<const StateUse> uses)
     compound.prepare = [&uses, &by_lock]() -> Result<void> {
         for (const StateUse& use : uses) {
             if (use.file.broken) return *use.file.broken;
-            const auto stateid = stateid_for(static_cast<Description&>(use.file), by_lock());
-            if (!stateid) return state_is_gone();
-            use.stateid = *stateid;
+            const StateId* stateid = stateid_for(static_cast<Description&>(use.file), by_lock());
+            if (stateid == nullptr) return state_is_gone();
+            use.stateid = stateid->latest();
         }
         return {};
     };
@@ -355,9 +355,9 @@ io::Task<void> State::run_io(Compound& compound, std::span<const StateUse> uses)
         bool is_explained = false;
         for (const StateUse& use : uses) {
             auto& description = static_cast<Description&>(use.file);
-            const auto stateid = stateid_for(description, by_lock());
-            is_explained = is_explained || !stateid || stateid->other != use.stateid.other;
-            if (stateid || description.broken) continue;
+            const StateId* stateid = stateid_for(description, by_lock());
+            is_explained = is_explained || stateid == nullptr || stateid->other != use.stateid.other;
+            if (stateid != nullptr || description.broken) continue;
             CO_ASSIGN(const auto turn, co_await description.file->turn.acquire_unless_cancelled());
             CO_TRY(co_await reopen(*description.file, *description.open, description.share()));
         }

@@ -106,6 +106,8 @@ private:
     // Runs a COMPOUND that changes the file's data or attributes.
     io::Task<void> change(const FileHandle& handle, Compound& compound, std::span<const StateUse> uses);
     io::Task<void> prepare_removal(Caller caller, const FileHandle& directory, const std::string& name);
+    // Null unless it is enough for I/O to name this stateid, with no care for locks or a recovery.
+    const StateId* settled_stateid(const OpenFile& file) const;
     Result<void> check_minor_version_2() const;
     Result<Name> user_xattr(const std::string& name) const;
 

@@ -107,7 +107,8 @@ public:
     io::Task<void> close(OpenFile& file);
     // Opens the files again if the server has lost them.
     io::Task<void> run_io(Compound& compound, std::span<const StateUse> uses);
-    static std::optional<StateId> stateid_for(const Description& description, bool by_lock);
+    // Null if the file must be opened again. A call names its latest() form.
+    static const StateId* stateid_for(const Description& description, bool by_lock);
 
     // locks.cpp
     io::Task<void> set_lock(OpenFile& file, const Lock& lock, bool will_wait);

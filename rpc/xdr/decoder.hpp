@@ -16,7 +16,8 @@ public:
     };
 
     // `placed` bytes of payload have reached their destination already, outside the message.
-    explicit Decoder(io::ConstBytes input, size_t placed = 0) : input_(input), placed_(placed) {}
+    explicit Decoder(io::ConstBytes input, size_t placed = 0)
+        : start_(input.data()), next_(start_), end_(start_ + input.size()), placed_(placed) {}
 
     // Reads the start of a message and stops where its payload begins.
     static Decoder locating_payload(io::ConstBytes start) {
@@ -27,9 +28,9 @@ public:
     const std::optional<PayloadLocation>& payload_location() const { return location_; }
 
     bool ok() const { return ok_; }
-    size_t position() const { return position_; }
+    size_t position() const { return static_cast<size_t>(next_ - start_); }
     size_t payload_bytes_copied() const { return copied_; }
-    io::ConstBytes rest() const { return input_.subspan(position_); }
+    io::ConstBytes rest() const { return {next_, end_}; }
 
     template <class... Fields>
     void operator()(Fields&... fields) {
@@ -46,7 +47,10 @@ public:
         is_first ? get(first) : get(second);
     }
 
-    void require(bool holds) { ok_ = ok_ && holds; }
+    void require(bool holds) {
+        if (!holds) [[unlikely]]
+            fail();
+    }
 
     template <class T>
     T read() {
@@ -59,15 +63,21 @@ public:
     io::ConstBytes opaque(size_t limit) { return take(length(limit)); }
 
 private:
-    io::ConstBytes take(size_t count) {
-        require(padded(count) <= input_.size() - position_);
-        if (!ok_) return {};
-        position_ += padded(count);
-        return input_.subspan(position_ - padded(count), count);
+    size_t left() const { return static_cast<size_t>(end_ - next_); }
+    // With nothing left, no later field needs a test of its own.
+    void fail() {
+        ok_ = false;
+        end_ = next_;
     }
 
-    size_t length(size_t limit) {
-        const auto claimed = read<uint32_t>();
+    io::ConstBytes take(size_t count) {
+        require(padded(count) <= left());
+        if (!ok_) return {};
+        return {std::exchange(next_, next_ + padded(count)), count};
+    }
+
+    [[gnu::always_inline]] size_t length(size_t limit) {
+        const auto claimed = take_number<uint32_t>();
         require(claimed <= limit);
         return ok_ ? claimed : 0;
     }
@@ -75,12 +85,11 @@ private:
     // Left to itself, g++ calls a function for each word.
     template <class Number>
     [[gnu::always_inline]] Number take_number() {
-        if (!ok_ || input_.size() - position_ < sizeof(Number)) [[unlikely]] {
-            ok_ = false;
+        if (left() < sizeof(Number)) [[unlikely]] {
+            fail();
             return 0;
         }
-        position_ += sizeof(Number);
-        return io::load_big<Number>(input_.data() + position_ - sizeof(Number));
+        return io::load_big<Number>(std::exchange(next_, next_ + sizeof(Number)));
     }
 
     template <Word T>
@@ -93,7 +102,7 @@ private:
         value = static_cast<T>(take_number<uint64_t>());
     }
 
-    void get(bool& value) { value = length(1) != 0; }
+    [[gnu::always_inline]] void get(bool& value) { value = length(1) != 0; }
 
     template <Composite<Decoder> T>
     void get(T& value) {
@@ -134,7 +143,7 @@ private:
     template <class T, size_t limit>
     void get(Array<T, limit>& array) {
         array.items.clear();
-        for (size_t left = length(limit); left > 0 && ok_; --left) get(array.items.emplace_back());
+        for (size_t count = length(limit); count > 0 && ok_; --count) get(array.items.emplace_back());
     }
 
     template <class T>
@@ -146,8 +155,8 @@ private:
     void get(Placed& data) {
         data.length = static_cast<uint32_t>(length(data.memory.size()));
         if (locating_) {
-            if (ok_) location_ = {position_, data.length};
-            ok_ = false;
+            if (ok_) location_ = {position(), data.length};
+            fail();
         } else if (placed_ == 0) {
             data.memory.copy_from(take(data.length));
             copied_ += data.length;
@@ -157,8 +166,10 @@ private:
         }
     }
 
-    io::ConstBytes input_;
-    size_t position_ = 0;
+    // Pointers, which no store to a field can change, and so stay in registers.
+    const std::byte* start_;
+    const std::byte* next_;
+    const std::byte* end_;
     size_t placed_;
     size_t copied_ = 0;
     bool ok_ = true;

@@ -28,12 +28,16 @@ public:
 
     template <class... Fields>
     void operator()(const Fields&... fields) {
-        (put(fields), ...);
+        if constexpr (((Word<Fields> || Hyper<Fields> || std::is_same_v<Fields, bool>) && ...)) {
+            put_numbers(fields...);
+        } else {
+            (put(fields), ...);
+        }
     }
 
     template <class... Fields>
     void when(bool present, const Fields&... fields) {
-        if (present) (put(fields), ...);
+        if (present) (*this)(fields...);
     }
 
     template <class First, class Second>
@@ -46,8 +50,7 @@ public:
     // Bytes that are XDR already, or fixed-length opaque data.
     void raw(io::ConstBytes bytes) {
         std::byte* at = claim_padded(bytes.size());
-        // The last test says nothing new, but without it g++ supposes a size that wraps round when it is
-        // padded.
+        // Without the last test, g++ supposes a size that wraps round when it is padded.
         if (at != nullptr && !bytes.empty() && bytes.size() <= output_.size())
             std::memcpy(at, bytes.data(), bytes.size());
     }
@@ -72,16 +75,23 @@ private:
 
     void put_length(size_t length) { put(static_cast<uint32_t>(length)); }
 
-    [[gnu::always_inline]] void put(Word auto value) {
-        if (std::byte* at = claim(4))
-            new (at) StoredWord{boost::endian::native_to_big(static_cast<uint32_t>(value))};
+    // A run of them shares one test of the room.
+    template <class... Numbers>
+    [[gnu::always_inline]] void put_numbers(Numbers... numbers) {
+        if (std::byte* at = claim((size_t{Hyper<Numbers> ? 8 : 4} + ... + 0)))
+            ((at = store(at, numbers)), ...);
+    }
+    template <class Number>
+    [[gnu::always_inline]] static std::byte* store(std::byte* at, Number number) {
+        if constexpr (Hyper<Number>)
+            at = store(at, static_cast<uint32_t>(static_cast<uint64_t>(number) >> 32));
+        new (at) StoredWord{boost::endian::native_to_big(static_cast<uint32_t>(number))};
+        return at + unit;
     }
 
-    [[gnu::always_inline]] void put(Hyper auto value) {
-        if (std::byte* at = claim(8)) io::store_big(at, static_cast<uint64_t>(value));
-    }
-
-    [[gnu::always_inline]] void put(std::same_as<bool> auto value) { put(value ? 1U : 0U); }
+    [[gnu::always_inline]] void put(Word auto value) { put_numbers(value); }
+    [[gnu::always_inline]] void put(Hyper auto value) { put_numbers(value); }
+    [[gnu::always_inline]] void put(std::same_as<bool> auto value) { put_numbers(value); }
 
     template <class T>
         requires Composite<const T, Encoder>
