@@ -14,13 +14,18 @@ libnfsrdma - an NFS client over RDMA, as a C and C++ library
 # DESCRIPTION
 
 The library speaks NFS 3, 4.1 and 4.2 over RDMA or TCP from inside the process.
-The C header needs C99, and the C++ header C++20. These rules hold throughout:
+The C header needs C99, and the C++ header C++20. Constants such as *O_RDWR*,
+*F_WRLCK* and *UTIME_NOW* are the system's, so include their headers too. These
+rules hold throughout:
 
 - A function that can fail returns a negative errno. On success it returns 0,
   unless its description says otherwise. The variable _errno_ tells nothing.
 - Any thread may call any function. A forked child cannot use its parent's
   clients, and makes its own.
-- Paths start at the folder that was mounted, and cannot leave it.
+- Paths start at the folder that was mounted, with or without a leading slash,
+  and cannot leave it. At the top, *..* is that folder, and a symbolic link's
+  absolute target starts there too.
+- A NULL handle gives *-EINVAL*, also to the functions that close and free.
 - Memory that is passed to a function is the library's until the function
   returns. From then on the server cannot touch it.
 - Members named _reserved_ must be zero.
@@ -40,14 +45,18 @@ int *nfsrdma_mount*(client, path)
 	_server_:/_export_. _options_ is NULL, or more options between commas: see
 	*nfsrdma-options*(5). Creating sends nothing. Mounting takes the URL's path
 	if _path_ is NULL, and may be tried again. Until it has succeeded,
-	operations on files give *-ENOTCONN*.
+	operations on files give *-ENOTCONN*, and after that another mount gives
+	*-EISCONN*.
 
 int *nfsrdma_disconnect*(client)
 	Waits for operations in progress and runs their callbacks. Then it closes
 	and frees every file, directory and buffer of the client, and the client
 	itself. It fails if written data was lost. It gives up on a server that
 	makes no progress for 5 s, or for 30 s while data is unwritten, and at the
-	thread's deadline. No other thread may be using the client, and a callback may not call it.
+	thread's deadline; what is in progress then fails with *-ESHUTDOWN*. So
+	remove a deadline that has passed, or buffered data may be lost. No other
+	thread may be using the client. In a callback it gives *-EDEADLK* and frees
+	nothing.
 
 const char \**nfsrdma_error*(void)++
 const char \**nfsrdma_version*(void)
@@ -58,31 +67,36 @@ int *nfsrdma_list_exports*(client, struct nfsrdma_export \*\*exports)++
 void *nfsrdma_free_exports*(struct nfsrdma_export \*exports)
 	Needs no mount. The list is linked by _next_, and is NULL if empty. Each
 	has a _path_, and the hosts that may mount it in _clients_, which ends with
-	NULL.
+	NULL and is empty if the server names none.
 
 int *nfsrdma_describe*(client, char \*text, size)++
 int *nfsrdma_setting*(client, name, char \*text, size)
 	These write text as *snprintf*(3) does, and return its whole length: what
 	was negotiated, for people; or one of *host*, *path*, *port*, *proto*,
-	*provider*, *vers*, *rsize* and *wsize*.
+	*provider*, *vers*, *rsize* and *wsize*. Before the mount a setting is what
+	was asked for, so *provider* may be *auto*, and *vers* a list between commas.
 
 int *nfsrdma_counter*(client, name, uint64_t \*value)++
 const char \**nfsrdma_counter_name*(size_t index)
 	Reads a counter of *nfsrdma-stat*(1), such as *copied_bytes* or
 	*READ.calls*. The second names those of the client and its paths from index
-	0, and returns NULL after the last.
+	0, and returns NULL after the last. An unknown counter or setting gives
+	*-ENOENT*.
 
 int *nfsrdma_set_log*(client, void (\*log)(const char \*line, void \*user_data), void \*user_data)
 	Asks for what an administrator should hear of, such as an outage. _log_ may
 	run on any thread, on one at a time. It must return promptly and must not
-	call the library. NULL stops it.
+	call the library. NULL stops it. To hear of the mount too, set it between
+	*nfsrdma_create*() and *nfsrdma_mount*().
 
 ## Files
 
 int *nfsrdma_open*(client, path, int flags, mode, nfsrdma_file \*\*file)
 	_flags_ is an access mode with any of *O_CREAT*, *O_EXCL*, *O_TRUNC*,
 	*O_NOFOLLOW*, *O_SYNC*, *O_DSYNC* and *O_DIRECT*. A file has no position,
-	so there is no *O_APPEND*. The umask is not applied.
+	so there is no *O_APPEND*. *O_CLOEXEC*, *O_NOCTTY*, *O_NONBLOCK*,
+	*O_NOATIME* and *O_LARGEFILE* have no effect, and other flags give *-EINVAL*.
+	A directory gives *-EISDIR*. The umask is not applied.
 
 int *nfsrdma_close*(file)++
 int *nfsrdma_fsync*(file)
@@ -113,21 +127,24 @@ ssize_t *nfsrdma_read_file*(client, path, void \*buffer, size)++
 ssize_t *nfsrdma_read_files*(client, struct nfsrdma_whole_file \*files, size_t count)
 	The first reads a whole file and returns its size, or *-EFBIG* if it does
 	not fit. The second does so for many side by side: each element has a
-	_path_, a _buffer_ and its _size_, and receives a _result_. It returns how
-	many failed.
+	_path_, a _buffer_ and its _size_, is otherwise zero, and receives the
+	first's _result_. It returns how many failed, and *nfsrdma_error*() tells of
+	the first of those.
 
 int *nfsrdma_lock*(file, int type, offset, length, int flags)++
 int *nfsrdma_test_lock*(file, int \*type, uint64_t \*offset, uint64_t \*length)
 	A lock belongs to the open file, and ends when that is closed. _type_ is
 	*F_RDLCK*, *F_WRLCK* or *F_UNLCK*, and a _length_ of 0 goes to the end. A
-	conflict gives *-EAGAIN*, unless _flags_ is *NFSRDMA_LOCK_WAIT*. Testing
-	replaces its arguments with a lock that is in the way, or sets _type_ to
-	*F_UNLCK*. If the server loses a lock, I/O on the file gives *-EIO* until
-	it is closed.
+	shared lock needs the file open for reading, and an exclusive one for
+	writing. A conflict gives *-EAGAIN*, unless _flags_ is *NFSRDMA_LOCK_WAIT*.
+	Testing replaces its arguments with a lock that is in the way, or sets
+	_type_ to *F_UNLCK*. If the server loses a lock, I/O on the file gives
+	*-EIO* until it is closed.
 
 ## Work on the server
 
-These need NFSv4.2, and otherwise give *-EOPNOTSUPP*.
+These need NFSv4.2 and a server that offers them, and otherwise give
+*-EOPNOTSUPP*.
 
 int64_t *nfsrdma_copy_range*(nfsrdma_file \*from, from_offset, nfsrdma_file \*to, to_offset, length)++
 int *nfsrdma_clone_range*(nfsrdma_file \*from, from_offset, nfsrdma_file \*to, to_offset, length)
@@ -153,8 +170,8 @@ int *nfsrdma_lstat*(client, path, struct nfsrdma_attributes \*attributes)++
 int *nfsrdma_fstat*(file, struct nfsrdma_attributes \*attributes)
 	The members are _mode_ (as in _st_mode_), _nlink_, _uid_, _gid_, _size_,
 	_bytes_used_, _fsid_, _fileid_, _rdev_major_, _rdev_minor_, _atime_,
-	_mtime_ and _ctime_. A time is a *struct nfsrdma_time*, with _seconds_ and
-	_nanoseconds_.
+	_mtime_ and _ctime_. A time is a *struct nfsrdma_time*, with _seconds_,
+	_nanoseconds_ and _reserved_, so make one with an initializer.
 
 int *nfsrdma_statfs*(client, path, struct nfsrdma_space \*space)
 	The members are _total_bytes_, _free_bytes_, _available_bytes_,
@@ -222,16 +239,20 @@ int *nfsrdma_free*(client, void \*memory)
 By default an operation waits for the server for as long as it takes. It ends
 with *-ETIMEDOUT* at its deadline and with *-ECANCELED* once it is cancelled,
 unless it was as good as done. The server can then no longer touch its buffer,
-but it may have taken effect in whole or in part, or may yet. Buffered data is
-kept, and a sync or close goes on in the background.
+but it may have taken effect in whole or in part, or may yet: a lock may still be
+granted, and is then held until it is unlocked or the file is closed. Buffered
+data is kept, and a sync or close goes on in the background. Neither a deadline
+nor a cancellation ends the resolving of a host name or a call to the MOUNT
+service, which have limits of their own.
 
 int *nfsrdma_set_timeout*(client, int timeout_ms)++
 int *nfsrdma_set_deadline*(const struct nfsrdma_time \*deadline)
 	The first gives each later operation of the client that long; -1 means no
-	limit. The second sets a time on *CLOCK_MONOTONIC* for all that this thread
-	starts from now on, in callbacks and connecting too; NULL removes it. The
-	earlier of the two holds. A deadline breaks the connection if it must, and the other
-	calls are sent again.
+	limit, and 0 is refused. The second sets a time on *CLOCK_MONOTONIC* for all
+	that this thread starts from now on, on any client, in callbacks and
+	connecting too. It stays after it has passed, until NULL removes it. The
+	earlier of the two holds. A deadline breaks the connection if it must, and
+	the other calls are sent again.
 
 int *nfsrdma_cancel*(client, const void \*user_data)++
 int *nfsrdma_cancel_all*(client)
@@ -266,7 +287,8 @@ Each operation has a twin: *nfsrdma_mount_async*(),
 *nfsrdma_readdir_async*().
 
 A twin returns *int*, and takes the same arguments and two more: a _callback_
-and its _user_data_.
+and its _user_data_. The callback may not be NULL. *nfsrdma_connect*(),
+*nfsrdma_disconnect*() and *nfsrdma_closedir*() have no twin.
 
 typedef void (\**nfsrdma_callback*)(int64_t result, void \*user_data)
 	If the twin returns 0, the callback runs exactly once, inside
@@ -307,7 +329,7 @@ member of the class for its first argument, without the prefix:
 *std::span*, two times become two arguments, a lock becomes a *Lock* of _type_,
 _offset_ and _length_, and a place for a result becomes the value that is
 returned. Timeouts are *std::chrono::milliseconds*. *native*() gives the C
-handle, for the log and whatever else is left in C.
+handle, for the log. That and the thread's deadline are left in C.
 
 A *Result<*_T_*>* converts to true if it has a value, which *\** and *->* reach.
 Otherwise *error*() has a positive errno in _code_, and a _message_. Only

@@ -22,12 +22,13 @@ nfsrdma-stat - show what nfsrdma clients are doing, and why they are slow
 # DESCRIPTION
 
 Every mount, and every program that uses libnfsrdma, keeps counters and a ring
-of events in shared memory. *nfsrdma-stat* reads them without root, without a
-restart and without touching the mount point, so it works while a server is dead.
+of events in shared memory. *nfsrdma-stat* reads them without a restart and
+without touching the mount point, so it works while a server is dead. A user sees
+their own clients and root sees all, so a mount that root made takes root.
 
 With no command it lists the live clients. _target_ is a mount point, a pid, or
 an id from that list, which tells apart the clients of one process. It may be
-left out when there is only one client. For *why*, *audit*, *events*, *dump* and
+left out when there is only one client, unless an _interval_ follows. For *why*, *audit*, *events*, *dump* and
 *export* it may also be a recording.
 
 # COMMANDS
@@ -80,13 +81,16 @@ left out when there is only one client. For *why*, *audit*, *events*, *dump* and
 # FLAGS
 
 *-e*, *--event* _glob_
-	Take only these events. The prefix *xprtrdma\_* may be left out.
+	Take only these events; commas join globs. The prefix *xprtrdma\_* may be left out.
 
 *--xid* _xid_
 	Show only one call.
 
 *--for* _seconds_
 	Stop after this long.
+
+*-o*, *--output* _file_
+	Where to record. The file must not exist.
 
 *--json*
 	Print one JSON object a line.

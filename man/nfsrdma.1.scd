@@ -22,6 +22,7 @@ folder at any depth. In the first form, write *%*, *?* and a final blank as
 
 *-o*, *--options* takes the options of *nfsrdma-options*(5), and may be repeated.
 It overrides *NFSRDMA_OPTIONS* in the environment, and both override a URL's own.
+A mount and the library do not read that variable.
 
 A symbolic link that an operand names is followed on the server: an absolute
 target is a path of the server's, not of this host's.
