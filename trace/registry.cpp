@@ -27,6 +27,15 @@ std::vector<std::string> rings_in(const std::string& folder_pattern) {
     return paths;
 }
 
+// Writing through a mapping does not advance a file's time, so that says nothing of when its client crashed.
+// Whoever first finds the ring abandoned sets the time, and the sticky bit to say so.
+time_t abandoned_since(int fd, const struct stat& status) {
+    if ((status.st_mode & S_ISVTX) != 0) return status.st_mtime;
+    futimens(fd, nullptr);
+    fchmod(fd, status.st_mode | S_ISVTX);
+    return time(nullptr);
+}
+
 struct flock slot_lock(int slot) {
     return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = slot, .l_len = 1, .l_pid = 0};
 }
@@ -56,7 +65,7 @@ void remove_stale_rings() {
         struct stat status{};
         // An empty file is a ring whose client is about to take its lock.
         if (fstat(fd, &status) == 0 && status.st_size > 0 && !slot_is_held_elsewhere(fd, client_slot)) {
-            crashed.emplace_back(status.st_mtime, path);
+            crashed.emplace_back(abandoned_since(fd, status), path);
         }
         close(fd);
     }

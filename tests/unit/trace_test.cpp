@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <filesystem>
+#include <fstream>
 #include <list>
 #include <random>
 #include <thread>
@@ -156,6 +157,21 @@ TEST_F(Trace, OneReaderTooManyIsToldSo) {
                 ThrowsMessage<std::runtime_error>(HasSubstr("stop one")));
     readers.pop_back();
     EXPECT_NO_THROW(reader.enable(reply_event));
+}
+
+TEST_F(Trace, ACrashedRingIsKeptForADayHoweverLongItsClientRan) {
+    namespace fs = std::filesystem;
+    const auto two_days_ago = fs::file_time_type::clock::now() - std::chrono::days(2);
+    const std::string name = trace::own_ring_folder() + "/crashed-" + std::to_string(getpid());
+    const std::string ring = name + ".ring";
+    std::ofstream(name) << "records";
+    fs::last_write_time(name, two_days_ago);
+    fs::rename(name, ring);
+    trace::remove_stale_rings();
+    ASSERT_TRUE(fs::exists(ring));
+    fs::last_write_time(ring, two_days_ago);
+    trace::remove_stale_rings();
+    EXPECT_FALSE(fs::exists(ring));
 }
 
 TEST_F(Trace, CorruptFilesAreRefused) {
