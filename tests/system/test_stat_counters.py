@@ -131,6 +131,13 @@ def test_refusals(client, arguments, status, cause):
     assert done.returncode == status and cause in done.stderr
 
 
+def test_a_report_that_cannot_be_written_is_a_failure(client):
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run([programs.stat, "show", str(os.getpid()), "--prometheus"], stdout=full,
+                              stderr=subprocess.PIPE, timeout=60)
+    assert done.returncode == 1 and b"No space left" in done.stderr
+
+
 def test_ids_tell_apart_the_clients_of_one_process(connect):
     connect().put("file", b"x")
     connect()

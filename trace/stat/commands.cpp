@@ -17,7 +17,7 @@ namespace {
 
 void print_event(const DecodedEvent& event, uint32_t pid, const Presentation& presentation) {
     if (presentation.xid && event.name != "lost" && event.xid != *presentation.xid) return;
-    std::puts((presentation.json ? as_json(event, pid) : as_text(event, pid)).c_str());
+    print_output((presentation.json ? as_json(event, pid) : as_text(event, pid)) + "\n");
 }
 
 bool is_always_on(const std::string& name) {

@@ -46,6 +46,11 @@ std::string three_digits(double value, std::initializer_list<Unit> units) {
     return fmt::format("{:.{}f}{}", value, decimals, unit->name);
 }
 
+bool check_output(bool is_written) {
+    if (is_written || errno == EPIPE) return is_written;
+    throw std::system_error(errno, std::generic_category(), "cannot write the output");
+}
+
 } // namespace
 
 std::string printable(std::string_view text) {
@@ -73,10 +78,13 @@ std::string brief_time(double nanoseconds) {
                         {{"ns", 1}, {"us", 1e3}, {"ms", 1e3}, {"s", 1e3}, {"min", 60}, {"h", 60}, {"d", 24}});
 }
 
+// A long text bypasses the buffer, so a later flush would not meet its failure.
+bool print_output(std::string_view text) {
+    return check_output(std::fwrite(text.data(), 1, text.size(), stdout) == text.size());
+}
+
 bool flush_output() {
-    if (std::fflush(stdout) == 0) return true;
-    if (errno == EPIPE) return false;
-    throw std::system_error(errno, std::generic_category(), "cannot write the output");
+    return check_output(std::fflush(stdout) == 0);
 }
 
 JsonObject& JsonObject::member(std::string_view name, std::string_view json) {

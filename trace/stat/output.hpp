@@ -18,7 +18,8 @@ std::string brief_bytes(double bytes);
 // At most six characters up to days, as in 850ns and 12.3ms.
 std::string brief_time(double nanoseconds);
 
-// False once nobody reads it. Throws std::system_error if it cannot be written.
+// Standard output. Both give false once nobody reads it, and throw std::system_error if it cannot be written.
+bool print_output(std::string_view text);
 bool flush_output();
 
 // Builds one object, on one line, in the order of the calls.

@@ -17,8 +17,7 @@ bool print(const Reader& client, const Sample& sample, Style style) {
     const auto render = style == Style::text   ? report_as_text
                         : style == Style::json ? report_as_json
                                                : report_for_prometheus;
-    (void)std::fputs(render(client, sample).c_str(), stdout);
-    return flush_output();
+    return print_output(render(client, sample)) && flush_output();
 }
 
 } // namespace
@@ -39,7 +38,7 @@ void show(const std::string& target, const Repetition& repetition, Style style) 
 
         const bool is_last = !client->client_is_alive();
         Sample later = take_sample(client->rings());
-        if (done > 0 && style != Style::json) (void)std::fputc('\n', stdout);
+        if (done > 0 && style != Style::json) print_output("\n");
         if (!print(*client, style == Style::prometheus ? later : difference(earlier, later), style)) return;
         if (is_last) {
             fmt::print(stderr, "the client has ended\n");
