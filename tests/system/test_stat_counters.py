@@ -125,7 +125,7 @@ def test_each_interval_counts_only_its_own_calls(client):
     ("show PID nan", 2, "INTERVAL"), ("show PID 0", 2, "INTERVAL"), ("show PID 1 0", 2, "COUNT"),
     ("show PID --json --prometheus", 2, "excludes"), ("audit PID --all", 2, "excludes"),
     (f"show {__file__}", 1, "needs a live client"), ("top PID", 1, "needs a terminal"),
-    ("inject PID --path 7", 1, "no path 7")], ids=range(8))
+    ("inject PID --path 7", 1, "no path 7"), ("why PID --for nan", 2, "--for")], ids=range(9))
 def test_refusals(client, arguments, status, cause):
     done = programs.attempt(programs.stat, *arguments.replace("PID", str(os.getpid())).split(" ", 3))
     assert done.returncode == status and cause in done.stderr

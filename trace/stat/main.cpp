@@ -22,6 +22,14 @@ void on_ring_truncated(int /*signal*/) {
     _exit(1);
 }
 
+// CLI11's ranges let it through.
+CLI::Validator not_nan() {
+    const auto check = [](const std::string& text) {
+        return std::isnan(std::strtod(text.c_str(), nullptr)) ? "not a number" : "";
+    };
+    return {check, ""};
+}
+
 class CommandLine {
 public:
     CommandLine();
@@ -64,7 +72,7 @@ CLI::App* CommandLine::add(const char* name, const char* description, unsigned p
     }
     if ((parts & with_time) != 0)
         command->add_option("--for", selection_.seconds, "Stop after this many seconds")
-            ->check(CLI::NonNegativeNumber);
+            ->check(CLI::NonNegativeNumber & not_nan());
     if ((parts & with_presentation) != 0) {
         command->add_option("--xid", presentation_.xid, "Show one call only");
         command->add_flag("--json", presentation_.json, "Print JSON Lines");
@@ -84,13 +92,7 @@ CommandLine::CommandLine() {
 }
 
 void CommandLine::add_counter_commands() {
-    // CLI::Range alone lets NaN through.
-    const auto seconds = CLI::Range(0.01, 86400.0) &
-                         CLI::Validator(
-                             [](const std::string& text) {
-                                 return std::isnan(std::strtod(text.c_str(), nullptr)) ? "not a number" : "";
-                             },
-                             "");
+    const auto seconds = CLI::Range(0.01, 86400.0) & not_nan();
     CLI::App* command = add("show", "Show rates, latencies and the state of each path", with_target, [this] {
         show(selection_.target, repetition_,
              prometheus_          ? Style::prometheus
