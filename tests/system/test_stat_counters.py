@@ -102,6 +102,7 @@ def test_the_counters_agree_with_the_events_in_every_format(client):
     for name, labels, value in (("procedure_sent_bytes_total", 'procedure="WRITE"', sent),
                                 ("procedure_latency_seconds_bucket", 'procedure="WRITE",le="+Inf"', len(writes)),
                                 ("procedure_latency_seconds_sum", 'procedure="WRITE"', f"{sum(latencies) / 1e9:.9f}"),
+                                ("path_info", 'auxiliary="false",thread="0"', 1),
                                 ("path_state", 'state="CONNECTED"', 1)):
         assert re.search(rf"^nfsrdma_{name}{{.*{re.escape(labels)}}} {value}$", metrics, re.M), name
 

@@ -114,7 +114,8 @@ std::string report_for_prometheus(const Reader& client, const Sample& sample) {
     out.begin_family("path_info", "gauge", "Always 1; the labels describe the path");
     for (const PathSample& path : sample.paths) {
         out.add(labels_of(path) + label("transport", path.transport) +
-                    label("auxiliary", path.is_auxiliary ? "true" : "false"),
+                    label("auxiliary", path.is_auxiliary ? "true" : "false") +
+                    label("thread", std::to_string(path.thread)),
                 "1");
     }
     out.begin_family("path_state", "gauge", "1 for the state that the path is in");
