@@ -1,11 +1,12 @@
 #include "trace/stat/output.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <bit>
 #include <cmath>
 #include <system_error>
+
+#include "trace/stat/json.hpp"
 
 namespace nfsrdma::trace {
 namespace {
@@ -87,29 +88,6 @@ bool flush_output() {
     return check_output(std::fflush(stdout) == 0);
 }
 
-JsonObject& JsonObject::member(std::string_view name, std::string_view json) {
-    members_ += fmt::format(R"({}"{}":{})", members_.empty() ? "" : ",", name, json);
-    return *this;
-}
-
-JsonObject& JsonObject::text(std::string_view name, const std::string& value) {
-    return member(name, as_json_string(value));
-}
-
-JsonObject& JsonObject::number(std::string_view name, uint64_t value) {
-    return member(name, std::to_string(value));
-}
-
-JsonObject& JsonObject::real(std::string_view name, double value) {
-    return member(name, fmt::format("{:.6f}", value));
-}
-
-JsonObject& JsonObject::array(std::string_view name, const std::vector<JsonObject>& values) {
-    std::string items;
-    for (const JsonObject& value : values) items += (items.empty() ? "" : ",") + value.str();
-    return member(name, "[" + items + "]");
-}
-
 std::string as_text(const DecodedEvent& event, uint32_t pid) {
     const std::string call =
         (event.task != 0 ? fmt::format("task:{} ", event.task) : "") +
@@ -119,22 +97,16 @@ std::string as_text(const DecodedEvent& event, uint32_t pid) {
 }
 
 std::string as_json_string(const std::string& text) {
-    return nlohmann::ordered_json(text).dump(-1, ' ', true, nlohmann::ordered_json::error_handler_t::replace);
+    return serialized(text);
 }
 
 std::string as_json(const DecodedEvent& event, uint32_t pid) {
-    nlohmann::ordered_json object{
-        {"event", event.name}, {"time_ns", event.time_ns}, {"client", pid}, {"path", event.path}};
+    Json object{{"event", event.name}, {"time_ns", event.time_ns}, {"client", pid}, {"path", event.path}};
     if (event.task != 0) object["task"] = event.task;
     if (event.task != 0 || event.xid != 0) object["xid"] = event.xid;
-    for (const Field& field : event.fields) {
-        if (field.is_text) {
-            object[field.name] = field.text;
-        } else {
-            object[field.name] = field.number;
-        }
-    }
-    return object.dump(-1, ' ', true, nlohmann::ordered_json::error_handler_t::replace);
+    for (const Field& field : event.fields)
+        object[field.name] = field.is_text ? Json(field.text) : Json(field.number);
+    return serialized(object);
 }
 
 } // namespace nfsrdma::trace

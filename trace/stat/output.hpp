@@ -22,24 +22,6 @@ std::string brief_time(double nanoseconds);
 bool print_output(std::string_view text);
 bool flush_output();
 
-// Builds one object, on one line, in the order of the calls.
-class JsonObject {
-public:
-    JsonObject& text(std::string_view name, const std::string& value);
-    JsonObject& number(std::string_view name, uint64_t value);
-    JsonObject& real(std::string_view name, double value);
-    JsonObject& flag(std::string_view name, bool value) { return member(name, value ? "true" : "false"); }
-    JsonObject& null(std::string_view name) { return member(name, "null"); }
-    JsonObject& object(std::string_view name, const JsonObject& value) { return member(name, value.str()); }
-    JsonObject& array(std::string_view name, const std::vector<JsonObject>& values);
-    std::string str() const { return "{" + members_ + "}"; }
-
-private:
-    JsonObject& member(std::string_view name, std::string_view json);
-
-    std::string members_;
-};
-
 std::string as_text(const DecodedEvent& event, uint32_t pid);
 std::string as_json_string(const std::string& text);
 std::string as_json(const DecodedEvent& event, uint32_t pid);

@@ -1,10 +1,10 @@
 #include "trace/stat/recording.hpp"
 
 #include <fcntl.h>
-#include <nlohmann/json.hpp>
 
 #include <bit>
 
+#include "trace/stat/json.hpp"
 #include "trace/stat/output.hpp"
 
 namespace nfsrdma::trace {
@@ -26,13 +26,11 @@ RecordingWriter::RecordingWriter(const std::string& path, const Reader& client)
     const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd >= 0) file_.reset(fdopen(fd, "w"));
     if (!file_) throw std::system_error(errno, std::generic_category(), "cannot create " + path_);
-    const nlohmann::ordered_json header{
-        {"format", format_name},           {"version", format_version},
-        {"byte_order", byte_order},        {"client", client.pid()},
-        {"source", client.source()},       {"mountpoint", client.mountpoint()},
-        {"transport", client.transport()}, {"schema", client.schema().description()}};
-    const std::string line =
-        header.dump(-1, ' ', true, nlohmann::ordered_json::error_handler_t::replace) + "\n";
+    const Json header{{"format", format_name},           {"version", format_version},
+                      {"byte_order", byte_order},        {"client", client.pid()},
+                      {"source", client.source()},       {"mountpoint", client.mountpoint()},
+                      {"transport", client.transport()}, {"schema", client.schema().description()}};
+    const std::string line = serialized(header) + "\n";
     write(std::as_bytes(std::span(line)));
 }
 

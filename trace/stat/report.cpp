@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "trace/stat/json.hpp"
 #include "trace/stat/output.hpp"
 
 namespace nfsrdma::trace {
@@ -40,39 +41,39 @@ std::string procedure_table(const Sample& sample) {
 }
 
 template <class Row>
-void add_counters(JsonObject& object, const Sample& sample, const Row& row, const auto& metrics) {
-    JsonObject totals;
-    JsonObject rates;
-    JsonObject levels;
+Json with_counters(Json object, const Sample& sample, const Row& row, const auto& metrics) {
+    for (const char* group : {"totals", "per_second", "levels"}) object[group] = Json::object();
     for (const Metric<Row>& metric : metrics) {
-        (metric.kind == Kind::total ? totals : levels).number(metric.name, row.*metric.value);
-        if (metric.kind == Kind::total) rates.real(metric.name, sample.per_second(row.*metric.value));
+        const std::string name(metric.name);
+        object[metric.kind == Kind::total ? "totals" : "levels"][name] = row.*metric.value;
+        if (metric.kind == Kind::total) object["per_second"][name] = sample.per_second(row.*metric.value);
     }
-    object.object("totals", totals).object("per_second", rates).object("levels", levels);
-}
-
-JsonObject procedure_as_json(const Sample& sample, const ProcedureSample& procedure) {
-    JsonObject object;
-    add_counters(object.text("procedure", procedure.name), sample, procedure, procedure_metrics);
-    if (procedure.calls == 0) return object.null("latency_ns");
-    return object.object("latency_ns", JsonObject()
-                                           .number("mean", procedure.nanoseconds / procedure.calls)
-                                           .number("p50", percentile(procedure.latency, 0.5))
-                                           .number("p90", percentile(procedure.latency, 0.9))
-                                           .number("p99", percentile(procedure.latency, 0.99))
-                                           .number("p999", percentile(procedure.latency, 0.999)));
-}
-
-JsonObject path_as_json(const Sample& sample, const PathSample& path) {
-    JsonObject object;
-    object.number("path", path.number)
-        .text("state", std::string(name_of(path.state)))
-        .flag("auxiliary", path.is_auxiliary)
-        .number("thread", path.thread)
-        .text("peer", path.peer)
-        .text("transport", path.transport);
-    add_counters(object, sample, path, path_metrics);
     return object;
+}
+
+Json latencies_as_json(const ProcedureSample& procedure) {
+    if (procedure.calls == 0) return nullptr;
+    return {{"mean", procedure.nanoseconds / procedure.calls},
+            {"p50", percentile(procedure.latency, 0.5)},
+            {"p90", percentile(procedure.latency, 0.9)},
+            {"p99", percentile(procedure.latency, 0.99)},
+            {"p999", percentile(procedure.latency, 0.999)}};
+}
+
+Json procedure_as_json(const Sample& sample, const ProcedureSample& procedure) {
+    Json object = with_counters({{"procedure", procedure.name}}, sample, procedure, procedure_metrics);
+    object["latency_ns"] = latencies_as_json(procedure);
+    return object;
+}
+
+Json path_as_json(const Sample& sample, const PathSample& path) {
+    const Json object{{"path", path.number},
+                      {"state", name_of(path.state)},
+                      {"auxiliary", path.is_auxiliary},
+                      {"thread", path.thread},
+                      {"peer", path.peer},
+                      {"transport", path.transport}};
+    return with_counters(object, sample, path, path_metrics);
 }
 
 } // namespace
@@ -135,26 +136,22 @@ std::string report_as_text(const Reader& client, const Sample& sample) {
 }
 
 std::string report_as_json(const Reader& client, const Sample& sample) {
-    JsonObject object;
-    object.number("version", json_version)
-        .number("client", client.pid())
-        .text("id", client.id())
-        .text("source", client.source())
-        .text("mountpoint", client.mountpoint())
-        .text("transport", client.transport())
-        .number("time_ns", sample.time_ns)
-        .number("uptime_ns", sample.uptime_ns)
-        .number("interval_ns", sample.interval_ns)
-        .flag("corrupt", sample.is_corrupt);
-    add_counters(object, sample, sample.client, client_metrics);
-    std::vector<JsonObject> procedures;
-    procedures.reserve(sample.procedures.size());
+    const Json heading{{"version", json_version},
+                       {"client", client.pid()},
+                       {"id", client.id()},
+                       {"source", client.source()},
+                       {"mountpoint", client.mountpoint()},
+                       {"transport", client.transport()},
+                       {"time_ns", sample.time_ns},
+                       {"uptime_ns", sample.uptime_ns},
+                       {"interval_ns", sample.interval_ns},
+                       {"corrupt", sample.is_corrupt}};
+    Json object = with_counters(heading, sample, sample.client, client_metrics);
+    for (const char* list : {"procedures", "paths"}) object[list] = Json::array();
     for (const ProcedureSample& each : sample.procedures)
-        procedures.push_back(procedure_as_json(sample, each));
-    std::vector<JsonObject> paths;
-    paths.reserve(sample.paths.size());
-    for (const PathSample& each : sample.paths) paths.push_back(path_as_json(sample, each));
-    return object.array("procedures", procedures).array("paths", paths).str() + "\n";
+        object["procedures"].push_back(procedure_as_json(sample, each));
+    for (const PathSample& each : sample.paths) object["paths"].push_back(path_as_json(sample, each));
+    return serialized(object) + "\n";
 }
 
 } // namespace nfsrdma::trace

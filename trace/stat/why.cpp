@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "trace/stat/advice.hpp"
+#include "trace/stat/json.hpp"
 #include "trace/stat/output.hpp"
 
 namespace nfsrdma::trace {
@@ -115,25 +116,16 @@ void print_text(const Split& split) {
 }
 
 void print_json(const Split& split, uint32_t pid) {
-    JsonObject nanoseconds;
-    JsonObject shares;
+    Json object{
+        {"version", json_version}, {"client", pid}, {"calls", split.evidence.calls}, {"lost", split.lost}};
     for (size_t i = 0; i < parts.size(); ++i) {
-        nanoseconds.number(parts[i].name, split.nanoseconds[i]);
-        shares.real(parts[i].name, split.share(i));
+        const std::string cause(parts[i].name);
+        object["nanoseconds"][cause] = split.nanoseconds[i];
+        object["shares"][cause] = split.share(i);
     }
-    JsonObject object;
-    object.number("version", json_version)
-        .number("client", pid)
-        .number("calls", split.evidence.calls)
-        .number("lost", split.lost)
-        .object("nanoseconds", nanoseconds)
-        .object("shares", shares);
-    if (split.evidence.calls == 0) {
-        object.null("bottleneck");
-    } else {
-        object.text("bottleneck", std::string(parts[split.largest()].name));
-    }
-    fmt::print("{}\n", object.text("advice", split.advice()).str());
+    object["bottleneck"] = split.evidence.calls > 0 ? Json(parts[split.largest()].name) : Json();
+    object["advice"] = split.advice();
+    print_output(serialized(object) + "\n");
 }
 
 } // namespace
