@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <string>
 
 #include "trace/counters.hpp"
 
@@ -61,5 +63,11 @@ struct RingFile {
     alignas(128) std::atomic<uint64_t> written;
     alignas(128) std::array<Cell, ring_records> cells;
 };
+
+// A ring's text is ended by NUL or by its array.
+template <size_t size>
+std::string text_of(const std::array<char, size>& field) {
+    return {field.data(), strnlen(field.data(), size)};
+}
 
 } // namespace nfsrdma::trace

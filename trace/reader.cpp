@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 #include <filesystem>
 #include <system_error>
 #include <utility>
@@ -15,11 +14,6 @@
 
 namespace nfsrdma::trace {
 namespace {
-
-template <size_t size>
-std::string text_of(const std::array<char, size>& field) {
-    return {field.data(), strnlen(field.data(), size)};
-}
 
 uint64_t oldest_held(uint64_t written) {
     return written > ring_records ? written - ring_records : 0;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstring>
 #include <numeric>
 
 namespace nfsrdma::trace {
@@ -11,11 +10,6 @@ namespace {
 // No client makes a call in a nanosecond, moves this many bytes in one, or has this many calls waiting.
 constexpr double most_per_nanosecond = 65536;
 constexpr uint64_t highest_level = uint64_t{1} << 48;
-
-template <size_t size>
-std::string text_of(const std::array<char, size>& field) {
-    return {field.data(), strnlen(field.data(), size)};
-}
 
 uint64_t rise(uint64_t earlier, uint64_t later) {
     return later - std::min(earlier, later);
@@ -79,8 +73,7 @@ void add_procedure(Sample& sample, const ProcedureCounters& row) {
 void merge_procedure(Sample& sample, const ProcedureSample& row) {
     const auto known = std::ranges::find(sample.procedures, row.name, &ProcedureSample::name);
     if (known == sample.procedures.end()) return sample.procedures.push_back(row);
-    for (const auto& metric : procedure_metrics) (*known).*metric.value += row.*metric.value;
-    std::ranges::transform(known->latency, row.latency, known->latency.begin(), std::plus());
+    known->add(row);
 }
 
 void add_path(Sample& sample, const PathCounters& row, uint16_t number) {
@@ -98,6 +91,11 @@ void add_path(Sample& sample, const PathCounters& row, uint16_t number) {
 }
 
 } // namespace
+
+void ProcedureSample::add(const ProcedureSample& other) {
+    for (const auto& metric : procedure_metrics) this->*metric.value += other.*metric.value;
+    std::ranges::transform(latency, other.latency, latency.begin(), std::plus());
+}
 
 Sample take_sample(const Counters& counters) {
     Sample sample;

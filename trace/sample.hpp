@@ -21,6 +21,8 @@ struct ProcedureSample {
     std::string name;
     NFSRDMA_PROCEDURE_COUNTERS(NFSRDMA_VALUE)
     Latencies latency{};
+
+    void add(const ProcedureSample& other);
 };
 
 struct PathSample {

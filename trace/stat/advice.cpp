@@ -82,12 +82,10 @@ std::string advice_on(Cause cause, const Evidence& evidence) {
     switch (cause) {
     case Cause::slots:
         return "Calls wait for a slot of the NFSv4 session, and the server says how many there are. Raise "
-               "its "
-               "limit, or mount with vers=3, which needs none.";
+               "its limit, or mount with vers=3, which needs none.";
     case Cause::connection:
         return "Calls wait for a connection. Check the server and the network; nfsrdma-stat dump says why "
-               "each "
-               "connection ended." +
+               "each connection ended." +
                paths_that_are_down(evidence);
     case Cause::credits: return on_credits(evidence);
     case Cause::buffers: return on_buffers(evidence);
@@ -96,8 +94,7 @@ std::string advice_on(Cause cause, const Evidence& evidence) {
     case Cause::wire:
         return "Calls mostly wait for the server's reply, not for the client. Look at the server's disks and "
                "threads, and at the network. If both have room, keep more calls in flight, or add "
-               "connections "
-               "with nconnect=.";
+               "connections with nconnect=.";
     case Cause::copying:
         return "Copying takes the time. In a program, use registered buffers from nfsrdma_alloc(), in few "
                "pieces. With large calls, threads= shares the copying out.";

@@ -22,10 +22,7 @@ size_t room_left(size_t room, size_t used) {
 
 ProcedureSample all_procedures(const Sample& sample) {
     ProcedureSample sum;
-    for (const ProcedureSample& each : sample.procedures) {
-        for (const auto& metric : procedure_metrics) sum.*metric.value += each.*metric.value;
-        std::ranges::transform(sum.latency, each.latency, sum.latency.begin(), std::plus{});
-    }
+    for (const ProcedureSample& each : sample.procedures) sum.add(each);
     return sum;
 }
 
