@@ -166,11 +166,10 @@ Job on_file(Call& call, std::shared_ptr<nfsfh> file, Arguments... arguments) {
 // For the operations that the two sonames spell in different ways.
 Job open_file(Call& call, std::string path, int flags, int mode);
 Job create_file(Call& call, std::string path, int flags, int mode);
-// With no memory, the callback gets the data in a buffer of the context's.
-Job read_on(Call& call, std::shared_ptr<nfsfh> file, void* bytes, uint64_t count);
-Job write_on(Call& call, std::shared_ptr<nfsfh> file, const void* bytes, uint64_t count);
 // With an offset, the position is left alone.
 using Offset = std::optional<uint64_t>;
+inline constexpr Offset at_position;
+// With no memory, the callback gets the data in a buffer of the context's.
 Job read_in_turn(Call& call, std::shared_ptr<nfsfh> file, void* bytes, uint64_t count, Offset offset);
 Job write_in_turn(Call& call, std::shared_ptr<nfsfh> file, const void* bytes, uint64_t count, Offset offset);
 

@@ -142,14 +142,6 @@ Job nfsrdma::libnfs::create_file(Call& call, std::string path, int flags, int mo
     return open_file(call, std::move(path), (flags & ~O_ACCMODE) | O_RDWR | O_CREAT, mode);
 }
 
-Job nfsrdma::libnfs::read_on(Call& call, std::shared_ptr<nfsfh> file, void* bytes, uint64_t count) {
-    return read_in_turn(call, std::move(file), bytes, count, std::nullopt);
-}
-
-Job nfsrdma::libnfs::write_on(Call& call, std::shared_ptr<nfsfh> file, const void* bytes, uint64_t count) {
-    return write_in_turn(call, std::move(file), bytes, count, std::nullopt);
-}
-
 Job nfsrdma::libnfs::read_in_turn(Call& call, std::shared_ptr<nfsfh> file, void* bytes, uint64_t count,
                                   Offset offset) {
     Turn turn(call, *file);

@@ -34,7 +34,7 @@ int nfs_pwrite_async(nfs_context* nfs, nfsfh* file, uint64_t offset, uint64_t co
 }
 
 int nfs_read(nfs_context* nfs, nfsfh* file, uint64_t count, void* bytes) {
-    return start_on(blocking(nfs), read_on, file, bytes, count);
+    return start_on(blocking(nfs), read_in_turn, file, bytes, count, at_position);
 }
 
 uint64_t nfs_get_readmax(nfs_context* nfs) {
@@ -53,8 +53,10 @@ void nfs_pagecache_init(nfs_context* /*nfs*/, nfsfh* /*file*/) {}
 void nfs_pagecache_invalidate(nfs_context* /*nfs*/, nfsfh* /*file*/) {}
 
 // clang-format off
-DEFINE_ASYNCHRONOUS(nfs_read, (nfsfh* file, uint64_t count), start_on, read_on, file, nullptr, count)
-DEFINE_TWINS(nfs_write, (nfsfh* file, uint64_t count, const void* bytes), start_on, write_on, file, bytes, count)
+DEFINE_ASYNCHRONOUS(nfs_read, (nfsfh* file, uint64_t count),
+                    start_on, read_in_turn, file, nullptr, count, at_position)
+DEFINE_TWINS(nfs_write, (nfsfh* file, uint64_t count, const void* bytes),
+             start_on, write_in_turn, file, bytes, count, at_position)
 DEFINE_TWINS_GIVING(nfsfh*, nfs_create, (const char* path, int flags, int mode),
                     start_at, create_file, path, flags, mode)
 // clang-format on
@@ -82,7 +84,7 @@ int nfs_pwrite_async(nfs_context* nfs, nfsfh* file, const void* bytes, size_t co
 }
 
 int nfs_write(nfs_context* nfs, nfsfh* file, const void* bytes, uint64_t count) {
-    return start_on(blocking(nfs), write_on, file, bytes, count);
+    return start_on(blocking(nfs), write_in_turn, file, bytes, count, at_position);
 }
 
 size_t nfs_get_readmax(nfs_context* nfs) {
@@ -94,8 +96,10 @@ size_t nfs_get_writemax(nfs_context* nfs) {
 }
 
 // clang-format off
-DEFINE_TWINS(nfs_read, (nfsfh* file, void* bytes, size_t count), start_on, read_on, file, bytes, count)
-DEFINE_ASYNCHRONOUS(nfs_write, (nfsfh* file, const void* bytes, size_t count), start_on, write_on, file, bytes, count)
+DEFINE_TWINS(nfs_read, (nfsfh* file, void* bytes, size_t count),
+             start_on, read_in_turn, file, bytes, count, at_position)
+DEFINE_ASYNCHRONOUS(nfs_write, (nfsfh* file, const void* bytes, size_t count),
+                    start_on, write_in_turn, file, bytes, count, at_position)
 // clang-format on
 
 #endif
