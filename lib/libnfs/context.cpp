@@ -1,11 +1,14 @@
-// A context's life, its event loop, mounting, and the list of exports.
+// A context's life and its event loop.
+#include "lib/libnfs/context.hpp"
+
 #include <poll.h>
 
 #include <cstdio>
 #include <cstring>
+#include <utility>
 
-#include "lib/libnfs/call.hpp"
 #include "lib/libnfs/refusal.h"
+#include "lib/libnfs/registry.hpp"
 
 using namespace nfsrdma::libnfs;
 
@@ -85,97 +88,6 @@ void nfs_context::change_folder(std::string path) {
     const std::scoped_lock lock(text_mutex);
     folder = std::move(path);
 }
-
-namespace {
-
-constexpr int rpc_success = 0;
-constexpr int rpc_error = 1;
-
-Job mount(Call& call, const char* server, const char* path) {
-    nfs_context& nfs = call.context;
-    if (nfs.is_mounted) co_return call.refuse(EISCONN, "the context has mounted an export already");
-    if (path == nullptr) co_return call.refuse(EINVAL, "the export's path is NULL");
-    // The arguments may be what nfs_get_server() and nfs_get_export() gave.
-    const std::string host = server != nullptr ? server : "";
-    const std::string exported = path;
-    const std::string rooted = exported.starts_with('/') ? exported : "/" + exported;
-    if (const int status = nfs.prepare_client(host.c_str(), call.blocks()); status < 0) co_return status;
-    nfs.server = host;
-    nfs.exported = exported;
-    nfs.mounted_identity = nfs.settings.identity();
-    co_await call.must(TWINS(mount), nfs.client, rooted.c_str());
-    nfs.client_url.clear();
-    nfs.change_folder("/");
-    nfs.is_mounted = true;
-    co_return 0;
-}
-
-// The connection stays until the context ends: with libnfs, programs may close files after this.
-Job unmount(Call& call) {
-    if (!call.context.is_mounted) co_return call.refuse(ENOTCONN, "the context has not mounted an export");
-    const std::vector<std::shared_ptr<nfsfh>> files = open_files::of(call.context);
-    for (const std::shared_ptr<nfsfh>& file : files) {
-        Turn turn(call, *file);
-        co_await turn.wait();
-        if (file->handle != nullptr && file->was_written) co_await call.must(TWINS(fsync), file->handle);
-    }
-    call.context.is_mounted = false;
-    co_return 0;
-}
-
-char* duplicate(const char* text) {
-    char* copy = strdup(text);
-    if (copy == nullptr) throw std::bad_alloc();
-    return copy;
-}
-
-struct ExportList {
-    ExportList() = default;
-    ExportList(const ExportList&) = delete;
-    ExportList& operator=(const ExportList&) = delete;
-    ~ExportList() {
-        nfsrdma_free_exports(found);
-        mount_free_export_list(converted);
-    }
-
-    void convert() {
-        exportnode** end = &converted;
-        for (const nfsrdma_export* each = found; each != nullptr; each = each->next) {
-            exportnode* node = *end = new exportnode{};
-            end = &node->ex_next;
-            node->ex_dir = duplicate(each->path);
-            groupnode** last_group = &node->ex_groups;
-            for (const char* const* name = each->clients; name != nullptr && *name != nullptr; ++name) {
-                groupnode* group = *last_group = new groupnode{};
-                last_group = &group->gr_next;
-                group->gr_name = duplicate(*name);
-            }
-        }
-    }
-
-    nfsrdma_export* found = nullptr;
-    exportnode* converted = nullptr;
-};
-
-// The callback may take the list, by leaving null in its place.
-Job list_exports(Call& call, const char* server) {
-    nfs_context& nfs = call.context;
-    if (!nfs.is_mounted || server == nullptr || nfs.server != server) {
-        if (nfs.is_mounted) co_return call.refuse(EISCONN, "the context is in use with another server");
-        if (const int status = nfs.prepare_client(server, call.blocks()); status < 0) co_return status;
-    }
-    ExportList list;
-    co_await call.must(TWINS(list_exports), nfs.client, &list.found);
-    list.convert();
-    co_return Outcome(0, &list.converted);
-}
-
-struct RpcCallback {
-    rpc_cb function;
-    void* user_data;
-};
-
-} // namespace
 
 nfs_context* nfs_init_context() {
     try {
@@ -263,57 +175,4 @@ int rpc_service(rpc_context* rpc, int events) {
 
 int rpc_queue_length(rpc_context* rpc) {
     return nfs_queue_length(context_of(rpc));
-}
-
-DEFINE_TWINS(nfs_mount, (const char* server, const char* path), start, mount, server, path)
-
-int nfs_umount(nfs_context* nfs) {
-    return start(blocking(nfs), unmount);
-}
-
-int nfs_umount_async(nfs_context* nfs, nfs_cb callback, void* user_data) {
-    return start(asynchronous(nfs, callback, user_data), unmount);
-}
-
-exportnode* mount_getexports(const char* server) {
-    return mount_getexports_timeout(server, -1);
-}
-
-exportnode* mount_getexports_timeout(const char* server, int milliseconds) {
-    nfs_context* nfs = nfs_init_context();
-    if (nfs == nullptr) return nullptr;
-    nfs_set_timeout(nfs, milliseconds);
-    exportnode* list = nullptr;
-    const nfs_cb take = [](int, nfs_context*, void* data, void* output) {
-        std::swap(*static_cast<exportnode**>(data), *static_cast<exportnode**>(output));
-    };
-    // The program has no context to ask for the cause.
-    if (start(Caller{nfs, take, &list, true}, list_exports, server) < 0) warn("", nfs_get_error(nfs));
-    nfs_destroy_context(nfs);
-    return list;
-}
-
-int mount_getexports_async(rpc_context* rpc, const char* server, rpc_cb callback, void* user_data) {
-    nfs_context* nfs = context_of(rpc);
-    auto* target = new (std::nothrow) RpcCallback{callback, user_data};
-    if (target == nullptr) return -ENOMEM;
-    const nfs_cb forward = [](int status, nfs_context* context, void* data, void* owned) {
-        const std::unique_ptr<RpcCallback> to(static_cast<RpcCallback*>(owned));
-        to->function(context, status < 0 ? rpc_error : rpc_success, data, to->user_data);
-    };
-    const int status =
-        start(asynchronous(nfs, callback != nullptr ? forward : nullptr, target), list_exports, server);
-    if (status < 0) delete target;
-    return status;
-}
-
-void mount_free_export_list(exportnode* list) {
-    while (list != nullptr) {
-        const std::unique_ptr<exportnode> node(std::exchange(list, list->ex_next));
-        std::free(node->ex_dir);
-        for (groupnode* groups = node->ex_groups; groups != nullptr;) {
-            const std::unique_ptr<groupnode> group(std::exchange(groups, groups->gr_next));
-            std::free(group->gr_name);
-        }
-    }
 }

@@ -4,8 +4,9 @@ private_folder = get_option('libdir') / 'nfsrdma'
 refusals = custom_target(output: 'refusals.c', input: 'refusals', command: ['bash', '@INPUT@'], capture: true)
 libnfs_common = static_library(
   'nfs-common',
-  'attributes.cpp', 'call.cpp', 'context.cpp', 'files.cpp', 'names.cpp', 'open_file.cpp', 'settings.cpp',
-  'transfers.cpp', refusals,
+  'attributes.cpp', 'buffer_pool.cpp', 'call.cpp', 'context.cpp', 'exports.cpp', 'files.cpp', 'listings.cpp',
+  'locks.cpp', 'mounting.cpp', 'names.cpp', 'open_file.cpp', 'registry.cpp', 'setters.cpp', 'settings.cpp',
+  'transfers.cpp', 'urls.cpp', refusals,
   include_directories: [top, public_headers],
 )
 

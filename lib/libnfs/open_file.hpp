@@ -13,7 +13,6 @@
 #include <list>
 #include <memory>
 #include <mutex>
-#include <vector>
 
 #include "lib/libnfs/types.hpp"
 
@@ -58,15 +57,6 @@ private:
     bool is_queued_ = false;
     bool has_begun_ = false;
 };
-
-// Owns every open file of the process, and syncs those that are still open when it exits.
-namespace open_files {
-void add(std::shared_ptr<nfsfh> file);
-void remove(nfsfh& file);
-std::vector<std::shared_ptr<nfsfh>> of(const nfs_context& context);
-// Also cancels their waits for locks.
-void remove_all(const nfs_context& context);
-} // namespace open_files
 
 } // namespace nfsrdma::libnfs
 

@@ -1,6 +1,7 @@
 // What a program has asked for through libnfs's setters and URLs, as nfsrdma's options.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
