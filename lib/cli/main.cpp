@@ -8,6 +8,7 @@
 
 #include "lib/cli/commands.hpp"
 #include "lib/cli/interruption.hpp"
+#include "lib/cli/options.hpp"
 #include "lib/cli/output.hpp"
 #include "lib/cli/run.hpp"
 #include "lib/cli/tree.hpp"
@@ -38,11 +39,9 @@ std::vector<std::string> mark_operands(std::span<char*> arguments) {
     return marked;
 }
 
-// Quotes that were pasted around a list would stay in it once it is joined to another.
-std::string unquoted(std::string list) {
-    std::erase_if(list,
-                  [](char letter) { return letter == '"' || letter == '\'' || letter == verbatim_mark; });
-    return list;
+std::string unmarked(std::string argument) {
+    std::erase(argument, verbatim_mark);
+    return argument;
 }
 
 uint32_t parse_mode(const std::string& text) {
@@ -92,7 +91,9 @@ private:
 constexpr const char* url_forms = "nfs://server/path or server:/path";
 
 void CommandLine::add_options_to(CLI::App& command) {
-    const auto append = [this](const std::string& more) { request_.options += "," + unquoted(more); };
+    const auto append = [this](const std::string& more) {
+        request_.options = join_options(request_.options, unmarked(more));
+    };
     command.add_option("-o,--options", "Options, as in nfsrdma-options(5); they override NFSRDMA_OPTIONS")
         ->type_name("OPTIONS")
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
@@ -223,13 +224,10 @@ int CommandLine::run(std::span<char*> arguments) {
                          (chosen.empty() ? "" : chosen.front()->get_name() + " ") + "--help");
     }
     if (app_.get_subcommands().empty()) throw UsageError("a command is needed: see nfsrdma --help");
-    for (std::string& operand : request_.operands) std::erase(operand, verbatim_mark);
-    request_.options.erase(0, 1);
+    for (std::string& operand : request_.operands) operand = unmarked(operand);
     if (run_->parsed()) return run_program(request_.options, request_.operands);
 
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): there is no other thread yet
-    if (const char* inherited = std::getenv("NFSRDMA_OPTIONS"))
-        request_.options = unquoted(inherited) + "," + request_.options;
+    request_.options = join_options(inherited_options(), request_.options);
     occupy_standard_streams();
     process_umask();
     watch_for_signals();

@@ -14,6 +14,8 @@
 #include <cstring>
 #include <fstream>
 
+#include "lib/cli/options.hpp"
+
 // NOLINTBEGIN(concurrency-mt-unsafe): no other thread runs while the environment is read and changed.
 namespace nfsrdma::cli {
 namespace {
@@ -46,15 +48,6 @@ std::string variable(const char* name, const char* fallback = "") {
 
 std::string join(const std::string& first, char separator, const std::string& second) {
     return first.empty() || second.empty() ? first + second : first + separator + second;
-}
-
-// Quotes around a whole list would hide its commas once it is joined to another.
-std::string unquote(const std::string& list) {
-    const size_t first = list.find_first_not_of(" \t\r\n");
-    const size_t last = list.find_last_not_of(" \t\r\n");
-    if (first == last || list[first] != list[last] || (list[first] != '"' && list[first] != '\''))
-        return list;
-    return list.substr(first + 1, last - first - 1);
 }
 
 Checked<void> check_options(const std::string& options, const char* origin) {
@@ -163,8 +156,8 @@ Checked<void> check_redirectable(std::string path) {
 Checked<void> execute(const std::string& options, const std::vector<std::string>& command) {
     if (command.empty())
         return refuse(bad_usage, "name a program, as in: nfsrdma run -- nfs-ls nfs://server/export");
-    const std::string inherited = variable("NFSRDMA_OPTIONS");
-    const std::string all_options = join(unquote(inherited), ',', unquote(options));
+    const std::string inherited = inherited_options();
+    const std::string all_options = join_options(inherited, options);
     if (auto checked = check_options(inherited, "NFSRDMA_OPTIONS: "); !checked) return checked;
     if (auto checked = check_options(all_options, ""); !checked) return checked;
     const Checked<std::string> redirector = find_redirector();

@@ -84,6 +84,7 @@ def test_operands_and_options_as_people_type_them(cli, server):
     command = [programs.command, "-o", "'VERS=4.1, hard'", "doctor", cli.url(), "--json"]
     last = records_in(subprocess.check_output(command, env={"NFSRDMA_OPTIONS": '"tcp,vers=3"'}, timeout=60))[-1]
     assert (last["proto"], last["vers"]) == ("tcp", "4.1")
+    assert cli("cat", "-o", 'remoteports="127.0.0.1,127.0.0.1"', "-o", "'hard','ro'", cli.url("f")) == b"plain"
     done = cli.attempt("cat", "-o", "fsc", cli.url("f"), "nfs://127.0.0.1/export/missing")
     assert done.stderr.count(b"fsc") == 1
 
