@@ -55,5 +55,7 @@ void make_folders(const Request& request);
 void benchmark(const Request& request);
 // False if a check failed.
 bool diagnose(const Request& request);
+// Replaces this process, or throws a Refusal. No other thread may be running.
+[[noreturn]] void run_program(const Request& request);
 
 } // namespace nfsrdma::cli

@@ -10,14 +10,12 @@
 #include "lib/cli/interruption.hpp"
 #include "lib/cli/options.hpp"
 #include "lib/cli/output.hpp"
-#include "lib/cli/run.hpp"
 #include "lib/cli/tree.hpp"
 
 namespace nfsrdma::cli {
 namespace {
 
-constexpr int exit_failure = 1;
-constexpr int exit_usage = 2;
+constexpr int exit_failure = static_cast<int>(Exit::failure);
 // CLI11 gives "[a,b]", "++" and the like meanings of its own. No real argument can start with this.
 constexpr char verbatim_mark = '\0';
 
@@ -225,7 +223,7 @@ int CommandLine::run(std::span<char*> arguments) {
     }
     if (app_.get_subcommands().empty()) throw UsageError("a command is needed: see nfsrdma --help");
     for (std::string& operand : request_.operands) operand = unmarked(operand);
-    if (run_->parsed()) return run_program(request_.options, request_.operands);
+    if (run_->parsed()) run_program(request_);
 
     request_.options = join_options(inherited_options(), request_.options);
     occupy_standard_streams();
@@ -250,9 +248,9 @@ int main(int argc, char** argv) {
         die_if_interrupted();
         (void)std::signal(SIGPIPE, SIG_DFL);
         (void)std::raise(SIGPIPE);
-    } catch (const UsageError& error) {
-        complain(error.what());
-        status = exit_usage;
+    } catch (const Refusal& refusal) {
+        complain(refusal.what());
+        status = static_cast<int>(refusal.status);
     } catch (const std::exception& error) {
         complain(error.what());
     }

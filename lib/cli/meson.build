@@ -14,7 +14,7 @@ endif
 command_program = executable(
   'nfsrdma',
   'bench.cpp', 'copier.cpp', 'copying.cpp', 'doctor.cpp', 'host.cpp', 'interruption.cpp', 'json.cpp', 'local.cpp',
-  'main.cpp', 'names.cpp', 'output.cpp', 'reading.cpp', 'remote.cpp', 'run.cpp', 'servers.cpp',
+  'main.cpp', 'names.cpp', 'output.cpp', 'program.cpp', 'reading.cpp', 'remote.cpp', 'run.cpp', 'servers.cpp',
   include_directories: top,
   dependencies: [libnfsrdma, fmt, json, cli11, threads],
   install: true,

@@ -1,6 +1,7 @@
 // How the command prints results, failures and untrusted text.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <stdexcept>
 #include <string>
@@ -17,9 +18,18 @@ struct Failure : std::runtime_error {
     int code;
 };
 
-// Ends the command, which exits 2.
-struct UsageError : std::runtime_error {
-    using std::runtime_error::runtime_error;
+// The exit statuses of nfsrdma(1), but for success.
+enum class Exit : uint8_t { failure = 1, usage = 2, cannot_run = 126, not_found = 127 };
+
+// Ends the command.
+struct Refusal : std::runtime_error {
+    Refusal(Exit exit, const std::string& message) : std::runtime_error(message), status(exit) {}
+
+    Exit status;
+};
+
+struct UsageError : Refusal {
+    explicit UsageError(const std::string& message) : Refusal(Exit::usage, message) {}
 };
 
 // Ends the command as SIGPIPE would, but after it has cleaned up.
