@@ -93,9 +93,7 @@ public:
         const Clock::time_point start = Clock::now();
         do {
             if (result.seconds < request_.seconds) {
-                nfsrdma_begin_batch(remote_.client());
-                const std::unique_ptr<nfsrdma_client, decltype(&nfsrdma_end_batch)> batch(remote_.client(),
-                                                                                          nfsrdma_end_batch);
+                const Batch batch = check_plainly(remote_.client().begin_batch());
                 for (Pipeline::Slot* slot : idle) {
                     const uint64_t offset =
                         (request_.random ? random_() : next++) % blocks * request_.block_size;

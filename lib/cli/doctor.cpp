@@ -216,8 +216,7 @@ private:
             return failed(cause, "2049 is the port for TCP: leave it out for RDMA's 20049, or add proto=tcp");
         const std::string enable = fmt::format(
             "set rdma=y under [nfsd] in the server's /etc/nfs.conf and restart it, until its "
-            "/proc/fs/nfsd/portlist "
-            "has `rdma {}`{}",
+            "/proc/fs/nfsd/portlist has `rdma {}`{}",
             port, is_by_device_ ? "" : "; a RoCE or InfiniBand server also takes a device on this host");
         if (accepts_tcp(route_.server, nfs_tcp_port))
             return failed(cause + "; TCP port 2049 does answer",
@@ -278,13 +277,11 @@ private:
         if (!found_->attributes) return failed(name + " does not exist", check_path + export_list());
         const Remote& remote = *found_->remote;
         const Deadline deadline(patience);
-        const auto try_access = [&](int mode) {
-            return nfsrdma_access(remote.client(), found_->path.c_str(), mode);
-        };
-        const bool is_writable = try_access(W_OK) == 0;
-        if (const int readable = try_access(R_OK); readable != 0 && !is_writable) {
+        const auto try_access = [&](int mode) { return remote.client().access(found_->path, mode).wait(); };
+        const bool is_writable = static_cast<bool>(try_access(W_OK));
+        if (const Result<> readable = try_access(R_OK); !readable && !is_writable) {
             return failed(
-                Failure(-readable, "read", name).what(),
+                Failure(readable.error().code, "read", name).what(),
                 "check its permissions; a server takes root for nobody unless it has no_root_squash");
         }
         Finding finding =

@@ -36,8 +36,8 @@ public:
         learn_exports(Remote(url_, options_));
         refuse_root(found.place(), *found.attributes);
         // Above an export, NFSv4 shows read-only folders, which may be of the same file system.
-        if (const int denial = nfsrdma_access(found.above->client(), "/", W_OK); denial != 0)
-            throw Failure(-denial, "remove", found.place().describe());
+        if (const Result<> writable = found.above->client().access("/", W_OK).wait(); !writable)
+            throw Failure(writable.error().code, "remove", found.place().describe());
         // No path can leave a mount, even if a folder in it turns into a link meanwhile.
         remote_ = servers.mount(address, path);
         const auto mounted = remote_->find("/");
@@ -52,7 +52,7 @@ private:
     // A server need not list them, and the other signs of a root hold without. So a client that is not
     // heard asks.
     void learn_exports(const Remote& asker) {
-        nfsrdma_set_log(asker.client(), nullptr, nullptr);
+        nfsrdma_set_log(asker.client().native(), nullptr, nullptr);
         try {
             for (const Export& each : asker.exports()) exports_.insert(each.path);
         } catch (const Failure&) {

@@ -23,7 +23,7 @@ public:
     };
 
     Pipeline(Remote& remote, const RemoteFile& file, size_t depth, size_t block_size)
-        : client_(remote.client()), file_(file), block_size_(block_size) {
+        : client_(remote.client().native()), file_(file), block_size_(block_size) {
         while (slots.size() < depth) slots.push_back({*this, remote.borrow(block_size)});
     }
     Pipeline(const Pipeline&) = delete;

@@ -234,7 +234,7 @@ void print_contents(const Found& found) {
     }
 }
 
-Row space_row(const std::string& name, const nfsrdma_space& space, bool human_readable) {
+Row space_row(const std::string& name, const Space& space, bool human_readable) {
     const auto amount = [&](uint64_t bytes) {
         return human_readable ? brief_bytes(static_cast<double>(bytes)) : std::to_string(bytes / 1024);
     };
@@ -276,7 +276,7 @@ void show_space(const Request& request) {
     for (const std::string& operand : request.operands) {
         attempt([&] {
             const Found found = servers.require(servers.parse(operand), Follow::yes);
-            const nfsrdma_space space = found.remote->space(found.path);
+            const Space space = found.remote->space(found.path);
             if (!request.json)
                 return rows.push_back(space_row(found.place().describe(), space, request.human_readable));
             print_json({{"path", found.path_on_server()},

@@ -4,37 +4,29 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <set>
 #include <system_error>
 #include <utility>
-
-#include "lib/cli/output.hpp"
 
 namespace nfsrdma::cli {
 namespace {
 
 constexpr std::chrono::milliseconds patience_after_signal{500};
 
-// For the functions that write as snprintf(3) does.
-std::string fetch_text(const std::function<int64_t(char*, size_t)>& write) {
-    std::string text(255, '\0');
-    for (;;) {
-        const auto length = static_cast<size_t>(write(text.data(), text.size() + 1));
-        const bool has_fitted = length <= text.size();
-        text.resize(length);
-        if (has_fitted) return text;
-    }
-}
-
-int64_t check_plainly(int64_t result) {
-    if (result < 0) throw Failure(static_cast<int>(-result), nfsrdma_error());
-    return result;
-}
-
 // NFSv4 answers EINVAL for an owner that it cannot map.
-bool is_refusal(int result) {
-    return result == -EPERM || result == -EACCES || result == -EINVAL;
+bool was_allowed(const Remote& remote, const Result<>& result, const std::string& path) {
+    const int code = result ? 0 : result.error().code;
+    if (code == EPERM || code == EACCES || code == EINVAL) return false;
+    remote.check(result, "set the owner of", path);
+    return true;
+}
+
+Client create_client(const std::string& url, const std::string& options) {
+    Result<Client> client = Client::create(url, options);
+    const int code = client ? 0 : client.error().code;
+    if (code == EINVAL || code == ENOTSUP || code == EPROTONOSUPPORT)
+        throw UsageError(client.error().message);
+    return check_plainly(std::move(client));
 }
 
 // Such a name would lead out of its folder.
@@ -45,67 +37,62 @@ bool is_plain_name(const std::string& name) {
 } // namespace
 
 RemoteFile::RemoteFile(const Remote& remote, const std::string& path, int flags, uint32_t mode)
-    : remote_(remote), path_(path) {
-    check(nfsrdma_open(remote.client(), path.c_str(), flags, mode, &file_),
-          (flags & O_CREAT) != 0 ? "create" : "open");
-}
+    : remote_(remote),
+      path_(path),
+      file_(remote.check(remote.client().open(path, flags, mode).wait(),
+                         (flags & O_CREAT) != 0 ? "create" : "open", path)) {}
 
 RemoteFile::~RemoteFile() {
-    if (file_ == nullptr) return;
     const Deadline deadline(patience_for_tidying);
-    nfsrdma_close(file_);
+    file_ = {};
 }
 
 int64_t RemoteFile::check(int64_t result, const char* action) const {
-    return remote_.check(result, action, path_);
+    if (result < 0) remote_.check<void>(Error{static_cast<int>(-result), nfsrdma_error()}, action, path_);
+    return result;
 }
 
 size_t RemoteFile::read(std::span<char> buffer, uint64_t offset) {
-    return static_cast<size_t>(check(nfsrdma_pread(file_, buffer.data(), buffer.size(), offset), "read"));
+    return remote_.check(file_.pread(std::as_writable_bytes(buffer), offset).wait(), "read", path_);
 }
 
 void RemoteFile::write(std::span<const char> data, uint64_t offset) {
-    check(nfsrdma_pwrite(file_, data.data(), data.size(), offset), "write");
+    remote_.check(file_.pwrite(std::as_bytes(data), offset).wait(), "write", path_);
 }
 
 void RemoteFile::resize(uint64_t size) {
-    check(nfsrdma_ftruncate(file_, size), "write");
+    remote_.check(file_.ftruncate(size).wait(), "write", path_);
 }
 
 bool RemoteFile::set_owner(uint32_t uid, uint32_t gid) {
-    const int result = nfsrdma_fchown(file_, uid, gid);
-    return !is_refusal(result) && check(result, "set the owner of") == 0;
+    return was_allowed(remote_, file_.fchown(uid, gid).wait(), path_);
 }
 
 void RemoteFile::set_mode(uint32_t mode) {
-    check(nfsrdma_fchmod(file_, mode), "set the mode of");
+    remote_.check(file_.fchmod(mode).wait(), "set the mode of", path_);
 }
 
 void RemoteFile::set_times(const Attributes& like) {
-    const std::array times{like.atime, like.mtime};
-    check(nfsrdma_futimens(file_, times.data()), "set the times of");
+    remote_.check(file_.futimens(like.atime, like.mtime).wait(), "set the times of", path_);
 }
 
 void RemoteFile::sync_and_close() {
-    check(nfsrdma_close(std::exchange(file_, nullptr)), "write");
+    remote_.check(file_.close().wait(), "write", path_);
 }
 
-Remote::Remote(const std::string& url, const std::string& options) {
-    const int created = nfsrdma_create(url.c_str(), options.c_str(), &client_);
-    if (created == -EINVAL || created == -ENOTSUP || created == -EPROTONOSUPPORT)
-        throw UsageError(nfsrdma_error());
-    check_plainly(created);
-    host_ = setting("host");
+Remote::Remote(const std::string& url, const std::string& options)
+    : client_(create_client(url, options)), host_(setting("host")) {
     if (host_.find(':') != std::string::npos) host_ = "[" + host_ + "]";
-    nfsrdma_set_log(client_, log, this);
-    cancellation_.emplace(OnSignal::When::at_once, [this] { nfsrdma_cancel_all(client_); });
+    nfsrdma_set_log(client_.native(), log, this);
+    cancellation_.emplace(OnSignal::When::at_once, [this] { (void)client_.cancel_all(); });
 }
 
 // Every file that was written has been closed, and has told of its own failures.
 Remote::~Remote() {
     cancellation_.reset();
     const Deadline deadline(is_interrupted() ? patience_after_signal : patience_for_tidying);
-    nfsrdma_disconnect(client_);
+    all_memory_.clear();
+    client_ = {};
 }
 
 // One command may mount several times, with the same warnings about its options.
@@ -121,55 +108,40 @@ void Remote::log(const char* line, void* self) {
 
 void Remote::mount(const std::string& folder) {
     check_interruption();
-    check_plainly(nfsrdma_mount(client_, folder.c_str()));
+    check_plainly(client_.mount(folder).wait());
     folder_ = folder;
     is_mounted_ = true;
 }
 
 std::string Remote::setting(const char* name) const {
-    return fetch_text(
-        [&](char* text, size_t size) { return check_plainly(nfsrdma_setting(client_, name, text, size)); });
+    return check_plainly(client_.setting(name));
 }
 
 std::string Remote::summary() const {
-    return fetch_text(
-        [&](char* text, size_t size) { return check_plainly(nfsrdma_describe(client_, text, size)); });
+    return check_plainly(client_.describe());
 }
 
 std::vector<Export> Remote::exports() const {
-    nfsrdma_export* first = nullptr;
-    check_plainly(nfsrdma_list_exports(client_, &first));
-    const std::unique_ptr<nfsrdma_export, decltype(&nfsrdma_free_exports)> owned(first, nfsrdma_free_exports);
-    std::vector<Export> all;
-    for (const nfsrdma_export* each = first; each != nullptr; each = each->next) {
-        all.push_back({each->path, {}});
-        for (const char* const* client = each->clients; *client != nullptr; ++client)
-            all.back().clients.emplace_back(*client);
-    }
-    return all;
+    return check_plainly(client_.list_exports().wait());
 }
 
-nfsrdma_space Remote::space(const std::string& path) const {
-    nfsrdma_space space{};
-    check(nfsrdma_statfs(client_, path.c_str(), &space), "measure", path);
-    return space;
+Space Remote::space(const std::string& path) const {
+    return check(client_.statfs(path).wait(), "measure", path);
 }
 
 void Remote::remove_folder(const std::string& path) const {
-    check(nfsrdma_rmdir(client_, path.c_str()), "remove", path);
+    check(client_.rmdir(path).wait(), "remove", path);
 }
 
 // The library's message starts with the path below the mount, which means nothing to the user.
-int64_t Remote::check(int64_t result, const char* action, const std::string& path) const {
-    if (result >= 0) return result;
-    const auto code = static_cast<int>(-result);
-    std::string_view cause = nfsrdma_error();
+Failure Remote::failure(const Error& error, const char* action, const std::string& path) const {
+    std::string_view cause = error.message;
     if (cause.starts_with(path + ": ")) {
         cause.remove_prefix(path.size() + 2);
-    } else if (cause.starts_with('/') && cause.ends_with(std::generic_category().message(code))) {
+    } else if (cause.starts_with('/') && cause.ends_with(std::generic_category().message(error.code))) {
         cause = {};
     }
-    throw Failure(code, action, describe(path), cause);
+    return {error.code, action, describe(path), cause};
 }
 
 Remote::Memory Remote::borrow(size_t size) {
@@ -186,9 +158,9 @@ Remote::Memory Remote::borrow(size_t size) {
             return {memory, give_back};
         }
     }
-    void* memory = nullptr;
-    check_plainly(nfsrdma_alloc(client_, size, &memory));
-    return {static_cast<char*>(memory), give_back};
+    Buffer fresh = check_plainly(client_.alloc(size));
+    const std::lock_guard lock(memory_mutex_);
+    return {reinterpret_cast<char*>(all_memory_.emplace_back(std::move(fresh)).data()), give_back};
 }
 
 std::string Remote::describe(const std::string& path) const {
@@ -200,27 +172,22 @@ std::string Remote::absolute(const std::string& path) const {
 }
 
 std::optional<Attributes> Remote::find(const std::string& path) {
-    Attributes attributes{};
-    const int result = nfsrdma_lstat(client_, path.c_str(), &attributes);
-    if (result == -ENOENT) return std::nullopt;
-    check(result, "reach", path);
-    return attributes;
+    const Result<Attributes> attributes = client_.lstat(path).wait();
+    if (!attributes && attributes.error().code == ENOENT) return std::nullopt;
+    return check(attributes, "reach", path);
 }
 
 std::vector<Entry> Remote::list(const std::string& path) {
-    nfsrdma_dir* folder = nullptr;
-    check(nfsrdma_opendir(client_, path.c_str(), &folder), "list", path);
-    const std::unique_ptr<nfsrdma_dir, decltype(&nfsrdma_closedir)> owned(folder, nfsrdma_closedir);
+    const Directory folder = check(client_.opendir(path).wait(), "list", path);
     std::vector<Entry> entries;
-    for (const nfsrdma_dirent* entry = nullptr; check(nfsrdma_readdir(folder, &entry), "list", path) > 0;) {
+    while (const auto entry = check(folder.readdir().wait(), "list", path)) {
         check_interruption();
-        const std::string name = entry->name;
+        const std::string& name = entry->name;
         if (!is_plain_name(name))
             throw Failure(EIO, "list", describe(path), "the server sent the name '" + name + "'");
         // One that cannot be reached, such as a referral, is reported and leaves the others be.
         attempt([&] {
-            const auto attributes =
-                entry->attributes != nullptr ? *entry->attributes : find(join(path, name));
+            const auto attributes = entry->attributes ? entry->attributes : find(join(path, name));
             if (attributes) entries.push_back({name, *attributes});
         });
     }
@@ -228,13 +195,15 @@ std::vector<Entry> Remote::list(const std::string& path) {
 }
 
 std::string Remote::read_link(const std::string& path) {
-    return fetch_text([&](char* text, size_t size) {
-        return check(nfsrdma_readlink(client_, path.c_str(), text, size), "read", path);
-    });
+    for (std::vector<char> target(PATH_MAX);;) {
+        const size_t length = check(client_.readlink(path, target).wait(), "read", path);
+        if (length < target.size()) return {target.data(), length};
+        target.resize(length + 1);
+    }
 }
 
 void Remote::check_writable(const std::string& path) {
-    check(nfsrdma_access(client_, path.c_str(), W_OK), "write", path);
+    check(client_.access(path, W_OK).wait(), "write", path);
 }
 
 // The library would follow a link inside the mounted folder alone, so Servers has done that already.
@@ -247,37 +216,35 @@ std::unique_ptr<File> Remote::create(const std::string& path, uint32_t mode) {
 }
 
 void Remote::make_folder(const std::string& path, uint32_t mode) {
-    check(nfsrdma_mkdir(client_, path.c_str(), mode), "create", path);
+    check(client_.mkdir(path, mode).wait(), "create", path);
 }
 
 void Remote::make_link(const std::string& path, const std::string& target) {
-    check(nfsrdma_symlink(client_, target.c_str(), path.c_str()), "create", path);
+    check(client_.symlink(target, path).wait(), "create", path);
 }
 
 void Remote::make_special(const std::string& path, const Attributes& like) {
-    check(nfsrdma_mknod(client_, path.c_str(), like.mode, like.rdev_major, like.rdev_minor), "create", path);
+    check(client_.mknod(path, like.mode, like.rdev_major, like.rdev_minor).wait(), "create", path);
 }
 
 void Remote::rename(const std::string& from, const std::string& to) {
-    check(nfsrdma_rename(client_, from.c_str(), to.c_str()), "create", to);
+    check(client_.rename(from, to).wait(), "create", to);
 }
 
 void Remote::unlink(const std::string& path) {
-    check(nfsrdma_unlink(client_, path.c_str()), "remove", path);
+    check(client_.unlink(path).wait(), "remove", path);
 }
 
 bool Remote::set_owner(const std::string& path, uint32_t uid, uint32_t gid) {
-    const int result = nfsrdma_lchown(client_, path.c_str(), uid, gid);
-    return !is_refusal(result) && check(result, "set the owner of", path) == 0;
+    return was_allowed(*this, client_.lchown(path, uid, gid).wait(), path);
 }
 
 void Remote::set_mode(const std::string& path, uint32_t mode) {
-    check(nfsrdma_chmod(client_, path.c_str(), mode), "set the mode of", path);
+    check(client_.chmod(path, mode).wait(), "set the mode of", path);
 }
 
 void Remote::set_times(const std::string& path, const Attributes& like) {
-    const std::array times{like.atime, like.mtime};
-    check(nfsrdma_lutimens(client_, path.c_str(), times.data()), "set the times of", path);
+    check(client_.lutimens(path, like.atime, like.mtime).wait(), "set the times of", path);
 }
 
 } // namespace nfsrdma::cli

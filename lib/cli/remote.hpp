@@ -5,14 +5,10 @@
 #include <mutex>
 
 #include "lib/cli/interruption.hpp"
+#include "lib/cli/output.hpp"
 #include "lib/cli/tree.hpp"
 
 namespace nfsrdma::cli {
-
-struct Export {
-    std::string path;
-    std::vector<std::string> clients;
-};
 
 class Remote;
 
@@ -24,7 +20,8 @@ public:
     RemoteFile& operator=(const RemoteFile&) = delete;
     ~RemoteFile() override;
 
-    nfsrdma_file* handle() const { return file_; }
+    nfsrdma_file* handle() const { return file_.native(); }
+    // For what a C function has just returned on this thread.
     int64_t check(int64_t result, const char* action) const;
 
     size_t read(std::span<char> buffer, uint64_t offset) override;
@@ -38,7 +35,7 @@ public:
 private:
     const Remote& remote_;
     std::string path_;
-    nfsrdma_file* file_ = nullptr;
+    nfsrdma::File file_;
 };
 
 // Its paths start with a slash, at the mounted folder.
@@ -51,15 +48,19 @@ public:
     ~Remote() override;
 
     void mount(const std::string& folder);
-    nfsrdma_client* client() const { return client_; }
+    const Client& client() const { return client_; }
     std::string setting(const char* name) const;
     // What was negotiated, for people.
     std::string summary() const;
     std::vector<Export> exports() const;
-    nfsrdma_space space(const std::string& path) const;
+    Space space(const std::string& path) const;
     void remove_folder(const std::string& path) const;
-    // Throws if `result` is an error. It must be this thread's latest.
-    int64_t check(int64_t result, const char* action, const std::string& path) const;
+    // Gives the value, or throws a Failure.
+    template <class T>
+    auto check(Result<T> result, const char* action, const std::string& path) const {
+        if (!result) throw failure(result.error(), action, path);
+        return *std::move(result);
+    }
 
     // Registered memory, which is kept for the next borrower. It must be let go before the Remote is.
     using Memory = std::unique_ptr<char, std::function<void(char*)>>;
@@ -86,15 +87,24 @@ public:
 
 private:
     static void log(const char* line, void* self);
+    Failure failure(const Error& error, const char* action, const std::string& path) const;
 
-    nfsrdma_client* client_ = nullptr;
+    Client client_;
     std::optional<OnSignal> cancellation_;
     std::string host_;
     std::string folder_;
     std::atomic<bool> is_mounted_ = false;
     std::mutex memory_mutex_;
+    std::vector<Buffer> all_memory_;
     std::vector<std::pair<size_t, char*>> idle_memory_;
 };
+
+// Gives the value, or throws a Failure in the library's own words.
+template <class T>
+auto check_plainly(Result<T> result) {
+    if (!result) throw Failure(result.error().code, result.error().message);
+    return *std::move(result);
+}
 
 // How long tidying up after a failure waits for a server.
 constexpr std::chrono::seconds patience_for_tidying{10};

@@ -1,7 +1,7 @@
 // Files, on this host or on a server, behind one interface. Every function throws a Failure.
 #pragma once
 
-#include <nfsrdma/nfsrdma.h>
+#include <nfsrdma/nfsrdma.hpp>
 #include <sys/stat.h>
 
 #include <memory>
@@ -11,8 +11,6 @@
 #include <vector>
 
 namespace nfsrdma::cli {
-
-using Attributes = nfsrdma_attributes;
 
 enum class Follow : uint8_t { no, yes };
 
