@@ -13,8 +13,9 @@ endif
 
 command_program = executable(
   'nfsrdma',
-  'bench.cpp', 'copier.cpp', 'copying.cpp', 'doctor.cpp', 'host.cpp', 'interruption.cpp', 'json.cpp', 'local.cpp',
-  'main.cpp', 'names.cpp', 'output.cpp', 'program.cpp', 'reading.cpp', 'remote.cpp', 'run.cpp', 'servers.cpp',
+  'bench.cpp', 'cat.cpp', 'copier.cpp', 'copying.cpp', 'doctor.cpp', 'host.cpp', 'interruption.cpp', 'json.cpp',
+  'listing.cpp', 'local.cpp', 'main.cpp', 'mkdir.cpp', 'output.cpp', 'program.cpp', 'remote.cpp', 'removing.cpp',
+  'run.cpp', 'servers.cpp', 'volumes.cpp',
   include_directories: top,
   dependencies: [libnfsrdma, fmt, json, cli11, threads],
   install: true,

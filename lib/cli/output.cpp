@@ -90,6 +90,21 @@ void flush_output() {
     if (std::fflush(stdout) != 0) fail_to_print();
 }
 
+void print_table(const std::vector<Row>& rows, std::string_view alignments) {
+    std::vector<size_t> widths(alignments.size());
+    for (const Row& row : rows) {
+        for (size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+    }
+    for (const Row& row : rows) {
+        std::string line;
+        for (size_t i = 0; i < widths.size(); ++i) {
+            const std::string padding(widths[i] - row[i].size(), ' ');
+            line += (alignments[i] == 'l' ? row[i] + padding : padding + row[i]) + " ";
+        }
+        print(line + row.back() + "\n");
+    }
+}
+
 // The library's messages come with escapes of their own.
 void tell(std::string_view line) {
     write_to_error_stream("nfsrdma: " + escaped(line, Backslash::keep) + "\n", false);

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace nfsrdma::cli {
 
@@ -38,6 +39,10 @@ struct BrokenPipe : std::exception {};
 // Standard output. Both throw if it cannot be written.
 void print(std::string_view text);
 void flush_output();
+
+using Row = std::vector<std::string>;
+// `alignments` has an l or an r for each column but the last, which is not padded.
+void print_table(const std::vector<Row>& rows, std::string_view alignments);
 
 // A line on standard error, from any thread.
 void tell(std::string_view line);

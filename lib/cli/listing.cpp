@@ -1,44 +1,21 @@
-// The subcommands that only look: ls, stat, cat, df and exports.
-#include <fcntl.h>
+// ls and stat: show files' names and attributes.
 #include <fmt/format.h>
 #include <grp.h>
 #include <pwd.h>
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <map>
 
 #include "lib/cli/commands.hpp"
 #include "lib/cli/json.hpp"
 #include "lib/cli/output.hpp"
-#include "lib/cli/pipeline.hpp"
 #include "lib/cli/servers.hpp"
 
 namespace nfsrdma::cli {
 namespace {
 
-constexpr size_t cat_block_size = size_t{1} << 20;
-constexpr size_t cat_depth = 8;
 constexpr int64_t half_a_year = int64_t{183} * 24 * 60 * 60;
-
-using Row = std::vector<std::string>;
-
-// `alignments` has an l or an r for each column but the last, which is not padded.
-void print_table(const std::vector<Row>& rows, std::string_view alignments) {
-    std::vector<size_t> widths(alignments.size());
-    for (const Row& row : rows) {
-        for (size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-    }
-    for (const Row& row : rows) {
-        std::string line;
-        for (size_t i = 0; i < widths.size(); ++i) {
-            const std::string padding(widths[i] - row[i].size(), ' ');
-            line += (alignments[i] == 'l' ? row[i] + padding : padding + row[i]) + " ";
-        }
-        print(line + row.back() + "\n");
-    }
-}
 
 struct Kind {
     char letter;
@@ -216,35 +193,6 @@ void print_attributes(const Place& place, const Attributes& file) {
                       full_time(file.ctime)));
 }
 
-// The size only says how far to read ahead. The file ends at the first short read.
-void print_contents(const Found& found) {
-    if (found.is_folder()) throw Failure(EISDIR, "read", found.place().describe());
-    const RemoteFile file(*found.remote, found.path, O_RDONLY | O_NOFOLLOW, 0);
-    const size_t depth = std::min<uint64_t>(cat_depth, found.attributes->size / cat_block_size + 1);
-    Pipeline pipeline(*found.remote, file, depth, cat_block_size);
-    for (size_t block = 0; block < depth; ++block)
-        pipeline.read(pipeline.slots[block], block * cat_block_size);
-    for (uint64_t block = 0;; ++block) {
-        Pipeline::Slot& slot = pipeline.slots[block % depth];
-        while (slot.is_busy) pipeline.wait();
-        const auto count = static_cast<size_t>(slot.count);
-        print({slot.memory.get(), count});
-        if (count < cat_block_size) return flush_output();
-        pipeline.read(slot, (block + depth) * cat_block_size);
-    }
-}
-
-Row space_row(const std::string& name, const Space& space, bool human_readable) {
-    const auto amount = [&](uint64_t bytes) {
-        return human_readable ? brief_bytes(static_cast<double>(bytes)) : std::to_string(bytes / 1024);
-    };
-    const uint64_t used = space.total_bytes - std::min(space.total_bytes, space.free_bytes);
-    const double usable = static_cast<double>(used) + static_cast<double>(space.available_bytes);
-    const std::string share =
-        usable > 0 ? fmt::format("{:.0f}%", std::ceil(100 * static_cast<double>(used) / usable)) : "-";
-    return {amount(space.total_bytes), amount(used), amount(space.available_bytes), share, shown(name)};
-}
-
 } // namespace
 
 void list_files(const Request& request) {
@@ -261,49 +209,6 @@ void show_attributes(const Request& request) {
             (request.json ? print_record : print_attributes)(found.place(), *found.attributes);
         });
     }
-}
-
-void show_contents(const Request& request) {
-    Servers servers(request.options);
-    for (const std::string& operand : request.operands)
-        attempt([&] { print_contents(servers.require(servers.parse(operand), Follow::yes)); });
-}
-
-void show_space(const Request& request) {
-    Servers servers(request.options);
-    std::vector<Row> rows{
-        {request.human_readable ? "Size" : "1K-blocks", "Used", "Available", "Use%", "Path"}};
-    for (const std::string& operand : request.operands) {
-        attempt([&] {
-            const Found found = servers.require(servers.parse(operand), Follow::yes);
-            const Space space = found.remote->space(found.path);
-            if (!request.json)
-                return rows.push_back(space_row(found.place().describe(), space, request.human_readable));
-            print_json({{"path", found.path_on_server()},
-                        {"total_bytes", space.total_bytes},
-                        {"free_bytes", space.free_bytes},
-                        {"available_bytes", space.available_bytes},
-                        {"total_files", space.total_files},
-                        {"free_files", space.free_files},
-                        {"available_files", space.available_files}});
-        });
-    }
-    if (rows.size() > 1) print_table(rows, "rrrr");
-}
-
-void list_exports(const Request& request) {
-    std::vector<Export> exports = Remote(with_path(request.operands.front()), request.options).exports();
-    std::ranges::sort(exports, {}, &Export::path);
-    std::vector<Row> rows;
-    for (const Export& each : exports) {
-        if (request.json) {
-            print_json({{"path", each.path}, {"clients", each.clients}});
-        } else {
-            const std::string clients = fmt::format("{}", fmt::join(each.clients, ","));
-            rows.push_back({shown(each.path), clients.empty() ? "*" : shown(clients)});
-        }
-    }
-    print_table(rows, "l");
 }
 
 } // namespace nfsrdma::cli

@@ -1,4 +1,4 @@
-// The subcommands that change names: rm and mkdir.
+// rm: removes files and trees, but never an export.
 #include <unistd.h>
 
 #include <algorithm>
@@ -127,54 +127,6 @@ void remove_operand(Servers& servers, const std::string& operand, const Request&
     const TreeRemoval removal(servers, address, found, request.jobs);
 }
 
-// The nearest name that is free or taken, and the names that are missing below it. NFSv3's MOUNT service may
-// answer EACCES for a path that does not exist.
-std::pair<Found, std::vector<std::string>> nearest_to(Servers& servers, Address address) {
-    std::vector<std::string> below;
-    std::exception_ptr first_failure;
-    for (;; address.path = parent_of(address.path)) {
-        try {
-            return {servers.locate(address, Follow::no), below};
-        } catch (const Failure& failure) {
-            if (failure.code != ENOENT && failure.code != EACCES) throw;
-            if (!first_failure) first_failure = std::current_exception();
-        }
-        below.insert(below.begin(), last_name_of(address.path));
-        if (address.path == "/" || below.front() == "..") std::rethrow_exception(first_failure);
-    }
-}
-
-// Under -p, another process may be making the same folders.
-void make_folder(const Place& place, uint32_t mode, bool may_exist) {
-    try {
-        place.tree->make_folder(place.path, mode);
-    } catch (const Failure& failure) {
-        const auto existing = may_exist && failure.code == EEXIST ? place.find() : std::nullopt;
-        if (!existing || !S_ISDIR(existing->mode)) throw;
-        return;
-    }
-    if (mode > 0777) place.tree->set_mode(place.path, mode); // mkdir(2) drops some of those bits
-}
-
-void make_operand(Servers& servers, const std::string& operand, const Request& request) {
-    Address address = servers.parse(operand);
-    address.demands_folder = false;
-    const auto [found, below] =
-        request.parents ? nearest_to(servers, address)
-                        : std::pair(servers.locate(address, Follow::no), std::vector<std::string>());
-    if (found.attributes && (below.empty() || !found.is_folder())) {
-        if (request.parents && below.empty() && servers.locate(address, Follow::yes).is_folder()) return;
-        throw Failure(EEXIST, "create", found.place().describe());
-    }
-    const uint32_t usual_mode = 0777 & ~process_umask();
-    Place place = found.place();
-    for (const std::string& name : below) {
-        if (place.path != "/") make_folder(place, usual_mode | S_IWUSR | S_IXUSR, true);
-        place = place.child(name);
-    }
-    make_folder(place, request.mode.value_or(usual_mode), request.parents);
-}
-
 } // namespace
 
 void remove_files(const Request& request) {
@@ -183,12 +135,6 @@ void remove_files(const Request& request) {
         const auto remove = [&] { remove_operand(servers, operand, request); };
         attempt([&] { request.force ? ignoring_absence(remove) : remove(); });
     }
-}
-
-void make_folders(const Request& request) {
-    Servers servers(request.options);
-    for (const std::string& operand : request.operands)
-        attempt([&] { make_operand(servers, operand, request); });
 }
 
 } // namespace nfsrdma::cli
