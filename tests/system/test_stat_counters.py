@@ -102,6 +102,7 @@ def test_the_counters_agree_with_the_events_in_every_format(client):
     for name, labels, value in (("procedure_sent_bytes_total", 'procedure="WRITE"', sent),
                                 ("procedure_latency_seconds_bucket", 'procedure="WRITE",le="+Inf"', len(writes)),
                                 ("procedure_latency_seconds_sum", 'procedure="WRITE"', f"{sum(latencies) / 1e9:.9f}"),
+                                ("path_info", 'auxiliary="false",thread="0"', 1),
                                 ("path_state", 'state="CONNECTED"', 1)):
         assert re.search(rf"^nfsrdma_{name}{{.*{re.escape(labels)}}} {value}$", metrics, re.M), name
 
@@ -125,10 +126,17 @@ def test_each_interval_counts_only_its_own_calls(client):
     ("show PID nan", 2, "INTERVAL"), ("show PID 0", 2, "INTERVAL"), ("show PID 1 0", 2, "COUNT"),
     ("show PID --json --prometheus", 2, "excludes"), ("audit PID --all", 2, "excludes"),
     (f"show {__file__}", 1, "needs a live client"), ("top PID", 1, "needs a terminal"),
-    ("inject PID --path 7", 1, "no path 7")], ids=range(8))
+    ("inject PID --path 7", 1, "no path 7"), ("why PID --for nan", 2, "--for")], ids=range(9))
 def test_refusals(client, arguments, status, cause):
     done = programs.attempt(programs.stat, *arguments.replace("PID", str(os.getpid())).split(" ", 3))
     assert done.returncode == status and cause in done.stderr
+
+
+def test_a_report_that_cannot_be_written_is_a_failure(client):
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run([programs.stat, "show", str(os.getpid()), "--prometheus"], stdout=full,
+                              stderr=subprocess.PIPE, timeout=60)
+    assert done.returncode == 1 and b"No space left" in done.stderr
 
 
 def test_ids_tell_apart_the_clients_of_one_process(connect):

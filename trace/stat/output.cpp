@@ -1,11 +1,12 @@
 #include "trace/stat/output.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <bit>
 #include <cmath>
 #include <system_error>
+
+#include "trace/stat/json.hpp"
 
 namespace nfsrdma::trace {
 namespace {
@@ -46,6 +47,11 @@ std::string three_digits(double value, std::initializer_list<Unit> units) {
     return fmt::format("{:.{}f}{}", value, decimals, unit->name);
 }
 
+bool check_output(bool is_written) {
+    if (is_written || errno == EPIPE) return is_written;
+    throw std::system_error(errno, std::generic_category(), "cannot write the output");
+}
+
 } // namespace
 
 std::string printable(std::string_view text) {
@@ -73,33 +79,13 @@ std::string brief_time(double nanoseconds) {
                         {{"ns", 1}, {"us", 1e3}, {"ms", 1e3}, {"s", 1e3}, {"min", 60}, {"h", 60}, {"d", 24}});
 }
 
+// A long text bypasses the buffer, so a later flush would not meet its failure.
+bool print_output(std::string_view text) {
+    return check_output(std::fwrite(text.data(), 1, text.size(), stdout) == text.size());
+}
+
 bool flush_output() {
-    if (std::fflush(stdout) == 0) return true;
-    if (errno == EPIPE) return false;
-    throw std::system_error(errno, std::generic_category(), "cannot write the output");
-}
-
-JsonObject& JsonObject::member(std::string_view name, std::string_view json) {
-    members_ += fmt::format(R"({}"{}":{})", members_.empty() ? "" : ",", name, json);
-    return *this;
-}
-
-JsonObject& JsonObject::text(std::string_view name, const std::string& value) {
-    return member(name, as_json_string(value));
-}
-
-JsonObject& JsonObject::number(std::string_view name, uint64_t value) {
-    return member(name, std::to_string(value));
-}
-
-JsonObject& JsonObject::real(std::string_view name, double value) {
-    return member(name, fmt::format("{:.6f}", value));
-}
-
-JsonObject& JsonObject::array(std::string_view name, const std::vector<JsonObject>& values) {
-    std::string items;
-    for (const JsonObject& value : values) items += (items.empty() ? "" : ",") + value.str();
-    return member(name, "[" + items + "]");
+    return check_output(std::fflush(stdout) == 0);
 }
 
 std::string as_text(const DecodedEvent& event, uint32_t pid) {
@@ -111,22 +97,16 @@ std::string as_text(const DecodedEvent& event, uint32_t pid) {
 }
 
 std::string as_json_string(const std::string& text) {
-    return nlohmann::ordered_json(text).dump(-1, ' ', true, nlohmann::ordered_json::error_handler_t::replace);
+    return serialized(text);
 }
 
 std::string as_json(const DecodedEvent& event, uint32_t pid) {
-    nlohmann::ordered_json object{
-        {"event", event.name}, {"time_ns", event.time_ns}, {"client", pid}, {"path", event.path}};
+    Json object{{"event", event.name}, {"time_ns", event.time_ns}, {"client", pid}, {"path", event.path}};
     if (event.task != 0) object["task"] = event.task;
     if (event.task != 0 || event.xid != 0) object["xid"] = event.xid;
-    for (const Field& field : event.fields) {
-        if (field.is_text) {
-            object[field.name] = field.text;
-        } else {
-            object[field.name] = field.number;
-        }
-    }
-    return object.dump(-1, ' ', true, nlohmann::ordered_json::error_handler_t::replace);
+    for (const Field& field : event.fields)
+        object[field.name] = field.is_text ? Json(field.text) : Json(field.number);
+    return serialized(object);
 }
 
 } // namespace nfsrdma::trace
