@@ -53,9 +53,8 @@ int *nfsrdma_disconnect*(client)
 	and frees every file, directory and buffer of the client, and the client
 	itself. It fails if written data was lost. It gives up on a server that
 	makes no progress for 5 s, or for 30 s while data is unwritten, and at the
-	thread's deadline; what is in progress then fails with *-ESHUTDOWN*. So
-	remove a deadline that has passed, or buffered data may be lost. No other
-	thread may be using the client. In a callback it gives *-EDEADLK* and frees
+	thread's deadline, unless that has passed already. What is in progress then
+	fails with *-ESHUTDOWN*. No other thread may be using the client. In a callback it gives *-EDEADLK* and frees
 	nothing.
 
 const char \**nfsrdma_error*(void)++
@@ -79,7 +78,8 @@ int *nfsrdma_setting*(client, name, char \*text, size)
 int *nfsrdma_counter*(client, name, uint64_t \*value)++
 const char \**nfsrdma_counter_name*(size_t index)
 	Reads a counter of *nfsrdma-stat*(1), such as *copied_bytes* or
-	*READ.calls*. The second names those of the client and its paths from index
+	*READ.calls*. Those of paths, and those of procedures without one in front,
+	are sums. The second names those of the client and its paths from index
 	0, and returns NULL after the last. An unknown counter or setting gives
 	*-ENOENT*.
 

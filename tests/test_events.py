@@ -1,4 +1,4 @@
-"""Every trace event is looked at by some test."""
+"""The lists of trace events and of calls' names are complete."""
 import pathlib
 import re
 
@@ -12,3 +12,10 @@ def test_no_event_is_left_out():
     examined = set(re.findall(r'\b(?:events|named)\("(\w+)"\)', tests))
     assert len(events) > 60
     assert [name for name in events if not examined & {name, name.removeprefix("xprtrdma_")}] == []
+
+
+def test_the_library_knows_the_name_of_every_call():
+    listed = re.search(r"procedure_names =(.*?);", (TOP / "lib/api/inspection.cpp").read_text(), re.S)[1]
+    sources = [*TOP.glob("lib/nfs[34]/*pp"), TOP / "rpc/client.hpp"]
+    used = {name for path in sources for name in re.findall(r'"([A-Z_]{4,})"', path.read_text())}
+    assert set(re.findall(r"[A-Z_]+", listed)) == used

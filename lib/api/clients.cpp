@@ -1,4 +1,6 @@
 // The C API's clients and their callbacks.
+#include <fmt/core.h>
+
 #include "lib/api/files.hpp"
 #include "lib/api/operation.hpp"
 #include "lib/core/source.hpp"
@@ -35,12 +37,14 @@ private:
         if (std::exchange(standing_, standing) != standing) last_progress_ = now;
         const auto patience =
             mount_.files().unstable_bytes() > 0 ? patience_with_unwritten_data : patience_when_clean;
-        if (now < deadline_ && now - last_progress_ < patience) {
-            timer_.start_at(std::min(deadline_, now + progress_interval));
-        } else {
-            mount_.abort(Error(Layer::rpc, ESHUTDOWN,
-                               "the client was disconnected while the server made no progress"));
-        }
+        if (now < deadline_ && now - last_progress_ < patience)
+            return timer_.start_at(std::min(deadline_, now + progress_interval));
+        const size_t unwritten = mount_.files().unstable_bytes();
+        mount_.abort(Error(
+            Layer::rpc, ESHUTDOWN,
+            fmt::format("the client was disconnected {}{}",
+                        now < deadline_ ? "while the server made no progress" : "at its deadline",
+                        unwritten > 0 ? fmt::format(", with up to {} bytes unwritten", unwritten) : "")));
     }
 
     nfsrdma_client& client_;
@@ -52,7 +56,8 @@ private:
     io::Timer timer_;
 };
 
-io::Task<void> shut_down(nfsrdma_client& client, std::optional<DisconnectWatch>& watch) {
+io::Task<void> shut_down(nfsrdma_client& client, std::optional<DisconnectWatch>& watch,
+                         io::TimePoint deadline) {
     Result<void> outcome;
     client.open_directories.clear_and_dispose(std::default_delete<nfsrdma_dir>());
     while (!client.open_files.empty()) {
@@ -62,7 +67,7 @@ io::Task<void> shut_down(nfsrdma_client& client, std::optional<DisconnectWatch>&
     }
     (void)co_await client.files().drain();
     // The rest holds no data, and has limits of its own.
-    if (deadline_for(client) == io::never) watch.reset();
+    if (deadline == io::never) watch.reset();
     const Result<void> unmounted = co_await client.mount->unmount();
     if (outcome) outcome = client.unreported_close;
     co_return outcome ? unmounted : outcome;
@@ -92,9 +97,11 @@ Job mount_path(nfsrdma_client& client, MountPath path) {
 
 Result<void> end_client(nfsrdma_client& client) {
     Engine& engine = *client.engine;
-    // It is a limit for one operation, and would cut off the writing of what many have buffered.
+    // The timeout is a limit for one operation, and a deadline that has passed was meant for earlier ones.
+    // Either would cut off the writing of what is buffered.
     client.timeout_ms = -1;
-    const io::TimePoint deadline = deadline_for(client);
+    const io::TimePoint deadline =
+        thread_deadline() > std::chrono::steady_clock::now() ? thread_deadline() : io::never;
     engine.stop_keeper();
     while (!client.mount && engine.has_operations()) {
         nfsrdma_cancel_all(&client);
@@ -103,7 +110,7 @@ Result<void> end_client(nfsrdma_client& client) {
     if (!client.mount) return {};
     std::optional<DisconnectWatch> watch(std::in_place, client, deadline);
     while (engine.has_operations()) engine.service(io::never);
-    return io::run(engine.loop(), shut_down(client, watch));
+    return io::run(engine.loop(), shut_down(client, watch, deadline));
 }
 
 } // namespace

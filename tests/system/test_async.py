@@ -247,6 +247,13 @@ def test_batches_nest_and_never_block_a_call(client, connect):
 
 @on_ganesha
 @once
+def test_a_misspelt_procedure_has_no_counter(client):
+    assert client.counter("RENAME.calls") == 0
+    for name in ("RAED.calls", "read.calls", ".calls"):
+        with fails_with(errno.ENOENT):
+            client.counter(name)
+
+
 def test_a_callback_cannot_disconnect_its_client(client):
     codes = []
     callback = library.Callback(lambda *_: codes.append(library.loaded().nfsrdma_disconnect(client)))

@@ -348,6 +348,22 @@ def test_an_overdue_read_ends_and_its_buffer_is_safe(relay, opened, limit):
     assert buffer.is_untouched()
 
 
+def test_a_deadline_that_has_passed_costs_a_disconnect_no_data(relay, opened, server):
+    client, _ = opened()
+    client.create("new").write(noise(4 * PIECE + 5))
+    with deadline(client, -1):
+        client.close()
+    assert_same(server.read("new"), noise(4 * PIECE + 5))
+
+
+def test_a_disconnect_that_meets_its_deadline_says_what_it_lost(relay, opened):
+    client, _ = opened()
+    client.create("new").write(b"lost")
+    relay.silence()
+    with deadline(client, 200), pytest.raises(OSError, match="at its deadline, with up to .* bytes unwritten"):
+        client.close()
+
+
 def test_cancelled_reads_end_once_and_the_others_go_on(relay, opened):
     client, file = opened("credits=4")
     relay.hold(procedure="READ")

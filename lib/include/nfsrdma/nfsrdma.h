@@ -82,7 +82,7 @@ struct nfsrdma_dirent {
 };
 
 struct nfsrdma_export {
-    const struct nfsrdma_export* next;
+    struct nfsrdma_export* next;
     const char* path;
     const char* const* clients; /* the hosts and groups that may mount it, then NULL; none: all, or unknown */
 };
@@ -109,8 +109,9 @@ int nfsrdma_mount(nfsrdma_client* client, const char* path);
 /* Waits for operations in progress and runs their callbacks, then closes and frees every file,
  * directory and buffer of the client, and the client itself. Fails if written data was lost.
  * It gives up on a server that has made no progress for 5 s, or for 30 s while data is unwritten, or at
- * the thread's deadline; what is in progress then fails with -ESHUTDOWN. Without a mount, it cancels instead.
- * No other thread may be using the client, and a callback may not call this. */
+ * the thread's deadline unless that has passed already; what is in progress then fails with -ESHUTDOWN.
+ * Without a mount, it cancels instead. No other thread may be using the client, and a callback may not call
+ * this. */
 int nfsrdma_disconnect(nfsrdma_client* client);
 
 /* Needs no mount. The list, which is NULL if empty, is the caller's to free. A server that has NFSv4 and no
@@ -127,7 +128,8 @@ int nfsrdma_describe(nfsrdma_client* client, char* text, size_t size);
 int nfsrdma_setting(nfsrdma_client* client, const char* name, char* text, size_t size);
 
 /* Reads a counter that nfsrdma-stat(1) lists: one of the client, such as "unstable_bytes"; one of the paths,
- * summed, such as "copied_bytes"; or one of a procedure, such as "READ.calls". */
+ * summed, such as "copied_bytes"; or one of a procedure, such as "READ.calls", which without the
+ * procedure is summed. */
 int nfsrdma_counter(nfsrdma_client* client, const char* name, uint64_t* value);
 /* Names the counters of the client and its paths, from index 0. NULL after the last. */
 const char* nfsrdma_counter_name(size_t index);

@@ -14,6 +14,10 @@
 // span must outlive its operation. An object that is closed or moved from is empty, and its calls fail.
 #pragma once
 
+#if __cplusplus < 202002L
+#error "nfsrdma.hpp needs C++20; nfsrdma.h works with any version"
+#endif
+
 #include <nfsrdma/nfsrdma.h>
 
 #include <algorithm>
