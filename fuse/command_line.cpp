@@ -69,6 +69,8 @@ Result<CommandLine> CommandLine::parse(std::span<char*> arguments) {
     operands.insert(operands.end(), arguments.begin() + optind, arguments.end());
     if (operands.size() < 2) return misuse("name an export and a folder");
     if (operands.size() > 2) return misuse("unexpected argument '" + operands[2] + "'");
+    if (operands[0].starts_with('/') && operands[1].find(":/") != std::string::npos)
+        return misuse("the export comes before the folder");
     line.source = operands[0];
     line.mountpoint = operands[1];
     drop_implied_privileges(arguments[0], line.options);

@@ -49,7 +49,8 @@ Result<void> settle_mountpoint(CommandLine& line) {
     }
     line.mountpoint = path;
     if (is_mounted(line))
-        return Error(Layer::usage, EBUSY, line.source + " is already mounted on " + line.mountpoint);
+        return Error(Layer::usage, EBUSY, line.source + " is already mounted on " + line.mountpoint)
+            .with_remedy("if its daemon has died, unmount it first");
     return {};
 }
 

@@ -98,6 +98,9 @@ left out when there is only one client, unless an _interval_ follows. For *why*,
 *--prometheus*
 	Print Prometheus's text format. Totals always cover the client's whole life.
 
+*-h*, *--help*, *-V*, *--version*
+	Show the help, or the version.
+
 # OUTPUT
 
 Bytes are in powers of 1024. Percentiles come from a histogram, and are right to
@@ -114,8 +117,8 @@ becomes U+FFFD.
 # JSON
 
 Members may be added. Any other change to the output of *show* or *why* raises
-its *version*, which is 1. Times are in nanoseconds, and *time_ns* is
-CLOCK_MONOTONIC.
+its *version*, which is 1. Times are in nanoseconds unless their names say
+otherwise, and *time_ns* is CLOCK_MONOTONIC.
 
 *show*
 	*version*, *client* (the pid), *id*, *source*, *mountpoint*, *transport*,
@@ -193,7 +196,8 @@ it found an offence, or if records were lost.
 
 _/dev/shm/nfsrdma-UID/ID.ring_
 	The rings. They reveal remote keys, so only their owner and root can read
-	them. The four newest rings of crashed clients are kept for a day.
+	them. The four newest rings of crashed clients are kept for a day from when a
+	later client first finds them.
 
 # SEE ALSO
 

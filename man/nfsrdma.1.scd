@@ -22,7 +22,8 @@ folder at any depth. In the first form, write *%*, *?* and a final blank as
 
 *-o*, *--options* takes the options of *nfsrdma-options*(5), and may be repeated.
 It overrides *NFSRDMA_OPTIONS* in the environment, and both override a URL's own.
-A mount and the library do not read that variable.
+A mount and the library do not read that variable. *-h* shows the help, of a
+command too, and *-V* the version.
 
 A symbolic link that an operand names is followed on the server: an absolute
 target is a path of the server's, not of this host's.
@@ -36,7 +37,7 @@ shown as *\\x*_NN_. Elsewhere names are printed as they are.
 
 # COMMANDS
 
-## ls [-laRdhn] URL...
+## ls [-1laRdhn] URL...
 
 Lists folders, a name on each line, in the order of their bytes.
 

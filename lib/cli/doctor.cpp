@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "lib/cli/commands.hpp"
 #include "lib/cli/host.hpp"
@@ -39,6 +40,13 @@ Finding fine(std::string detail) {
 
 Finding problem(bool is_fatal, std::string detail, std::string remedy) {
     return {is_fatal ? "failed" : "note", std::move(detail), std::move(remedy)};
+}
+
+// The library describes several paths as in "vers=3 1 of 2 paths".
+bool lacks_a_path(const std::string& summary) {
+    std::string version, usable, of, all;
+    std::istringstream(summary) >> version >> usable >> of >> all;
+    return of == "of" && usable != all;
 }
 
 Finding failed(std::string detail, std::string remedy) {
@@ -284,8 +292,13 @@ private:
                 Failure(readable.error().code, "read", name).what(),
                 "check its permissions; a server takes root for nobody unless it has no_root_squash");
         }
+        const std::string summary = remote.summary();
+        const std::string detail =
+            fmt::format("{} is {}; {}", name, is_writable ? "writable" : "read-only", summary);
         Finding finding =
-            fine(fmt::format("{} is {}; {}", name, is_writable ? "writable" : "read-only", remote.summary()));
+            lacks_a_path(summary)
+                ? problem(false, detail, "check the addresses in remoteports and localports, and their links")
+                : fine(detail);
         for (const char* setting : {"vers", "proto", "provider"})
             finding.more.emplace_back(setting, remote.setting(setting));
         for (const char* setting : {"rsize", "wsize"})

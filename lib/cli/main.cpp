@@ -218,6 +218,9 @@ int CommandLine::run(std::span<char*> arguments) {
         return 0;
     } catch (const CLI::ParseError& error) {
         const auto chosen = app_.get_subcommands();
+        if (const auto rest = app_.remaining();
+            chosen.empty() && !rest.empty() && !rest.front().starts_with('-'))
+            throw UsageError("there is no command '" + unmarked(rest.front()) + "': see nfsrdma --help");
         throw UsageError(std::string(error.what()) + ": see nfsrdma " +
                          (chosen.empty() ? "" : chosen.front()->get_name() + " ") + "--help");
     }

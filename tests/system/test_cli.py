@@ -99,6 +99,7 @@ def test_bad_usage_gets_one_line_and_status_2(cli):
             ("--seconds", "bench", "-t", "nan", cli.url()), ("--size", "bench", "-b2M", "-s1M", cli.url()),
             ("--block-size", "bench", "-b", "big", cli.url())]:
         cli.fails(*arguments, saying=saying, status=2)
+    assert "no command 'lss'" in programs.attempt(programs.command, "lss").stderr
     for arguments in ([], ["frobnicate"]):
         assert programs.attempt(programs.command, *arguments).returncode == 2
 

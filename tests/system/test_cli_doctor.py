@@ -54,6 +54,12 @@ def server_of_version(version):
             mock.shutdown()
 
 
+@pytest.mark.place("ganesha")
+def test_a_path_that_is_down_is_told(cli, relay):
+    for addresses, status in (("127.0.0.1,nconnect=2", "ok"), ("127.0.0.1~127.0.0.99", "note")):
+        assert examine(cli.url(), f"port={relay.port},remoteports={addresses}")["export"]["status"] == status
+
+
 def with_sysfs(script):
     """Runs a program where /sys/class holds only what the script makes."""
     script = f'mount -t tmpfs tmpfs /sys/class; cd /sys/class; {script}; exec "$@"'

@@ -39,7 +39,7 @@ void list_clients() {
     constexpr std::string_view row = "{:>7}  {:<14}  {:<28}  {:<24}  {}\n";
     const auto clients = live_clients();
     if (clients.empty()) {
-        fmt::print("no nfsrdma client is running\n");
+        fmt::print("{}\n", none_is_running());
         return;
     }
     fmt::print(row, "PID", "ID", "SOURCE", "MOUNTPOINT", "TRANSPORT");

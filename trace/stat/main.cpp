@@ -72,7 +72,7 @@ CLI::App* CommandLine::add(const char* name, const char* description, unsigned p
     }
     if ((parts & with_time) != 0)
         command->add_option("--for", selection_.seconds, "Stop after this many seconds")
-            ->check(CLI::NonNegativeNumber & not_nan());
+            ->check(CLI::Range(0.0, 1e9) & not_nan());
     if ((parts & with_presentation) != 0) {
         command->add_option("--xid", presentation_.xid, "Show one call only");
         command->add_flag("--json", presentation_.json, "Print JSON Lines");
@@ -154,7 +154,11 @@ int CommandLine::run(int argc, char** argv) {
     } catch (const CLI::Success& done) {
         return app_.exit(done);
     } catch (const CLI::ParseError& error) {
-        fmt::print(stderr, "nfsrdma-stat: {}: see nfsrdma-stat --help\n", printable(error.what()));
+        const auto rest = app_.remaining();
+        const bool is_no_command =
+            app_.get_subcommands().empty() && !rest.empty() && !rest.front().starts_with('-');
+        fmt::print(stderr, "nfsrdma-stat: {}: see nfsrdma-stat --help\n",
+                   printable(is_no_command ? "there is no command '" + rest.front() + "'" : error.what()));
         return 2;
     }
     (void)std::signal(SIGBUS, on_ring_truncated);

@@ -1,5 +1,7 @@
 #include "trace/stat/target.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <functional>
@@ -70,6 +72,11 @@ Clients live_clients() {
     return clients_that_are(true);
 }
 
+const char* none_is_running() {
+    return geteuid() == 0 ? "no nfsrdma client is running"
+                          : "no nfsrdma client of yours is running; root sees everyone's";
+}
+
 bool is_recording(const std::string& target) {
     std::error_code error;
     return !target.empty() && named_by(target, live_clients()).empty() && fs::is_regular_file(target, error);
@@ -80,9 +87,8 @@ std::unique_ptr<Reader> find_client(const std::string& target, Crashed crashed) 
     if (clients.empty() && crashed == Crashed::included) clients = named_by(target, clients_that_are(false));
     if (clients.size() == 1) return std::move(clients.front());
     if (target.empty()) {
-        throw std::runtime_error(clients.empty()
-                                     ? "no client of yours is running; root sees everyone's"
-                                     : "several clients are running: name a mount point or a pid");
+        throw std::runtime_error(
+            clients.empty() ? none_is_running() : "several clients are running: name a mount point or a pid");
     }
     if (clients.empty() && is_recording(target)) {
         throw std::runtime_error(printable(target) + " is a file, and this command needs a live client: " +

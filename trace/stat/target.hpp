@@ -10,6 +10,8 @@
 namespace nfsrdma::trace {
 
 std::vector<std::unique_ptr<Reader>> live_clients();
+// What to say when there are none.
+const char* none_is_running();
 
 enum class Crashed : uint8_t { left_out, included };
 
