@@ -23,7 +23,7 @@ io::Task<void> Copiers::run(Lane& lane, std::function<void()> copy) {
 }
 
 io::Task<void> Copiers::stop() {
-    stopped_ = co_await device_.acquire(all_shares);
+    stopped_ = co_await device_.acquire(io::Semaphore::everything);
     co_return {};
 }
 

@@ -7,7 +7,8 @@ namespace nfsrdma::fuse {
 
 class Copiers : io::Pinned {
 public:
-    Copiers(io::Loop& home, const Lanes& threads) : lanes(threads), device_(home, all_shares) {}
+    Copiers(io::Loop& home, const Lanes& threads)
+        : lanes(threads), device_(home, io::Semaphore::everything) {}
 
     // Each thread in turn. Null for the caller's own.
     Lane* next();
@@ -19,8 +20,6 @@ public:
     const Lanes& lanes;
 
 private:
-    static constexpr size_t all_shares = SIZE_MAX / 2;
-
     size_t turn_ = 0;
     io::Semaphore device_;
     io::Semaphore::Permit stopped_;

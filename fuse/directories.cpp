@@ -1,4 +1,5 @@
 // Listing directories. An offset is the server's cookie, so it holds while the directory changes.
+#include "fuse/hidden_files.hpp"
 #include "fuse/operations.hpp"
 
 namespace nfsrdma::fuse {

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "fuse/operations.hpp"
-#include "lib/core/offloading.hpp"
+#include "lib/core/server_side.hpp"
 
 namespace nfsrdma::fuse {
 namespace {

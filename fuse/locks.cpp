@@ -9,10 +9,8 @@ namespace nfsrdma::fuse {
 namespace {
 
 Lock lock_from(const struct flock& range, uint64_t owner) {
-    const LockType type = range.l_type == F_UNLCK   ? LockType::none
-                          : range.l_type == F_RDLCK ? LockType::shared
-                                                    : LockType::exclusive;
-    Lock lock = Lock::of(type, static_cast<uint64_t>(range.l_start), static_cast<uint64_t>(range.l_len));
+    Lock lock = Lock::of(lock_type_of(range.l_type), static_cast<uint64_t>(range.l_start),
+                         static_cast<uint64_t>(range.l_len));
     lock.owner = {owner, false};
     lock.pid = range.l_pid;
     return lock;
@@ -73,7 +71,7 @@ io::Task<void> test_range_lock(Request& request, NodeRef /*node*/, fuse_file_inf
               co_await test_lock(request.volume.files(), *handle->file, lock));
     range.l_type = F_UNLCK;
     if (conflict) {
-        range = {.l_type = static_cast<short>(conflict->type == LockType::shared ? F_RDLCK : F_WRLCK),
+        range = {.l_type = fcntl_type_of(conflict->type),
                  .l_whence = SEEK_SET,
                  .l_start = static_cast<off_t>(conflict->start),
                  .l_len = static_cast<off_t>(conflict->length()),

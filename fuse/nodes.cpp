@@ -50,10 +50,6 @@ NodeTable::~NodeTable() {
     for (Node& node : by_handle_) held.push_back(std::move(node.held_for_kernel));
 }
 
-std::string_view NodeTable::text_of(const FileHandle& handle) {
-    return {reinterpret_cast<const char*>(handle.bytes().data()), handle.bytes().size()};
-}
-
 uint64_t NodeTable::id_of(const Node& node) const {
     return &node == root_.get() ? FUSE_ROOT_ID : reinterpret_cast<uintptr_t>(&node);
 }
@@ -63,7 +59,7 @@ NodeRef NodeTable::by_id(uint64_t id) const {
 }
 
 NodeRef NodeTable::find(const FileHandle& handle) {
-    const auto found = by_handle_.find(text_of(handle));
+    const auto found = by_handle_.find(key_of(handle));
     return found != by_handle_.end() ? found->shared_from_this() : nullptr;
 }
 

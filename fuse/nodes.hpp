@@ -110,10 +110,8 @@ public:
 private:
     struct HandleOf {
         using type = std::string_view;
-        std::string_view operator()(const Node& node) const { return text_of(node.handle); }
+        std::string_view operator()(const Node& node) const { return key_of(node.handle); }
     };
-
-    static std::string_view text_of(const FileHandle& handle);
 
     boost::intrusive::set<Node, boost::intrusive::key_of_value<HandleOf>,
                           boost::intrusive::constant_time_size<false>>

@@ -200,11 +200,6 @@ io::Task<void> close_file(Volume& volume, FileRef handle) {
     co_return closed;
 }
 
-io::Task<void> await_hidden_files(Volume& volume) {
-    while (volume.hidden_files_closing > 0) co_await volume.closed_a_file.wait();
-    co_return {};
-}
-
 void add_opening_operations(fuse_lowlevel_ops& operations) {
     operations.open = Serve<open_file>::start;
     operations.create = Serve<create_file>::start;

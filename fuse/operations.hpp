@@ -20,7 +20,5 @@ Error send_back(Request& request);
 io::Task<void> release_range_locks(Volume& volume, File& file, uint64_t owner);
 // For a file that the kernel has released, or never will.
 io::Task<void> close_file(Volume& volume, FileRef handle);
-// The kernel does not wait for a release, so a program may reach a hidden name before its removal does.
-io::Task<void> await_hidden_files(Volume& volume);
 
 } // namespace nfsrdma::fuse

@@ -59,12 +59,16 @@ fuse_in_header header_in(const io::Buffer& buffer) {
     return header;
 }
 
+ssize_t read_request(int device, const io::Buffer& buffer) {
+    return read(device, room_in(buffer).data(), room_in(buffer).size());
+}
+
 struct Reading {
     int device;
     io::Buffer buffer;
     ssize_t size = 0;
 
-    void run() { size = read(device, room_in(buffer).data(), room_in(buffer).size()); }
+    void run() { size = read_request(device, buffer); }
 };
 
 // Blocks until the loop has answered. INIT can only lower read-ahead; root can raise it here.
@@ -163,8 +167,7 @@ void Session::on_readable() {
             if (!fresh) return; // requests in progress will give memory back
             incoming = std::move(*fresh);
         }
-        const io::Bytes room = room_in(incoming);
-        const ssize_t size = read(fuse_session_fd(session_), room.data(), room.size());
+        const ssize_t size = read_request(fuse_session_fd(session_), incoming);
         if (size < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOENT)) return;
         if (size <= 0) {
             watch_.stop();

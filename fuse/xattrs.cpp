@@ -1,6 +1,4 @@
 // Extended attributes.
-#include <sys/xattr.h>
-
 #include "fuse/operations.hpp"
 #include "lib/core/text.hpp"
 
@@ -36,9 +34,7 @@ void note_xattr_changed(Volume& volume, Node& node) {
 }
 
 io::Task<void> set_xattr(Request& request, NodeRef node, std::string name, std::string value, int flags) {
-    const XattrMode mode = (flags & XATTR_CREATE) != 0    ? XattrMode::create
-                           : (flags & XATTR_REPLACE) != 0 ? XattrMode::replace
-                                                          : XattrMode::either;
+    CO_ASSIGN(const XattrMode mode, xattr_mode_of(flags));
     const Caller caller = request.caller();
     // A new ACL could refuse the writes that are still buffered.
     if (node->write_back && name.starts_with("system.")) CO_TRY(co_await node->write_back->sync());

@@ -97,7 +97,7 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 
 ## Protocol
 
-*vers=3*|*4*|*4.1*|*4.2*, *nfsvers=*, *minorversion=1*|*2*
+*vers=3*|*4*|*4.1*|*4.2*, *nfsvers=*, *v3* and its like, *minorversion=1*|*2*
 	By default 4.2, 4.1 and 3 are tried in turn, and *vers=4* tries the first
 	two. Version 3 is also tried, with a warning, for a path that version 4
 	refuses. Version 4.0 is not supported.
@@ -156,7 +156,7 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 *cto*
 	Check with the server at each open. On by default.
 
-*rdirplus*, *forcerdirplus*
+*rdirplus*, *forcerdirplus*, *rdirplus=force*|*none*
 	Fetch attributes with listings (on by default). The kernel gets them for
 	the first 1,024 entries, and for the rest once a name in the directory is
 	looked up, or always with *forcerdirplus*.
@@ -187,7 +187,7 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 *sloppy* turns unknown options into warnings. Options that only *mount*(8) reads,
 *x-\**, the atime family, *intr*, *namlen*, *addr*, *clientaddr*, *mountaddr*,
 *mountvers* and *sharecache* have no effect. Nor have *fsc*, *acl*,
-*max_connect*, *trunkdiscovery*, *softreval*, *migration*, *spread_reads* and
+*max_connect*, *trunkdiscovery*, *softreval*, *migration*, *write*, *spread_reads* and
 *spread_writes*, which bring a warning. *remount* is refused.
 
 # SEE ALSO

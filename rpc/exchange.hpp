@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rpc/io/sync.hpp"
+#include "rpc/null_call.hpp"
 #include "rpc/transport.hpp"
 
 namespace nfsrdma::rpc {
@@ -53,17 +54,12 @@ private:
 };
 
 // A call that nobody awaits: a probe, or the stand-in for one whose caller has left. The client frees it.
-class UnattendedCall final : public Call {
+class UnattendedCall final : public NullCall {
 public:
     UnattendedCall(Client& client, const Procedure& called, const Credential& credential)
-        : Call(called, Retry::never, {&credential}), own_exchange(client, *this) {}
+        : NullCall(called, {&credential}), own_exchange(client, *this) {}
 
     Exchange own_exchange;
-
-private:
-    void encode_arguments(xdr::Encoder& /*encoder*/) const override {}
-    void decode_results(xdr::Decoder& /*decoder*/) override {}
-    size_t max_results() const override { return 0; }
 };
 
 } // namespace nfsrdma::rpc

@@ -6,7 +6,7 @@
 namespace nfsrdma::rpc {
 
 // It tests one connection, so it is not tried again on another.
-class NullCall final : public Call {
+class NullCall : public Call {
 public:
     NullCall(const Procedure& called, const Caller& on_behalf_of)
         : Call(called, Retry::never, on_behalf_of) {}

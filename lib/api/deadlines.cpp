@@ -6,16 +6,15 @@ using namespace nfsrdma::api;
 
 namespace {
 
-int cancel_where(nfsrdma_client* client, const std::function<bool(const Activity&)>& is_meant) {
-    return on_loop(client, {}, [&]() -> Result<uint64_t> {
-        uint64_t count = 0;
-        for (Activity& activity : client->activities) {
-            if (!is_meant(activity)) continue;
-            activity.cancellation.cancel();
-            ++count;
-        }
-        return count;
-    });
+// Gives how many there were.
+uint64_t cancel_where(io::List<Activity>& activities, const auto& is_meant) {
+    uint64_t count = 0;
+    for (Activity& activity : activities) {
+        if (!is_meant(activity)) continue;
+        activity.cancellation.cancel();
+        ++count;
+    }
+    return count;
 }
 
 } // namespace
@@ -58,23 +57,21 @@ int nfsrdma_set_deadline(const nfsrdma_time* deadline) {
 }
 
 int nfsrdma_cancel(nfsrdma_client* client, const void* user_data) {
-    return cancel_where(client,
-                        [user_data](const Activity& activity) { return activity.user_data == user_data; });
+    const auto is_meant = [user_data](const Activity& activity) { return activity.user_data == user_data; };
+    return on_loop(client, {}, [&] { return Result<uint64_t>(cancel_where(client->activities, is_meant)); });
 }
 
 int nfsrdma_cancel_all(nfsrdma_client* client) {
-    return guard({}, [&]() -> Result<int> {
+    return guard({}, [&]() -> Result<uint64_t> {
         TRY(check_usable(client));
-        // Lanes go first, since a read that is declined there moves on to home.
-        int count = 0;
-        TRY(on_each_lane(*client, [&](size_t /*lane*/, LaneReads& lane) {
-            for (LaneReads::Read& read : lane.reads) {
-                read.cancellation.cancel();
-                ++count;
-            }
+        ++client->cancellations_of_all;
+        uint64_t count = 0;
+        const auto cancel_each = [&count](io::List<Activity>& activities) {
+            count += cancel_where(activities, [](const Activity&) { return true; });
             return Result<void>();
-        }));
-        const int at_home = cancel_where(client, [](const Activity&) { return true; });
-        return at_home < 0 ? at_home : count + at_home;
+        };
+        TRY(on_each_lane(*client, [&](size_t /*lane*/, LaneReads& lane) { return cancel_each(lane.reads); }));
+        TRY(client->engine->run([&] { return cancel_each(client->activities); }));
+        return count;
     });
 }

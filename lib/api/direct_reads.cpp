@@ -1,6 +1,6 @@
 #include "lib/api/direct_reads.hpp"
 
-#include "lib/api/handles.hpp"
+#include "lib/api/files.hpp"
 
 namespace nfsrdma::api {
 namespace {
@@ -22,8 +22,7 @@ public:
           deadline_(deadline) {}
 
     void start() override {
-        LaneReads::Read& read = read_.emplace(outpost_.lane.engine().loop(), deadline_);
-        reads_.reads.push_back(read);
+        Activity& read = read_.emplace(outpost_.lane.engine().loop(), reads_.reads, deadline_, std::nullopt);
         use_ = reads_.memory.use(buffer_.data(), buffer_.size());
         io::start(outpost_.read(ticket_, offset_, use_.slice).under(&read.cancellation),
                   [this](const Result<ReadReply>& reply) {
@@ -53,8 +52,15 @@ private:
     uint64_t offset_;
     io::TimePoint deadline_;
     RegisteredMemory::Use use_;
-    std::optional<LaneReads::Read> read_;
+    std::optional<Activity> read_;
 };
+
+// Between a lane and home the read is on no list, so it looks for itself whether it was cancelled.
+Job finish_at_home(nfsrdma_file& file, void* buffer, size_t count, uint64_t offset, uint64_t cancellations) {
+    io::Cancellation* cancellation = co_await io::CurrentCancellation();
+    if (file.client.cancellations_of_all != cancellations) cancellation->cancel();
+    co_return co_await read_into(file, buffer, count, offset);
+}
 
 size_t choose_thread(const nfsrdma_client& client) {
     const size_t count = client.lanes.size() + 1;
@@ -80,14 +86,13 @@ void Pass::renew(const Backend& backend) {
 io::Task<void> Pass::withdraw(io::Loop& home) {
     is_withdrawn_ = true;
     make_void();
-    io::Condition nothing(home);
+
     while (std::ranges::any_of(holds_, [](const Holds& holds) { return holds.count > 0; }))
-        co_await nothing.wait_at_most(hold_poll);
+        co_await io::Sleep(home, hold_poll);
     co_return {};
 }
 
-std::optional<ssize_t> read_directly(nfsrdma_file& file, void* buffer, size_t count, uint64_t offset,
-                                     ssize_t (*at_home)(nfsrdma_file*, void*, size_t, uint64_t)) {
+std::optional<ssize_t> read_directly(nfsrdma_file& file, void* buffer, size_t count, uint64_t offset) {
     nfsrdma_client& client = file.client;
     const size_t thread = choose_thread(client);
     // Operations start in the order of their calls, so it may not overtake one that was submitted.
@@ -98,8 +103,12 @@ std::optional<ssize_t> read_directly(nfsrdma_file& file, void* buffer, size_t co
 
     const Pass::Hold hold(*file.pass, thread - 1);
     const Ticket* ticket = file.pass->ticket();
-    Outpost& outpost = *client.mount->outposts()[thread - 1];
-    if (ticket == nullptr || outpost.is_offline()) return at_home(&file, buffer, count, offset);
+    Outpost& outpost = client.mount->outpost(thread - 1);
+    const uint64_t cancellations = client.cancellations_of_all;
+    const auto at_home = [&] {
+        return block<ssize_t>(finish_at_home, &file, buffer, count, offset, cancellations);
+    };
+    if (ticket == nullptr || outpost.is_offline()) return at_home();
 
     const io::TimePoint deadline = deadline_for(client);
     LaneRead read(outpost, client.lane_reads[thread - 1], *ticket, {static_cast<std::byte*>(buffer), count},
@@ -108,7 +117,7 @@ std::optional<ssize_t> read_directly(nfsrdma_file& file, void* buffer, size_t co
     if (read.count) return *read.count ? static_cast<ssize_t>(**read.count) : fail(read.count->error());
     file.pass->make_void();
     const io::TimePoint threads_own = std::exchange(thread_deadline(), deadline);
-    const ssize_t result = at_home(&file, buffer, count, offset);
+    const ssize_t result = at_home();
     thread_deadline() = threads_own;
     return result;
 }

@@ -4,6 +4,7 @@
 
 #include <forward_list>
 
+#include "lib/api/activity.hpp"
 #include "lib/api/registered_memory.hpp"
 #include "lib/client/mount.hpp"
 
@@ -51,19 +52,12 @@ private:
 
 // What a lane keeps for such reads. It belongs to the lane's loop.
 struct alignas(io::cache_line) LaneReads {
-    struct Read : io::ListHook<> {
-        Read(io::Loop& loop, io::TimePoint deadline) : cancellation(loop, deadline) {}
-        io::Cancellation cancellation;
-    };
-
     RegisteredMemory memory;
-    io::List<Read> reads;
+    io::List<Activity> reads;
 };
 
-// What nfsrdma_pread() returns. Nothing, if the read was never meant for a lane; one that is declined there
-// is finished by `at_home`.
-std::optional<ssize_t> read_directly(nfsrdma_file& file, void* buffer, size_t count, uint64_t offset,
-                                     ssize_t (*at_home)(nfsrdma_file*, void*, size_t, uint64_t));
+// What nfsrdma_pread() returns. Nothing, if the read was never meant for a lane.
+std::optional<ssize_t> read_directly(nfsrdma_file& file, void* buffer, size_t count, uint64_t offset);
 
 // Runs `body` on each lane in turn, and stops at its first failure. The caller owns no loop.
 Result<void> on_each_lane(nfsrdma_client& client,

@@ -2,6 +2,7 @@
 #include "lib/api/files.hpp"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 
 #include <climits>
 
@@ -48,10 +49,19 @@ io::Task<std::unique_ptr<File>> open_or_create(nfsrdma_client& client, std::stri
     co_return Error(Layer::usage, ELOOP);
 }
 
+Result<void> check_flags(int flags) {
+    if ((flags & O_ACCMODE) == O_ACCMODE)
+        return Error(Layer::usage, EINVAL, "use one of O_RDONLY, O_WRONLY and O_RDWR");
+    if ((flags & O_APPEND) != 0)
+        return Error(Layer::usage, EINVAL, "O_APPEND is not supported, since a file has no position");
+    if (const int unknown = flags & ~(known_flags | inert_flags); unknown != 0)
+        return Error(Layer::usage, EINVAL, fmt::format("the open flag {:#o} is not supported", unknown));
+    return {};
+}
+
 Job open_path(nfsrdma_client& client, std::string path, int flags, uint32_t mode, nfsrdma_file*& file) {
     file = nullptr;
-    if ((flags & ~(known_flags | inert_flags)) != 0 || (flags & O_ACCMODE) == O_ACCMODE)
-        co_return Error(Layer::usage, EINVAL, "an open flag is not supported");
+    CO_TRY(check_flags(flags));
     auto opening = (flags & O_CREAT) != 0 ? open_or_create(client, path, flags, mode)
                                           : open_existing(client, path, flags);
     CO_ASSIGN(auto opened, co_await opening);
@@ -81,18 +91,11 @@ io::Task<void> write_from(File& file, uint64_t offset, io::Payload memory, bool 
     return is_registered ? file.write_through(offset, memory) : file.write(offset, memory);
 }
 
-Job transfer_one(nfsrdma_file& file, Way way, const void* buffer, size_t count, uint64_t offset) {
+Job write_one(nfsrdma_file& file, const void* buffer, size_t count, uint64_t offset) {
     CO_TRY(check_buffer(buffer, count));
     const RegisteredMemory::Use use = file.client.memory.use(buffer, count);
-    const io::Payload memory(use.slice);
-    if (way == Way::read && file.pass) file.pass->renew(file.client.backend());
-    if (way == Way::read) co_return co_await file.file->read(offset, memory);
-    CO_TRY(co_await write_from(*file.file, offset, memory, use.block != nullptr));
+    CO_TRY(co_await write_from(*file.file, offset, use.slice, use.block != nullptr));
     co_return count;
-}
-
-ssize_t read_at_home(nfsrdma_file* file, void* buffer, size_t count, uint64_t offset) {
-    return block<ssize_t>(transfer_one, file, Way::read, buffer, count, offset);
 }
 
 Job transfer_many(nfsrdma_file& file, Way way, CopiedVectors vectors, uint64_t offset) {
@@ -151,6 +154,13 @@ io::Task<void> api::close_file(std::unique_ptr<nfsrdma_file> file) {
     co_return closed;
 }
 
+Job api::read_into(nfsrdma_file& file, void* buffer, size_t count, uint64_t offset) {
+    CO_TRY(check_buffer(buffer, count));
+    const RegisteredMemory::Use use = file.client.memory.use(buffer, count);
+    if (file.pass) file.pass->renew(file.client.backend());
+    co_return co_await file.file->read(offset, use.slice);
+}
+
 Result<void> api::check_buffer(const void* buffer, size_t count, size_t so_far) {
     if (buffer == nullptr && count > 0) return Error(Layer::usage, EINVAL, "the buffer is NULL");
     if (count > SSIZE_MAX - so_far) return Error(Layer::usage, EINVAL, "the count is too large");
@@ -176,15 +186,14 @@ int nfsrdma_close_async(nfsrdma_file* file, nfsrdma_callback callback, void* use
 
 ssize_t nfsrdma_pread(nfsrdma_file* file, void* buffer, size_t count, uint64_t offset) {
     if (file != nullptr && file->pass && check_usable(&file->client)) {
-        if (const std::optional<ssize_t> read = read_directly(*file, buffer, count, offset, read_at_home))
-            return *read;
+        if (const std::optional<ssize_t> read = read_directly(*file, buffer, count, offset)) return *read;
     }
-    return read_at_home(file, buffer, count, offset);
+    return block<ssize_t>(read_into, file, buffer, count, offset);
 }
 
 int nfsrdma_pread_async(nfsrdma_file* file, void* buffer, size_t count, uint64_t offset,
                         nfsrdma_callback callback, void* user_data) {
-    return submit({callback, user_data}, transfer_one, file, Way::read, buffer, count, offset);
+    return submit({callback, user_data}, read_into, file, buffer, count, offset);
 }
 
 ssize_t nfsrdma_preadv(nfsrdma_file* file, const iovec* vectors, int count, uint64_t offset) {
@@ -197,12 +206,12 @@ int nfsrdma_preadv_async(nfsrdma_file* file, const iovec* vectors, int count, ui
 }
 
 ssize_t nfsrdma_pwrite(nfsrdma_file* file, const void* buffer, size_t count, uint64_t offset) {
-    return block<ssize_t>(transfer_one, file, Way::write, buffer, count, offset);
+    return block<ssize_t>(write_one, file, buffer, count, offset);
 }
 
 int nfsrdma_pwrite_async(nfsrdma_file* file, const void* buffer, size_t count, uint64_t offset,
                          nfsrdma_callback callback, void* user_data) {
-    return submit({callback, user_data}, transfer_one, file, Way::write, buffer, count, offset);
+    return submit({callback, user_data}, write_one, file, buffer, count, offset);
 }
 
 ssize_t nfsrdma_pwritev(nfsrdma_file* file, const iovec* vectors, int count, uint64_t offset) {

@@ -23,11 +23,6 @@ nfsrdma_time to_public(const Time& time) {
 
 } // namespace
 
-Activity::Activity(nfsrdma_client& client, io::TimePoint deadline, std::optional<const void*> tag)
-    : cancellation(client.environment.loop, deadline), user_data(tag) {
-    client.activities.push_back(*this);
-}
-
 int fail(const Error& error, const char* subject) noexcept {
     try {
         const Error described =

@@ -7,18 +7,6 @@
 #include "lib/core/directory.hpp"
 #include "lib/core/path.hpp"
 
-namespace nfsrdma::api {
-
-// An operation in progress, which can be cancelled.
-struct Activity : io::ListHook<> {
-    Activity(nfsrdma_client& client, io::TimePoint deadline, std::optional<const void*> tag);
-
-    io::Cancellation cancellation;
-    std::optional<const void*> user_data; // of an asynchronous one
-};
-
-} // namespace nfsrdma::api
-
 // NOLINTBEGIN(readability-identifier-naming): the C API names these.
 struct nfsrdma_file : nfsrdma::io::ListHook<> {
     nfsrdma_file(nfsrdma_client& owner, std::unique_ptr<nfsrdma::File> opened);
@@ -64,6 +52,7 @@ struct nfsrdma_client {
     const unsigned process;
     const nfsrdma::Options options;
     std::atomic<int> timeout_ms = -1;
+    std::atomic<uint64_t> cancellations_of_all = 0;
     std::unique_ptr<nfsrdma::Engine> engine;
 
     alignas(nfsrdma::io::cache_line) nfsrdma::rpc::Environment environment;

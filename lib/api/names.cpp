@@ -65,9 +65,17 @@ Job read_symlink(nfsrdma_client& client, std::string path, char* target, size_t 
     co_return copy_text(text, target, size);
 }
 
+// The first path is the subject of every error, so one that is the second's fault names that too.
+io::Task<Parent> blaming(std::string_view path, io::Task<Parent> finding) {
+    Result<Parent> parent = co_await finding;
+    if (!parent) co_return parent.error().prefixed("to " + std::string(path));
+    co_return parent;
+}
+
 Job make_link(nfsrdma_client& client, std::string existing_path, std::string new_path) {
     CO_ASSIGN(const Entry entry, co_await find(client, existing_path, Follow::not_last_link));
-    CO_ASSIGN(const Parent parent, co_await parent_of_new_file(client, new_path));
+    auto finding = blaming(new_path, parent_of_new_file(client, new_path));
+    CO_ASSIGN(const Parent parent, co_await finding);
     const Caller caller = client.caller();
     CO_TRY(co_await client.backend().link(caller, entry.handle, parent.directory, parent.name));
     co_return 0;
@@ -75,7 +83,8 @@ Job make_link(nfsrdma_client& client, std::string existing_path, std::string new
 
 Job move_name(nfsrdma_client& client, std::string old_path, std::string new_path) {
     CO_ASSIGN(const Parent from, co_await parent_to_change(client, old_path, EBUSY));
-    CO_ASSIGN(const Parent to, co_await parent_to_change(client, new_path, EBUSY));
+    auto finding = blaming(new_path, parent_to_change(client, new_path, EBUSY));
+    CO_ASSIGN(const Parent to, co_await finding);
     if (old_path.ends_with('/') || new_path.ends_with('/')) CO_TRY(co_await check_is_directory(client, from));
     const Caller caller = client.caller();
     CO_TRY(co_await client.backend().rename(caller, from.directory, from.name, to.directory, to.name));

@@ -24,7 +24,9 @@ public:
         for (nfsrdma_file* file : files_) {
             if (file != nullptr) ++file->operations;
         }
-        io::Cancellation& cancellation = activity_.emplace(client_, deadline_, user_data_).cancellation;
+        io::Cancellation& cancellation =
+            activity_.emplace(client_.environment.loop, client_.activities, deadline_, user_data_)
+                .cancellation;
         io::start(std::move(job_).under(&cancellation),
                   [this](Result<uint64_t> outcome) { finish(std::move(outcome)); });
     }

@@ -3,7 +3,7 @@
 
 #include "lib/api/operation.hpp"
 #include "lib/core/locking.hpp"
-#include "lib/core/offloading.hpp"
+#include "lib/core/server_side.hpp"
 
 using namespace nfsrdma;
 using namespace nfsrdma::api;
@@ -14,10 +14,7 @@ Result<Lock> lock_from(const nfsrdma_file& file, int type, uint64_t offset, uint
     if (type != F_RDLCK && type != F_WRLCK && type != F_UNLCK)
         return Error(Layer::usage, EINVAL, "the type must be F_RDLCK, F_WRLCK or F_UNLCK");
     if (offset > INT64_MAX) return Error(Layer::usage, EINVAL, "the offset is out of range");
-    Lock lock = Lock::of(type == F_UNLCK   ? LockType::none
-                         : type == F_RDLCK ? LockType::shared
-                                           : LockType::exclusive,
-                         offset, length);
+    Lock lock = Lock::of(lock_type_of(type), offset, length);
     lock.owner.id = file.serial;
     return lock;
 }
@@ -34,7 +31,7 @@ Job find_conflict(nfsrdma_file& file, int& type, uint64_t& offset, uint64_t& len
     CO_ASSIGN(const Lock lock, lock_from(file, type, offset, length));
     if (lock.type == LockType::none) co_return Error(Layer::usage, EINVAL, "F_UNLCK cannot be tested");
     CO_ASSIGN(const std::optional<Lock> conflict, co_await test_lock(file.client.files(), *file.file, lock));
-    type = !conflict ? F_UNLCK : conflict->type == LockType::shared ? F_RDLCK : F_WRLCK;
+    type = fcntl_type_of(conflict ? conflict->type : LockType::none);
     if (!conflict) co_return 0;
     offset = conflict->start;
     length = conflict->length();

@@ -1,6 +1,4 @@
 // The C API's extended attributes.
-#include <sys/xattr.h>
-
 #include "lib/api/files.hpp"
 #include "lib/api/operation.hpp"
 #include "lib/core/text.hpp"
@@ -27,11 +25,7 @@ Job get_value(nfsrdma_client& client, std::string path, std::string name, void* 
 Job set_value(nfsrdma_client& client, std::string path, std::string name, const void* value, size_t size,
               int flags) {
     CO_TRY(check_buffer(value, size));
-    if (flags != 0 && flags != XATTR_CREATE && flags != XATTR_REPLACE)
-        co_return Error(Layer::usage, EINVAL, "a flag is not supported");
-    const XattrMode mode = flags == XATTR_CREATE    ? XattrMode::create
-                           : flags == XATTR_REPLACE ? XattrMode::replace
-                                                    : XattrMode::either;
+    CO_ASSIGN(const XattrMode mode, xattr_mode_of(flags));
     CO_TRY(client.files().check_writable());
     CO_ASSIGN(const Entry entry, co_await find(client, path));
     const Caller caller = client.caller();

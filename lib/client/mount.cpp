@@ -20,6 +20,14 @@ bool is_refusal_by_mountd(const Error& error) {
     return error.layer() == Layer::mount && error.code() == EACCES;
 }
 
+Error with_cause(const Error& refusal, int code) {
+    std::string message = refusal.message();
+    const std::string given = std::generic_category().message(refusal.code());
+    if (const size_t at = message.rfind(given); at != std::string::npos)
+        message.replace(at, given.size(), std::generic_category().message(code));
+    return {refusal.layer(), code, std::move(message), refusal.status()};
+}
+
 Error explain(const Error& error, const Options& options, const io::Address& peer) {
     if (error.layer() == Layer::mount || error.layer() == Layer::system) return error;
     if (error.code() == EPROTONOSUPPORT && error.layer() != Layer::transport)
@@ -59,13 +67,7 @@ Result<std::vector<io::Address>> resolve_server(const std::string& host, const O
 Mount::Mount(rpc::Environment& environment, Options options)
     : environment_(environment),
       options_(std::move(options)),
-      credential_(std::make_shared<rpc::Credential>(options_.flavor, identity_for(options_))),
-      devices_(environment, options_.rdma.threads) {
-    environment.loop.limit_spinning(options_.busy_poll);
-    devices_.on_return = [this] {
-        if (client_) client_->revive_paths();
-    };
-}
+      credential_(std::make_shared<rpc::Credential>(options_.flavor, identity_for(options_))) {}
 
 io::Task<std::unique_ptr<Mount>> Mount::establish(rpc::Environment& environment, const Lanes& lanes,
                                                   Options options) {
@@ -73,7 +75,7 @@ io::Task<std::unique_ptr<Mount>> Mount::establish(rpc::Environment& environment,
     environment.tracer.set_source(mount->options_.source());
     CO_TRY(co_await mount->connect());
     const Result<void> attached = co_await mount->attach();
-    if (!attached) co_return explain(attached.error(), mount->options_, mount->client_->transport().peer());
+    if (!attached) co_return explain(attached.error(), mount->options_, mount->client().transport().peer());
     CO_TRY(co_await mount->spread(lanes));
     co_return mount;
 }
@@ -99,11 +101,9 @@ io::Task<void> Mount::connect() {
 }
 
 io::Task<void> Mount::connect_to(std::span<const io::Address> servers) {
-    client_.reset();
     servers_ = {{servers.begin(), servers.end()}, environment_.random.next()};
-    CO_ASSIGN(auto transports, make_transports(environment_, devices_, options_, servers_));
-    client_ = std::make_unique<rpc::Client>(environment_, std::move(transports), options_.retry);
-    co_return co_await client_->connect();
+    CO_ASSIGN(paths_, co_await Paths::connect(environment_, options_, servers_));
+    co_return {};
 }
 
 // Version 4 has a name space of its own, so a path that it lacks may still be a version 3 export.
@@ -114,8 +114,8 @@ io::Task<std::unique_ptr<Backend>> Mount::negotiate() {
     for (const Version version : options_.versions) {
         if (path_refused && version != Version::v3) continue;
         auto mounting = version == Version::v3
-                            ? nfs3::mount(environment_, *client_, options_, caller)
-                            : nfs4::mount(environment_, *client_, options_, credential_,
+                            ? nfs3::mount(environment_, client(), options_, caller)
+                            : nfs4::mount(environment_, client(), options_, credential_,
                                           version == Version::v4_2 ? 2 : 1, caller.deadline);
         auto backend = co_await mounting;
         if (backend && path_refused)
@@ -124,7 +124,7 @@ io::Task<std::unique_ptr<Backend>> Mount::negotiate() {
         const Error& error = backend.error();
         // A MOUNT service that answers also lists the exports.
         if (path_refused)
-            co_return is_refusal_by_mountd(error) ? error.with_code(path_refused->code()) : *path_refused;
+            co_return is_refusal_by_mountd(error) ? with_cause(error, path_refused->code()) : *path_refused;
         if (error.code() == EPROTONOSUPPORT && error.layer() != Layer::transport) {
             unsupported = error;
         } else if (error.layer() == Layer::nfs &&
@@ -159,18 +159,18 @@ io::Task<void> Mount::spread(const Lanes& lanes) {
 
 std::string Mount::describe() const {
     const size_t threads = options_.rdma.threads;
-    return fmt::format("vers={} {}, rsize={} wsize={}{}", backend_->version(), client_->describe(),
+    return fmt::format("vers={} {}, rsize={} wsize={}{}", backend_->version(), client().describe(),
                        backend_->limits().max_read, backend_->limits().max_write,
                        threads > 1 ? fmt::format(" threads={}", threads) : "");
 }
 
 void Mount::abort(const Error& reason) {
     spreader_->abort(reason);
-    client_->close(reason);
+    client().close(reason);
 }
 
 std::string Mount::provider() const {
-    const auto* transport = dynamic_cast<const rdma::Transport*>(&client_->transport());
+    const auto* transport = dynamic_cast<const rdma::Transport*>(&client().transport());
     return transport != nullptr ? transport->provider_name() : "";
 }
 

@@ -19,7 +19,7 @@ public:
 
     FileSystem& files() { return *files_; }
     Backend& backend() { return *backend_; }
-    std::span<Outpost* const> outposts() const { return spreader_->outposts(); }
+    Outpost& outpost(size_t lane) { return spreader_->outpost(lane); }
     const Options& options() const { return options_; }
     const rpc::SharedCredential& credential() const { return credential_; }
     // What was negotiated, for people.
@@ -35,6 +35,7 @@ public:
 private:
     Mount(rpc::Environment& environment, Options options);
 
+    rpc::Client& client() const { return paths_->client(); }
     io::Task<void> connect();
     io::Task<void> connect_to(std::span<const io::Address> servers);
     io::Task<std::unique_ptr<Backend>> negotiate();
@@ -44,9 +45,8 @@ private:
     rpc::Environment& environment_;
     Options options_;
     rpc::SharedCredential credential_;
-    rdma::verbs::Devices devices_;
     Servers servers_;
-    std::unique_ptr<rpc::Client> client_;
+    std::unique_ptr<Paths> paths_;
     std::unique_ptr<Backend> backend_;
     std::unique_ptr<FileSystem> files_;
     std::unique_ptr<Spreader> spreader_;

@@ -8,14 +8,9 @@ Outpost::Outpost(Lane& on, rpc::Environment& home, io::Callback on_offline)
       aborted_(on.engine().loop(), io::Callback::to<&Outpost::on_aborted>(this)) {}
 
 io::Task<void> Outpost::connect(const Options& options, const Servers& servers, const Backend& backend) {
-    rpc::Environment& environment = lane.environment();
-    environment.loop.limit_spinning(options.busy_poll);
-    devices_.emplace(environment, options.rdma.threads);
-    CO_ASSIGN(auto transports, make_transports(environment, *devices_, options, servers));
-    client_ = std::make_unique<rpc::Client>(environment, std::move(transports), options.retry);
-    devices_->on_return = [this] { client_->revive_paths(); };
-    carrier_ = backend.make_carrier(*client_);
-    co_return co_await client_->connect();
+    CO_ASSIGN(paths_, co_await Paths::connect(lane.environment(), options, servers));
+    carrier_ = backend.make_carrier(paths_->client());
+    co_return {};
 }
 
 // The check comes first, while the only trusted path is the one that nothing else vets.
@@ -23,7 +18,7 @@ io::Task<void> Outpost::join(Admission admission, io::TimePoint deadline) {
     carrier_->join(admission);
     CO_TRY(co_await carrier_->check(deadline));
     if (vetter_) co_return {};
-    vetter_.emplace(*client_, [this](rpc::Path& path) { return carrier_->vet(path); });
+    vetter_.emplace(paths_->client(), [this](rpc::Path& path) { return carrier_->vet(path); });
     co_return co_await vetter_->start();
 }
 
@@ -32,15 +27,12 @@ io::Task<void> Outpost::check() {
 }
 
 io::Task<void> Outpost::close() {
-    Result<void> stopped;
-    if (vetter_) stopped = co_await vetter_->stop();
-    if (!stopped) co_return stopped;
+    if (vetter_) CO_TRY(co_await vetter_->stop());
     vetter_.reset();
     // A stand-in that the client still holds may keep one of the carrier's slots.
-    if (client_) client_->close(Error(Layer::rpc, ESHUTDOWN));
+    if (paths_) paths_->client().close(Error(Layer::rpc, ESHUTDOWN));
     carrier_.reset();
-    client_.reset();
-    devices_.reset();
+    paths_.reset();
     co_return {};
 }
 
@@ -51,11 +43,11 @@ void Outpost::abort(const Error& reason) {
 }
 
 void Outpost::on_aborted() {
-    if (client_) client_->close(*abort_reason_);
+    if (paths_) paths_->client().close(*abort_reason_);
 }
 
 Result<void> Outpost::check_online() {
-    if (client_->has_usable_path() && carrier_->is_admitted()) return {};
+    if (paths_->client().has_usable_path() && carrier_->is_admitted()) return {};
     if (!is_offline_.exchange(true)) went_offline_.raise();
     return Error(Layer::nfs, ENOTCONN);
 }

@@ -40,8 +40,7 @@ private:
     Result<void> check_online();
     void on_aborted();
 
-    std::optional<rdma::verbs::Devices> devices_;
-    std::unique_ptr<rpc::Client> client_;
+    std::unique_ptr<Paths> paths_;
     std::unique_ptr<Carrier> carrier_;
     std::optional<rpc::PathVetter> vetter_;
     std::atomic<bool> is_offline_ = false;

@@ -26,8 +26,6 @@ std::vector<rdma::ProviderChoice> providers_for(io::Loop& loop, rdma::verbs::Dev
     return providers;
 }
 
-} // namespace
-
 Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Environment& environment,
                                                                      rdma::verbs::Devices& devices,
                                                                      const Options& options,
@@ -61,6 +59,19 @@ Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Enviro
         transports.back()->bind_to(local);
     }
     return transports;
+}
+
+} // namespace
+
+io::Task<std::unique_ptr<Paths>> Paths::connect(rpc::Environment& environment, const Options& options,
+                                                const Servers& servers) {
+    environment.loop.limit_spinning(options.busy_poll);
+    std::unique_ptr<Paths> paths(new Paths(environment, options.rdma.threads));
+    CO_ASSIGN(auto transports, make_transports(environment, paths->devices_, options, servers));
+    paths->client_ = std::make_unique<rpc::Client>(environment, std::move(transports), options.retry);
+    paths->devices_.on_return = [&client = paths->client()] { client.revive_paths(); };
+    CO_TRY(co_await paths->client().connect());
+    co_return paths;
 }
 
 } // namespace nfsrdma

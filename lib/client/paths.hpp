@@ -1,9 +1,8 @@
-// Turns options into the transports of a client's paths.
+// One thread's paths to the server, as the options describe them.
 #pragma once
 
 #include "lib/core/options.hpp"
-#include "rpc/environment.hpp"
-#include "rpc/transport.hpp"
+#include "rpc/client.hpp"
 #include "xprtrdma/verbs/devices.hpp"
 
 namespace nfsrdma {
@@ -15,11 +14,20 @@ struct Servers {
     size_t rotation = 0;
 };
 
-// Path N goes from local address N to server N, each list repeating as need be. `devices` outlives the
-// transports.
-Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Environment& environment,
-                                                                     rdma::verbs::Devices& devices,
-                                                                     const Options& options,
-                                                                     const Servers& servers);
+// Path N goes from local address N to server N, each list repeating as need be.
+class Paths : io::Pinned {
+public:
+    // Ends once one of them is up.
+    static io::Task<std::unique_ptr<Paths>> connect(rpc::Environment& environment, const Options& options,
+                                                    const Servers& servers);
+
+    rpc::Client& client() const { return *client_; }
+
+private:
+    Paths(rpc::Environment& environment, size_t threads) : devices_(environment, threads) {}
+
+    rdma::verbs::Devices devices_;
+    std::unique_ptr<rpc::Client> client_;
+};
 
 } // namespace nfsrdma

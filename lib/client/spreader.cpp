@@ -44,7 +44,7 @@ io::Task<void> Spreader::start(const Lanes& lanes, const Options& options, const
                                io::TimePoint deadline) {
     for (const auto& lane : lanes) {
         Member& member = members_.emplace_back(*this, *lane);
-        outposts_.push_back(&member.outpost);
+
         auto connecting = lane->run(member.outpost.connect(options, servers, backend_));
         Result<void> outcome = co_await connecting;
         if (outcome) outcome = co_await admit(member, deadline);
@@ -60,8 +60,8 @@ io::Task<void> Spreader::stop() {
     abort(Error(Layer::rpc, ESHUTDOWN, "the export was unmounted"));
     stopping_.expire();
     Result<void> outcome = co_await restoring_.join();
-    for (Outpost* outpost : outposts_) {
-        auto closing = outpost->lane.run(outpost->close());
+    for (Member& member : members_) {
+        auto closing = member.outpost.lane.run(member.outpost.close());
         const Result<void> closed = co_await closing;
         if (outcome) outcome = closed;
     }
@@ -69,7 +69,7 @@ io::Task<void> Spreader::stop() {
 }
 
 void Spreader::abort(const Error& reason) {
-    for (Outpost* outpost : outposts_) outpost->abort(reason);
+    for (Member& member : members_) member.outpost.abort(reason);
 }
 
 io::Task<void> Spreader::admit(Member& member, io::TimePoint deadline) {
@@ -97,21 +97,21 @@ io::Task<void> Spreader::restore(Member& member) {
         if (++member.failures == failures_worth_telling)
             home_.warn(fmt::format("thread {} leaves its data to the others: {}", outpost.lane.number(),
                                    outcome.error().message()));
-        io::Condition nothing(home_.loop);
-        (void)co_await nothing.wait_unless_cancelled(home_.loop.now() + pause_after_failure);
+        (void)co_await io::Cancellable<io::Sleep>(home_.loop, pause_after_failure);
     }
     outpost.go_online();
     co_return {};
 }
 
 // Null for home, which wins a tie: a lone call gains nothing from a hand-over.
-Outpost* Spreader::least_busy() const {
+Outpost* Spreader::least_busy() {
     Outpost* chosen = nullptr;
     size_t least = calls_at_home_;
-    for (Outpost* outpost : outposts_) {
-        if (outpost->lane.tasks_running() >= least || outpost->is_offline()) continue;
-        chosen = outpost;
-        least = outpost->lane.tasks_running();
+    for (Member& member : members_) {
+        Outpost& outpost = member.outpost;
+        if (outpost.lane.tasks_running() >= least || outpost.is_offline()) continue;
+        chosen = &outpost;
+        least = outpost.lane.tasks_running();
     }
     return chosen;
 }

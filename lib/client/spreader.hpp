@@ -1,7 +1,7 @@
 // Shares a mount's large READs and WRITEs among its threads, and keeps their outposts in service.
 #pragma once
 
-#include <list>
+#include <deque>
 
 #include "lib/client/outpost.hpp"
 
@@ -17,8 +17,8 @@ public:
     io::Task<void> stop();
     void abort(const Error& reason);
 
-    // Any thread may use this once start() has ended. They are in the order of the lanes.
-    std::span<Outpost* const> outposts() const { return outposts_; }
+    // Of the lane with this index. Any thread may call it once start() has ended.
+    Outpost& outpost(size_t lane) { return members_[lane].outpost; }
 
     io::Task<ReadReply> read(OpenFile& file, uint64_t offset, io::Payload destination) override;
     io::Task<WriteReply> write(OpenFile& file, uint64_t offset, io::Payload source,
@@ -36,7 +36,7 @@ private:
         unsigned failures = 0; // in a row, to restore it
     };
 
-    Outpost* least_busy() const;
+    Outpost* least_busy();
     template <class Reply>
     io::Task<Reply> count_at_home(io::Task<Reply> call);
     io::Task<void> admit(Member& member, io::TimePoint deadline);
@@ -45,8 +45,7 @@ private:
 
     rpc::Environment& home_;
     Backend& backend_;
-    std::list<Member> members_;
-    std::vector<Outpost*> outposts_;
+    std::deque<Member> members_;
     size_t calls_at_home_ = 0;
     io::Cancellation stopping_;
     io::TaskGroup restoring_;

@@ -11,10 +11,6 @@ namespace {
 
 constexpr size_t max_addresses = 1024;
 
-Error invalid(const std::string& why) {
-    return {Layer::usage, EINVAL, why};
-}
-
 std::optional<io::Address> parse_address(std::string_view text) {
     text = text::trim(text);
     if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
@@ -27,7 +23,7 @@ Result<void> add_range(std::vector<io::Address>& addresses, std::string_view ite
     const auto first = parse_address(item.substr(0, dash));
     const auto last = dash == std::string_view::npos ? first : parse_address(item.substr(dash + 1));
     if (!first || !last) {
-        return invalid(
+        return text::invalid(
             fmt::format("'{}' is not an IP address or a range; write A, A-B or A~B", text::trim(item)));
     }
     io::Address address = *first;
@@ -36,7 +32,8 @@ Result<void> add_range(std::vector<io::Address>& addresses, std::string_view ite
         if (address == *last) return {};
         address = address.next_host();
     }
-    return invalid(fmt::format("a range must rise, and a list may hold at most {} addresses", max_addresses));
+    return text::invalid(
+        fmt::format("a range must rise, and a list may hold at most {} addresses", max_addresses));
 }
 
 } // namespace
@@ -45,7 +42,7 @@ Result<std::vector<io::Address>> parse_address_list(std::string_view list) {
     std::vector<io::Address> addresses;
     // A comma gets this far only inside quotes or a URL.
     for (const std::string_view item : text::split(list, "~,")) TRY(add_range(addresses, item));
-    if (addresses.empty()) return invalid("name an address, a range A-B or a list A~B");
+    if (addresses.empty()) return text::invalid("name an address, a range A-B or a list A~B");
     return addresses;
 }
 

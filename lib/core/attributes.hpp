@@ -12,10 +12,13 @@ namespace nfsrdma {
 using FileHandle = xdr::Opaque<128>;
 using Verifier = std::array<std::byte, 8>;
 
+inline std::string_view key_of(const FileHandle& handle) {
+    return {reinterpret_cast<const char*>(handle.bytes().data()), handle.bytes().size()};
+}
+
 struct FileHandleHash {
     size_t operator()(const FileHandle& handle) const {
-        const io::ConstBytes bytes = handle.bytes();
-        return std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+        return std::hash<std::string_view>()(key_of(handle));
     }
 };
 

@@ -1,5 +1,6 @@
 #include "lib/core/backend.hpp"
 
+#include <sys/xattr.h>
 #include <unistd.h>
 
 namespace nfsrdma {
@@ -10,10 +11,6 @@ constexpr int max_create_races = 4;
 template <class T>
 io::Task<T> refuse(Error error) {
     co_return error;
-}
-
-Error no_locking() {
-    return {Layer::usage, ENOLCK, "this backend has no locks"};
 }
 
 } // namespace
@@ -47,14 +44,6 @@ io::Task<uint64_t> Backend::seek(OpenFile& /*file*/, uint64_t /*offset*/, Conten
 io::Task<void> Backend::set_space(OpenFile& /*file*/, uint64_t /*offset*/, uint64_t /*length*/,
                                   Content /*content*/) {
     return refuse<void>(needs_version_4_2());
-}
-
-io::Task<void> Backend::set_lock(OpenFile& /*file*/, const Lock& /*lock*/, bool /*will_wait*/) {
-    return refuse<void>(no_locking());
-}
-
-io::Task<std::optional<Lock>> Backend::test_lock(OpenFile& /*file*/, const Lock& /*lock*/) {
-    return refuse<std::optional<Lock>>(no_locking());
 }
 
 io::Task<std::string> Backend::get_xattr(Caller /*caller*/, const FileHandle& /*handle*/,
@@ -115,6 +104,13 @@ Result<void> check_openable(FileType type) {
     if (type == FileType::regular) return {};
     if (type == FileType::directory) return Error(Layer::usage, EISDIR);
     return Error(Layer::usage, type == FileType::symlink ? ELOOP : ENXIO);
+}
+
+Result<XattrMode> xattr_mode_of(int flags) {
+    if (flags == 0) return XattrMode::either;
+    if (flags == XATTR_CREATE) return XattrMode::create;
+    if (flags == XATTR_REPLACE) return XattrMode::replace;
+    return Error(Layer::usage, EINVAL, "the flags must be 0, XATTR_CREATE or XATTR_REPLACE");
 }
 
 bool permits(const Granted& granted, OpenMode mode) {

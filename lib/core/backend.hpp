@@ -96,6 +96,11 @@ struct Limits {
     size_t max_read = 0;
     size_t max_write = 0;
     size_t max_name = max_name_length;
+
+    // With the reply's headers, a page of a listing fits a 64 KiB Reply chunk.
+    uint32_t listing_bytes() const {
+        return static_cast<uint32_t>(std::clamp(max_read, size_t{4} << 10, size_t{60} << 10));
+    }
 };
 
 // All that a carrier needs for a READ or WRITE. It uses only the file's constant members.
@@ -187,6 +192,12 @@ public:
     virtual io::Task<void> close(OpenFile& file) = 0;
     virtual io::Task<Verifier> commit(OpenFile& file) = 0;
 
+    // One attempt: EAGAIN on a conflict, and ENOLCK without locking. Closing `file` releases the
+    // locks of each owner who first locked through it.
+    virtual io::Task<void> set_lock(OpenFile& file, const Lock& lock, bool will_wait) = 0;
+    virtual io::Task<std::optional<Lock>> test_lock(OpenFile& file, const Lock& lock) = 0;
+    virtual bool holds_locks(const OpenFile& file, const LockOwner& owner) const = 0;
+
     // The rest is optional, and fails with EOPNOTSUPP unless it says otherwise.
 
     // While true, nobody else can change the file or its name without this client hearing first.
@@ -199,12 +210,6 @@ public:
     virtual io::Task<void> clone(OpenFile& from, OpenFile& to, CopyRange range);
     virtual io::Task<uint64_t> seek(OpenFile& file, uint64_t offset, Content content);
     virtual io::Task<void> set_space(OpenFile& file, uint64_t offset, uint64_t length, Content content);
-
-    // One attempt: EAGAIN on a conflict, and ENOLCK without locking. Closing `file` releases the
-    // locks of each owner who first locked through it.
-    virtual io::Task<void> set_lock(OpenFile& file, const Lock& lock, bool will_wait);
-    virtual io::Task<std::optional<Lock>> test_lock(OpenFile& file, const Lock& lock);
-    virtual bool holds_locks(const OpenFile& /*file*/, const LockOwner& /*owner*/) const { return false; }
 
     // For further threads. The first runs on the carrier's, and so may use only what never changes.
     virtual std::unique_ptr<Carrier> make_carrier(rpc::Client& client) const = 0;
@@ -238,6 +243,8 @@ private:
 
 Result<void> check_name(std::string_view name);
 Result<void> check_openable(FileType type);
+// From setxattr(2)'s flags.
+Result<XattrMode> xattr_mode_of(int flags);
 bool permits(const Granted& granted, OpenMode mode);
 // An exclusive create borrows the file's times for its verifier, and may not have set the mode.
 AttributeChanges after_exclusive_create(const Creation& creation);

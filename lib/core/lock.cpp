@@ -1,8 +1,20 @@
 #include "lib/core/lock.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 namespace nfsrdma {
+
+LockType lock_type_of(int fcntl_type) {
+    return fcntl_type == F_UNLCK   ? LockType::none
+           : fcntl_type == F_RDLCK ? LockType::shared
+                                   : LockType::exclusive;
+}
+
+short fcntl_type_of(LockType type) {
+    return type == LockType::none ? F_UNLCK : type == LockType::shared ? F_RDLCK : F_WRLCK;
+}
 
 Lock Lock::of(LockType type, uint64_t offset, uint64_t length) {
     offset = std::min<uint64_t>(offset, INT64_MAX);

@@ -10,6 +10,10 @@ namespace nfsrdma {
 
 enum class LockType : uint8_t { none, shared, exclusive };
 
+// From and to fcntl(2)'s F_RDLCK, F_WRLCK and F_UNLCK.
+LockType lock_type_of(int fcntl_type);
+short fcntl_type_of(LockType type);
+
 // A flock is a lock on the whole file, with an owner that no byte-range lock shares.
 struct LockOwner {
     uint64_t id = 0;

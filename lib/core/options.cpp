@@ -2,9 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <functional>
-
 #include "lib/core/address_list.hpp"
+#include "lib/core/option_rules.hpp"
 #include "lib/core/source.hpp"
 #include "lib/core/text.hpp"
 #include "trace/layout.hpp"
@@ -13,82 +12,11 @@
 namespace nfsrdma {
 namespace {
 
-using Value = std::optional<std::string>;
-using Handler = std::function<Result<void>(const Value&)>;
-using Rules = std::vector<std::pair<std::string, Handler>>;
+using namespace option_rules;
 
 constexpr uint16_t rdma_port = 20049;
 constexpr uint16_t tcp_port = 2049;
 constexpr uint64_t a_year = uint64_t{365} * 24 * 3600;
-
-Error invalid(const std::string& why) {
-    return {Layer::usage, EINVAL, why};
-}
-
-Handler flag(std::function<void()> set) {
-    return [set = std::move(set)](const Value& value) -> Result<void> {
-        if (value) return invalid("it takes no value");
-        set();
-        return {};
-    };
-}
-
-// NAME and noNAME. URLs have the habit NAME=0, so that works too.
-void add_switch(Rules& rules, const std::string& name, const std::function<void(bool)>& set) {
-    for (const bool positive : {true, false}) {
-        rules.emplace_back(positive ? name : "no" + name, [=](const Value& value) -> Result<void> {
-            const std::string word = text::lowercase(value.value_or("1"));
-            const bool yes = word == "1" || word == "true" || word == "yes" || word == "on";
-            if (!yes && word != "0" && word != "false" && word != "no" && word != "off")
-                return invalid("it takes no value");
-            set(yes == positive);
-            return {};
-        });
-    }
-}
-
-void add_switch(Rules& rules, const std::string& name, bool& field) {
-    add_switch(rules, name, [&field](bool on) { field = on; });
-}
-
-using Parser = Result<uint64_t> (*)(std::string_view, uint64_t, uint64_t);
-
-Handler parsed(Parser parse, uint64_t least, uint64_t most, std::function<void(uint64_t)> set) {
-    return [=, set = std::move(set)](const Value& value) -> Result<void> {
-        TRY_ASSIGN(const uint64_t number, parse(value.value_or(""), least, most));
-        set(number);
-        return {};
-    };
-}
-
-template <class Field>
-Handler number(Field& field, uint64_t least, uint64_t most) {
-    return parsed(text::parse_number, least, most,
-                  [&field](uint64_t value) { field = static_cast<Field>(value); });
-}
-
-Handler any_text(std::string& field, const char* advice) {
-    return [&field, advice](const Value& value) -> Result<void> {
-        field = value.value_or("");
-        if (field.empty()) return invalid(advice);
-        return {};
-    };
-}
-
-Handler choice(std::vector<std::pair<std::string, std::function<void()>>> words, std::string advice = "") {
-    if (advice.empty()) {
-        for (const auto& [word, set] : words) advice += (advice.empty() ? "use " : " or ") + word;
-    }
-    return [words = std::move(words), advice](const Value& value) -> Result<void> {
-        const std::string typed = text::lowercase(value.value_or(""));
-        for (const auto& [word, set] : words) {
-            if (word != typed) continue;
-            set();
-            return {};
-        }
-        return invalid(advice);
-    };
-}
 
 void add_connection_rules(Rules& rules, Options& options) {
     const auto protocol = [&options](Protocol chosen, int family) {
@@ -217,6 +145,10 @@ void add_version_rules(Rules& rules, Options& options, std::optional<Version>& m
                                     {"4.2", only({Version::v4_2})}},
                                    "that version is not supported; use vers=4.2, vers=4.1 or vers=3");
     for (const char* name : {"vers", "nfsvers", "version"}) rules.emplace_back(name, version);
+    for (const std::string number : {"2", "3", "4", "4.0", "4.1", "4.2"}) {
+        rules.emplace_back("v" + number,
+                           [version, number](const Value& value) { return version(value ? value : number); });
+    }
     rules.emplace_back(
         "minorversion",
         choice({{"1", [&minor] { minor = Version::v4_1; }}, {"2", [&minor] { minor = Version::v4_2; }}},
@@ -263,7 +195,16 @@ void add_cache_rules(Rules& rules, Options& options) {
                        flag([&mount] { mount.readdirplus = mount.always_readdirplus = true; }));
     add_switch(rules, "ac", mount.cache_attributes);
     add_switch(rules, "cto", mount.close_to_open);
-    add_switch(rules, "rdirplus", mount.readdirplus);
+    Rules plain;
+    add_switch(plain, "rdirplus", mount.readdirplus);
+    const auto listing = [&mount](bool plus) {
+        return [&mount, plus] { mount.readdirplus = mount.always_readdirplus = plus; };
+    };
+    const Handler by_word = choice({{"force", listing(true)}, {"none", listing(false)}});
+    rules.emplace_back("rdirplus", [by_word, as_switch = plain.front().second](const Value& value) {
+        return as_switch(value) ? Result<void>() : by_word(value);
+    });
+    rules.push_back(plain.back());
 }
 
 void add_mount_rules(Rules& rules, MountOptions& mount) {
@@ -303,51 +244,37 @@ void settle(Options& options) {
 }
 
 void add_inert_rules(Rules& rules, Options& options) {
-    for (const char* name :
-         {"defaults",   "auto",         "noauto",   "user",       "nouser",     "users",      "owner",
-          "group",      "_netdev",      "nofail",   "comment",    "sloppy",     "intr",       "nointr",
-          "atime",      "noatime",      "diratime", "nodiratime", "relatime",   "norelatime", "strictatime",
-          "lazytime",   "nolazytime",   "namlen",   "addr",       "clientaddr", "mountaddr",  "mountvers",
-          "sharecache", "nosharecache", "nofsc"}) {
+    for (const char* name : {"defaults",    "auto",
+                             "noauto",      "user",
+                             "nouser",      "users",
+                             "owner",       "group",
+                             "_netdev",     "nofail",
+                             "comment",     "sloppy",
+                             "intr",        "nointr",
+                             "atime",       "noatime",
+                             "diratime",    "nodiratime",
+                             "relatime",    "norelatime",
+                             "strictatime", "lazytime",
+                             "nolazytime",  "namlen",
+                             "addr",        "clientaddr",
+                             "mountaddr",   "mountvers",
+                             "sharecache",  "nosharecache",
+                             "nofsc",       "nosoftreval",
+                             "nomigration", "notrunkdiscovery"}) {
         rules.emplace_back(name, [](const Value&) { return Result<void>(); });
     }
     for (const char* name : {"fsc", "max_connect", "trunkdiscovery", "softreval", "migration", "acl", "noacl",
-                             "spread_reads", "spread_writes"}) {
+                             "spread_reads", "spread_writes", "write"}) {
         rules.emplace_back(name, [&options, name](const Value&) {
             options.warnings.push_back(fmt::format("the option {} has no effect", name));
             return Result<void>();
         });
     }
     for (const char* name : {"remount", "udp"}) {
-        rules.emplace_back(
-            name, [](const Value&) { return Result<void>(invalid("it is not supported; leave it out")); });
+        rules.emplace_back(name, [](const Value&) {
+            return Result<void>(text::invalid("it is not supported; leave it out"));
+        });
     }
-}
-
-Error unknown(const Rules& rules, const std::string& name) {
-    constexpr size_t longest_compared = 64;
-    const auto distance = [&](const auto& rule) {
-        return text::edit_distance(name.substr(0, longest_compared), rule.first);
-    };
-    const auto nearest = std::ranges::min_element(rules, {}, distance);
-    const bool is_close = distance(*nearest) <= std::max<size_t>(2, name.size() / 3);
-    return invalid(fmt::format("unknown option '{}'; {}", name,
-                               is_close ? "did you mean " + nearest->first + "?" : "see nfsrdma-options(5)"));
-}
-
-// Separates at commas and line ends, but not inside double quotes, as mount(8) does.
-std::vector<std::string> split_list(std::string_view list) {
-    std::vector<std::string> items(1);
-    bool quoted = false;
-    for (const char c : text::trim(list)) {
-        quoted = quoted != (c == '"');
-        if (!quoted && (c == ',' || c == '\n')) {
-            items.emplace_back();
-        } else {
-            items.back() += c;
-        }
-    }
-    return items;
 }
 
 } // namespace
@@ -363,8 +290,6 @@ std::string Options::source() const {
 
 Result<Options> parse_options(std::string_view source, std::string_view list, bool sloppy) {
     TRY_ASSIGN(Source named, Source::parse(source));
-    if (std::ranges::count(list, '"') % 2 != 0)
-        return invalid(fmt::format("bad options '{}': a double quote is not closed", list));
     Options options;
     options.host = named.host;
     options.path = named.path;
@@ -381,32 +306,12 @@ Result<Options> parse_options(std::string_view source, std::string_view list, bo
     add_mount_rules(rules, options.mount);
     add_inert_rules(rules, options);
 
-    std::vector<std::string> items = std::move(named.options);
-    std::ranges::move(split_list(list), std::back_inserter(items));
-    sloppy = sloppy || std::ranges::any_of(items, [](const auto& item) {
-                 return text::lowercase(text::trim(item)) == "sloppy";
-             });
-    for (const std::string& untrimmed : items) {
-        const std::string_view item = text::trim(untrimmed);
-        const size_t equals = item.find('=');
-        const std::string name = text::lowercase(text::trim(item.substr(0, equals)));
-        if (item.empty() || name.starts_with("x-")) continue;
-        const auto rule = std::ranges::find(rules, name, &Rules::value_type::first);
-        if (rule == rules.end()) {
-            if (!sloppy) return unknown(rules, name);
-            options.warnings.push_back("ignoring " + unknown(rules, name).message());
-            continue;
-        }
-        const Value value =
-            equals == std::string_view::npos ? Value() : Value(text::trim(item.substr(equals + 1)));
-        if (auto applied = rule->second(value); !applied)
-            return applied.error().prefixed(fmt::format("bad option '{}'", item));
-    }
+    TRY(apply(rules, std::move(named.options), list, sloppy, options.warnings));
     if (minor && options.versions == std::vector{Version::v3})
-        return invalid("minorversion goes with vers=4, not vers=3");
+        return text::invalid("minorversion goes with vers=4, not vers=3");
     if (minor) options.versions = {*minor};
     if (options.connections.value_or(1) * options.rdma.threads > max_connections)
-        return invalid(
+        return text::invalid(
             fmt::format("each thread has nconnect connections, so threads times nconnect may be at most {}",
                         max_connections));
     settle(options);

@@ -8,10 +8,6 @@
 namespace nfsrdma {
 namespace {
 
-Error invalid(const std::string& why) {
-    return {Layer::usage, EINVAL, why};
-}
-
 Result<std::string> percent_decode(std::string_view text) {
     std::string decoded;
     for (size_t i = 0; i < text.size(); ++i) {
@@ -20,7 +16,7 @@ Result<std::string> percent_decode(std::string_view text) {
             const std::string_view digits = text.substr(i + 1, 2);
             if (digits.size() < 2 ||
                 std::from_chars(digits.begin(), digits.end(), byte, 16).ptr != digits.end() || byte == 0) {
-                return invalid("a URL writes % as %25, and cannot hold %00");
+                return text::invalid("a URL writes % as %25, and cannot hold %00");
             }
             i += 2;
         }
@@ -33,17 +29,18 @@ Result<std::string> percent_decode(std::string_view text) {
 Result<std::string> take_host(std::string_view& text) {
     const bool bracketed = text.starts_with('[');
     const size_t end = std::min(text.find_first_of(bracketed ? "]" : ":/?"), text.size());
-    if (bracketed && end == text.size()) return invalid("the ] after the IPv6 address is missing");
+    if (bracketed && end == text.size()) return text::invalid("the ] after the IPv6 address is missing");
     const std::string_view host = bracketed ? text.substr(1, end - 1) : text.substr(0, end);
     text.remove_prefix(end + (bracketed ? 1 : 0));
     // Two colons apart are a misplaced port, as in server:2049:/export.
     const std::string_view before_path = text.substr(0, text.find_first_of("/?"));
     if (!bracketed && (before_path.starts_with("::") || std::ranges::count(before_path, ':') > 2)) {
-        return invalid("an IPv6 address goes in brackets, as in [2001:db8::1]:/export");
+        return text::invalid("an IPv6 address goes in brackets, as in [2001:db8::1]:/export");
     }
-    if (host.empty()) return invalid("the server is missing; write server:/export or nfs://server/export");
+    if (host.empty())
+        return text::invalid("the server is missing; write server:/export or nfs://server/export");
     if (host.find('@') != std::string_view::npos)
-        return invalid("NFS has no user names; use the options uid and gid");
+        return text::invalid("NFS has no user names; use the options uid and gid");
     return std::string(host);
 }
 
@@ -58,7 +55,7 @@ Result<Source> parse_url(std::string_view rest) {
         if (!port.empty()) source.options.push_back("port=" + std::string(port));
         rest.remove_prefix(1 + port.size());
     }
-    if (!rest.empty() && rest[0] != '/' && rest[0] != '?') return invalid("a / must follow the server");
+    if (!rest.empty() && rest[0] != '/' && rest[0] != '?') return text::invalid("a / must follow the server");
     const size_t query = std::min(rest.find('?'), rest.size());
     TRY_ASSIGN(const std::string path, percent_decode(rest.substr(0, query)));
     source.path = Source::clean_path(path);
@@ -71,10 +68,10 @@ Result<Source> parse_url(std::string_view rest) {
 Result<Source> parse_host_and_path(std::string_view rest) {
     Source source;
     TRY_ASSIGN(source.host, take_host(rest));
-    if (!rest.starts_with(':')) return invalid("write server:/export or nfs://server/export");
+    if (!rest.starts_with(':')) return text::invalid("write server:/export or nfs://server/export");
     rest.remove_prefix(1);
     if (!rest.empty() && rest[0] != '/')
-        return invalid("the export's path starts with /, and a port goes in port=");
+        return text::invalid("the export's path starts with /, and a port goes in port=");
     source.path = Source::clean_path(rest);
     return source;
 }
@@ -85,7 +82,7 @@ Result<Source> parse_either(std::string_view text) {
     if (scheme_end == std::string_view::npos) return parse_host_and_path(text);
     if (scheme == "nfs") return parse_url(text.substr(scheme_end + 3));
     for (const char* other : {"http", "https", "file", "smb", "nfs3", "nfs4", "nfsrdma", "rdma"}) {
-        if (scheme == other) return invalid("a URL starts with nfs://");
+        if (scheme == other) return text::invalid("a URL starts with nfs://");
     }
     return parse_host_and_path(text); // server://export, with a doubled slash
 }

@@ -82,10 +82,14 @@ size_t edit_distance(std::string_view from, std::string_view to) {
     return row.back();
 }
 
+Error invalid(const std::string& why) {
+    return {Layer::usage, EINVAL, why};
+}
+
 Result<uint64_t> parse_number(std::string_view text, uint64_t least, uint64_t most) {
     const auto value = leading_number(text);
     if (value && text.empty() && *value >= least && *value <= most) return *value;
-    return Error(Layer::usage, EINVAL, fmt::format("use a whole number from {} to {}", least, most));
+    return invalid(fmt::format("use a whole number from {} to {}", least, most));
 }
 
 Result<uint64_t> parse_size(std::string_view text, uint64_t least, uint64_t most) {
@@ -99,8 +103,7 @@ Result<uint64_t> parse_size(std::string_view text, uint64_t least, uint64_t most
             shift = 10 * (unit + 1);
     }
     if (value && shift && *value <= most >> *shift && *value << *shift >= least) return *value << *shift;
-    return Error(Layer::usage, EINVAL,
-                 fmt::format("use a size from {}K to {}K, such as 65536 or 64K", least >> 10, most >> 10));
+    return invalid(fmt::format("use a size from {}K to {}K, such as 65536 or 64K", least >> 10, most >> 10));
 }
 
 } // namespace nfsrdma::text

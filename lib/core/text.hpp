@@ -20,6 +20,8 @@ std::string terminate_each(const std::vector<std::string>& names);
 std::string one_line(std::string_view text);
 size_t edit_distance(std::string_view from, std::string_view to);
 
+Error invalid(const std::string& why);
+
 // Errors say what was expected.
 Result<uint64_t> parse_number(std::string_view text, uint64_t least, uint64_t most);
 // Also takes the binary suffixes K, M and G, as in 64k, 1M, 1MB or 1 MiB.

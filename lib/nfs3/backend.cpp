@@ -8,7 +8,7 @@
 namespace nfsrdma::nfs3 {
 namespace {
 
-Result<rpc::MountedExport> ask_mountd(rpc::MountServer& server, const Options& options) {
+Result<rpc::MountedExport> ask_mountd(rpc::SideServer& server, const Options& options) {
     if (!options.mount_host.empty()) {
         const auto addresses = io::Address::resolve(options.mount_host, options.address_family);
         if (!addresses) return addresses.error().prefixed("cannot resolve mounthost " + options.mount_host);
@@ -37,8 +37,8 @@ io::Task<std::unique_ptr<Backend>> mount(rpc::Environment& environment, rpc::Cli
     rpc::NullCall ping({program, version, 0, "NULL"}, caller);
     CO_TRY(co_await client.call(ping));
 
-    rpc::MountServer server{client.transport().peer().with_port(options.mount_port), options.mount_over_udp,
-                            options.reserved_port, caller.credential->identity()};
+    rpc::SideServer server{client.transport().peer().with_port(options.mount_port), options.mount_over_udp,
+                           options.reserved_port, caller.credential->identity()};
     rpc::MountedExport mounted;
     auto asking = io::offload(environment.loop, [&]() -> Result<void> {
         TRY_ASSIGN(mounted, ask_mountd(server, options));

@@ -1,7 +1,7 @@
 #include "lib/nfs3/nlm_link.hpp"
 
 #include "rpc/io/offload.hpp"
-#include "rpc/mount_protocol.hpp"
+#include "rpc/rpcbind.hpp"
 #include "rpc/tcp_transport.hpp"
 
 namespace nfsrdma::nfs3::nlm {
@@ -20,9 +20,11 @@ Link::Link(rpc::Environment& environment, const io::Address& server, const Optio
 io::Task<void> Link::connect(Caller caller) {
     io::Address address = server_;
     auto asking = io::offload(environment_.loop, [&]() -> Result<void> {
-        TRY_ASSIGN(const uint16_t port,
-                   rpc::find_tcp_port(server_, caller.credential->identity(), program, version));
-        address = server_.with_port(port);
+        constexpr std::chrono::seconds patience{3};
+        const auto port = rpc::ask_rpcbind({.address = server_, .identity = caller.credential->identity()},
+                                           program, version, patience);
+        if (!port) return port.error().prefixed("rpcbind on " + server_.host());
+        address = server_.with_port(*port);
         return {};
     });
     if (server_.port() == 0) CO_TRY(co_await asking);

@@ -9,12 +9,6 @@
 #include "rpc/io/offload.hpp"
 
 namespace nfsrdma::nfs3 {
-namespace {
-
-// With the reply's headers, this fits a 64 KiB Reply chunk.
-constexpr size_t listing_bytes = size_t{60} << 10;
-
-} // namespace
 
 io::Task<void> Operations::start(Caller caller, const Options& options, const FileHandle& exported,
                                  std::string_view path) {
@@ -173,8 +167,8 @@ template <bool plus>
 io::Task<DirectoryPage> Operations::list(Caller caller, const FileHandle& directory,
                                          const DirectoryCursor& cursor) {
     Request<ReadDirectory<plus>> request(caller);
-    request.list_bytes = std::clamp(limits_.max_read, io::page_size, listing_bytes);
-    const auto size = static_cast<uint32_t>(request.list_bytes);
+    const uint32_t size = limits_.listing_bytes();
+    request.list_bytes = size;
     request.arguments = {to_wire(directory), cursor.cookie, cursor.verifier, size, size};
     CO_TRY(co_await request.run(client_));
 

@@ -55,13 +55,6 @@ bool visit(Attribute attribute, ReceivedAttributes& into, Unconverted& raw, Code
     return true;
 }
 
-template <class Visit>
-void for_each_in(const Bitmap& bitmap, Visit&& each) {
-    for (uint32_t bit = 0; bit < Bitmap::bits; ++bit) {
-        if (bitmap.has(Attribute{bit})) each(Attribute{bit});
-    }
-}
-
 Time from_wire(const WireTime& time) {
     return {time.seconds, std::min<uint32_t>(time.nanoseconds, std::nano::den - 1)};
 }
@@ -108,7 +101,7 @@ size_t ReceivedAttributes::bound_of(const Bitmap& wanted) {
         return table;
     }();
     size_t total = 0;
-    for_each_in(wanted, [&](Attribute attribute) { total += sizes.at(static_cast<size_t>(attribute)); });
+    wanted.for_each([&](Attribute attribute) { total += sizes.at(static_cast<size_t>(attribute)); });
     return total;
 }
 
@@ -124,8 +117,7 @@ void ReceivedAttributes::xdr_fields(ReceivedAttributes& self, xdr::Decoder& deco
     }
     xdr::Decoder values(bytes);
     Unconverted raw;
-    for_each_in(self.present,
-                [&](Attribute attribute) { values.require(visit(attribute, self, raw, values)); });
+    self.present.for_each([&](Attribute attribute) { values.require(visit(attribute, self, raw, values)); });
     decoder.require(values.ok() && values.rest().empty() && mode_bits_of(self.file.type) != 0);
 
     self.file.permissions &= 07777;

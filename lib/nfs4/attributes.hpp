@@ -1,6 +1,8 @@
 // Attributes on the wire: a bitmap, then the values that it names (RFC 8881, section 5).
 #pragma once
 
+#include <bit>
+
 #include "lib/nfs4/wire.hpp"
 #include "rpc/xdr/bound.hpp"
 
@@ -61,6 +63,14 @@ public:
     constexpr Bitmap operator|(Bitmap other) const {
         for (size_t i = 0; i < words_.size(); ++i) other.words_[i] |= words_[i];
         return other;
+    }
+
+    // In the order of their numbers.
+    void for_each(auto visit) const {
+        for (uint32_t index = 0; index < words_.size(); ++index) {
+            for (uint32_t word = words_[index]; word != 0; word &= word - 1)
+                visit(Attribute{index * 32 + static_cast<uint32_t>(std::countr_zero(word))});
+        }
     }
 
     static void xdr_fields(const Bitmap& self, xdr::Encoder& encoder);

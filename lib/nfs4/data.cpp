@@ -79,16 +79,22 @@ io::Task<Verifier> Operations::commit(OpenFile& file) {
     co_return stabilise.result;
 }
 
-io::Task<WriteReply> Operations::copy(OpenFile& from, OpenFile& to, CopyRange range) {
+template <class Arguments>
+io::Task<void> Operations::run_between(std::string_view name, OpenFile& from, OpenFile& to,
+                                       Op<Arguments>& operation) {
     CO_TRY(check_minor_version_2());
     Op<PutHandle> put_from(from.handle);
     Op<SaveHandle> save;
     Op<PutHandle> put_to(to.handle);
+    Compound compound(name, to.caller(), put_from, save, put_to, operation);
+    const std::array uses{StateUse{from, operation.arguments.files.source},
+                          StateUse{to, operation.arguments.files.destination}};
+    co_return co_await change(to.handle, compound, uses);
+}
+
+io::Task<WriteReply> Operations::copy(OpenFile& from, OpenFile& to, CopyRange range) {
     Op<Copy> duplicate(BetweenFiles{{}, {}, range});
-    Compound compound("COPY", to.caller(), put_from, save, put_to, duplicate);
-    const std::array uses{StateUse{from, duplicate.arguments.files.source},
-                          StateUse{to, duplicate.arguments.files.destination}};
-    CO_TRY(co_await change(to.handle, compound, uses));
+    CO_TRY(co_await run_between("COPY", from, to, duplicate));
     const CopyResult& result = duplicate.result;
     if (!result.callback.items.empty())
         co_return absurd_reply("an asynchronous COPY where a synchronous one was demanded");
@@ -96,15 +102,8 @@ io::Task<WriteReply> Operations::copy(OpenFile& from, OpenFile& to, CopyRange ra
 }
 
 io::Task<void> Operations::clone(OpenFile& from, OpenFile& to, CopyRange range) {
-    CO_TRY(check_minor_version_2());
-    Op<PutHandle> put_from(from.handle);
-    Op<SaveHandle> save;
-    Op<PutHandle> put_to(to.handle);
     Op<Clone> share(BetweenFiles{{}, {}, range});
-    Compound compound("CLONE", to.caller(), put_from, save, put_to, share);
-    const std::array uses{StateUse{from, share.arguments.files.source},
-                          StateUse{to, share.arguments.files.destination}};
-    co_return co_await change(to.handle, compound, uses);
+    co_return co_await run_between("CLONE", from, to, share);
 }
 
 io::Task<uint64_t> Operations::seek(OpenFile& file, uint64_t offset, Content content) {

@@ -6,8 +6,6 @@
 namespace nfsrdma::nfs4 {
 namespace {
 
-constexpr int max_state_faults = 4;
-
 uint64_t wire_length(const Lock& lock) {
     return lock.end == Lock::to_the_end ? UINT64_MAX : lock.end - lock.start;
 }

@@ -19,13 +19,15 @@ public:
     std::string version() const override { return "4." + std::to_string(session_.minor_version()); }
     io::Task<void> unmount() override;
 
-    // names.cpp
+    // metadata.cpp
     io::Task<Attributes> get_attributes(Caller caller, const FileHandle& handle) override;
     io::Task<Attributes> set_attributes(Caller caller, const FileHandle& handle,
                                         const AttributeChanges& changes, OpenFile* file) override;
     io::Task<Granted> access(Caller caller, const FileHandle& handle) override;
     io::Task<std::string> read_link(Caller caller, const FileHandle& handle) override;
     io::Task<SpaceUsage> space_usage(Caller caller, const FileHandle& handle) override;
+
+    // names.cpp
     io::Task<Walked> walk(Caller caller, const FileHandle& directory,
                           std::span<const std::string> names) override;
     io::Task<Entry> make_node(Caller caller, const FileHandle& directory, const std::string& name,
@@ -108,6 +110,8 @@ private:
     io::Task<void> prepare_removal(Caller caller, const FileHandle& directory, const std::string& name);
     // Null unless it is enough for I/O to name this stateid, with no care for locks or a recovery.
     const StateId* settled_stateid(const OpenFile& file) const;
+    template <class Arguments>
+    io::Task<void> run_between(std::string_view name, OpenFile& from, OpenFile& to, Op<Arguments>& operation);
     Result<void> check_minor_version_2() const;
     Result<Name> user_xattr(const std::string& name) const;
 

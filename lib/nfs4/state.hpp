@@ -1,5 +1,5 @@
 // What the server holds for this client. Its source files each have one kind of work: opens.cpp,
-// locks.cpp, delegations.cpp and recovery.cpp.
+// stateids.cpp, locks.cpp, delegations.cpp and recovery.cpp.
 //
 // Invariants:
 //  1. Calls that change a file's state hold its turn, so they cannot overtake each other.
@@ -18,6 +18,9 @@
 #include "lib/nfs4/state_wire.hpp"
 
 namespace nfsrdma::nfs4 {
+
+// A server that loses one operation's state this often is broken, not restarting.
+inline constexpr int max_state_faults = 8;
 
 class State;
 struct FileState;
@@ -105,6 +108,8 @@ public:
     io::Task<Opened> create(rpc::SharedCredential credential, const FileHandle& directory,
                             const std::string& name, OpenMode mode, Creation creation);
     io::Task<void> close(OpenFile& file);
+
+    // stateids.cpp
     // Opens the files again if the server has lost them.
     io::Task<void> run_io(Compound& compound, std::span<const StateUse> uses);
     // Null if the file must be opened again. A call names its latest() form.

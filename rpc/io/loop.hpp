@@ -111,8 +111,7 @@ public:
     void add(Poller& poller) { pollers_.push_back(poller); }
 
     // The only two members that other threads may call. The work must not be queued already, and must last
-    // until
-    // the loop has taken it.
+    // until the loop has taken it.
     void post_from_any_thread(Work& work);
     void wake();
 

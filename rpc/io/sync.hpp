@@ -74,6 +74,29 @@ private:
     Loop& loop_;
 };
 
+// Lets time pass.
+class Sleep : public Suspension {
+public:
+    Sleep(Loop& loop, Duration time)
+        : loop_(loop), time_(time), timer_(loop, Callback::to<&Sleep::give_up>(this)) {}
+    bool await_suspend(std::coroutine_handle<> coroutine) {
+        park(coroutine);
+        timer_.start_after(time_);
+        return true;
+    }
+
+protected:
+    bool give_up() {
+        loop_.post(*this);
+        return true;
+    }
+
+private:
+    Loop& loop_;
+    Duration time_;
+    Timer timer_;
+};
+
 // A condition variable: wait in a loop that tests the condition.
 class Condition : Pinned {
 public:
@@ -156,6 +179,9 @@ public:
         size_t amount_;
         bool is_granted_ = false;
     };
+
+    // As a capacity it limits nobody, and to acquire it is to wait for all others and keep new ones out.
+    static constexpr size_t everything = SIZE_MAX / 2;
 
     Semaphore(Loop& loop, size_t capacity) : loop_(loop), capacity_(capacity) {}
 

@@ -175,19 +175,14 @@ std::unique_ptr<Provider> verbs::make_provider(Devices& devices) {
 
 namespace nfsrdma::rpc {
 
-Result<MountedExport> mount_export(const MountServer& /*server*/, const std::string& path) {
+Result<MountedExport> mount_export(const SideServer& /*server*/, const std::string& path) {
     return MountedExport{path, xdr::to_bytes(simulation::Storage::root), {}};
 }
 
-void unmount_export(const MountServer& /*server*/, const std::string& /*path*/) {}
+void unmount_export(const SideServer& /*server*/, const std::string& /*path*/) {}
 
-Result<std::vector<Export>> list_exports(const MountServer& /*server*/) {
+Result<std::vector<Export>> list_exports(const SideServer& /*server*/) {
     return std::vector<Export>{{"/", {}}};
-}
-
-Result<uint16_t> find_tcp_port(const io::Address& /*host*/, const Identity& /*identity*/,
-                               uint32_t /*program*/, uint32_t /*version*/) {
-    return Error(Layer::mount, EPROTONOSUPPORT, "a server in memory has no rpcbind");
 }
 
 } // namespace nfsrdma::rpc

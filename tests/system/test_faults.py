@@ -132,7 +132,7 @@ def test_an_iwarp_address_that_drops_packets_holds_up_no_other_path(mount, serve
     hole = """ip link add hole type veth peer name void; ip link set void up; ip link set hole up
         ip addr add 198.51.100.1/24 dev hole; ip neigh add 198.51.100.2 lladdr 02:00:00:00:00:02 dev hole
         rdma link add siw1 type siw netdev hole; sysctl -q net.ipv4.tcp_syn_retries=3"""
-    with fault(machine, hole, "sysctl -q net.ipv4.tcp_syn_retries=6; rdma link del siw1; ip link del hole"):
+    with fault(machine, hole, "rdma link del siw1; ip link del hole; sysctl -q net.ipv4.tcp_syn_retries=6"):
         mnt = mount("remoteports=192.0.2.1~198.51.100.2")
 
         def path_states():
@@ -142,6 +142,7 @@ def test_an_iwarp_address_that_drops_packets_holds_up_no_other_path(mount, serve
             programs.eventually(lambda: "xprtrdma_conn_tout" in programs.run(programs.stat, "dump", mnt))
             say(f"the longest stall {work.await_progress():.2f} s")
         work.compare_with(server)
+        mounts.unmount(mnt)
 
 
 def test_paths_over_different_kinds_of_device(connect, server):

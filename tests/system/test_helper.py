@@ -31,6 +31,12 @@ def test_a_wrong_export_is_explained(helper, route):
     assert_one_line(helper(source=route.source("/nowhere")), 32, "/nowhere", "check the path")
 
 
+@pytest.mark.only(fabric="tcp", version="3")
+def test_a_missing_export_is_called_missing_when_any_version_may_be_used(route, server, mountpoint):
+    done = programs.attempt(programs.mount_helper, route.source("/nowhere"), mountpoint, "-o", "proto=tcp")
+    assert_one_line(done, 32, "it exports", "No such file")
+
+
 def test_a_wrong_port_is_explained(helper, mountpoint):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -69,6 +75,7 @@ class TestMistakes:
 
     def test_usage(self, route, server):
         assert_one_line(programs.attempt(programs.mount_helper), 1, "usage:")
+        assert_one_line(programs.attempt(programs.mount_helper, "/", route.source("/export")), 1, "comes before")
         assert_one_line(programs.attempt(programs.mount_helper, "no-colon", "/"), 1, "server:/export")
         assert_one_line(programs.attempt(programs.mount_helper, route.source("/export"), "/nonexistent"), 32, "folder")
 

@@ -161,6 +161,14 @@ public:
         co_return unsupported();
     }
 
+    io::Task<void> set_lock(OpenFile& /*file*/, const Lock& /*lock*/, bool /*will_wait*/) override {
+        co_return unsupported();
+    }
+    io::Task<std::optional<Lock>> test_lock(OpenFile& /*file*/, const Lock& /*lock*/) override {
+        co_return unsupported();
+    }
+    bool holds_locks(const OpenFile& /*file*/, const LockOwner& /*owner*/) const override { return false; }
+
 private:
     static Error unsupported() { return {Layer::nfs, EOPNOTSUPP}; }
     static void store(Blob& file, uint64_t offset, const io::Payload& source) {

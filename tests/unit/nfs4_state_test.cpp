@@ -1,5 +1,5 @@
 // What an NFSv4 server holds for us: opens, locks, delegations with their callbacks, and unstable copies.
-#include "lib/core/offloading.hpp"
+#include "lib/core/server_side.hpp"
 #include "tests/unit/nfs4_fixture.hpp"
 
 namespace nfsrdma::test {

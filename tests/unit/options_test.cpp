@@ -245,6 +245,23 @@ TEST(Options, AnUnknownNameGetsASuggestionOnlyIfOneIsClose) {
     EXPECT_TRUE(failed(parse_options("s:/", std::string(10'000, 'q')), EINVAL, "unknown option"));
 }
 
+TEST(Options, AWrongSeparatorIsNamed) {
+    for (const char* list : {"vers=3 tcp", "vers=3;tcp"})
+        EXPECT_TRUE(failed(parse_options("s:/", list), EINVAL, "between commas")) << list;
+    EXPECT_TRUE(failed(parse_options("s:/", "remoteports=192.0.2.1,192.0.2.2"), EINVAL, "joined by ~"));
+}
+
+TEST(Options, TheKernelsOtherSpellingsWork) {
+    EXPECT_THAT(with("v3").versions, ElementsAre(Version::v3));
+    EXPECT_THAT(with("v4.1").versions, ElementsAre(Version::v4_1));
+    EXPECT_TRUE(failed(parse_options("s:/", "v4.0"), EINVAL, "not supported"));
+    EXPECT_TRUE(with("rdirplus=force").mount.always_readdirplus);
+    for (const char* list : {"rdirplus=none", "rdirplus=0", "nordirplus"})
+        EXPECT_FALSE(with(list).mount.readdirplus) << list;
+    EXPECT_TRUE(with("nosoftreval,nomigration,notrunkdiscovery").warnings.empty());
+    EXPECT_THAT(with("write=eager").warnings, ElementsAre(HasSubstr("no effect")));
+}
+
 TEST(Options, SloppyForgivesUnknownNamesButNeverSecurity) {
     EXPECT_THAT(with("frobnicate,Sloppy").warnings, ElementsAre(HasSubstr("frobnicate")));
     EXPECT_THAT(value_of(parse_options("s:/", "frobnicate", true)).warnings,

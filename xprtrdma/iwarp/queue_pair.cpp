@@ -222,8 +222,8 @@ void QueuePair::frame_response_segment() {
     responses_.pop_front();
 }
 
-// Any fault but MPA's names the segment that caused it, and a refused Read its request too (RFC 5040, figure
-// 10).
+// Any fault but MPA's names the segment that caused it, and a refused Read its request too
+// (RFC 5040, figure 10).
 void QueuePair::terminate(Fault fault) {
     constexpr uint16_t with_segment = 0xc000;
     constexpr uint16_t with_read_request = 0x2000;

@@ -1,4 +1,4 @@
-#include "lib/core/offloading.hpp"
+#include "lib/core/server_side.hpp"
 
 namespace nfsrdma {
 namespace {
@@ -7,7 +7,7 @@ namespace {
 constexpr uint64_t largest_copy = uint64_t{64} << 20;
 
 Result<void> check_range(uint64_t offset, uint64_t length) {
-    if (offset > INT64_MAX || length > INT64_MAX - offset) return Error(Layer::usage, EFBIG);
+    if (beyond_any_file(offset, length)) return Error(Layer::usage, EFBIG);
     return {};
 }
 

@@ -1,0 +1,96 @@
+// Reading and changing attributes, and what else is asked of a file by its handle.
+#include "lib/nfs4/operations.hpp"
+
+namespace nfsrdma::nfs4 {
+namespace {
+
+constexpr Bitmap space_attributes{Attribute::files_available, Attribute::files_free, Attribute::files_total,
+                                  Attribute::space_available, Attribute::space_free, Attribute::space_total};
+
+} // namespace
+
+io::Task<Attributes> Operations::get_attributes(Caller caller, const FileHandle& handle) {
+    if (const std::optional<Attributes> cached = state_.cached_attributes(handle)) co_return *cached;
+    Op<PutHandle> put(handle);
+    Op<GetAttr> attributes;
+    Compound compound("GETATTR", caller, put, attributes);
+    const uint64_t asked = state_.tick();
+    CO_TRY(co_await session_.run(compound));
+    CO_ASSIGN(const Attributes complete, co_await owners_.complete(attributes.result));
+    state_.offer_attributes(handle, complete, asked);
+    co_return complete;
+}
+
+io::Task<Attributes> Operations::attributes_or_ask(Caller caller, const FileHandle& handle,
+                                                   const Op<GetAttr>& given) {
+    return given.succeeded() ? owners_.complete(given.result) : get_attributes(caller, handle);
+}
+
+io::Task<void> Operations::change(const FileHandle& handle, Compound& compound,
+                                  std::span<const StateUse> uses) {
+    state_.note_change(handle);
+    auto running = uses.empty() ? session_.run(compound) : state_.run_io(compound, uses);
+    const Result<void> outcome = co_await running;
+    state_.note_change(handle);
+    co_return outcome;
+}
+
+io::Task<void> Operations::send_attributes(Caller caller, const FileHandle& handle,
+                                           const SentAttributes& values, OpenFile* file, Op<GetAttr>& after) {
+    Op<PutHandle> put(handle);
+    Op<SetAttr> set(StateId{}, values);
+    Compound compound("SETATTR", file != nullptr ? Caller{file->credential.get(), caller.deadline} : caller,
+                      put, set, after);
+    std::vector<StateUse> uses;
+    if (file != nullptr) uses.push_back({*file, set.arguments.stateid});
+    const Result<void> outcome = co_await change(handle, compound, uses);
+    if (std::ranges::any_of(std::array{Attribute::mode, Attribute::owner, Attribute::group, Attribute::acl},
+                            [&](Attribute each) { return values.present.has(each); })) {
+        state_.note_change(handle, true);
+    }
+    co_return outcome;
+}
+
+// Numbers are tried first. A server that maps names refuses them, and from then on gets names.
+io::Task<Attributes> Operations::set_attributes(Caller caller, const FileHandle& handle,
+                                                const AttributeChanges& changes, OpenFile* file) {
+    for (bool by_name = owners_by_name_;; by_name = true) {
+        CO_ASSIGN(const SentAttributes values, co_await owners_.encode(changes, by_name));
+        Op<GetAttr> after;
+        const Result<void> outcome =
+            co_await send_attributes(caller, handle, values, changes.size ? file : nullptr, after);
+        if (status_of(outcome) == Status::bad_owner && !by_name) continue;
+        CO_TRY(outcome);
+        owners_by_name_ = by_name;
+        co_return co_await attributes_or_ask(caller, handle, after);
+    }
+}
+
+io::Task<Granted> Operations::access(Caller caller, const FileHandle& handle) {
+    Op<PutHandle> put(handle);
+    Op<Access> check;
+    Op<GetAttr> attributes;
+    Compound compound("ACCESS", caller, put, check, attributes);
+    CO_TRY(co_await session_.run(compound));
+    CO_ASSIGN(const Attributes complete, co_await owners_.complete(attributes.result));
+    co_return Granted{check.result.rights, complete};
+}
+
+// By Reply chunk: Linux misplaces a link's text in a Write chunk.
+io::Task<std::string> Operations::read_link(Caller caller, const FileHandle& handle) {
+    Op<PutHandle> put(handle);
+    Op<ReadLink> read;
+    Compound compound("READLINK", caller, put, read);
+    CO_TRY(co_await session_.run(compound));
+    co_return std::move(read.result.value);
+}
+
+io::Task<SpaceUsage> Operations::space_usage(Caller caller, const FileHandle& handle) {
+    Op<PutHandle> put(handle);
+    Op<GetAttr> attributes(space_attributes);
+    Compound compound("GETATTR", caller, put, attributes);
+    CO_TRY(co_await session_.run(compound));
+    co_return attributes.result.space;
+}
+
+} // namespace nfsrdma::nfs4
