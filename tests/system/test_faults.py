@@ -5,6 +5,7 @@ The times are printed for people. What is judged is that work goes on well befor
 import contextlib
 import json
 import os
+import pathlib
 import time
 
 import pytest
@@ -139,7 +140,10 @@ def test_an_iwarp_address_that_drops_packets_holds_up_no_other_path(mount, serve
             return [path["state"] for path in events.counters(mnt)["paths"]]
         assert path_states() == ["CONNECTED", "CONNECTING"]
         with Workload(mnt) as work:
-            programs.eventually(lambda: "xprtrdma_conn_tout" in programs.run(programs.stat, "dump", mnt))
+            # The first attempt times out, and the next is refused while the device still holds that one.
+            programs.eventually(lambda: events.counters(mnt)["paths"][1]["totals"]["failed_reconnects"] > 0)
+            threads = pathlib.Path(f"/proc/{mounts.daemon_of(mnt)}/task").glob("*/comm")
+            assert [each.read_text() for each in threads].count("nfsrdma-dialer\n") <= 1
             say(f"the longest stall {work.await_progress():.2f} s")
         work.compare_with(server)
         mounts.unmount(mnt)

@@ -49,6 +49,8 @@ public:
     std::function<void()> on_return;
     // They have this thread's share in common, so each may unpin what another has left idle.
     std::vector<Domain*> domains;
+    // By path. Each expires once the kernel has let go of an attempt that was given up.
+    std::map<uint16_t, std::weak_ptr<void>> abandoned_attempts;
 
 private:
     enum class Presence : uint8_t { present, leaving, gone };

@@ -24,8 +24,8 @@ public:
     bool is_dialing() const { return thread_.joinable(); }
     // Once the attempt has an outcome, and so no longer blocks. Gives what `connect` gave.
     int finish();
-    // The thread calls `destroy`, which may wait for the kernel, once `connect` has returned.
-    void abandon(std::function<void()> destroy);
+    // The thread destroys `remains`, which may wait for the kernel, once `connect` has returned.
+    void abandon(std::shared_ptr<void> remains);
 
 private:
     struct Refusal {
@@ -35,7 +35,7 @@ private:
 
     std::shared_ptr<Refusal> refusal_;
     io::Watch watch_;
-    std::promise<std::function<void()>> last_job_;
+    std::promise<std::shared_ptr<void>> remains_;
     std::thread thread_;
 };
 

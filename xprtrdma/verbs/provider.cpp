@@ -83,6 +83,10 @@ Result<void> VerbsProvider::open(const io::Address& peer, const io::Address& sou
                                  Listener& listener) {
     listener_ = &listener;
     wanted_ = wanted;
+    // Otherwise they would pile up, each with a thread and five descriptors.
+    if (!devices_.abandoned_attempts[listener.path_number()].expired())
+        return Error(Layer::transport, ETIMEDOUT,
+                     "the device has not yet given up the last attempt, which had no answer");
     // Before Linux 5.12, a fork would otherwise part the process from its pinned pages.
     if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
     channel_.reset(rdma_create_event_channel());
@@ -137,10 +141,11 @@ void VerbsProvider::abandon_attempt() {
         decltype(id_) id;
         Queues::Shell shell;
     };
-    auto remains = std::make_shared<std::optional<Remains>>(
-        Remains{std::move(channel_), std::move(id_), queues_->take_shell()});
+    auto remains =
+        std::make_shared<Remains>(Remains{std::move(channel_), std::move(id_), queues_->take_shell()});
     queues_.reset();
-    dialer_.abandon([remains] { remains->reset(); });
+    devices_.abandoned_attempts[listener_->path_number()] = remains;
+    dialer_.abandon(std::move(remains));
 }
 
 // The event is acknowledged first: destroying an id waits for that.

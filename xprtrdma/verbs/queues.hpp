@@ -62,7 +62,7 @@ private:
     Devices& devices_;
     rdma_cm_id* id_;
     Provider::Listener& listener_;
-    Devices::User user_; // before every handle, so that it leaves last
+    Devices::User user_; // before every handle, so that only a Shell outlasts it
     Capabilities capabilities_;
     uint8_t responder_resources_ = 0;
     unsigned invalidated_flags_ = IBV_WC_WITH_INV;
