@@ -44,7 +44,6 @@ private:
     std::vector<std::byte> scratch_;
     CallQueue unsent_;
     CallsByXid unanswered_;
-
     io::Work flush_;
 };
 

@@ -58,21 +58,27 @@ std::vector<std::string> ring_files() {
 void remove_stale_rings() {
     const std::string folder = own_ring_folder();
     if (folder.empty()) return;
-    std::vector<std::pair<time_t, std::string>> crashed;
+    struct Crashed {
+        time_t found;
+        time_t made; // tells apart those that are found together
+        std::string path;
+    };
+    std::vector<Crashed> crashed;
     for (const std::string& path : rings_in(folder)) {
         const int fd = open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW);
         if (fd < 0) continue;
         struct stat status{};
         // An empty file is a ring whose client is about to take its lock.
         if (fstat(fd, &status) == 0 && status.st_size > 0 && !slot_is_held_elsewhere(fd, client_slot)) {
-            crashed.emplace_back(abandoned_since(fd, status), path);
+            crashed.push_back({abandoned_since(fd, status), status.st_mtime, path});
         }
         close(fd);
     }
-    std::ranges::sort(crashed, std::greater{});
+    std::ranges::sort(crashed, std::greater{},
+                      [](const Crashed& ring) { return std::pair(ring.found, ring.made); });
     for (size_t i = 0; i < crashed.size(); ++i) {
-        if (i >= crashed_rings_kept || time(nullptr) - crashed[i].first > crashed_ring_lifetime) {
-            unlink(crashed[i].second.c_str());
+        if (i >= crashed_rings_kept || time(nullptr) - crashed[i].found > crashed_ring_lifetime) {
+            unlink(crashed[i].path.c_str());
         }
     }
 }

@@ -121,8 +121,7 @@ private:
     io::List<Request> fencing_;
     std::vector<CallbackReply> callback_replies_;
 
-    size_t granted_ = 1; // until the first reply (RFC 8166, section 3.3.3)
-
+    size_t granted_ = 1;       // until the first reply (RFC 8166, section 3.3.3)
     size_t requests_held_ = 0; // by calls
     size_t receives_posted_ = 0;
     uint32_t last_reported_waiter_ = 0;

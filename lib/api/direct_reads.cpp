@@ -86,7 +86,6 @@ void Pass::renew(const Backend& backend) {
 io::Task<void> Pass::withdraw(io::Loop& home) {
     is_withdrawn_ = true;
     make_void();
-
     while (std::ranges::any_of(holds_, [](const Holds& holds) { return holds.count > 0; }))
         co_await io::Sleep(home, hold_poll);
     co_return {};

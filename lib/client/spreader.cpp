@@ -44,7 +44,6 @@ io::Task<void> Spreader::start(const Lanes& lanes, const Options& options, const
                                io::TimePoint deadline) {
     for (const auto& lane : lanes) {
         Member& member = members_.emplace_back(*this, *lane);
-
         auto connecting = lane->run(member.outpost.connect(options, servers, backend_));
         Result<void> outcome = co_await connecting;
         if (outcome) outcome = co_await admit(member, deadline);
