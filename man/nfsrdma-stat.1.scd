@@ -76,7 +76,7 @@ left out when there is only one client, unless an _interval_ follows. For *why*,
 
 *export*
 	Print trace-event JSON for Perfetto, with a span for each call and its keys'
-	lifetimes beneath it.
+	lifetimes beneath it. The keys of a call that had not ended are instants.
 
 # FLAGS
 

@@ -24,6 +24,10 @@ std::string value_name(std::string_view names, uint64_t value) {
     return std::to_string(value);
 }
 
+std::runtime_error lacks_field(std::string_view event, std::string_view field) {
+    return std::runtime_error(fmt::format("the target's {} has no field {}", event, field));
+}
+
 Field number_field(const std::string& name, const std::string& style, uint64_t value) {
     if (style.empty()) return {name, value, std::to_string(value), false};
     if (style == "x") return {name, value, fmt::format("{:#010x}", value), false};
@@ -36,7 +40,7 @@ Field number_field(const std::string& name, const std::string& style, uint64_t v
 
 const Field& DecodedEvent::operator[](std::string_view field) const {
     const auto found = std::ranges::find(fields, field, &Field::name);
-    if (found == fields.end()) throw std::out_of_range(fmt::format("{} has no field {}", name, field));
+    if (found == fields.end()) throw lacks_field(name, field);
     return *found;
 }
 
@@ -84,7 +88,7 @@ size_t Schema::word_of(std::string_view event, std::string_view field) const {
         if (piece.field == field) return word;
         ++word;
     }
-    throw std::runtime_error(fmt::format("the target's {} has no field {}", event, field));
+    throw lacks_field(event, field);
 }
 
 DecodedEvent Schema::decode(const Record& record) const {

@@ -29,7 +29,7 @@ struct DecodedEvent {
     std::vector<Field> fields;
     std::string text; // the fields in the event's format
 
-    // Throws std::out_of_range.
+    // Throws std::runtime_error if there is none, since the schema is the target's own.
     const Field& operator[](std::string_view field) const;
 };
 

@@ -60,6 +60,15 @@ def test_the_export_nests_each_key_in_its_call(recording):
         assert call["tid"] == key["tid"] and call["ts"] <= key["ts"] and 0 < key["dur"] <= call["dur"]
 
 
+def test_the_export_keeps_the_keys_of_a_call_that_never_ended(recording):
+    def keys_in(path):
+        trace = json.loads(programs.run(programs.stat, "export", path))
+        return [each["ph"] for each in trace["traceEvents"] if each["args"]["event"] == "xprtrdma_mr_map"]
+    spans = keys_in(recording)
+    recording.write_bytes(recording.read_bytes().replace(b"rpc_done", b"rpc_gone", 1))
+    assert len(spans) >= 4 and keys_in(recording) == ["i"] * len(spans)
+
+
 def test_damaged_recordings(recording, mnt):
     whole = recording.read_bytes()
     count = len(stat_lines("events", recording))
@@ -69,9 +78,11 @@ def test_damaged_recordings(recording, mnt):
     assert "incomplete" in programs.attempt(programs.stat, "audit", recording).stdout
     recording.write_bytes(whole[:whole.index(b"\n") + 1] + noise(100 * RECORD))
     assert len(stat_lines("events", recording)) <= 100
-    for damaged, cause in ((noise(5000), "not a recording"), (whole.replace(b'"version":1', b'"version":9'), "newer")):
+    for damaged, cause in ((noise(5000), "not a recording"), (whole.replace(b'"version":1', b'"version":9'), "newer"),
+                           (b'{"format":' + b"[" * 400_000 + b"]" * 400_000 + b"}\n", "not a recording"),
+                           (whole.replace(b"{latency_ns}", b"{latency}"), "rpc_done has no field latency_ns")):
         recording.write_bytes(damaged)
-        done = programs.attempt(programs.stat, "events", recording)
+        done = programs.attempt(programs.stat, "export", recording)
         assert done.returncode == 1 and cause in done.stderr
     assert "File exists" in programs.attempt(programs.stat, "record", mnt, "-o", recording).stderr
 

@@ -221,7 +221,7 @@ def test_everyone_survives_noise_over_the_whole_ring(mnt):
     header = ring.read_bytes()
     header = header[:header.index(b"\0", header.index(b"rpc_done\t")) + 1]
     with events.following("events", mnt) as lines, events.following("why", mnt, "--for", 60) as why, \
-            top(mnt) as terminal, ring.open("r+b", buffering=0) as file:
+            events.following("audit", mnt) as audit, top(mnt) as terminal, ring.open("r+b", buffering=0) as file:
         file.write(noise(ring.stat().st_size))
         (mnt / "file").write_bytes(data)
         assert_same((mnt / "file").read_bytes(), data)
@@ -230,7 +230,8 @@ def test_everyone_survives_noise_over_the_whole_ring(mnt):
         assert str(mnt) not in stat()
         # With its header back, new readers meet the rest of the noise.
         os.pwrite(file.fileno(), header, 0)
-    assert (lines.status, why.status) == (0, 0)
+    assert (lines.status, why.status, audit.status) == (0, 0, 1)
+    assert "audited no further" in audit.errors and "incomplete" in audit.text
     report = events.counters(mnt)
     assert report["corrupt"] and report["procedures"] == [] and "overwritten" in stat("show", mnt)
     assert re.search(r"^nfsrdma_client_corrupt{.*} 1$", checked_metrics(mnt), re.M)

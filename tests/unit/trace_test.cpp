@@ -262,6 +262,7 @@ TEST_F(Trace, FieldsAreFoundByName) {
     EXPECT_EQ(schema.word_of("xprtrdma_mr_map", "handle"), 3U);
     EXPECT_THROW(schema.word_of("rpc_done", "procedure"), std::runtime_error);
     EXPECT_THROW(schema.number_of("reply"), std::runtime_error);
+    EXPECT_THROW(schema.decode({.event = reply_event})["procedure"], std::runtime_error);
 }
 
 TEST(Latencies, EachBucketBeginsWhereTheLastEnds) {

@@ -19,6 +19,14 @@ using namespace std::chrono;
 constexpr auto idle_pause = 40ms;
 constexpr auto busy_pause = 5ms;
 
+// With some of its events switched off, every call would look guilty. So this says why, and counts a loss.
+bool give_up_if_overwritten(const Reader& client, Audit& checks) {
+    if (client.is_intact()) return false;
+    fmt::print(stderr, "{}: its ring was overwritten, and is audited no further\n", printable(client.id()));
+    checks.take(lost_records(1, 0));
+    return true;
+}
+
 struct Followed {
     Followed(const std::string& path, Findings& findings) : client(path), checks(client.schema(), findings) {}
 
@@ -76,20 +84,17 @@ bool Patrol::read_clients() {
         if (!followed) continue;
         Reader& client = followed->client;
         const bool is_alive = client.client_is_alive();
-        std::vector<Record> records = client.read_records();
-        // With some of its events switched off, every call would look guilty.
-        const bool is_intact = client.is_intact();
-        if (!is_intact) {
-            fmt::print(stderr, "{}: its ring was overwritten, and is audited no further\n",
-                       printable(client.id()));
-            records = {lost_records(1, 0)};
+        const std::vector<Record> records = client.read_records();
+        if (give_up_if_overwritten(client, followed->checks)) {
+            followed.reset();
+            continue;
         }
         is_busy = is_busy || !records.empty();
         for (const Record& record : records) {
             for (const std::string& offence : followed->checks.take(record))
                 fmt::print("{}\n", printable(client.id() + ": " + offence));
         }
-        if (!is_alive || !is_intact) followed.reset();
+        if (!is_alive) followed.reset();
     }
     return is_busy;
 }
@@ -101,9 +106,17 @@ bool audit(Selection selection) {
     Feed feed(std::move(selection));
     Findings findings;
     Audit checks(feed.schema(), findings);
+    bool has_given_up = false;
+    const auto gives_up = [&] {
+        has_given_up =
+            has_given_up || (feed.client() != nullptr && give_up_if_overwritten(*feed.client(), checks));
+        return has_given_up;
+    };
     feed.run([&](const Record& record) {
+        if (gives_up()) return;
         for (const std::string& offence : checks.take(record)) fmt::print("{}\n", printable(offence));
     });
+    gives_up();
     fmt::print("{}\n", findings.summary());
     return findings.is_clean();
 }

@@ -106,8 +106,8 @@ void record(const Selection& selection, const std::string& path) {
 
 void export_for_perfetto(const Selection& selection) {
     Feed feed(selection);
-    PerfettoWriter writer;
-    feed.run([&](const Record& record) { writer.take(feed.schema().decode(record), feed.pid()); });
+    PerfettoWriter writer(feed.pid());
+    feed.run([&](const Record& record) { writer.take(feed.schema().decode(record)); });
     writer.finish();
 }
 

@@ -55,8 +55,10 @@ std::string Recording::read_header(const std::string& path) {
     std::string line(max_header, '\0');
     file_.getline(line.data(), std::ssize(line));
     const auto header = nlohmann::json::parse(line.c_str(), nullptr, false);
-    const auto field = [&header](const char* name) {
-        return header.is_object() ? header.value(name, nlohmann::json()) : nlohmann::json();
+    // By reference: a copy recurses, and a value may be nested deeper than the stack.
+    const nlohmann::json absent;
+    const auto field = [&](const char* name) -> const nlohmann::json& {
+        return header.contains(name) ? header[name] : absent;
     };
     if (field("format") != format_name) throw refuse("is not a recording: make one with nfsrdma-stat record");
     if (field("version") != format_version)
