@@ -60,7 +60,7 @@ TEST_F(Events, CountersNeedNoReader) {
 
 TEST_F(Events, FollowAConnectionFromItsCreationToItsEnd) {
     device.answers_connect = false;
-    create_client({choice("fake", device)});
+    create_client();
     start();
     advance(5s, 5);
     device.answers_connect = true;
@@ -100,7 +100,7 @@ TEST_F(Events, AKeyThatCannotBeReleasedCostsTheConnection) {
 
 TEST_F(Events, BuffersThatCannotBeRegisteredFailTheConnection) {
     device.register_errno = ENOMEM;
-    create_client({choice("fake", device)});
+    create_client();
     EXPECT_TRUE(failed(finish(client->connect()), ENOMEM));
     EXPECT_THAT(events("dma_maperr").at(0).text, HasSubstr("mapped=0 of "));
 }

@@ -11,7 +11,6 @@ namespace nfsrdma::test {
 
 class FakeBackend final : public Backend {
 public:
-    std::unique_ptr<Carrier> make_carrier(rpc::Client& /*client*/) const override { return nullptr; }
     struct Node {
         FileType type = FileType::regular;
         Blob data;
@@ -57,6 +56,7 @@ public:
     const Entry& root() const override { return root_; }
     const Limits& limits() const override { return transfer_limits; }
     std::string version() const override { return "fake"; }
+    std::unique_ptr<Carrier> make_carrier(rpc::Client& /*client*/) const override { return nullptr; }
     io::Task<void> unmount() override { co_return {}; }
 
     io::Task<Attributes> get_attributes(Caller /*caller*/, const FileHandle& handle) override {

@@ -31,10 +31,6 @@ inline uint32_t crc32c(const Blob& bytes) {
     return ~sum;
 }
 
-inline Blob hyper(uint64_t value) {
-    return words({static_cast<uint32_t>(value >> 32), static_cast<uint32_t>(value)});
-}
-
 inline Blob mpa_reply(uint32_t flags, uint32_t revision, const Blob& private_data) {
     return bytes_of("MPA ID Rep Frame") +
            words({flags << 24 | revision << 16 | static_cast<uint32_t>(private_data.size())}) + private_data;

@@ -25,14 +25,17 @@ Lock random_lock(std::minstd_rand& random) {
     return Lock::of(type, start, random() % (cells - start));
 }
 
+void apply_to_both(const Lock& lock, LockRanges& ranges, Model& model) {
+    ranges.apply(lock);
+    std::ranges::fill(cells_of(model, lock), lock.type);
+}
+
 TEST(LockRanges, HoldWhatTheModelHoldsInTheFewestRanges) {
     std::minstd_rand random(1);
     LockRanges ranges;
     Model model{};
     for (int step = 0; step < 5000; ++step) {
-        const Lock lock = random_lock(random);
-        ranges.apply(lock);
-        std::ranges::fill(cells_of(model, lock), lock.type);
+        apply_to_both(random_lock(random), ranges, model);
 
         Model held{};
         Lock previous{.end = 0};
@@ -54,9 +57,7 @@ TEST(LockRanges, ConflictWhereTheModelDoesAndNeverWithTheirOwner) {
     LockRanges ranges;
     Model model{};
     for (int step = 0; step < 5000; ++step) {
-        const Lock lock = random_lock(random);
-        ranges.apply(lock);
-        std::ranges::fill(cells_of(model, lock), lock.type);
+        apply_to_both(random_lock(random), ranges, model);
 
         Lock wanted = random_lock(random);
         if (wanted.type == LockType::none) continue;

@@ -38,11 +38,10 @@ public:
     const io::Address& peer() const override { return peer_; }
     std::string describe() const override { return "scripted"; }
 
-    // Lets the oldest `count` of the held messages go on.
-    void release(size_t count = SIZE_MAX) {
-        for (Message& message : messages_) {
-            if (count > 0 && std::exchange(message.is_held, false)) --count;
-        }
+    void break_off() { disconnect(Error(Layer::transport, ECONNRESET)); }
+    // Lets the held messages go on.
+    void release() {
+        for (Message& message : messages_) message.is_held = false;
         loop_.post(carry_);
     }
     size_t unanswered() const { return messages_.size(); }
@@ -90,7 +89,7 @@ private:
 
     io::Loop& loop_;
     Nfs4Server& server_;
-    io::Address peer_ = value_of(io::Address::resolve("127.0.0.1", AF_INET)).at(0);
+    io::Address peer_ = loopback();
     bool is_open_ = false;
     std::vector<Message> messages_;
     io::Work connected_{io::Callback::to<&ScriptedTransport::report_connected>(this)};
@@ -144,7 +143,7 @@ protected:
         return await(launch(std::move(task)));
     }
 
-    void break_connection() { link->disconnect(Error(Layer::transport, ECONNRESET)); }
+    void break_connection() { link->break_off(); }
 
     static FileHandle handle_of(uint32_t number) {
         FileHandle made;

@@ -25,27 +25,6 @@ inline constexpr uint32_t delay = 10008, grace = 10013, minor_mismatch = 10021, 
                           too_many_operations = 10070, not_in_session = 10071;
 } // namespace err
 
-class WordReader {
-public:
-    explicit WordReader(const Blob& bytes) : bytes_(bytes) {}
-
-    uint32_t word() { return word_at(bytes_, std::exchange(at_, at_ + 4)); }
-    void skip(size_t count) { at_ += 4 * count; }
-    // The last word of a longer field. The tests keep the others zero.
-    uint32_t last_of(size_t count) {
-        skip(count - 1);
-        return word();
-    }
-    Blob opaque() {
-        const size_t size = word();
-        return part(bytes_, std::exchange(at_, at_ + (size + 3) / 4 * 4), size);
-    }
-
-private:
-    const Blob& bytes_;
-    size_t at_ = 0;
-};
-
 // Sessions, stateids and handles are small numbers, in their last word.
 inline Blob wide(uint32_t number) {
     return words({0, 0, 0, number});

@@ -27,7 +27,7 @@ TEST_F(Nfs4Trunking, EachNewConnectionIsIdentifiedAndBound) {
     add_path_to(server);
     mount();
     EXPECT_EQ(usable_paths(), 2U);
-    second_link->disconnect(Error(Layer::transport, ECONNRESET));
+    second_link->break_off();
     advance(1s, 10);
     EXPECT_EQ(usable_paths(), 2U);
     EXPECT_EQ(server.ran[op::exchange_id], 1);
@@ -58,7 +58,7 @@ TEST_F(Nfs4Trunking, BothPathsOutliveARestartWithOneNewSession) {
     File& file = open();
     server.restart();
     break_connection();
-    second_link->disconnect(Error(Layer::transport, ECONNRESET));
+    second_link->break_off();
     EXPECT_TRUE(succeeded(run(write(file, 0, "after"))));
     advance(5s, 50);
     EXPECT_EQ(usable_paths(), 2U);
@@ -72,7 +72,7 @@ TEST_F(Nfs4Trunking, AServerThatReturnsUnderAnotherNameIsTakenAsALonePathWouldTa
     server.restart();
     server.minor_id = 7;
     break_connection();
-    second_link->disconnect(Error(Layer::transport, ECONNRESET));
+    second_link->break_off();
     EXPECT_TRUE(succeeded(run(stat())));
     advance(40s, 200);
     EXPECT_EQ(usable_paths(), 2U);
@@ -89,7 +89,7 @@ TEST_F(Nfs4Trunking, ASessionIsMadeOnAnotherPathIfItsOwnBreaks) {
     ASSERT_EQ(holder->unanswered(), 1U);
     link->holds_calls = second_link->holds_calls = "";
     holder->is_dead = true;
-    holder->disconnect(Error(Layer::transport, ECONNRESET));
+    holder->break_off();
     EXPECT_TRUE(succeeded(await(outcome)));
 }
 

@@ -18,8 +18,8 @@ protected:
         if (!other.local) other.local = *io::Address::parse("127.0.0.11");
         std::vector<std::unique_ptr<rpc::Transport>> transports;
         for (FakeDevice* each : {&device, &other}) {
-            transports.push_back(std::make_unique<rdma::Transport>(
-                environment, *io::Address::parse("127.0.0.1"), settings, std::vector{choice("fake", *each)}));
+            transports.push_back(std::make_unique<rdma::Transport>(environment, loopback(), settings,
+                                                                   std::vector{choice("fake", *each)}));
         }
         client = std::make_unique<rpc::Client>(environment, std::move(transports), policy);
         ASSERT_TRUE(succeeded(finish(client->connect())));

@@ -18,27 +18,26 @@ inline constexpr uint32_t rdma_error = 4;
 
 struct Sent {
     explicit Sent(const Blob& bytes) : size(bytes.size()) {
-        size_t at = 0;
-        const auto word = [&] { return word_at(bytes, std::exchange(at, at + 4)); };
+        WordReader in(bytes);
         const auto segment = [&] {
-            rdma::Segment next{word(), word(), uint64_t{word()} << 32};
-            next.offset |= word();
+            rdma::Segment next{in.word(), in.word(), uint64_t{in.word()} << 32};
+            next.offset |= in.word();
             return next;
         };
         const auto chunk = [&](Segments& segments) {
-            for (uint32_t left = word(); left > 0; --left) segments.push_back(segment());
+            for (uint32_t left = in.word(); left > 0; --left) segments.push_back(segment());
         };
-        xid = word();
-        EXPECT_EQ(word(), 1U) << "the version";
-        credits = word();
-        type = word();
-        while (word() == 1) {
-            position = word();
+        xid = in.word();
+        EXPECT_EQ(in.word(), 1U) << "the version";
+        credits = in.word();
+        type = in.word();
+        while (in.word() == 1) {
+            position = in.word();
             read.push_back(segment());
         }
-        while (word() == 1) chunk(write);
-        if (word() == 1) chunk(reply);
-        body = part(bytes, at);
+        while (in.word() == 1) chunk(write);
+        if (in.word() == 1) chunk(reply);
+        body = in.rest();
     }
 
     size_t size;
@@ -50,9 +49,7 @@ struct Sent {
 inline Blob encoded_chunk(const Segments& segments) {
     if (segments.empty()) return {};
     Blob bytes = words({1, static_cast<uint32_t>(segments.size())});
-    for (const rdma::Segment& s : segments)
-        bytes = bytes + words({s.handle, s.length, static_cast<uint32_t>(s.offset >> 32),
-                               static_cast<uint32_t>(s.offset)});
+    for (const rdma::Segment& s : segments) bytes = bytes + words({s.handle, s.length}) + hyper(s.offset);
     return bytes;
 }
 
@@ -84,13 +81,14 @@ protected:
         return {name, [this, &on] { return std::make_unique<FakeProvider>(*loop, on); }};
     }
     void create_client(std::vector<rdma::ProviderChoice> choices) {
-        const io::Address peer = value_of(io::Address::resolve("127.0.0.1", AF_INET)).at(0).with_port(20049);
+        const io::Address peer = loopback().with_port(20049);
         client = std::make_unique<rpc::Client>(
             environment, std::make_unique<rdma::Transport>(environment, peer, settings, std::move(choices)),
             policy);
     }
+    void create_client() { create_client({choice("fake", device)}); }
     void connect() {
-        create_client({choice("fake", device)});
+        create_client();
         ASSERT_TRUE(succeeded(finish(client->connect())));
     }
     // One exchange, which lifts the limit of one credit.

@@ -297,7 +297,7 @@ TEST_F(RdmaRecovery, LittleLockedMemoryMeansFewerCreditsOrAClearError) {
     EXPECT_THAT(take().credits, testing::AllOf(testing::Gt(32U), testing::Lt(100U)));
     TearDown();
     device.lockable_bytes = size_t{64} << 10;
-    create_client({choice("fake", device)});
+    create_client();
     EXPECT_TRUE(failed(finish(client->connect()), ENOMEM,
                        "RLIMIT_MEMLOCK is 64 KiB, and this client needs 2140 KiB"));
 }
@@ -310,7 +310,7 @@ TEST_F(RdmaRecovery, AnAdaptersQueuesCountAsLockedMemory) {
 
     device.lockable_bytes = size_t{3} << 20;
     device.queue_bytes = size_t{1} << 20;
-    create_client({choice("fake", device)});
+    create_client();
     EXPECT_TRUE(failed(finish(client->connect()), ENOMEM, "this client needs 3559 KiB"));
 }
 
@@ -320,7 +320,7 @@ TEST_F(RdmaRecovery, ARejectionForAStaleConnectionIsTriedAgainTwice) {
     EXPECT_EQ(device.opens, 3);
     TearDown();
     device.stale_rejections = 3;
-    create_client({choice("fake", device)});
+    create_client();
     EXPECT_TRUE(failed(finish(client->connect()), ECONNREFUSED, "rejected"));
 }
 
@@ -427,7 +427,7 @@ TEST_F(RdmaRecovery, OnlyAMissingDeviceFallsBackToTheNextProvider) {
 
 TEST_F(RdmaRecovery, AConnectionAttemptTimesOut) {
     device.answers_connect = false;
-    create_client({choice("fake", device)});
+    create_client();
     const auto connected = launch(client->connect());
     advance(policy.connect_timeout, 10);
     EXPECT_TRUE(failed(*connected, ETIMEDOUT, "firewall"));

@@ -15,8 +15,7 @@ public:
     using Wait = std::function<bool(const std::function<bool()>&)>;
 
     explicit ScriptedPeer(Wait wait) : wait_(std::move(wait)) {
-        const io::Address loopback = value_of(io::Address::resolve("127.0.0.1", AF_INET)).at(0);
-        bound_ = value_of(io::open_stream_socket(AF_INET, loopback));
+        bound_ = value_of(io::open_stream_socket(AF_INET, loopback()));
     }
 
     // Until listen(), the port is ours and refuses connections.

@@ -22,6 +22,10 @@ Blob words(std::initializer_list<uint32_t> values) {
     return bytes;
 }
 
+Blob hyper(uint64_t value) {
+    return words({static_cast<uint32_t>(value >> 32), static_cast<uint32_t>(value)});
+}
+
 Blob bytes_of(std::string_view text) {
     return part(std::as_bytes(std::span(text)), 0);
 }
@@ -55,6 +59,10 @@ std::vector<io::Slice> slices_of(Blob& bytes, size_t count) {
     for (size_t i = 0; i < count; ++i) slices[i] = slice_of(bytes).sub(i * size, size);
     slices.back().size += bytes.size() % count;
     return slices;
+}
+
+io::Address loopback() {
+    return io::Address::parse("127.0.0.1").value();
 }
 
 testing::AssertionResult is_error(const Error& error, int code, std::string_view text) {

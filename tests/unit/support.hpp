@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "rpc/environment.hpp"
+#include "rpc/io/address.hpp"
 #include "rpc/io/sync.hpp"
 
 namespace nfsrdma::test {
@@ -17,6 +18,7 @@ using Blob = std::vector<std::byte>;
 // Bytes with no short period, so that data at a wrong offset never compares equal.
 Blob pattern(size_t size, uint32_t seed = 1);
 Blob words(std::initializer_list<uint32_t> values);
+Blob hyper(uint64_t value);
 Blob bytes_of(std::string_view text);
 Blob part(io::ConstBytes bytes, size_t offset, size_t size = SIZE_MAX);
 // With its length before it and its pad after it.
@@ -24,11 +26,35 @@ Blob counted(const Blob& data);
 Blob operator+(Blob left, const Blob& right);
 uint32_t word_at(io::ConstBytes bytes, size_t offset);
 
+class WordReader {
+public:
+    explicit WordReader(const Blob& bytes) : bytes_(bytes) {}
+
+    uint32_t word() { return word_at(bytes_, std::exchange(at_, at_ + 4)); }
+    void skip(size_t count) { at_ += 4 * count; }
+    // The last word of a longer field. The tests keep the others zero.
+    uint32_t last_of(size_t count) {
+        skip(count - 1);
+        return word();
+    }
+    Blob opaque() {
+        const size_t size = word();
+        return part(bytes_, std::exchange(at_, at_ + (size + 3) / 4 * 4), size);
+    }
+    Blob rest() const { return part(bytes_, at_); }
+
+private:
+    const Blob& bytes_;
+    size_t at_ = 0;
+};
+
 inline io::Slice slice_of(Blob& bytes) {
     return {bytes.data(), bytes.size()};
 }
 // `count` slices that cover the bytes. The last takes the remainder.
 std::vector<io::Slice> slices_of(Blob& bytes, size_t count);
+
+io::Address loopback();
 
 testing::AssertionResult is_error(const Error& error, int code, std::string_view text = "");
 
