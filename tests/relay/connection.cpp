@@ -1,5 +1,7 @@
 #include "tests/relay/connection.hpp"
 
+#include "rpc/callback.hpp"
+
 namespace nfsrdma::relay {
 namespace {
 
@@ -44,7 +46,7 @@ void Connection::on_send(io::ConstBytes message) {
     xdr::Decoder decoder(message);
     rdma::Header header;
     if (!header.decode(decoder) || header.type == rdma::MessageType::error) return on_link_lost("violation");
-    if (header.type == rdma::MessageType::msg && !is_call(decoder.rest())) {
+    if (header.type == rdma::MessageType::msg && !rpc::is_call(decoder.rest())) {
         count("callback_replies");
         if (header.xid != own_callback_xid) pass_to_server(decoder.rest());
         return;
@@ -62,8 +64,7 @@ void Connection::on_send(io::ConstBytes message) {
 // Puts the call together again, with the pad that its Read chunk leaves out (RFC 8166, section 3.4.5).
 void Connection::fetch(Call& call, io::ConstBytes inline_part) {
     const rdma::Header& header = call.header;
-    size_t length = 0;
-    for (const rdma::Segment& segment : header.read.segments()) length += segment.length;
+    const size_t length = capacity_of(header.read);
     const size_t position = header.read_position;
     const bool is_long_call = !header.read.empty() && position == 0;
     if (position > inline_part.size() || length > largest_call ||
@@ -95,7 +96,7 @@ void Connection::on_read(uint64_t tag) {
 
 void Connection::execute(Call& call) {
     const uint32_t xid = call.header.xid;
-    if (!is_call(call.message) || io::load_big<uint32_t>(call.message.data()) != xid)
+    if (!rpc::is_call(call.message) || io::load_big<uint32_t>(call.message.data()) != xid)
         return on_link_lost("violation");
     call.procedure = Procedure::of(call.message);
     call.faults = shared_.script.faults_for(address_, call.procedure.name);
@@ -144,7 +145,7 @@ size_t Connection::take_fragment(io::Bytes input) {
 }
 
 void Connection::on_server_message(io::Bytes message) {
-    if (is_call(message)) return send_callback(message);
+    if (rpc::is_call(message)) return send_callback(message);
     const auto found =
         message.size() < 8 ? calls_.end() : calls_.find(io::load_big<uint32_t>(message.data()));
     if (found == calls_.end() || !found->second.is_executing) return;

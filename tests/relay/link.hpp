@@ -13,6 +13,12 @@ namespace nfsrdma::relay {
 // Linux's default.
 inline constexpr size_t inline_size = 4096;
 
+inline size_t capacity_of(const rdma::Chunk& chunk) {
+    size_t total = 0;
+    for (const rdma::Segment& segment : chunk.segments()) total += segment.length;
+    return total;
+}
+
 class Link : io::Pinned {
 public:
     class Handler {

@@ -1,6 +1,5 @@
 // An RPC-over-RDMA responder on software iWARP that passes calls to an NFS server on 127.0.0.1 over TCP.
-// It obeys the lines on its standard input (commands.hpp), which must be a pipe or a terminal, and ends with
-// it.
+// It obeys the lines on its standard input (commands.hpp), and ends with it. That must be a pipe or terminal.
 #include <arpa/inet.h>
 #include <fmt/core.h>
 #include <malloc.h>

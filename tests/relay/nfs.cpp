@@ -174,10 +174,6 @@ bool Procedure::is_cached() const {
     return version == 3 && (number == 2 || (number >= 7 && number <= 15));
 }
 
-bool is_call(io::ConstBytes message) {
-    return message.size() >= 8 && io::load_big<uint32_t>(&message[4]) == 0;
-}
-
 std::optional<size_t> find_read_data(const Procedure& procedure, io::ConstBytes reply) {
     if (procedure.name != "READ") return std::nullopt;
     xdr::Decoder decoder = at_results(procedure, reply);

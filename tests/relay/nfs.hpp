@@ -18,8 +18,6 @@ struct Procedure {
     bool is_cached() const;
 };
 
-bool is_call(io::ConstBytes message);
-
 // Just past the length word of a successful READ's data.
 std::optional<size_t> find_read_data(const Procedure& procedure, io::ConstBytes reply);
 

@@ -11,12 +11,6 @@ constexpr uint32_t callback_credits = 2;
 constexpr uint32_t overreach = 64;
 constexpr std::byte garbage{0xee};
 
-size_t capacity_of(const rdma::Chunk& chunk) {
-    size_t total = 0;
-    for (const rdma::Segment& segment : chunk.segments()) total += segment.length;
-    return total;
-}
-
 const rdma::Chunk& writable_chunk(const rdma::Header& header) {
     return header.write.empty() ? header.reply : header.write;
 }

@@ -133,13 +133,11 @@ private:
         return success(nfs3::Made{handle_of(made), attributes_of(made), change_of(Storage::root)});
     }
 
-    // One page, of as many entries as the smallest request has room for.
     template <bool plus>
     Answer list() const {
-        constexpr size_t max_entries = 16;
         typename nfs3::ReadDirectory<plus>::Success page{.at_end = true};
         for (const auto& [name, number] : storage_.names) {
-            if (page.entries.items.size() == max_entries) break;
+            if (page.entries.items.size() == Storage::max_listed) break;
             page.entries.items.push_back({number, {name}, number, attributes_of(number), handle_of(number)});
         }
         return success(page);

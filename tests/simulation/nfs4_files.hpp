@@ -143,13 +143,12 @@ private:
     }
 
     void list(xdr::Decoder& in, Blob& result) const {
-        constexpr size_t max_entries = 16;
         in.read<std::array<uint32_t, 6>>(); // the cursor and the sizes
         const auto wanted = in.read<nfs4::Bitmap>();
         append(result, Verifier{});
         size_t count = 0;
         for (const auto& [name, number] : storage_.names) {
-            if (count++ == max_entries) break;
+            if (count++ == Storage::max_listed) break;
             append(result, true, uint64_t{number}, nfs4::Name{name}, attributes_of(number, wanted));
         }
         append(result, false, true);

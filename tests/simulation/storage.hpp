@@ -25,6 +25,8 @@ class Storage {
 public:
     static constexpr uint32_t root = 1;
     static constexpr uint32_t max_transfer = 1 << 20;
+    // A listing is one page, of as many entries as the smallest request has room for.
+    static constexpr size_t max_listed = 16;
 
     explicit Storage(World& world) : world_(world) { nodes[root].type = FileType::directory; }
 
