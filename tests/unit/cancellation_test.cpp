@@ -78,6 +78,7 @@ TEST_F(Cancelling, TheDeadlineFencesItByEndingTheConnectionAndOtherCallsGoOn) {
     advance(10s, 10);
     EXPECT_TRUE(failed(reading.outcome, ECANCELED));
     EXPECT_TRUE(failed(writing.outcome, ECANCELED));
+    EXPECT_TRUE(failed(truncating.outcome, ECANCELED));
     EXPECT_EQ(device.valid_keys(), 0U);
     answer(take());
     EXPECT_TRUE(succeeded(bystander.outcome));
@@ -96,6 +97,7 @@ TEST_F(Cancelling, AWaiterLeavesTheQueueAndThoseBehindItGoOn) {
     EXPECT_TRUE(succeeded(*small));
     condition.notify_all();
     settle();
+    EXPECT_TRUE(has_ended);
     EXPECT_EQ(semaphore.used(), 0U);
 }
 

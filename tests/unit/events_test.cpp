@@ -47,14 +47,15 @@ TEST_F(Events, CountersNeedNoReader) {
     const Sent sent = take();
     answer(sent, {.data = pattern(8000), .credits = 17, .invalidate = sent.read.at(0).handle});
     answer(take(), {.credits = 17});
-    EXPECT_EQ(counters().read_chunks.get() + counters().write_chunks.get(), 2U);
+    EXPECT_EQ(counters().read_chunks.get(), 1U);
+    EXPECT_EQ(counters().write_chunks.get(), 1U);
     EXPECT_EQ(counters().keys_invalidated_by_server.get(), 1U);
     EXPECT_EQ(counters().keys_invalidated_by_client.get(), 1U);
     EXPECT_EQ(counters().copied_bytes.get(), 8000U);
     EXPECT_EQ(counters().credits_granted.get(), 17U);
-    EXPECT_EQ(
-        counters().calls_in_flight.get() + counters().keys_in_use.get() + counters().requests_in_use.get(),
-        0U);
+    EXPECT_EQ(counters().calls_in_flight.get(), 0U);
+    EXPECT_EQ(counters().keys_in_use.get(), 0U);
+    EXPECT_EQ(counters().requests_in_use.get(), 0U);
     EXPECT_EQ(environment.tracer.counters().procedures[0].calls.get(), 2U);
 }
 

@@ -200,6 +200,8 @@ TEST_F(Loop, ATimedWaitEndsOnceWhicheverComesFirst) {
     advance(1s);
     EXPECT_THAT(marks, ElementsAre(1));
     condition.notify_all();
+    settle();
+    EXPECT_THAT(marks, ElementsAre(1, 2));
     advance(1h);
     EXPECT_THAT(marks, ElementsAre(1, 2));
 }

@@ -231,6 +231,7 @@ TEST_F(Nfs4Session, EveryTruncationOfAReplyFailsOnlyItsCall) {
     size_t whole = 0;
     link->damage = [&](const Blob& reply) { whole = reply.size(); };
     ASSERT_TRUE(succeeded(run(stat())));
+    ASSERT_GT(whole, 0U);
     for (size_t size = 0; size < whole; ++size) {
         link->damage = [size](Blob& reply) { reply.resize(size); };
         EXPECT_TRUE(failed(run(stat()), EIO, "malformed")) << size;

@@ -86,28 +86,29 @@ TEST(Source, TakesAddressesRootsAndOddNames) {
 }
 
 TEST(Source, ErrorsQuoteItAndSayWhatToWrite) {
-    for (const auto& [typed, advice] : std::initializer_list<Pair>{{"", "server:/export"},
-                                                                   {"server", "server:/export"},
-                                                                   {"server/export", "server:/export"},
-                                                                   {"/export", "the server is missing"},
-                                                                   {":/export", "the server is missing"},
-                                                                   {"nfs:///export", "the server is missing"},
-                                                                   {"server:export", "starts with /"},
-                                                                   {"server:2049/export", "port="},
-                                                                   {"server:2049:/export", "port="},
-                                                                   {"192.0.2.1:2049:/export", "port="},
-                                                                   {"2001:db8::1:/export", "brackets"},
-                                                                   {"::1:/export", "brackets"},
-                                                                   {"nfs://2001:db8::1/export", "brackets"},
-                                                                   {"[2001:db8::1:/export", "] after"},
-                                                                   {"nfs://[::1]x/export", "a / must follow"},
-                                                                   {"me@server:/export", "uid"},
-                                                                   {"smb://server/export", "nfs://"},
-                                                                   {"nfs://server/100%", "%25"},
-                                                                   {"nfs://server/%4", "%25"},
-                                                                   {"nfs://server/%zz", "%25"},
-                                                                   {"nfs://server/%-1", "%25"},
-                                                                   {"nfs://server/a%00b", "%00"}}) {
+    for (const auto& [typed, advice] :
+         std::initializer_list<Pair>{{"", "server:/export"},
+                                     {"server", "server:/export"},
+                                     {"server/export", "server:/export"},
+                                     {"/export", "the server is missing"},
+                                     {":/export", "the server is missing"},
+                                     {"nfs:///export", "the server is missing"},
+                                     {"server:export", "starts with /"},
+                                     {"server:2049/export", "port="},
+                                     {"server:2049:/export", "port="},
+                                     {"192.0.2.1:2049:/export", "port="},
+                                     {"2001:db8::1:/export", "brackets"},
+                                     {"::1:/export", "brackets"},
+                                     {"nfs://2001:db8::1/export", "brackets"},
+                                     {"[2001:db8::1:/export", "] after"},
+                                     {"nfs://[::1]x/export", "a / must follow"},
+                                     {"me@server:/export", "uid"},
+                                     {"smb://server/export", "nfs://"},
+                                     {"nfs://server/100%", "%25"},
+                                     {"nfs://server/%4", "%25"},
+                                     {"nfs://server/%zz", "%25"},
+                                     {"nfs://server/%-1", "%25"},
+                                     {"nfs://server/a%00b", "cannot hold %00"}}) {
         const auto parsed = parse_options(typed, "");
         EXPECT_TRUE(failed(parsed, EINVAL, advice));
         EXPECT_TRUE(failed(parsed, EINVAL, "bad source '" + std::string(typed) + "'"));
@@ -211,7 +212,7 @@ TEST(Options, ErrorsQuoteTheOptionAndSayWhatToWrite) {
                                      {"mounthost=", "name a host"},
                                      {"sec=krb5p", "Kerberos"},
                                      {"xprtsec=tls", "TLS"},
-                                     {"vers=2", "vers"}}) {
+                                     {"vers=2", "use vers=4.2"}}) {
         const auto parsed = parse_options("server:/export", typed);
         EXPECT_TRUE(failed(parsed, EINVAL, advice));
         EXPECT_TRUE(failed(parsed, EINVAL, "bad option '" + std::string(typed) + "'"));

@@ -111,6 +111,7 @@ TEST_F(Multipath, CallsLeaveASilentPathWithinFiveSecondsThoughItsCreditsAreAllTa
     device.answers_connect = true;
     pass(15s, [] {});
     EXPECT_TRUE(path(0).is_usable());
+    ASSERT_FALSE(warnings.empty());
     EXPECT_THAT(warnings.back(), HasSubstr("path 0 is up"));
 }
 
@@ -188,6 +189,7 @@ TEST_F(Multipath, ANewConnectionCarriesNothingUntilItIsTrusted) {
     ASSERT_TRUE(path(0).is_connected());
     for (int call = 0; call < 4; ++call) start();
     EXPECT_TRUE(device.sends.empty());
+    EXPECT_EQ(serve(other).size(), 4U);
 }
 
 TEST_F(Multipath, APathGoesThroughTheStatesOfRtrsAndClosesAtItsLimit) {

@@ -13,6 +13,10 @@ class RdmaRecovery : public RdmaTest {
 protected:
     // Long enough for the longest pause before a new connection.
     void reconnect() { advance(3s); }
+    std::string last_disconnect() {
+        const auto all = events("disconnect");
+        return all.empty() ? "" : all.back().text;
+    }
 
     // The reply must cost the connection, and the call must then succeed on the next one.
     void expect_violation(const CallSpec& spec, const char* why, const std::function<void(Sent)>& misbehave) {
@@ -23,7 +27,7 @@ protected:
         reconnect();
         EXPECT_TRUE(is_pending(call.outcome));
         ASSERT_EQ(device.opens, opens + 1);
-        EXPECT_THAT(events("disconnect").back().text, HasSubstr(why));
+        EXPECT_THAT(last_disconnect(), HasSubstr(why));
         answer(take(), {.data = Blob()});
         EXPECT_TRUE(succeeded(call.outcome));
     }
@@ -172,7 +176,7 @@ TEST_F(RdmaRecovery, OnlyACallsOwnReplyMayInvalidateItsKey) {
     start({.payload = 9000});
     const Sent sent = take();
     answer(sent, {.invalidate = take().read.at(0).handle});
-    EXPECT_THAT(events("disconnect").back().text, HasSubstr("another call's key"));
+    EXPECT_THAT(last_disconnect(), HasSubstr("another call's key"));
     EXPECT_TRUE(is_pending(first.outcome));
 }
 
