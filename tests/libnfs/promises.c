@@ -1,5 +1,4 @@
-/* promises URL SCENARIO...: checks what the drop-in promises beyond libnfs, or where libnfs is no yardstick.
- */
+/* promises URL SCENARIO...: checks what the drop-in promises where libnfs is no yardstick. */
 #include <pthread.h>
 #include <sys/wait.h>
 
@@ -51,8 +50,8 @@ static void check_pieces(const char* path, int positioned) {
     memset(memory, 0, sizeof memory);
     for (int index = 0; index < pieces; ++index) {
         struct Reply* reply = &replies[index];
-        *reply =
-            (struct Reply){.copy = memory[index]}; /* fio copies from the callback's data even on libnfs 6 */
+        /* fio copies from the callback's data even on libnfs 6. */
+        *reply = (struct Reply){.copy = memory[index]};
         CHECK((positioned
                    ? PREAD_ASYNC(nfs, file, memory[index], piece, (uint64_t)index * piece, on_reply, reply)
                    : READ_ASYNC(nfs, file, memory[index], piece, on_reply, reply)) == 0);
@@ -119,6 +118,7 @@ static void sync_beside_a_stream(void) {
     read_again(0, nfs, NULL, file);
     CHECK(nfs_fsync(nfs, file) == 0 && reads_left > 100);
     for (int round = 0; round < 100000 && reads_left > 0; ++round) serve_once(nfs);
+    CHECK(reads_left == 0);
     CHECK(nfs_close(nfs, file) == 0);
 }
 

@@ -267,6 +267,7 @@ static void list(const char* path) {
         if (entry == NULL) break;
         entries[count] = *entry;
     }
+    CHECK(count > 0 && count < 32);
     printf("  the end is at %ld\n", nfs_telldir(nfs, directory));
     int returns = 1;
     for (size_t index = count; index-- > 0;) {

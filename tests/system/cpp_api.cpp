@@ -336,7 +336,9 @@ void reads_allocate_nothing() {
         read_blocks(file, buffer, stop.get_token(), 100, allocated);
     }
     pollfd readable{.fd = ok(client.fd()), .events = POLLIN};
+    const auto limit = std::chrono::steady_clock::now() + 2min;
     while (running > 0) {
+        expect(std::chrono::steady_clock::now() < limit, "the reads never ended");
         expect(poll(&readable, 1, 60'000) == 1);
         ok(client.service(0ms));
     }
