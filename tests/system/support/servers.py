@@ -99,7 +99,11 @@ class Guest:
 def machine(place):
     if place == "host":
         return Guest()
-    return ThisMachine("/export" if place == "guest" else os.environ["NFSRDMA_GANESHA_EXPORT"])
+    if place == "ganesha":
+        return ThisMachine(os.environ["NFSRDMA_GANESHA_EXPORT"])
+    # The guest's tests rewrite /etc, remove devices and restart the NFS server.
+    assert os.path.exists("/run/lab/guest-main"), "this is not the lab's guest: use tests/system/run"
+    return ThisMachine("/export")
 
 
 class Folder:
