@@ -13,7 +13,7 @@ import typing
 
 import clients
 
-KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+KIB, MIB = 1 << 10, 1 << 20
 LAB_SERVER = "192.0.2.1:/export"
 LARGE_READ, LARGE_WRITE = {"size": MIB, "depth": 8}, {"size": MIB, "depth": 8, "write": 1}
 QUEUED = {"1 MiB read, depth 8": LARGE_READ, "1 MiB write, depth 8": LARGE_WRITE,

@@ -160,7 +160,6 @@ def test_paths_and_vectors_are_copied_at_once(client, server):
 
 @on_ganesha
 @once
-@on_ganesha
 def test_a_write_that_copies_frees_its_buffer_at_once_even_if_it_must_wait(connect, server):
     client, size = connect("maxdirty=1M"), 512 * KIB
     memory, results = client.alloc(size), Results(client)

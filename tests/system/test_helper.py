@@ -32,7 +32,7 @@ def test_a_wrong_export_is_explained(helper, route):
 
 
 @pytest.mark.only(fabric="tcp", version="3")
-def test_a_missing_export_is_called_missing_when_any_version_may_be_used(route, server, mountpoint):
+def test_a_missing_export_is_called_missing_when_any_version_may_be_used(route, mountpoint):
     done = programs.attempt(programs.mount_helper, route.source("/nowhere"), mountpoint, "-o", "proto=tcp")
     assert_one_line(done, 32, "it exports", "No such file")
 
@@ -73,7 +73,7 @@ class TestMistakes:
             threading.Thread(target=answer).start()
             assert_one_line(helper(f"port={listener.getsockname()[1]}"), 32, "does not speak iWARP", "RoCE")
 
-    def test_usage(self, route, server):
+    def test_usage(self, route):
         assert_one_line(programs.attempt(programs.mount_helper), 1, "usage:")
         assert_one_line(programs.attempt(programs.mount_helper, "/", route.source("/export")), 1, "comes before")
         assert_one_line(programs.attempt(programs.mount_helper, "no-colon", "/"), 1, "server:/export")

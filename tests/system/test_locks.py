@@ -164,7 +164,7 @@ class TestLockManagerOutages:
             assert [name for name in seen.procedures() if name != "NLM_NULL"] == [
                 "COMMIT", "NLM_LOCK", *["NLM_TEST"] * (3 if evidence == "NLM_TEST" else 0), "WRITE"]
 
-    def test_a_missed_grace_period_breaks_the_file(self, mnt, machine, server):
+    def test_a_missed_grace_period_breaks_the_file(self, mnt, server):
         # Started first, since a child closes its copies of our files, and so needs the daemon.
         script = f"read go; {servers.RESTART}; {servers.END_GRACE}"
         restarter = subprocess.Popen(["sh", "-ec", script], stdin=subprocess.PIPE)

@@ -31,7 +31,7 @@ def blocked_in(relay, mnt, code):
 
 
 @pytest.mark.parametrize("fatal", [signal.SIGKILL, signal.SIGTERM])
-def test_a_blocked_program_can_be_killed(relay, mount, server, fatal):
+def test_a_blocked_program_can_be_killed(relay, mount, fatal):
     mnt = mount(f"port={relay.listen().port}")
     program = blocked_in(relay, mnt, "os.statvfs(mnt)")
     program.send_signal(fatal)

@@ -98,7 +98,7 @@ def tshark(capture, *arguments):
 
 
 @pytest.mark.only(fabric="iwarp")
-def test_tshark_decodes_every_chunk_kind(connect, server):
+def test_tshark_decodes_every_chunk_kind(connect):
     capture = pathlib.Path(os.environ["NFSRDMA_LAB"]) / "capture.pcap"
     programs.run(servers.LAB, "capture", capture)
     try:

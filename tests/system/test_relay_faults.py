@@ -348,7 +348,7 @@ def test_an_overdue_read_ends_and_its_buffer_is_safe(relay, opened, limit):
     assert buffer.is_untouched()
 
 
-def test_a_deadline_that_has_passed_costs_a_disconnect_no_data(relay, opened, server):
+def test_a_deadline_that_has_passed_costs_a_disconnect_no_data(opened, server):
     client, _ = opened()
     client.create("new").write(noise(4 * PIECE + 5))
     with deadline(client, -1):

@@ -14,7 +14,6 @@ from support import events, library, nfsd, programs, servers
 from support.checks import KIB, MIB, assert_same, descriptor, fails_with, noise, with_locked_memory
 
 DATA = noise(8 * MIB + 5)
-in_lab = [pytest.mark.place("guest"), pytest.mark.only(fabric="rxe", version="3 4.2")]
 once_in_the_lab = pytest.mark.only(fabric="tcp rxe")
 
 
@@ -57,7 +56,7 @@ def test_every_thread_carries_a_share(connect, server):
 
 
 @once_in_the_lab
-def test_registered_memory_is_not_copied_on_any_thread(connect, server):
+def test_registered_memory_is_not_copied_on_any_thread(connect):
     client, size = connect("threads=2"), 4 * MIB
     for seed in range(2):
         source, destination = client.alloc(size), client.alloc(size)
@@ -145,9 +144,9 @@ def test_the_servers_errors_reach_the_caller(connect):
     client.unlink("too-large")
 
 
+@pytest.mark.place("guest")
+@pytest.mark.only(fabric="rxe", version="3 4.2")
 class TestInTheLab:
-    pytestmark = in_lab
-
     def test_threads_go_back_to_work_after_a_restart(self, route, connect, server, machine):
         client, data = connect("threads=2,remoteports=192.0.2.1~192.0.2.129"), DATA[:4 * MIB]
         with client.create("file", os.O_DIRECT) as file:

@@ -138,7 +138,7 @@ def test_every_thread_takes_the_address_that_the_first_chose(relay):
         assert len(set(addresses)) == 1
 
 
-def test_the_trace_has_every_threads_events_in_order(relay, opened):
+def test_the_trace_has_every_threads_events_in_order(opened):
     client, file = opened
     with events.recording(None, "rpc_done", "mr_*") as seen:
         Reads(client, file, 32, PIECE).data()

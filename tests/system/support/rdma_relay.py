@@ -34,8 +34,8 @@ class Statistics:
         self.held, self.connections = answer["held"], answer["connections"]
         self.most_outstanding = max((each["most_outstanding"] for each in self.connections), default=0)
 
-    def open_connections(self, address=None):
-        return [each for each in self.connections if each["is_open"] and address in (None, each["address"])]
+    def open_connections(self):
+        return [each for each in self.connections if each["is_open"]]
 
     def calls(self, procedure, address=None):
         """How many arrived on each connection."""

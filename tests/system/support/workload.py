@@ -10,6 +10,7 @@ from .checks import KIB, assert_same, descriptor, noise
 
 BLOCK = 100 * KIB
 BLOCKS = 16
+WRITERS = 3
 
 
 def close_inherited_devices():
@@ -63,8 +64,8 @@ class Writer(multiprocessing.Process):
 
 
 class Workload:
-    def __init__(self, folder, writers=3):
-        self.writers = [Writer(folder / str(index), index) for index in range(writers)]
+    def __init__(self, folder):
+        self.writers = [Writer(folder / str(index), index) for index in range(WRITERS)]
 
     def __enter__(self):
         for writer in self.writers:
