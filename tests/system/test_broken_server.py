@@ -7,8 +7,9 @@ import pytest
 
 from support import library
 from support.checks import KIB, MIB, assert_same, descriptor, fails_with, noise
-from support.rdma_relay import (THROUGH_RELAY, Guarded, Reads, descriptor_count, relay_fixture,  # noqa: F401
-                                resident_bytes)
+from support.rdma_relay import THROUGH_RELAY, relay_fixture  # noqa: F401
+from support.reads import Guarded, Reads
+from support.usage import descriptor_count, resident_bytes
 
 pytestmark = THROUGH_RELAY
 # Large enough to be used in place, and not a multiple of four.

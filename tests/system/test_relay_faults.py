@@ -11,8 +11,9 @@ import pytest
 from support import library, mounts, programs
 from support.checks import KIB, MIB, assert_same, descriptor, fails_with, noise
 from support.events import counters
-from support.rdma_relay import (FIRST, SECOND, THIRD, THROUGH_RELAY, Guarded, Reads, descriptor_count,  # noqa: F401
-                                relay_fixture)
+from support.rdma_relay import FIRST, SECOND, THIRD, THROUGH_RELAY, relay_fixture  # noqa: F401
+from support.reads import Guarded, Reads
+from support.usage import descriptor_count
 
 pytestmark = THROUGH_RELAY
 PIECE = 32 * KIB

@@ -18,7 +18,8 @@ import pytest
 from support import locks, mounts, programs
 from support.checks import KIB, MIB, assert_same, descriptor
 from support.events import counters
-from support.rdma_relay import FIRST, SECOND, RdmaRelay, descriptor_count, resident_bytes
+from support.rdma_relay import FIRST, SECOND, RdmaRelay
+from support.usage import descriptor_count, resident_bytes
 
 SECONDS = float(os.environ.get("NFSRDMA_SOAK_SECONDS", 8))
 SEED = int(os.environ.get("NFSRDMA_SEED", 1))

@@ -9,7 +9,8 @@ import pytest
 
 from support import events, library, mounts, programs
 from support.checks import KIB, assert_same, fails_with, noise
-from support.rdma_relay import FIRST, THIRD, THROUGH_RELAY, Reads, relay_fixture  # noqa: F401
+from support.rdma_relay import FIRST, THIRD, THROUGH_RELAY, relay_fixture  # noqa: F401
+from support.reads import Reads
 
 pytestmark = THROUGH_RELAY
 PIECE = 64 * KIB
