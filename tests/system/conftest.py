@@ -3,7 +3,6 @@ import contextlib
 import itertools
 import os
 import signal
-import tempfile
 
 import pytest
 
@@ -113,10 +112,8 @@ def client(connect):
 
 @pytest.fixture
 def mountpoint():
-    path = tempfile.mkdtemp(prefix="nfsrdma-test.")
-    yield path
-    mounts.detach(path)
-    os.rmdir(path)
+    with mounts.folder() as path:
+        yield str(path)
 
 
 @pytest.fixture

@@ -13,10 +13,6 @@ pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.2")
 LONG = "actimeo=600,nobackchannel"
 
 
-def calls(seen):
-    return [name for name in seen.procedures() if name != "SEQUENCE"]
-
-
 def rewrite(server, name, data):
     # NFSv3 sees a change by its time, which the server keeps only to a tick.
     time.sleep(0.02)
@@ -63,7 +59,7 @@ def test_pages_survive_a_reopen_of_an_unchanged_file(mount, server):
     (mnt / "file").read_bytes()
     with events.recording(mnt, "rpc_done") as seen:
         assert_same((mnt / "file").read_bytes(), noise(MIB))
-    assert calls(seen) and "READ" not in calls(seen)
+    assert seen.calls() and "READ" not in seen.calls()
 
 
 def test_nocto_trusts_the_cache_at_an_open(mount, server):
@@ -137,7 +133,7 @@ def test_small_writes_are_gathered_and_committed_unasked(mount, server):
         for _ in range(500):
             os.write(fd, b"0123456789")
         programs.eventually(lambda: len(server.read("file")) == 5000)
-    assert calls(seen).count("WRITE") < 10
+    assert seen.calls().count("WRITE") < 10
 
 
 def test_fsync_and_close_end_with_stable_data(mount):
@@ -147,7 +143,7 @@ def test_fsync_and_close_end_with_stable_data(mount):
         os.fsync(fd)
         os.statvfs(mnt)
         os.write(fd, noise(3 * MIB))
-    steps = [name for name in calls(seen) if name in ("WRITE", "COMMIT")]
+    steps = [name for name in seen.calls() if name in ("WRITE", "COMMIT")]
     assert steps.count("COMMIT") >= 2 and steps[-1] == "COMMIT"
 
 

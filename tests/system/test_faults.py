@@ -3,7 +3,6 @@
 The times are printed for people. What is judged is that work goes on well before `timeo` would come to its aid.
 """
 import contextlib
-import json
 import os
 import pathlib
 import time
@@ -12,6 +11,7 @@ import pytest
 
 from support import events, library, mounts, programs, servers
 from support.checks import MIB, assert_same, noise
+from support.usage import descriptor_count
 from support.workload import Workload
 
 pytestmark = [pytest.mark.place("guest"), pytest.mark.only(fabric="rxe", version="3 4.2")]
@@ -135,10 +135,7 @@ def test_an_iwarp_address_that_drops_packets_holds_up_no_other_path(mount, serve
         rdma link add siw1 type siw netdev hole; sysctl -q net.ipv4.tcp_syn_retries=3"""
     with fault(machine, hole, "rdma link del siw1; ip link del hole; sysctl -q net.ipv4.tcp_syn_retries=6"):
         mnt = mount("remoteports=192.0.2.1~198.51.100.2")
-
-        def path_states():
-            return [path["state"] for path in events.counters(mnt)["paths"]]
-        assert path_states() == ["CONNECTED", "CONNECTING"]
+        assert events.path_states(mnt) == ["CONNECTED", "CONNECTING"]
         with Workload(mnt) as work:
             # The first attempt times out, and the next is refused while the device still holds that one.
             programs.eventually(lambda: events.counters(mnt)["paths"][1]["totals"]["failed_reconnects"] > 0)
@@ -163,7 +160,7 @@ def test_a_flapping_link_leaks_nothing(mount, server, machine):
 
     def held():
         path = events.counters(mnt)["paths"][0]["levels"]
-        return len(os.listdir(f"/proc/{mounts.daemon_of(mnt)}/fd")), path["keys_pooled"], path["pinned_bytes"]
+        return descriptor_count(mounts.daemon_of(mnt)), path["keys_pooled"], path["pinned_bytes"]
     with Workload(mnt) as work:
         samples = []
         for _ in range(3):
@@ -182,8 +179,7 @@ def test_an_event_of_the_device_is_traced(mount, machine):
     mnt = mount("remoteports=192.0.2.129")
 
     def traced():
-        seen = events.Events(map(json.loads, programs.run(programs.stat, "dump", mnt, "--json").splitlines()))
-        return {(event["device"], event["kind"]) for event in seen.named("qp_event")}
+        return {(event["device"], event["kind"]) for event in events.dump(mnt).named("qp_event")}
     with fault(machine, "ip addr add 192.0.2.200/25 dev roce1", "ip addr del 192.0.2.200/25 dev roce1"):
         programs.eventually(lambda: ("rxe1", "GID table change") in traced())
     os.statvfs(mnt)

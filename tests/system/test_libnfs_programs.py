@@ -11,9 +11,9 @@ import threading
 import pytest
 
 from support import libnfs, servers
+from support.checks import MIB
 
 pytest_plugins = ["support.libnfs"]
-MIB = 1 << 20
 
 
 @contextlib.contextmanager

@@ -14,11 +14,6 @@ version_4_2 = pytest.mark.only(version="4.2")
 linux_server = pytest.mark.only(fabric="rxe siw iwarp")
 
 
-def calls(seen):
-    """Without the lease's renewals, which come at any time."""
-    return [name for name in seen.procedures() if name != "SEQUENCE"]
-
-
 def without_version(route, more=""):
     return route.options(more).split(",", 1)[1]
 
@@ -58,7 +53,7 @@ def test_a_path_is_one_call_and_so_is_a_small_file(client, server):
     with events.recording(None, "rpc_done") as seen:
         assert client.stat("a/b/c/d/small").size == 16 * KIB
         assert client.read_file("a/b/c/d/small", room, len(room)) == 16 * KIB
-    assert calls(seen) == ["LOOKUP", "READ"] and room.raw[:16 * KIB] == noise(16 * KIB)
+    assert seen.calls() == ["LOOKUP", "READ"] and room.raw[:16 * KIB] == noise(16 * KIB)
     assert client.read_file("link/c/d/small", room, 16 * KIB) == 16 * KIB
     assert_same(ctypes.string_at(room, client.read_file("a/large", room, len(room))), noise(2 * MIB + 1))
     with fails_with(errno.EISDIR):

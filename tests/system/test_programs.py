@@ -1,6 +1,5 @@
 """Programs that know nothing of us, working on the mount."""
 import os
-import pathlib
 import re
 import shlex
 import subprocess
@@ -9,6 +8,8 @@ import time
 import pytest
 
 from support import mounts, programs
+from support.checks import MIB
+from support.usage import resident_bytes
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(3600), pytest.mark.only(version="3 4.2")]
 from_host = pytest.mark.place("host", "ganesha")
@@ -124,7 +125,7 @@ def test_cpython_fails_only_where_the_kernels_client_does(mnt, route, server, ma
 
 
 def resident_mib(pid):
-    return int(re.search(r"RssAnon:\s+(\d+)", pathlib.Path(f"/proc/{pid}/status").read_text())[1]) >> 10
+    return resident_bytes(pid) // MIB
 
 
 @pytest.mark.place("ganesha")

@@ -10,7 +10,7 @@ import pytest
 
 from support import library, mounts, programs
 from support.checks import KIB, MIB, assert_same, descriptor, fails_with, noise
-from support.events import counters
+from support.events import counters, path_states
 from support.rdma_relay import FIRST, SECOND, THIRD, THROUGH_RELAY, relay_fixture  # noqa: F401
 from support.reads import Guarded, Reads
 from support.usage import descriptor_count
@@ -44,10 +44,6 @@ def wait_until_reads_reach(relay, address, client, file):
         return any(relay.statistics().calls("READ", address))
 
     programs.eventually(they_do)
-
-
-def path_states():
-    return [path["state"] for path in counters()["paths"]]
 
 
 @pytest.mark.parametrize("options", ["", "nocrc,noremoteinv,inline=1K"])

@@ -3,11 +3,10 @@ import json
 import os
 import signal
 import struct
-import subprocess
 
 import pytest
 
-from support import mounts, programs
+from support import events, mounts, programs
 from support.checks import MIB, descriptor, noise
 
 pytestmark = pytest.mark.only(fabric="iwarp", version="4.2")
@@ -21,12 +20,10 @@ def stat_lines(*arguments):
 @pytest.fixture
 def recording(mnt, tmp_path):
     path = tmp_path / "trace.rec"
-    with subprocess.Popen([programs.stat, "record", mnt, "-o", path], stderr=subprocess.PIPE) as recorder:
-        assert recorder.stderr.readline().startswith(b"following")
+    with events.following("record", mnt, "-o", path) as recorder:
         (mnt / "file").write_bytes(noise(2 * MIB))
         assert len((mnt / "file").read_bytes()) == 2 * MIB
-        recorder.terminate()
-    assert recorder.returncode == 0 and path.stat().st_mode & 0o777 == 0o600
+    assert recorder.status == 0 and path.stat().st_mode & 0o777 == 0o600
     return path
 
 

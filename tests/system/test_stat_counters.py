@@ -3,7 +3,6 @@ import contextlib
 import fcntl
 import json
 import os
-import pathlib
 import pty
 import re
 import select
@@ -16,6 +15,7 @@ import pytest
 
 from support import events, mounts, programs
 from support.checks import MIB, assert_same, noise
+from support.events import procedure, ring_of
 
 pytestmark = pytest.mark.only(fabric="tcp", version="4.2")
 # A quote, a line feed, a backslash, two escape sequences, a right-to-left override, and invalid UTF-8.
@@ -29,18 +29,10 @@ def stat(*arguments):
                           check=True).stdout.decode()
 
 
-def procedure(report, name):
-    return next(each for each in report["procedures"] if each["procedure"] == name)
-
-
 def checked_metrics(target):
     text = stat("show", target, "--prometheus")
     programs.run("promtool", "check", "metrics", input=text)
     return text
-
-
-def ring_of(target):
-    return pathlib.Path(f"/dev/shm/nfsrdma-{os.geteuid()}/{events.counters(target)['id']}.ring")
 
 
 class Terminal:

@@ -47,7 +47,7 @@ def test_the_audit_finds_a_client_that_starts_later(relay):
 
     with events.auditing() as findings:
         client = relay.connect()
-        ring = pathlib.Path(f"/dev/shm/nfsrdma-{os.geteuid()}/{events.counters()['id']}.ring")
+        ring = events.ring_of()
         programs.eventually(lambda: readers(ring) >= 2)  # the suite's own audit is the other
         for _ in range(20):
             client.put("file", noise(64 * KIB))

@@ -106,7 +106,7 @@ def test_a_write_is_sent_again_by_the_thread_that_sent_it(relay, server):
         finally:
             relay.mend()
     assert_same(server.read("file"), DATA[:8 * PIECE])
-    [writes] = [row for row in events.counters()["procedures"] if row["procedure"] == "WRITE"]
+    writes = events.procedure(events.counters(), "WRITE")
     assert writes["totals"]["calls"] == 8 <= writes["totals"]["retransmissions"]
 
 
@@ -145,7 +145,7 @@ def test_the_trace_has_every_threads_events_in_order(opened):
         Reads(client, file, 32, PIECE).data()
     done = seen.named("rpc_done")
     assert len(done) == len(seen.named("mr_map")) == 32 and {event["path"] for event in done} == {0, 1}
-    [reads] = [row for row in events.counters()["procedures"] if row["procedure"] == "READ"]
+    reads = events.procedure(events.counters(), "READ")
     assert reads["totals"]["calls"] == 32
 
 

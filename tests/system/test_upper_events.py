@@ -1,11 +1,10 @@
 """The events of the layers above the transport."""
 import errno
-import json
 import os
 
 import pytest
 
-from support import events, programs
+from support import events
 from support.checks import KIB, fails_with, noise
 
 pytestmark = pytest.mark.only(fabric="iwarp", version="3 4.2")
@@ -30,5 +29,5 @@ def test_a_request_is_traced_from_the_kernel_to_the_server(mnt):
 
 @pytest.mark.only(version="4.2")
 def test_the_flight_recorder_holds_the_backchannels_terms(mnt):
-    held = events.Events(map(json.loads, programs.run(programs.stat, "dump", mnt, "--json").splitlines()))
+    held = events.dump(mnt)
     assert [(event["slots"], event["size"]) for event in held.named("cb_setup")] == [(1, 4096 - 28)]

@@ -3,6 +3,7 @@ import contextlib
 import ctypes
 import json
 import os
+import pathlib
 import re
 import signal
 import subprocess
@@ -21,6 +22,10 @@ class Events(list):
 
     def procedures(self):
         return [event["procedure"] for event in self.named("rpc_done")]
+
+    def calls(self):
+        """The procedures without the lease's renewals, which come at any time."""
+        return [name for name in self.procedures() if name != "SEQUENCE"]
 
 
 @contextlib.contextmanager
@@ -65,5 +70,24 @@ def auditing():
     outcome.clients, outcome.calls, outcome.offences = map(int, summary.groups())
 
 
+def dump(target):
+    """What the flight recorder holds."""
+    return Events(map(json.loads, programs.run(programs.stat, "dump", target, "--json").splitlines()))
+
+
 def counters(target=None):
     return json.loads(programs.run(programs.stat, "show", str(target or os.getpid()), "--json"))
+
+
+def procedure(report, name):
+    """One procedure's part of what `counters` gives."""
+    [row] = [row for row in report["procedures"] if row["procedure"] == name]
+    return row
+
+
+def path_states(target=None):
+    return [path["state"] for path in counters(target)["paths"]]
+
+
+def ring_of(target=None):
+    return pathlib.Path(f"/dev/shm/nfsrdma-{os.geteuid()}/{counters(target)['id']}.ring")
