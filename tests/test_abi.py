@@ -18,7 +18,8 @@ def compare(folder, *options, header=HEADER, hidden=(), version="NFSRDMA_0.1", s
     (folder / "library.s").write_text("".join(f".globl {name}\n{name}:\n" for name in names))
     (folder / "versions").write_text(version + " { nfsrdma_*; };")
     subprocess.run(["gcc", "-shared", "-nostdlib", "-o", "library.so", "library.s",
-                    f"-Wl,-soname,{soname},--version-script=versions,-z,noexecstack"], cwd=folder, check=True)
+                    f"-Wl,-soname,{soname},--version-script=versions,-z,noexecstack"], cwd=folder, check=True,
+                   timeout=120)
     files = {"NFSRDMA_ABI_HEADER": folder / "nfsrdma.h", "NFSRDMA_ABI_BASELINE": folder.parent / "baseline.abi"}
     return subprocess.run([TOP / "tests/abi/compare", *options, folder / "library.so"], env=os.environ | files,
                           capture_output=True, text=True, timeout=120)

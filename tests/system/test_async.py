@@ -35,7 +35,9 @@ class Results(list):
         self.messages.append(library.last_error())
 
     def wait_for(self, count):
+        deadline = time.monotonic() + 120
         while len(self) < count:
+            assert time.monotonic() < deadline, f"only {len(self)} of {count} callbacks have run"
             assert select.select([self.client.fd()], [], [], 60)[0]
             self.client.service(0)
         return self
@@ -313,6 +315,7 @@ def test_a_client_mounts_later_and_may_try_again(route, server):
 @once
 def test_disconnecting_ends_a_mount_in_progress(route):
     with socket.create_server(("127.0.0.1", 0)) as mute:
+        mute.settimeout(60)
         client = library.Client(route.source("/"), route.options(f"port={mute.getsockname()[1]}"), "create")
         results = Results(client)
         client.mount_async(None, results.callback, 0)

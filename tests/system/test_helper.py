@@ -3,7 +3,6 @@ import os
 import pathlib
 import signal
 import socket
-import subprocess
 import tempfile
 import threading
 
@@ -70,7 +69,7 @@ class TestMistakes:
                 with listener.accept()[0] as peer:
                     peer.recv(100)
                     peer.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
-            threading.Thread(target=answer).start()
+            threading.Thread(target=answer, daemon=True).start()
             assert_one_line(helper(f"port={listener.getsockname()[1]}"), 32, "does not speak iWARP", "RoCE")
 
     def test_usage(self, route):
@@ -120,7 +119,7 @@ def test_a_path_cannot_add_a_fuse_option(helper, route, server, mountpoint):
 @pytest.mark.only(fabric="iwarp tcp")
 def test_sigterm_writes_what_is_buffered_and_unmounts(route, server, mountpoint):
     command = [programs.mount_helper, route.source(server.export), mountpoint, "-o", route.options("foreground")]
-    with subprocess.Popen(command) as daemon:
+    with programs.started(*command) as daemon:
         programs.eventually(lambda: mounts.table_entry(mountpoint))
         with pytest.raises(OSError), descriptor(f"{mountpoint}/file", os.O_WRONLY | os.O_CREAT) as fd:
             os.write(fd, noise(MIB + 5))

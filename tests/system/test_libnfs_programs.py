@@ -10,7 +10,7 @@ import threading
 
 import pytest
 
-from support import libnfs, servers
+from support import libnfs, programs, servers
 from support.checks import MIB
 
 pytest_plugins = ["support.libnfs"]
@@ -89,17 +89,14 @@ def keep_writing(route, server, started, may_stop):
 def held_conversion(route, image, disk):
     """A slow qemu-img convert, which is stopped as soon as it reports progress."""
     command = libnfs.under_run(route.options(), "qemu-img", "convert", "-p", "-r", "512k", "-O", "qcow2", image, disk)
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as qemu:
-        try:
-            progress = b""
-            while not re.search(rb"\([1-9]", progress):
-                progress = qemu.stdout.read1()
-                assert progress, "the conversion ended early"
-            qemu.send_signal(signal.SIGSTOP)
-            assert os.waitid(os.P_PID, qemu.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code == os.CLD_STOPPED
-            yield qemu
-        finally:
-            qemu.kill()
+    with programs.started(*command, stdout=subprocess.PIPE) as qemu:
+        progress = b""
+        while not re.search(rb"\([1-9]", progress):
+            progress = qemu.stdout.read1()
+            assert progress, "the conversion ended early"
+        qemu.send_signal(signal.SIGSTOP)
+        assert os.waitid(os.P_PID, qemu.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code == os.CLD_STOPPED
+        yield qemu
 
 
 @pytest.mark.place("host")

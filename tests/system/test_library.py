@@ -5,6 +5,7 @@ import errno
 import os
 import select
 import stat
+import time
 
 import pytest
 
@@ -114,7 +115,9 @@ def test_asynchronous_operations_complete_once_behind_the_descriptor(client, ser
         results.clear()
         for index in range(count):
             start(ctypes.byref(block, index * 100 * KIB), 100 * KIB, index * 100 * KIB, callback, index)
+        deadline = time.monotonic() + 120
         while len(results) < count:
+            assert time.monotonic() < deadline, f"only {len(results)} of {count} callbacks have run"
             assert select.select([client.fd()], [], [], 60)[0]
             client.service(0)
         assert sorted(results) == [(index, 100 * KIB) for index in range(count)]

@@ -5,7 +5,6 @@ import errno
 import mmap
 import os
 import stat
-import subprocess
 
 import pytest
 
@@ -150,9 +149,9 @@ def test_a_read_only_mount(mount):
 @pytest.mark.parametrize("reported_by", ["fsync", "close"])
 def test_a_full_export_is_reported(mount, reported_by):
     path = mount(path="/exports/small") / "file"
-    writer = subprocess.Popen(["dd", "if=/dev/zero", f"of={path}", "bs=64k", "count=70",
-                               *(["conv=fsync"] if reported_by == "fsync" else [])], stderr=subprocess.PIPE)
-    assert b"No space left" in writer.communicate()[1] and writer.returncode == 1
+    writer = programs.attempt("dd", "if=/dev/zero", f"of={path}", "bs=64k", "count=70",
+                              *(["conv=fsync"] if reported_by == "fsync" else []))
+    assert "No space left" in writer.stderr and writer.returncode == 1
     path.write_bytes(noise(64 * KIB))
     assert_same(path.read_bytes(), noise(64 * KIB))
     path.unlink()

@@ -78,7 +78,7 @@ def test_a_soft_mount_gives_up_and_recovers(relay, mount, option, code):
 
 def test_sigterm_ends_the_daemon_and_reports_unwritten_data(relay, route, server, mountpoint):
     options = route.options(f"foreground,port={relay.listen().port}")
-    with subprocess.Popen([programs.mount_helper, route.source(server.export), mountpoint, "-o", options],
+    with programs.started(programs.mount_helper, route.source(server.export), mountpoint, "-o", options,
                           stderr=subprocess.PIPE, text=True) as daemon:
         programs.eventually(lambda: mounts.table_entry(mountpoint))
         with pytest.raises(OSError), descriptor(f"{mountpoint}/file", os.O_WRONLY | os.O_CREAT) as fd:

@@ -3,7 +3,6 @@ import contextlib
 import fcntl
 import json
 import os
-import pty
 import re
 import select
 import signal
@@ -13,7 +12,7 @@ import termios
 
 import pytest
 
-from support import events, mounts, programs
+from support import command, events, mounts, programs
 from support.checks import MIB, assert_same, noise
 from support.events import procedure, ring_of
 
@@ -58,16 +57,12 @@ class Terminal:
 
 @contextlib.contextmanager
 def top(target, locale="C.UTF-8"):
-    controller, device = pty.openpty()
-    with open(controller, "rb"), open(device, "rb"), subprocess.Popen(
-            [programs.stat, "top", str(target), "0.05"], stdin=device, stdout=device, stderr=device,
+    with command.terminal() as (controller, device), programs.started(
+            programs.stat, "top", str(target), "0.05", stdin=device, stdout=device, stderr=device,
             env={"TERM": "xterm", "LC_ALL": locale}) as process:
-        try:
-            terminal = Terminal(controller, process)
-            terminal.wait_for("q quits")
-            yield terminal
-        finally:
-            process.kill()
+        terminal = Terminal(controller, process)
+        terminal.wait_for("q quits")
+        yield terminal
 
 
 def test_the_counters_agree_with_the_events_in_every_format(client):

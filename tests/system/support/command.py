@@ -46,13 +46,8 @@ class Command:
         assert done.returncode == status and said.startswith("nfsrdma: ") and said.count("\n") == 1, done
         assert saying in said, said
 
-    @contextlib.contextmanager
     def started(self, *arguments, **settings):
-        with subprocess.Popen(self.line(*arguments), **dict(stderr=subprocess.PIPE, env={}) | settings) as process:
-            try:
-                yield process
-            finally:
-                process.kill()
+        return programs.started(*self.line(*arguments), **dict(stderr=subprocess.PIPE, env={}) | settings)
 
 
 def records_in(output):

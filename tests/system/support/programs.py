@@ -1,4 +1,5 @@
 """Where the built programs are, and how tests run commands and wait."""
+import contextlib
 import pathlib
 import subprocess
 import time
@@ -24,6 +25,16 @@ def run(*command, **settings):
     done = attempt(*command, **settings)
     assert done.returncode == 0, f"{command} gave {done.returncode}: {done.stdout}{done.stderr}"
     return done.stdout
+
+
+@contextlib.contextmanager
+def started(*command, **settings):
+    """Killed at the end of the block, where Popen alone would wait for ever after a failed assertion."""
+    with subprocess.Popen(command, **settings) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def eventually(condition, seconds=60):
