@@ -111,6 +111,7 @@ def test_a_cached_name_never_fails_an_exclusive_create(mount, server):
         server.sh(f"rmdir {mode}/lock; rm {mode}/file")
         (mnt / f"{mode}/lock").mkdir()
         (mnt / f"{mode}/file").touch(exist_ok=False)
+        assert server.sh(f"ls {mode}") == "file\nlock\n"
 
 
 def test_a_stale_handle_is_looked_up_again(mount, server):

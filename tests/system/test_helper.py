@@ -125,6 +125,7 @@ def test_sigterm_writes_what_is_buffered_and_unmounts(route, server, mountpoint)
             os.write(fd, noise(MIB + 5))
             daemon.send_signal(signal.SIGTERM)
             assert daemon.wait(60) == 0
+        assert daemon.returncode == 0, "the error must be the close's"
     assert mounts.table_entry(mountpoint) is None
     assert_same(server.read("file"), noise(MIB + 5))
 

@@ -86,6 +86,7 @@ def test_sigterm_ends_the_daemon_and_reports_unwritten_data(relay, route, server
             relay.stall()
             daemon.terminate()
             assert "written bytes may be lost" in daemon.communicate(timeout=60)[1] and daemon.returncode == 32
+        assert daemon.returncode == 32, "the error must be the close's"
     assert mounts.table_entry(mountpoint) is None
 
 
