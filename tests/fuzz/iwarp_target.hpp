@@ -77,7 +77,11 @@ inline Effects effects_of(Bytes frames, bool crc, size_t stride) {
     const Result<void> received = loopback().feed(frames, stride, [&queues] { return queues.receive(); });
     if (received) require(queues.transmit().has_value(), "the Read Responses could not be sent");
     if (!received) effects.failure = received.error().message();
-    require(received || received.error().code() == EPROTO, "a bad frame was not called a protocol error");
+    // A Terminate that reports a bad CRC, in the RFC's form or in siw's, is damage and nobody's fault.
+    const bool is_damage = effects.failure.find("(control bytes 20 02") != std::string::npos ||
+                           effects.failure.find("(control bytes 02 02") != std::string::npos;
+    require(received || received.error().code() == (is_damage ? EBADMSG : EPROTO),
+            "a bad frame was given the wrong error: ", effects.failure);
     effects.sent = loopback().collect();
     check_sent(effects.sent);
 

@@ -145,6 +145,9 @@ def test_the_trace_has_every_threads_events_in_order(opened):
         Reads(client, file, 32, PIECE).data()
     done = seen.named("rpc_done")
     assert len(done) == len(seen.named("mr_map")) == 32 and {event["path"] for event in done} == {0, 1}
+    for path in (0, 1):
+        times = [event["time_ns"] for event in done if event["path"] == path]
+        assert times == sorted(times)
     reads = events.procedure(events.counters(), "READ")
     assert reads["totals"]["calls"] == 32
 
