@@ -75,8 +75,10 @@ TEST_F(Files, ASyncThatIsCancelledLosesNothingEvenIfTheServerRestarts) {
     backend.restart();
     EXPECT_EQ(server.data, pattern(20'000));
 
-    const std::string rewrite = "nfs_rewrite";
-    EXPECT_GT(std::ranges::count(reader.read(), rewrite, &trace::DecodedEvent::name), 0);
+    const auto events = [&](const char* name) {
+        return std::ranges::count(reader.read(), name, &trace::DecodedEvent::name);
+    };
+    EXPECT_GT(events("nfs_rewrite"), 0);
     EXPECT_EQ(environment.tracer.counters().rewritten_bytes.get(), 20'000U);
 }
 
