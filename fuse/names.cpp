@@ -28,6 +28,22 @@ void reply_found(Request& request, Node& directory, const std::string& name, con
     request.reply_entry(*node, request.volume.describe(directory, name, *node, found.attributes, asked));
 }
 
+// A server that still holds a removed directory finds nothing in it, and does not call its handle stale. So
+// when a known name has vanished, its directory is checked.
+io::Task<void> check_still_there(Request& request, Node& directory, const std::string& vanished) {
+    Volume& volume = request.volume;
+    const Name* known = directory.child(vanished);
+    if (known != nullptr && known->target != nullptr) {
+        const Caller caller = request.caller();
+        const Moment asked = volume.files().now();
+        CO_ASSIGN(const Attributes attributes,
+                  co_await volume.backend().get_attributes(caller, directory.handle));
+        volume.learn_aside(directory, attributes, asked);
+    }
+    if (directory.has_lost_last_link) co_return Error(Layer::usage, ESTALE);
+    co_return {};
+}
+
 io::Task<void> look_up(Request& request, NodeRef directory, std::string name) {
     Volume& volume = request.volume;
     CO_TRY(check_name(name));
@@ -49,6 +65,8 @@ io::Task<void> look_up(Request& request, NodeRef directory, std::string name) {
     volume.sent_back.erase(request.sender.thread);
     if (found.error().code() == ESTALE) co_return send_back(request);
     if (found.error().code() != ENOENT) co_return found.error();
+    const Result<void> checked = co_await check_still_there(request, *directory, name);
+    if (!checked) co_return checked.error().code() == ESTALE ? send_back(request) : checked.error();
     const fuse_entry_param absent = volume.describe_absent(*directory, name, asked);
     request.reply(fuse_reply_entry, &absent);
     co_return {};

@@ -78,7 +78,8 @@ struct Node : HandleHook, std::enable_shared_from_this<Node>, io::Pinned {
     std::map<std::string, Name, std::less<>> children;
     io::List<Name, ByTrust> trusted; // the children that the kernel may use without asking
     uint32_t absent_children = 0;
-    uint32_t names_asked_for = 0; // it may wrap
+    uint32_t names_asked_for = 0;    // it may wrap
+    bool has_lost_last_link = false; // some servers count no links for any directory
 
     // Files.
     uint64_t kernel_size = 0; // as far as is known: the kernel drops an answer that a write has overtaken

@@ -65,12 +65,20 @@ double Volume::learn(Node& node, Attributes attributes, Moment asked) {
         node.rights.clear();
         distrust_children(node);
     }
+    node.has_lost_last_link = attributes.links == 0 && (node.attributes.links > 0 || node.has_lost_last_link);
     attributes.type = node.attributes.type;
     if (node.writes > 0) attributes.size = std::max(attributes.size, node.attributes.size);
     node.attributes = attributes;
     node.as_of = asked;
     node.learned = now;
     return is_settled && asked.count > node.changed.count ? static_cast<double>(node.lifetime.count()) : 0;
+}
+
+double Volume::learn_aside(Node& node, const Attributes& attributes, Moment asked) {
+    const Stamp before(node.attributes);
+    const double lifetime = learn(node, attributes, asked);
+    if (before != Stamp(node.attributes)) notifier.expire_attributes(nodes.id_of(node));
+    return lifetime;
 }
 
 double Volume::seconds_of_trust_left(const Node& node) const {
@@ -175,9 +183,7 @@ io::Task<uint32_t> Volume::rights_of(Node& node, rpc::SharedCredential credentia
     const Caller caller{credential.get()};
     const Moment asked = files().now();
     CO_ASSIGN(const Granted granted, co_await backend().access(caller, node.handle));
-    const Stamp before(node.attributes);
-    const bool may_keep = learn(node, granted.attributes, asked) > 0;
-    if (before != Stamp(node.attributes)) notifier.expire_attributes(nodes.id_of(node));
+    const bool may_keep = learn_aside(node, granted.attributes, asked) > 0;
     if (node.rights.size() == max_known_rights) node.rights.erase(node.rights.begin());
     if (may_keep) node.rights.push_back({credential, granted.rights, now + node.lifetime});
     co_return granted.rights;

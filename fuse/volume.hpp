@@ -50,6 +50,8 @@ public:
     // Takes in attributes that were asked for at `asked`. Gives the seconds for which the kernel may keep the
     // node's.
     double learn(Node& node, Attributes attributes, Moment asked);
+    // The same, for attributes that no reply will carry to the kernel.
+    double learn_aside(Node& node, const Attributes& attributes, Moment asked);
     double seconds_of_trust_left(const Node& node) const;
     void forget(uint64_t id, uint64_t lookups);
     // After this client has changed the node, so that no older answer is believed.

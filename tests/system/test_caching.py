@@ -43,6 +43,19 @@ def test_an_open_sees_a_file_that_was_replaced_or_removed(mount, server):
         (mnt / "dir/file").read_text()
 
 
+def test_an_open_sees_a_replaced_directory_that_the_server_still_holds(mount, server):
+    mnt = mount(LONG)
+    server.sh("mkdir dir; echo old > dir/file")
+    assert (mnt / "dir/file").read_text() == "old\n"
+    # A change that the mount notices makes the kernel ask for the file's name again, but not for the directory's.
+    rewrite(server, "dir/other", b"")
+    os.close(os.open(mnt / "dir", os.O_RDONLY))
+    with descriptor(f"{server.path}/dir", os.O_RDONLY):
+        time.sleep(0.2)
+        server.sh("rm -r dir; mkdir dir; echo new > dir/file")
+        assert (mnt / "dir/file").read_text() == "new\n"
+
+
 @pytest.mark.parametrize("change", ["printf 12345678 > log", "printf 1 > log"])
 def test_an_append_goes_to_the_end_as_of_the_open(mount, server, change):
     mnt = mount(LONG)
