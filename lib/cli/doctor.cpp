@@ -223,8 +223,9 @@ private:
         if (port == std::to_string(nfs_tcp_port))
             return failed(cause, "2049 is the port for TCP: leave it out for RDMA's 20049, or add proto=tcp");
         const std::string enable = fmt::format(
-            "set rdma=y under [nfsd] in the server's /etc/nfs.conf and restart it, until its "
-            "/proc/fs/nfsd/portlist has `rdma {}`{}",
+            "set rdma=y and rdma-port={0} under [nfsd] in the server's /etc/nfs.conf and restart it, until "
+            "its "
+            "/proc/fs/nfsd/portlist has `rdma {0}`{1}",
             port, is_by_device_ ? "" : "; a RoCE or InfiniBand server also takes a device on this host");
         if (accepts_tcp(route_.server, nfs_tcp_port))
             return failed(cause + "; TCP port 2049 does answer",

@@ -85,7 +85,8 @@ def test_each_failure_is_laid_at_its_own_step(cli, server):
     # A network namespace with no interface up, from which nothing can leave.
     assert_fails_at("route", examine("192.0.2.1", "tcp", ["unshare", "--net"]), "unreachable", "ip route")
     assert_fails_at("route", examine("no..name:/export", "tcp", ["unshare", "--net"]), "cannot resolve", "name")
-    assert_fails_at("listener", examine(cli.url(), f"port={UNUSED_PORT}"), "2049 does answer", "rdma=y")
+    assert_fails_at("listener", examine(cli.url(), f"port={UNUSED_PORT}"), "2049 does answer",
+                    f"rdma=y and rdma-port={UNUSED_PORT}")
     assert_fails_at("listener", examine(cli.url(), f"tcp,port={UNUSED_PORT}"), "refused", "start the NFS server")
     with server_of_version(3) as port:
         assert_fails_at("versions", examine("127.0.0.1:/none", f"tcp,port={port},vers=4"), "version", "use vers=3")
