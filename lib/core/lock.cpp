@@ -13,7 +13,8 @@ LockType lock_type_of(int fcntl_type) {
 }
 
 short fcntl_type_of(LockType type) {
-    return type == LockType::none ? F_UNLCK : type == LockType::shared ? F_RDLCK : F_WRLCK;
+    if (type == LockType::none) return F_UNLCK;
+    return type == LockType::shared ? F_RDLCK : F_WRLCK;
 }
 
 Lock Lock::of(LockType type, uint64_t offset, uint64_t length) {

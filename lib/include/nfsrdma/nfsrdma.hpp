@@ -99,9 +99,11 @@ inline constexpr std::chrono::milliseconds forever{-1};
 
 namespace detail {
 
+inline Error error_of(int64_t outcome) { return {static_cast<int>(-outcome), nfsrdma_error()}; }
+
 template <class T = void>
 Result<T> check(int64_t outcome) {
-    if (outcome < 0) return Error{static_cast<int>(-outcome), nfsrdma_error()};
+    if (outcome < 0) return error_of(outcome);
     if constexpr (std::is_void_v<T>) return std::monostate();
     else return static_cast<T>(outcome);
 }
@@ -202,7 +204,7 @@ struct Call {
     }
     Outcome finish(int64_t outcome) {
         if constexpr (std::is_void_v<T> || std::is_integral_v<T>) return check<T>(outcome);
-        else if (outcome < 0) return check(outcome).error();
+        else if (outcome < 0) return error_of(outcome);
         else return T(detail::lift(std::get<sizeof...(Arguments) - 1>(arguments).raw, session()));
     }
 
