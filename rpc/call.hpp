@@ -1,6 +1,8 @@
 // One remote procedure call, through all its attempts.
 #pragma once
 
+#include <functional>
+
 #include "rpc/io/loop.hpp"
 #include "rpc/message.hpp"
 #include "rpc/stopwatch.hpp"
@@ -20,8 +22,8 @@ enum class Retry : uint8_t {
     freely,
     // Once it may have run, only the server's duplicate request cache makes a second attempt safe.
     from_same_address,
-    // It may run twice, but a late first run could undo what followed. So it waits a moment for its
-    // source address, and then takes any path.
+    // It may run twice, but a late first run could undo what followed. So it keeps to its source
+    // address too, unless RetryPolicy::writes_may_move.
     preferably_from_same_address,
     // It makes sense only on the connection for which it was made.
     never,
@@ -84,6 +86,9 @@ public:
     bool is_cached_by_server = false;
     // It may use the credit that is reserved for probes, and goes before calls that wait.
     bool is_probe = false;
+    // If set, it is asked before each attempt. False holds the call, with its XID, until
+    // Client::reconsider_held_calls(). An error ends it.
+    std::function<Result<bool>()> may_be_sent;
 
     // Set by the client.
     Exchange* exchange = nullptr;
@@ -91,6 +96,8 @@ public:
     trace::Origin origin;
     Shape shape;
     Stopwatch stopwatch;
+    // An attempt ended with its connection. The server may have run that copy, or may yet.
+    bool has_lost_copy = false;
     // Set if the call was given up while the server may still be running it.
     std::shared_ptr<Remains> remains;
 

@@ -93,7 +93,7 @@ void Client::close(const Error& reason) {
 void Client::begin(Exchange& exchange) {
     Call& call = exchange.call_;
     call.exchange = &exchange;
-    call.sent = false;
+    call.sent = call.has_lost_copy = false;
     call.bytes_received = 0;
     call.invalidated_by = InvalidatedBy::none;
     call.shape = call.measure();
@@ -193,7 +193,7 @@ void Client::on_lost(Call& call, Loss loss) {
     exchange.in_transport_ = false;
     exchange.loss_ = loss;
     if (loss == Loss::never_sent) return;
-    exchange.may_have_run_ = true;
+    call.has_lost_copy = true;
     if (exchange.precedent_ || call.retry == Retry::freely || call.retry == Retry::never) return;
     const bool is_strict = call.retry == Retry::from_same_address || !policy_.writes_may_move; // invariant 3
     exchange.precedent_ = {call.path, call.path->transport().source(),

@@ -48,6 +48,8 @@ public:
     void trust(Path& path);
     void distrust_all_but(const Path* kept);
     void revive_paths();
+    // Asks Call::may_be_sent again.
+    void reconsider_held_calls() { environment_.loop.post(route_waiting_); }
 
     // Neither may make a call itself: they run inside the transport.
     CallbackService* callbacks = nullptr;

@@ -19,13 +19,14 @@ struct AuthSys {
 
 } // namespace
 
+// Never destroyed, since locks are given up at exit.
 const std::string& machine_name() {
-    static const std::string name = [] {
+    static const std::string* const name = [] {
         utsname system{};
         uname(&system);
-        return std::string(system.nodename);
+        return new std::string(system.nodename);
     }();
-    return name;
+    return *name;
 }
 
 Identity Identity::of_process() {

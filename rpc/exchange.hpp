@@ -46,7 +46,6 @@ private:
     std::optional<Precedent> precedent_;
     std::optional<Loss> loss_; // from the end of its connection until that has been dealt with
     bool in_transport_ = false;
-    bool may_have_run_ = false;
     bool is_unattended_ = false;
     unsigned attempts_ = 0;
     unsigned timeouts_ = 0;

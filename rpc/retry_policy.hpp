@@ -32,8 +32,9 @@ struct RetryPolicy {
     // In a row, after which a path is closed. Unset for no limit.
     std::optional<unsigned> max_reconnect_attempts;
     PathPolicy path_policy = PathPolicy::least_in_flight;
-    // Whether a call that only prefers its source address may leave it.
-    bool writes_may_move = true;
+    // Whether a call that only prefers its source address may leave it, at the risk that its first copy
+    // lands after a later write.
+    bool writes_may_move = false;
     // A side protocol's connection, which is not what the client is said to be using.
     bool is_auxiliary = false;
 };

@@ -117,6 +117,11 @@ Path* Client::choose_path(const Exchange& exchange) {
 
 void Client::route(Exchange& exchange) {
     Call& call = exchange.call_;
+    if (call.may_be_sent) {
+        const Result<bool> is_free = call.may_be_sent();
+        if (!is_free) finish(exchange, is_free.error());
+        if (!is_free.value_or(false)) return;
+    }
     const bool is_bound = call.only_path != nullptr && has_several_paths();
     if (is_bound && !call.only_path->is_connected()) {
         finish(exchange, Error(Layer::transport, ENOTCONN));

@@ -45,7 +45,7 @@ void Client::check_timeouts(io::TimePoint now) {
     for (auto next = exchanges_.begin(); next != exchanges_.end();) {
         Exchange& exchange = *next++;
         const Call& call = exchange.call_;
-        const bool is_duplicate = exchange.may_have_run_ && call.is_cached_by_server;
+        const bool is_duplicate = call.has_lost_copy && call.is_cached_by_server;
         has_duplicates = has_duplicates || is_duplicate;
         if (now - exchange.started_ >= patience) {
             exchange.abandoned_ =

@@ -144,7 +144,8 @@ TEST_F(Multipath, ACallThatMustNotRunTwiceWaitsForItsSourceAddress) {
     EXPECT_TRUE(succeeded(call.outcome));
 }
 
-TEST_F(Multipath, AWriteWaitsASecondForItsSourceAddressAndThenMoves) {
+TEST_F(Multipath, WithWriteFailoverAWriteWaitsASecondForItsSourceAddressAndThenMoves) {
+    policy.writes_may_move = true;
     connect_both();
     const TestCall& call = start({.retry = rpc::Retry::preferably_from_same_address});
     device.answers_connect = false;
@@ -154,14 +155,45 @@ TEST_F(Multipath, AWriteWaitsASecondForItsSourceAddressAndThenMoves) {
     EXPECT_TRUE(succeeded(call.outcome));
 }
 
-TEST_F(Multipath, WithoutWriteFailoverItStays) {
-    policy.writes_may_move = false;
+TEST_F(Multipath, ByDefaultAWriteThatMayHaveRunStays) {
     connect_both();
     const TestCall& call = start({.retry = rpc::Retry::preferably_from_same_address});
     device.answers_connect = false;
     pass(30s, [&] { EXPECT_TRUE(serve(other).empty()); });
     EXPECT_TRUE(is_pending(call.outcome));
     EXPECT_GT(device.opens, 1);
+}
+
+TEST_F(Multipath, AWriteThatWasNeverSentMovesAtOnce) {
+    connect_both(2);
+    for (int call = 0; call < 4; ++call) start({.retry = rpc::Retry::preferably_from_same_address});
+    ASSERT_EQ(device.sends.size(), 1U);
+    device.answers_connect = false;
+    break_connection();
+    size_t moved = 0;
+    pass(200ms, [&] { moved += serve(other).size(); });
+    EXPECT_EQ(moved, 3U);
+}
+
+TEST_F(Multipath, AHeldCallKeepsItsXidAndEndsIfItIsRefused) {
+    connect();
+    Result<bool> verdict = false;
+    TestCall& call = start({.retry = rpc::Retry::preferably_from_same_address});
+    const uint32_t xid = Sent(device.sends.at(0)).xid;
+    call.may_be_sent = [&verdict] { return verdict; };
+    break_connection();
+    advance(5s, 20);
+    EXPECT_TRUE(device.sends.empty());
+    verdict = true;
+    client->reconsider_held_calls();
+    settle();
+    EXPECT_EQ(Sent(device.sends.at(0)).xid, xid);
+
+    verdict = Error(Layer::nfs, EIO, "refused");
+    break_connection();
+    advance(5s, 20);
+    EXPECT_TRUE(failed(call.outcome, EIO, "refused"));
+    EXPECT_TRUE(device.sends.empty());
 }
 
 TEST_F(Multipath, ACallThatMustNotRunTwiceFailsIfItsSourceHasChanged) {
