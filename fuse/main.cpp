@@ -71,6 +71,7 @@ int run(std::span<char*> arguments) {
     auto options = parse_options(line->source, line->options, line->sloppy);
     if (!options) return fail(options.error(), bad_usage);
     for (const std::string& warning : options->warnings) daemon.say(warning);
+    options->gather = options->gather.value_or(true);
     line->source = std::string(text::trim(line->source));
     if (auto entered = enter_namespace(line->mount_namespace); !entered)
         return fail(entered.error(), system_error);

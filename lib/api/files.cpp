@@ -17,6 +17,8 @@ namespace {
 constexpr int known_flags = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_NOFOLLOW | O_SYNC | O_DSYNC | O_DIRECT;
 constexpr int inert_flags = O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOATIME | O_LARGEFILE;
 
+constexpr int max_stale_retries = 16;
+
 enum class Way : uint8_t { read, write };
 
 struct VectorArray {
@@ -49,6 +51,13 @@ io::Task<std::unique_ptr<File>> open_or_create(nfsrdma_client& client, std::stri
     co_return Error(Layer::usage, ELOOP);
 }
 
+io::Task<std::unique_ptr<File>> find_and_open(nfsrdma_client& client, const std::string& path, int flags) {
+    const Follow follow = (flags & O_NOFOLLOW) != 0 ? Follow::not_last_link : Follow::last_link;
+    CO_ASSIGN(const Entry entry, co_await find(client, path, follow));
+    CO_TRY(check_openable(entry.attributes.type));
+    co_return co_await client.files().open(client.mount->credential(), entry.handle, flags);
+}
+
 Result<void> check_flags(int flags) {
     if ((flags & O_ACCMODE) == O_ACCMODE)
         return Error(Layer::usage, EINVAL, "use one of O_RDONLY, O_WRONLY and O_RDWR");
@@ -75,6 +84,7 @@ io::Task<void> close_when_idle(std::unique_ptr<nfsrdma_file> file, std::shared_p
     while (file->operations > 0) co_await file->idle.wait();
     Result<void> closed = co_await file->file->close();
     if (closed && file->file->state().mode.write) closed = file->check_nothing_lost();
+    if (*has_caller && file->file->state().mode.write) file->file->mark_failures_seen();
     if (!*has_caller && file->client.unreported_close) file->client.unreported_close = closed;
     co_return closed;
 }
@@ -137,12 +147,24 @@ Job sync_file(nfsrdma_file& file) {
 
 } // namespace
 
+// The file may be replaced between its lookup and its open, and a server may then still open it for a moment.
+// After that, this client at least keeps off its name.
 io::Task<std::unique_ptr<File>> api::open_existing(nfsrdma_client& client, const std::string& path,
                                                    int flags) {
-    const Follow follow = (flags & O_NOFOLLOW) != 0 ? Follow::not_last_link : Follow::last_link;
-    CO_ASSIGN(const Entry entry, co_await find(client, path, follow));
-    CO_TRY(check_openable(entry.attributes.type));
-    co_return co_await client.files().open(client.mount->credential(), entry.handle, flags);
+    auto file = co_await find_and_open(client, path, flags);
+    if (file ? (*file)->attributes().links > 0 : file.error().code() != ESTALE) co_return file;
+    if (file) {
+        auto closing = close_file(std::make_unique<nfsrdma_file>(client, std::move(*file)));
+        (void)co_await closing;
+    }
+
+    const Caller caller = client.caller();
+    CO_ASSIGN(const Parent parent, co_await resolve_parent(client.backend(), caller, path, EISDIR));
+    CO_ASSIGN(const auto guard, co_await client.files().name_locks().to_look(parent.directory, parent.name));
+    for (int attempt = 1;; ++attempt) {
+        file = co_await find_and_open(client, path, flags);
+        if (file || file.error().code() != ESTALE || attempt == max_stale_retries) co_return file;
+    }
 }
 
 io::Task<void> api::close_file(std::unique_ptr<nfsrdma_file> file) {

@@ -77,6 +77,7 @@ Job make_link(nfsrdma_client& client, std::string existing_path, std::string new
     auto finding = blaming(new_path, parent_of_new_file(client, new_path));
     CO_ASSIGN(const Parent parent, co_await finding);
     const Caller caller = client.caller();
+    CO_TRY(co_await client.files().flush(entry.handle));
     CO_TRY(co_await client.backend().link(caller, entry.handle, parent.directory, parent.name));
     co_return 0;
 }
@@ -87,7 +88,12 @@ Job move_name(nfsrdma_client& client, std::string old_path, std::string new_path
     CO_ASSIGN(const Parent to, co_await finding);
     if (old_path.ends_with('/') || new_path.ends_with('/')) CO_TRY(co_await check_is_directory(client, from));
     const Caller caller = client.caller();
-    CO_TRY(co_await client.backend().rename(caller, from.directory, from.name, to.directory, to.name));
+    FileSystem& files = client.files();
+    CO_TRY(co_await files.flush(caller, from.directory, from.name));
+    CO_ASSIGN(const auto guards,
+              co_await files.name_locks().to_rename(from.directory, from.name, to.directory, to.name));
+    CO_TRY(co_await files.silly_renames().rename(client.mount->credential(), from.directory, from.name,
+                                                 to.directory, to.name, nullptr));
     co_return 0;
 }
 
@@ -95,7 +101,14 @@ Job remove_name(nfsrdma_client& client, std::string path, bool is_directory) {
     CO_ASSIGN(const Parent parent, co_await parent_to_change(client, path, is_directory ? EINVAL : EISDIR));
     if (!is_directory && path.ends_with('/')) CO_TRY(co_await check_is_directory(client, parent));
     const Caller caller = client.caller();
-    CO_TRY(co_await client.backend().remove(caller, parent.directory, parent.name, is_directory));
+    SillyRenames& renames = client.files().silly_renames();
+    if (is_directory) CO_TRY(co_await renames.await_deletions());
+    CO_ASSIGN(const auto guard,
+              co_await client.files().name_locks().to_change(parent.directory, parent.name));
+    auto removing = is_directory
+                        ? client.backend().remove(caller, parent.directory, parent.name, true)
+                        : renames.remove(client.mount->credential(), parent.directory, parent.name, nullptr);
+    CO_TRY(co_await removing);
     co_return 0;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/core/lock.hpp"
+#include "lib/core/silly_rename.hpp"
 #include "lib/core/write_back.hpp"
 
 namespace nfsrdma {
@@ -14,7 +15,7 @@ inline bool beyond_any_file(uint64_t offset, uint64_t size) {
 class File : io::Pinned {
 public:
     File(io::Loop& loop, Backend& backend, Opened opened, std::shared_ptr<WriteBack> write_back,
-         bool write_through);
+         std::unique_ptr<SillyRenames::Hold> hold, bool write_through);
 
     const FileHandle& handle() const { return open_->handle; }
     OpenFile& state() const { return *open_; }
@@ -24,33 +25,39 @@ public:
 
     // Short only at the end of the file.
     io::Task<size_t> read(uint64_t offset, io::Payload destination);
-    // Buffered unless the file was opened for synchronous writes. `owner` is as for WriteBack::write().
+    // As WriteBack::write(), unless the file was opened for synchronous writes.
     io::Task<void> write(uint64_t offset, io::Payload source, io::Buffer owner = {});
     // Never copies, and so ends only when the data is stable.
     io::Task<void> write_through(uint64_t offset, io::Payload source);
-    // Fails if any buffered write to the file has failed since the open or the last sync.
+    // commit(), and then it reports what unseen_by_sync() gives, once.
     io::Task<void> sync();
+    // Ends when every earlier write to the file is stable or lost.
+    io::Task<void> commit();
+    // A loss of the file's data, through any open, that this one has yet to report.
+    Result<void> unseen_by_sync() const { return write_back_->failures().since(cursor_.at_sync); }
+    Result<void> unseen_by_close() const { return write_back_->failures().since(cursor_.at_close); }
+    // Once a program has been told.
+    void mark_failures_seen();
+    // Waits for this open's reads and writes, and makes all that was written to the file stable.
+    io::Task<void> quiesce();
     // One attempt each, as for the backend.
     io::Task<void> set_lock(Lock lock, bool will_wait);
     io::Task<std::optional<Lock>> test_lock(Lock lock);
-    // Waits for reads and writes in progress, and syncs. The file is closed even if that fails.
+    // Waits for reads and writes in progress, and commits. It gives unseen_by_close(), and closes even so.
     io::Task<void> close();
 
-    // Also reports, once, a buffered write that has failed.
+    // Also reports, once, the loss of an earlier write through this open.
     Result<void> check_writable(uint64_t offset, size_t size);
 
 private:
-    Result<void> unreported_failure(uint64_t& reported) const;
-
     Backend& backend_;
     Transfer transfer_;
     std::shared_ptr<OpenFile> open_;
     Attributes attributes_;
     std::shared_ptr<WriteBack> write_back_;
+    std::unique_ptr<SillyRenames::Hold> hold_;
     bool write_through_;
-    // Apart, so that a write which reports a failure does not hide it from the next sync.
-    uint64_t failures_told_to_write_;
-    uint64_t failures_told_to_sync_;
+    ErrorSequence::Cursor cursor_;
     io::Semaphore in_progress_; // each operation holds one share, and close() takes them all
 };
 

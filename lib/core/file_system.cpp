@@ -23,7 +23,9 @@ FileSystem::FileSystem(rpc::Environment& environment, Backend& backend, const Op
       backend_(backend),
       read_only_(options.read_only),
       synchronous_(options.synchronous),
-      write_backs_(environment, backend, options.max_dirty) {
+      write_backs_(environment, backend, options.max_dirty, options.gather.value_or(false)),
+      name_locks_(environment.loop),
+      silly_renames_(environment, backend, write_backs_.background()) {
     backend.observe(*this);
 }
 
@@ -72,18 +74,30 @@ io::Task<Attributes> FileSystem::get_attributes(Caller caller, const FileHandle&
     co_return attributes;
 }
 
+// Servers let an owner write whatever the mode, for the sake of files that are open already.
+io::Task<void> FileSystem::check_may_truncate(Caller caller, const FileHandle& handle) {
+    CO_ASSIGN(const Granted granted, co_await backend_.access(caller, handle));
+    if (granted.attributes.type == FileType::regular && (granted.rights & rights::modify) == 0)
+        co_return Error(Layer::nfs, EACCES);
+    co_return {};
+}
+
 // Data sent again after a server restart would undo a new size or time, so it is committed first.
 io::Task<Attributes> FileSystem::set_attributes(Caller caller, const FileHandle& handle,
                                                 const AttributeChanges& changes, OpenFile* file) {
     CO_TRY(check_writable());
     if (changes.size && beyond_any_file(*changes.size, 0)) co_return Error(Layer::usage, EFBIG);
-    const auto write_back = write_backs_.find(handle);
-    if (write_back) CO_TRY(co_await write_back->sync());
     OpenFile* via = file != nullptr && file->mode.write ? file : nullptr;
+    if (changes.size && via == nullptr) CO_TRY(co_await check_may_truncate(caller, handle));
+
+    const auto write_back = write_backs_.of(handle);
+    CO_ASSIGN(const auto change, co_await write_back->begin_direct_change());
+    if (!write_back->is_clean()) CO_TRY(co_await write_back->sync());
     const Moment asked = now();
     CO_ASSIGN(Attributes attributes, co_await backend_.set_attributes(caller, handle, changes, via));
-    if (write_back && changes.size)
-        write_back->note_truncation(std::max(*changes.size, write_back->unstable_end()));
+    if (changes.size) write_back->note_truncation(std::max(*changes.size, write_back->unstable_end()));
+    // Nothing is missing from an empty file.
+    if (changes.size == 0U) write_back->mark_failures_seen();
     reconcile(handle, attributes, asked);
     co_return attributes;
 }
@@ -93,9 +107,11 @@ io::Task<std::unique_ptr<File>> FileSystem::open(rpc::SharedCredential credentia
     OpenMode mode = mode_of(flags);
     mode.execute = to_execute;
     if (mode.write || (flags & O_TRUNC) != 0) CO_TRY(check_writable());
+    auto hold = silly_renames_.hold(handle);
+    CO_TRY(co_await silly_renames_.await_removals(handle));
     const Moment asked = now();
     CO_ASSIGN(Opened opened, co_await backend_.open(credential, handle, mode));
-    auto finishing = finish_open(std::move(opened), flags, asked);
+    auto finishing = finish_open(std::move(opened), hold, flags, asked);
     co_return co_await finishing;
 }
 
@@ -105,13 +121,17 @@ io::Task<std::unique_ptr<File>> FileSystem::create(rpc::SharedCredential credent
     CO_TRY(check_writable());
     const Creation creation{.permissions = permissions & 07777, .exclusive = (flags & O_EXCL) != 0};
     const OpenMode mode = mode_of(flags);
+    CO_ASSIGN(const auto guard, co_await name_locks_.to_look(directory, name));
     const Moment asked = now();
     CO_ASSIGN(Opened opened, co_await backend_.create(credential, directory, name, mode, creation));
-    auto finishing = finish_open(std::move(opened), flags, asked);
+    auto hold = silly_renames_.hold(opened.file->handle);
+    auto finishing = finish_open(std::move(opened), hold, flags, asked);
     co_return co_await finishing;
 }
 
-io::Task<std::unique_ptr<File>> FileSystem::finish_open(Opened opened, int flags, Moment asked) {
+io::Task<std::unique_ptr<File>> FileSystem::finish_open(Opened opened,
+                                                        std::unique_ptr<SillyRenames::Hold>& hold, int flags,
+                                                        Moment asked) {
     const std::shared_ptr<OpenFile> state = opened.file;
     const auto write_back = write_backs_.of(state->handle);
     write_back->reconcile(opened.attributes, asked);
@@ -131,7 +151,23 @@ io::Task<std::unique_ptr<File>> FileSystem::finish_open(Opened opened, int flags
     }
     const bool write_through = synchronous_ || (flags & (O_DSYNC | O_DIRECT)) != 0;
     co_return std::make_unique<File>(environment_.loop, backend_, std::move(opened), write_back,
-                                     write_through);
+                                     std::move(hold), write_through);
+}
+
+io::Task<void> FileSystem::flush(const FileHandle& handle) {
+    const auto write_back = write_backs_.find(handle);
+    if (!write_back) co_return {};
+    CO_TRY(co_await write_back->flush());
+    if (write_back->failures().has_unseen())
+        co_return write_back->last_failure().prefixed("data that was written to it is lost");
+    co_return {};
+}
+
+io::Task<void> FileSystem::flush(Caller caller, const FileHandle& directory, const std::string& name) {
+    CO_TRY(co_await write_backs_.flush());
+    if (!write_backs_.has_unseen_failures()) co_return {};
+    CO_ASSIGN(const Entry entry, co_await backend_.lookup(caller, directory, name));
+    co_return co_await flush(entry.handle);
 }
 
 } // namespace nfsrdma

@@ -3,6 +3,7 @@
 
 #include "lib/core/file.hpp"
 #include "lib/core/lock_wait.hpp"
+#include "lib/core/name_locks.hpp"
 #include "lib/core/options.hpp"
 
 namespace nfsrdma {
@@ -36,11 +37,22 @@ public:
     io::Task<std::unique_ptr<File>> create(rpc::SharedCredential credential, const FileHandle& directory,
                                            const std::string& name, int flags, uint32_t permissions);
 
+    // Before a file gets another name, so that whoever sees that name sees what was written before. Fails if
+    // some of that was lost and no sync has said so.
+    io::Task<void> flush(const FileHandle& handle);
+    // The same for whatever has this name, which may be a directory with written files below it.
+    io::Task<void> flush(Caller caller, const FileHandle& directory, const std::string& name);
+
+    NameLocks& name_locks() { return name_locks_; }
+    SillyRenames& silly_renames() { return silly_renames_; }
+
     io::TaskGroup& background() { return write_backs_.background(); }
     io::Task<void> drain() { return write_backs_.drain(); }
     size_t unstable_bytes() const { return write_backs_.bytes_held(); }
 
-    // For a cache above: the server no longer promises that the file stays as it is.
+    uint64_t failure_count() const { return write_backs_.failure_count(); }
+
+    // For a cache above: the server may no longer have what was read from the file, or written to it.
     std::function<void(const FileHandle&)> on_file_at_risk;
     io::List<LockWait> lock_waits;
 
@@ -50,13 +62,17 @@ private:
     void on_cache_void(const FileHandle& handle) override;
     void on_lock_released(const FileHandle& handle) override;
 
-    io::Task<std::unique_ptr<File>> finish_open(Opened opened, int flags, Moment asked);
+    io::Task<std::unique_ptr<File>> finish_open(Opened opened, std::unique_ptr<SillyRenames::Hold>& hold,
+                                                int flags, Moment asked);
+    io::Task<void> check_may_truncate(Caller caller, const FileHandle& handle);
 
     rpc::Environment& environment_;
     Backend& backend_;
     bool read_only_;
     bool synchronous_;
     WriteBackSet write_backs_;
+    NameLocks name_locks_;
+    SillyRenames silly_renames_;
 };
 
 } // namespace nfsrdma

@@ -30,7 +30,10 @@ io::Task<void> set_lock(FileSystem& files, File& file, Lock lock, LockWait* wait
         co_return Error(Layer::usage, EBADF,
                         "a shared lock needs the file open for reading, and an exclusive one for writing");
     }
-    if (!file.write_back()->is_clean()) CO_TRY(co_await file.write_back()->sync());
+    const bool may_give_up =
+        lock.type != LockType::exclusive && files.backend().holds_locks(open, lock.owner);
+    auto settling = may_give_up ? file.quiesce() : file.commit();
+    CO_TRY(co_await settling);
     if (wait == nullptr) co_return co_await attempt(files, file, lock, false);
 
     wait->handle = open.handle;

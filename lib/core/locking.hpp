@@ -5,7 +5,8 @@
 
 namespace nfsrdma {
 
-// Without `wait`, a conflict gives EAGAIN. What was written before is stable before the lock changes.
+// Without `wait`, a conflict gives EAGAIN. What was written before is stable before the lock changes,
+// and a lock is given up only once the I/O in progress has ended.
 io::Task<void> set_lock(FileSystem& files, File& file, Lock lock, LockWait* wait);
 
 io::Task<std::optional<Lock>> test_lock(FileSystem& files, File& file, const Lock& lock);

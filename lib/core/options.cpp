@@ -129,6 +129,7 @@ void add_protocol_rules(Rules& rules, Options& options) {
     rules.emplace_back("mounthost", any_text(options.mount_host, "name a host"));
     rules.emplace_back("nlmport", number(options.nlm_port, 0, UINT16_MAX));
     rules.emplace_back("domain", any_text(options.domain, "name a domain"));
+    add_switch(rules, "gather", [&options](bool on) { options.gather = on; });
     add_switch(rules, "backchannel", options.backchannel);
 }
 

@@ -91,6 +91,7 @@ struct Options {
 
     bool read_only = false;
     bool synchronous = false;
+    std::optional<bool> gather; // unset: a mount does, and the library does not
     size_t rsize = largest_transfer;
     size_t wsize = largest_transfer;
     size_t max_dirty = size_t{64} << 20;

@@ -12,12 +12,14 @@ Result<void> check_range(uint64_t offset, uint64_t length) {
 }
 
 // Buffered data is committed first: sent again after a restart, it would undo the server's work.
-io::Task<void> prepare(File& from, File& to, CopyRange range) {
+io::Task<io::Semaphore::Permit> prepare(File& from, File& to, CopyRange range) {
     if (!from.state().mode.read) co_return Error(Layer::usage, EBADF, "the source is not open for reading");
     CO_TRY(to.check_writable(range.to, 0));
     CO_TRY(check_range(range.from, 0));
+    CO_ASSIGN(auto change, co_await to.write_back()->begin_direct_change());
     CO_TRY(co_await from.write_back()->sync());
-    co_return co_await to.write_back()->sync();
+    CO_TRY(co_await to.write_back()->sync());
+    co_return change;
 }
 
 // Several COPYs share one COMMIT. Nothing means that the server has lost some of them.
@@ -51,7 +53,7 @@ io::Task<uint64_t> copy_stably(Backend& backend, OpenFile& from, OpenFile& to, C
 } // namespace
 
 io::Task<uint64_t> copy_range(FileSystem& files, File& from, File& to, CopyRange range) {
-    CO_TRY(co_await prepare(from, to, range));
+    CO_ASSIGN(const auto change, co_await prepare(from, to, range));
     // The protocol makes a range beyond the source's end an error.
     const Caller caller = from.state().caller();
     CO_ASSIGN(const Attributes source, co_await files.get_attributes(caller, from.handle()));
@@ -76,7 +78,7 @@ io::Task<uint64_t> copy_range(FileSystem& files, File& from, File& to, CopyRange
 }
 
 io::Task<void> clone_range(FileSystem& files, File& from, File& to, CopyRange range) {
-    CO_TRY(co_await prepare(from, to, range));
+    CO_ASSIGN(const auto change, co_await prepare(from, to, range));
     CO_TRY(check_range(std::max(range.from, range.to), range.length));
     const Result<void> cloned = co_await files.backend().clone(from.state(), to.state(), range);
     to.write_back()->note_server_change();
@@ -92,6 +94,7 @@ io::Task<uint64_t> seek(FileSystem& files, File& file, uint64_t offset, Content 
 io::Task<void> set_space(FileSystem& files, File& file, uint64_t offset, uint64_t length, Content content) {
     if (length == 0) co_return Error(Layer::usage, EINVAL, "the length is 0");
     CO_TRY(file.check_writable(offset, length));
+    CO_ASSIGN(const auto change, co_await file.write_back()->begin_direct_change());
     CO_TRY(co_await file.write_back()->sync());
     const Result<void> outcome = co_await files.backend().set_space(file.state(), offset, length, content);
     file.write_back()->note_server_change();

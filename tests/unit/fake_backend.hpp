@@ -132,8 +132,8 @@ public:
         co_return reply;
     }
 
-    io::Task<Granted> access(Caller /*caller*/, const FileHandle& /*handle*/) override {
-        co_return unsupported();
+    io::Task<Granted> access(Caller /*caller*/, const FileHandle& handle) override {
+        co_return Granted{rights::all, entry_of(handle).attributes};
     }
     io::Task<SpaceUsage> space_usage(Caller /*caller*/, const FileHandle& /*handle*/) override {
         co_return unsupported();

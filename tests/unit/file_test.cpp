@@ -15,6 +15,8 @@ constexpr size_t dirty_cap = 64 << 10;
 
 class Files : public LoopTest {
 protected:
+    explicit Files(bool gathers = true)
+        : files(environment, backend, Options{.gather = gathers, .max_dirty = dirty_cap}) {}
     void TearDown() override { EXPECT_TRUE(succeeded(run(files.drain()))); }
 
     bool run_server_until(const std::function<bool()>& condition) {
@@ -56,7 +58,7 @@ protected:
     FakeBackend backend{*loop};
     FileHandle handle = backend.add(backend.root().handle, "file", FileType::regular);
     FakeBackend::Node& server = backend.node(handle);
-    FileSystem files{environment, backend, Options{.max_dirty = dirty_cap}};
+    FileSystem files;
     std::unique_ptr<File> file = open(O_RDWR);
 };
 
@@ -198,11 +200,84 @@ TEST_F(Files, AFailedCommitIsReportedAtCloseToEveryoneWhoHadTheFileOpen) {
     backend.commit_errno = EDQUOT;
     ASSERT_TRUE(succeeded(write(*file, 0, pattern(8192))));
     advance(5s);
-    const auto later = open(O_WRONLY);
     EXPECT_TRUE(failed(run(file->close()), EDQUOT));
     EXPECT_TRUE(failed(run(other->close()), EDQUOT));
-    EXPECT_TRUE(succeeded(run(later->close())));
-    EXPECT_EQ(backend.closes, 3);
+    EXPECT_EQ(backend.closes, 2);
+}
+
+TEST_F(Files, ALossThatNoSyncHasReportedReachesLaterOpens) {
+    backend.write_errno = ENOSPC;
+    ASSERT_TRUE(succeeded(write(*file, 0, pattern(4096))));
+    EXPECT_TRUE(failed(run(file->close()), ENOSPC));
+    file.reset();
+    backend.write_errno = 0;
+    EXPECT_TRUE(failed(run(open(O_WRONLY)->close()), ENOSPC));
+    EXPECT_TRUE(succeeded(run(open(O_WRONLY)->close())));
+    EXPECT_TRUE(failed(run(files.flush(handle)), ENOSPC));
+    EXPECT_TRUE(failed(run(open(O_RDONLY)->sync()), ENOSPC));
+    EXPECT_TRUE(succeeded(run(open(O_WRONLY)->sync())));
+    EXPECT_TRUE(succeeded(run(files.flush(handle))));
+}
+
+TEST_F(Files, OneOpensRefusalCostsAnotherNoData) {
+    const auto other = open(O_WRONLY);
+    ASSERT_TRUE(succeeded(write(*file, 0, pattern(4096))));
+    ASSERT_TRUE(succeeded(write(*other, 4096, pattern(4096, 2))));
+    backend.restart();
+    backend.commit_errno = EACCES;
+    backend.before_call = [&] { backend.commit_errno = 0; };
+    ASSERT_TRUE(succeeded(run(other->commit())));
+    EXPECT_TRUE(succeeded(write(*other, 8192, pattern(10, 3))));
+    EXPECT_TRUE(failed(write(*file, 0, pattern(10)), EACCES));
+    EXPECT_TRUE(failed(run(other->sync()), EACCES));
+    EXPECT_EQ(part(server.stable, 4096), pattern(4096, 2) + pattern(10, 3));
+}
+
+TEST_F(Files, GatheredDataIsCommittedOnceTheWriterPauses) {
+    for (uint64_t at = 0; at < 1000; at += 100) {
+        ASSERT_TRUE(succeeded(write(*file, at, part(pattern(1000), at, 100))));
+        advance(30ms);
+    }
+    EXPECT_EQ(backend.writes, 0);
+    for (int tick = 0; tick < 2; ++tick) advance(40ms);
+    EXPECT_EQ(server.stable, pattern(1000));
+}
+
+class AnsweredWrites : public Files {
+protected:
+    AnsweredWrites() : Files(false) {}
+};
+
+TEST_F(AnsweredWrites, EndOnceTheServerHasThemAndOutliveItsRestart) {
+    backend.delay = [] { return 2U; };
+    ASSERT_TRUE(succeeded(write(*file, 0, pattern(10'000))));
+    EXPECT_EQ(server.data, pattern(10'000));
+    EXPECT_EQ(backend.commits, 0);
+    backend.restart();
+    EXPECT_TRUE(succeeded(run(file->sync())));
+    EXPECT_EQ(server.stable, pattern(10'000));
+}
+
+TEST_F(AnsweredWrites, FailByThemselves) {
+    backend.write_errno = ENOSPC;
+    EXPECT_TRUE(failed(write(*file, 0, pattern(10'000)), ENOSPC));
+    backend.write_errno = 0;
+    EXPECT_EQ(size(), 0U);
+    EXPECT_TRUE(succeeded(write(*file, 0, pattern(10))));
+    EXPECT_TRUE(succeeded(run(file->close())));
+    EXPECT_EQ(server.stable, pattern(10));
+}
+
+TEST_F(AnsweredWrites, ThatFailNeverHideTheLossOfWhatTheyWereToReplace) {
+    for (const bool restarts : {false, true}) {
+        ASSERT_TRUE(succeeded(write(*file, 0, pattern(100))));
+        backend.write_errno = ENOSPC;
+        EXPECT_TRUE(failed(write(*file, 0, pattern(100, 2)), ENOSPC));
+        backend.write_errno = 0;
+        if (restarts) backend.restart();
+        EXPECT_EQ(run(file->sync()).has_value(), !restarts);
+        EXPECT_EQ(server.stable, pattern(100));
+    }
 }
 
 TEST_F(Files, AWriterWaitsAtTheDirtyCap) {
@@ -253,6 +328,8 @@ TEST_F(Files, MisuseFailsAsItWouldLocally) {
 // The parameter is a seed.
 class FilesAgainstAModel : public Files, public testing::WithParamInterface<uint32_t> {
 protected:
+    FilesAgainstAModel() : Files(GetParam() % 4 < 2) {}
+
     uint32_t below(uint32_t limit) { return static_cast<uint32_t>(random_() % limit); }
 
     void write_somewhere(File& to, uint32_t offset, uint32_t count, bool from_pool) {
@@ -275,7 +352,7 @@ private:
     std::mt19937 random_{GetParam()};
 };
 
-INSTANTIATE_TEST_SUITE_P(Seed, FilesAgainstAModel, testing::Range(0U, 8U));
+INSTANTIATE_TEST_SUITE_P(Seed, FilesAgainstAModel, testing::Range(0U, 12U));
 
 TEST_P(FilesAgainstAModel, RandomOperationsWithRestartsAndReorderingAgree) {
     const auto second = open(O_WRONLY);
