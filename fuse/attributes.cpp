@@ -6,25 +6,30 @@ namespace {
 
 constexpr uint32_t privilege_bits = S_ISUID | S_ISGID;
 
-void reply_attributes(Request& request, Node& node, const Attributes& attributes, Moment asked) {
-    const double lifetime = request.volume.learn(node, attributes, asked);
+bool reply_attributes(Request& request, Node& node, bool is_for_reader = false) {
     const struct stat status = request.volume.status_of(node);
-    request.reply(fuse_reply_attr, &status, lifetime);
+    return request.reply(fuse_reply_attr, &status, request.volume.seconds_for_kernel(node, is_for_reader));
 }
 
-io::Task<void> get_attributes(Request& request, NodeRef node, FileRef handle) {
-    // The kernel forgets attributes for small reasons, such as a read that may have changed the access time.
-    if (const double lifetime = request.volume.seconds_of_trust_left(*node); lifetime > 0) {
-        const struct stat status = request.volume.status_of(*node);
-        request.reply(fuse_reply_attr, &status, lifetime);
-        co_return {};
-    }
+io::Task<void> refresh(Request& request, Node& node, OpenHandle* handle) {
     FileSystem& files = request.volume.files();
-    const Caller caller = handle ? handle->file->state().caller() : request.caller();
-    if (node->write_back) CO_TRY(co_await node->write_back->flush());
+    const Caller caller = handle != nullptr ? handle->file->state().caller() : request.caller();
+    if (node.write_back) CO_TRY(co_await node.write_back->flush());
     const Moment asked = files.now();
-    CO_ASSIGN(const Attributes attributes, co_await files.backend().get_attributes(caller, node->handle));
-    reply_attributes(request, *node, attributes, asked);
+    const Result<Attributes> attributes = co_await files.backend().get_attributes(caller, node.handle);
+    if (attributes) request.volume.learn(node, *attributes, asked);
+    // The caller reached it before its removal, and a local file system would still answer.
+    if (!attributes && (attributes.error().code() != ESTALE || !node.was_removed))
+        co_return attributes.error();
+    if (!attributes) node.attributes.links = 0;
+    co_return {};
+}
+
+// The kernel forgets attributes for small reasons, such as a read that may have changed the access time.
+io::Task<void> get_attributes(Request& request, NodeRef node, FileRef handle) {
+    if (request.volume.seconds_of_trust_left(*node) <= 0)
+        CO_TRY(co_await refresh(request, *node, handle.get()));
+    reply_attributes(request, *node, handle != nullptr);
     co_return {};
 }
 
@@ -62,13 +67,19 @@ io::Task<void> set_attributes(Request& request, NodeRef node, struct stat wanted
     const AttributeChanges changes = changes_from(wanted, fields);
     OpenFile* file = handle ? &handle->file->state() : nullptr;
     const Caller caller = request.caller();
+    // Buffered data is committed first, and the attributes are from after that.
+    if (node->write_back && !node->write_back->is_clean()) CO_TRY(co_await node->write_back->sync());
+    const Moment asked = volume.files().now();
     Result<Attributes> changed = co_await volume.files().set_attributes(caller, node->handle, changes, file);
     if (!changed && changed.error().code() == EPERM && is_prelude_to_write(*node, changes)) {
         changed = co_await volume.files().get_attributes(caller, node->handle);
     }
-    volume.note_changed(*node);
-    if (!changed) co_return changed.error();
-    reply_attributes(request, *node, *changed, volume.files().now());
+    if (!changed) {
+        volume.note_changed(*node);
+        co_return changed.error();
+    }
+    volume.learn_change(*node, *changed, asked);
+    if (reply_attributes(request, *node)) node->kernel_size.impose(node->attributes.size);
     co_return {};
 }
 
@@ -79,9 +90,12 @@ io::Task<void> check_access(Request& request, NodeRef node, int mode) {
 }
 
 io::Task<void> read_link(Request& request, NodeRef node) {
-    const Caller caller = request.caller();
-    CO_ASSIGN(const std::string target, co_await request.volume.backend().read_link(caller, node->handle));
-    request.reply(fuse_reply_readlink, target.c_str());
+    if (!node->link_target) {
+        const Caller caller = request.caller();
+        CO_ASSIGN(std::string target, co_await request.volume.backend().read_link(caller, node->handle));
+        node->link_target = std::make_unique<std::string>(std::move(target));
+    }
+    request.reply(fuse_reply_readlink, node->link_target->c_str());
     co_return {};
 }
 
@@ -106,7 +120,7 @@ io::Task<void> space_usage(Request& request, NodeRef node) {
 
 void add_attribute_operations(fuse_lowlevel_ops& operations) {
     operations.getattr = Serve<get_attributes>::start;
-    operations.setattr = Serve<set_attributes>::start;
+    operations.setattr = Serve<set_attributes, Kind::change>::start;
     operations.access = Serve<check_access>::start;
     operations.readlink = Serve<read_link>::start;
     operations.statfs = Serve<space_usage>::start;

@@ -51,6 +51,11 @@ void Daemon::say(const std::string& message) const {
     }
 }
 
+void Daemon::log(const std::string& message) const {
+    if (is_detached_) return record(message);
+    say(message);
+}
+
 void Daemon::record(const std::string& message) const {
     if (is_detached_) syslog(LOG_INFO, "%s", text::one_line(message).c_str());
 }

@@ -15,7 +15,9 @@ public:
     // Lets the parent exit with 0. From then on messages go to syslog. Does nothing without a fork.
     void detach();
     void say(const std::string& message) const;
-    // For what would be noise on a terminal.
+    // For what is no cause for worry.
+    void log(const std::string& message) const;
+    // The same, for what would be noise on a terminal.
     void record(const std::string& message) const;
 
 private:

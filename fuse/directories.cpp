@@ -1,5 +1,4 @@
 // Listing directories. An offset is the server's cookie, so it holds while the directory changes.
-#include "fuse/hidden_files.hpp"
 #include "fuse/operations.hpp"
 
 namespace nfsrdma::fuse {
@@ -44,7 +43,8 @@ fuse_entry_param bare_entry(const Volume& volume, const Attributes& attributes) 
 
 io::Task<void> open_directory(Request& request, NodeRef node, fuse_file_info info) {
     Volume& volume = request.volume;
-    CO_TRY(co_await await_hidden_files(volume));
+    // The kernel does not wait for a release, so a program may reach a hidden name before its removal does.
+    CO_TRY(co_await volume.files().silly_renames().await_deletions());
     if (volume.options.close_to_open) node->rights.clear();
     CO_ASSIGN(const uint32_t granted, co_await volume.rights_of(*node, request.credential()));
     if ((granted & rights::read) == 0) co_return Error(Layer::nfs, EACCES);

@@ -83,9 +83,13 @@ int run(std::span<char*> arguments) {
         if (!status) return fail(status.error(), system_error);
         if (const std::optional<int> parent_status = *status) return *parent_status;
     }
+    Sentinel sentinel;
+    if (auto started = sentinel.start(line->mountpoint, options->mount.foreground); !started)
+        return fail(started.error(), system_error);
+
     const auto loop = io::Loop::create();
     if (!loop) return fail(loop.error(), system_error);
-    Service service(**loop, daemon, *line, std::move(*options));
+    Service service(**loop, daemon, sentinel, *line, std::move(*options));
     const Result<void> served = io::run(**loop, service.run());
     return served ? 0 : fail(served.error(), mount_failed);
 }

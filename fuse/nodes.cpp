@@ -8,6 +8,15 @@ Node::~Node() {
     while (!names.empty()) names.front().directory->drop_child(*names.front().text);
 }
 
+bool Node::is_special() const {
+    return attributes.type != FileType::regular && attributes.type != FileType::symlink && !is_directory();
+}
+
+NodeRef Node::node_named(const std::string& name) {
+    const Name* known = child(name);
+    return known != nullptr && known->target != nullptr ? known->target->shared_from_this() : nullptr;
+}
+
 Name* Node::child(const std::string& name) {
     const auto found = children.find(name);
     return found != children.end() ? &found->second : nullptr;

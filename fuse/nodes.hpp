@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "fuse/kernel_size.hpp"
 #include "lib/core/write_back.hpp"
 
 namespace nfsrdma::fuse {
@@ -39,13 +40,6 @@ struct KnownRights {
     io::TimePoint expiry;
 };
 
-// A name under which a removed file lives on until it is closed.
-struct HiddenName {
-    NodeRef directory;
-    std::string name;
-    rpc::SharedCredential credential;
-};
-
 using HandleHook =
     boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
@@ -55,7 +49,11 @@ struct Node : HandleHook, std::enable_shared_from_this<Node>, io::Pinned {
     ~Node();
 
     bool is_directory() const { return attributes.type == FileType::directory; }
+    // The kernel serves it by itself, once it has looked it up.
+    bool is_special() const;
     Name* child(const std::string& name);
+    // Null unless the name is known to exist.
+    NodeRef node_named(const std::string& name);
     Name& set_child(const std::string& name, Node* target);
     void drop_child(const std::string& name);
     // Null for the root, and for a directory that has been removed.
@@ -66,8 +64,11 @@ struct Node : HandleHook, std::enable_shared_from_this<Node>, io::Pinned {
     NodeRef held_for_kernel;
 
     Attributes attributes;
-    Moment as_of;   // when they were asked for
-    Moment changed; // when this client last changed the node or its entries
+    Moment as_of;             // when they were asked for
+    Moment answered;          // when they came
+    Moment changed;           // when this client last changed the node or its entries
+    bool is_stale = false;    // they may be from before that
+    bool was_removed = false; // by this client, which took its last name
     io::TimePoint learned;
     std::chrono::seconds lifetime{};
     io::TimePoint lifetime_end;
@@ -76,21 +77,23 @@ struct Node : HandleHook, std::enable_shared_from_this<Node>, io::Pinned {
 
     // Directories.
     std::map<std::string, Name, std::less<>> children;
-    io::List<Name, ByTrust> trusted; // the children that the kernel may use without asking
+    io::List<Name, ByTrust> trusted;                  // the children that the kernel may use without asking
+    std::optional<io::TimePoint> names_trusted_until; // by when it will ask again for every one of them
     uint32_t absent_children = 0;
     uint32_t names_asked_for = 0;    // it may wrap
     bool has_lost_last_link = false; // some servers count no links for any directory
 
+    // Symbolic links.
+    std::unique_ptr<std::string> link_target;
+
     // Files.
-    uint64_t kernel_size = 0; // as far as is known: the kernel drops an answer that a write has overtaken
-    uint64_t kernel_append_end = 0; // where it believes that its last append ended
-    size_t writes = 0;              // in progress
+    KernelSize kernel_size;
+    size_t writes = 0; // in progress
     std::optional<Stamp> cached_pages;
+    bool has_lent_attributes = false; // the kernel may have them for a reader
     std::shared_ptr<WriteBack> write_back;
     size_t opens = 0;
     size_t writers = 0;
-    size_t closes = 0; // in progress
-    std::unique_ptr<HiddenName> hidden;
 };
 
 class NodeTable : io::Pinned {

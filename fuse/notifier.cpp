@@ -46,6 +46,13 @@ void Notifier::expire_attributes(fuse_ino_t node) {
     if (session_ != nullptr) fuse_lowlevel_notify_inval_inode(session_, node, -1, 0);
 }
 
+// Storing no bytes touches no page, so this never waits either.
+void Notifier::extend(fuse_ino_t node, uint64_t size) {
+    fuse_bufvec nothing{.count = 1};
+    if (session_ != nullptr)
+        fuse_lowlevel_notify_store(session_, node, static_cast<off_t>(size), &nothing, FUSE_BUF_NO_SPLICE);
+}
+
 void Notifier::expire_pages(fuse_ino_t node) {
     if (session_ != nullptr)
         queue({[session = session_, node] { fuse_lowlevel_notify_inval_inode(session, node, 0, 0); }});

@@ -26,6 +26,8 @@ public:
     void note_can_expire_names() { can_expire_names_ = true; }
     void expire_name(fuse_ino_t directory, const std::string& name, bool exists);
     void expire_attributes(fuse_ino_t node);
+    // Unless the kernel has that size already, or a larger one.
+    void extend(fuse_ino_t node, uint64_t size);
     void expire_pages(fuse_ino_t node);
     // The same, but it waits until they are gone.
     io::Task<void> drop_pages(fuse_ino_t node);

@@ -1,8 +1,6 @@
 // Opening and closing files, with close-to-open consistency.
 #include <fcntl.h>
 
-#include <climits>
-
 #include "fuse/operations.hpp"
 
 namespace nfsrdma::fuse {
@@ -10,37 +8,16 @@ namespace {
 
 // The kernel's __FMODE_EXEC, which marks execve's open.
 constexpr int open_to_execute = 0x20;
-constexpr std::chrono::seconds sent_back_lifetime{10};
-
-bool was_sent_back(Request& request) {
-    const auto mark = request.volume.sent_back.extract(request.sender.thread);
-    return mark && request.volume.environment.loop.now() <= mark.mapped() + sent_back_lifetime;
-}
-
-// An ACL can shut one user out of a directory whose mode lets the kernel cache its names for all.
-io::Task<bool> may_search_ancestors(Request& request, const Node& node) {
-    NodeRef directory = node.parent() != nullptr ? node.parent()->shared_from_this() : nullptr;
-    for (int depth = 0; directory && depth < PATH_MAX; ++depth) {
-        CO_ASSIGN(const uint32_t granted,
-                  co_await request.volume.rights_of(*directory, request.credential()));
-        if ((granted & rights::lookup) == 0) co_return false;
-        directory = directory->parent() != nullptr ? directory->parent()->shared_from_this() : nullptr;
-    }
-    co_return true;
-}
 
 // OPEN names an inode, which the kernel found through names that it may have cached long ago.
 io::Task<void> check_path(Request& request, Node& node) {
     Volume& volume = request.volume;
-    if (node.names.empty()) co_return {};
-    const bool is_delegated = volume.backend().is_delegated(node.handle);
-    if (volume.is_shared) {
-        CO_ASSIGN(const bool permitted, co_await may_search_ancestors(request, node));
-        if (!permitted) co_return Error(Layer::usage, EACCES);
-    }
-    if (!volume.options.close_to_open || node.names.empty() || is_delegated) co_return {};
-    if (&node.names.front() != &node.names.back())
-        co_return Error(Layer::usage, ESTALE); // which was used is unknown
+    // It has lost its name since then, and a server may open a removed file for a moment longer.
+    if (node.names.empty() && node.opens == 0) co_return send_back();
+    if (!volume.options.close_to_open || node.names.empty() || volume.backend().is_delegated(node.handle))
+        co_return {};
+    if (&node.names.front() != &node.names.back()) co_return send_back(); // which was used is unknown
+
     const Name& known = node.names.front();
     if (!known.io::ListHook<ByTrust>::is_linked() && volume.guards_names(*known.directory))
         co_return {}; // just looked up
@@ -49,7 +26,7 @@ io::Task<void> check_path(Request& request, Node& node) {
     const std::string name = *known.text;
     const Caller caller = request.caller();
     CO_ASSIGN(const Entry found, co_await volume.backend().lookup(caller, directory->handle, name));
-    if (found.handle != node.handle) co_return Error(Layer::usage, ESTALE);
+    if (found.handle != node.handle) co_return send_back();
     co_return {};
 }
 
@@ -82,10 +59,10 @@ fuse_file_info describe_open(const FileRef& handle, int flags) {
 io::Task<FileRef> open_checked(Request& request, const NodeRef& node, int flags, bool check) {
     Volume& volume = request.volume;
     io::TaskGroup checking(volume.environment.loop);
-    if (check) checking.spawn(check_path(request, *node));
+    if (check) checking.spawn(check_path(request, *node).under(request.cancellation()));
     if ((flags & O_TRUNC) != 0) {
         const Result<void> checked_first = co_await checking.join();
-        if (!checked_first) co_return send_back(request);
+        if (!checked_first) co_return send_back();
     }
     auto file = co_await volume.files().open(request.credential(), node->handle, flags,
                                              (flags & open_to_execute) != 0);
@@ -93,29 +70,31 @@ io::Task<FileRef> open_checked(Request& request, const NodeRef& node, int flags,
     const Result<void> checked = co_await checking.join();
     // sendfile and mmap go by the kernel's idea of the size, which only a lookup can correct in time.
     const bool was_resized = check && handle && volume.options.close_to_open && (flags & O_TRUNC) == 0 &&
-                             handle->file->attributes().size != node->kernel_size;
-    const bool is_stale = check && !file && file.error().code() == ESTALE;
-    if (checked && !was_resized && !is_stale) co_return handle ? Result<FileRef>(handle) : file.error();
-    if (handle) CO_TRY(co_await close_file(volume, handle));
-    co_return send_back(request);
+                             handle->file->attributes().size != node->kernel_size.likely();
+    if (checked && !was_resized) co_return handle ? Result<FileRef>(handle) : file.error();
+    if (handle) (void)co_await close_file(volume, handle);
+    co_return send_back();
 }
 
 io::Task<void> open_file(Request& request, NodeRef node, fuse_file_info given) {
     Volume& volume = request.volume;
     const int flags = given.flags;
-    Moment asked = volume.files().now();
-    CO_ASSIGN(const FileRef handle, co_await open_checked(request, node, flags, !was_sent_back(request)));
-    if ((flags & O_TRUNC) != 0) {
-        volume.note_changed(*node);
-        asked = volume.files().now();
-        node->kernel_size = 0;
-    }
-    const Stamp before(node->attributes);
-    if (volume.options.close_to_open || (flags & O_TRUNC) != 0)
-        volume.learn(*node, handle->file->attributes(), asked);
+    const bool truncates = (flags & O_TRUNC) != 0;
+    if (truncates) request.will_change_arguments();
+    // The path of a retry has just been checked.
+    const auto retry = volume.retries.arrive(request.sender.thread, *node);
+    const Moment asked = volume.files().now();
+    CO_ASSIGN(const FileRef handle, co_await open_checked(request, node, flags, !retry));
 
     // The reply carries no attributes, so the kernel's must be gone before it is sent.
-    if (before != Stamp(node->attributes)) volume.notifier.expire_attributes(volume.nodes.id_of(*node));
+    if (truncates) {
+        volume.learn_change(*node, handle->file->attributes(), asked);
+        volume.notifier.expire_attributes(volume.nodes.id_of(*node));
+        node->kernel_size.offer(0);
+    } else if (volume.options.close_to_open) {
+        volume.learn_aside(*node, handle->file->attributes(), asked);
+    }
+
     const fuse_file_info info = describe_open(handle, flags);
     if (request.reply(fuse_reply_open, &info)) co_return {};
     node->cached_pages.reset();
@@ -126,17 +105,21 @@ io::Task<void> create_file(Request& request, NodeRef directory, std::string name
                            fuse_file_info given) {
     Volume& volume = request.volume;
     CO_TRY(check_name(name));
-    volume.sent_back.erase(request.sender.thread);
+    volume.retries.end(request.sender.thread);
     const Moment asked = volume.files().now();
     auto file =
         co_await volume.files().create(request.credential(), directory->handle, name, given.flags, mode);
     volume.note_changed(*directory);
     // Another client has put something else there, which the kernel must look at itself.
-    if (!file && (file.error().code() == ELOOP || file.error().code() == ENXIO)) co_return send_back(request);
+    if (!file && (file.error().code() == ELOOP || file.error().code() == ENXIO)) co_return send_back();
     if (!file) co_return file.error();
 
     const Entry created{(*file)->handle(), (*file)->attributes()};
     const FileRef handle = adopt(volume, volume.nodes.find_or_add(created), std::move(*file));
+    if (handle->node->lookups > 0) {
+        handle->node->kernel_size.give_up_lower_bound();
+        if ((given.flags & O_TRUNC) != 0) volume.learn_change(*handle->node, created.attributes, asked);
+    }
     const fuse_entry_param entry =
         volume.describe(*directory, name, *handle->node, created.attributes, asked);
     const fuse_file_info info = describe_open(handle, given.flags);
@@ -148,12 +131,18 @@ io::Task<void> create_file(Request& request, NodeRef directory, std::string name
     co_return co_await close_file(volume, handle);
 }
 
-// Every close(2) comes here, and is the last chance to report a failed write.
-io::Task<void> flush_file(Request& request, NodeRef /*node*/, fuse_file_info info) {
+// Every close(2) comes here, a child's at exec too. So it reports a failed write, but does not count it as
+// seen.
+io::Task<void> flush_file(Request& request, NodeRef node, fuse_file_info info) {
     const FileRef handle = Handle::of<OpenHandle>(info);
     request.watch_caller();
+    if (std::exchange(node->has_lent_attributes, false))
+        request.volume.notifier.expire_attributes(request.volume.nodes.id_of(*node));
     Result<void> synced;
-    if (handle->file->state().mode.write) synced = co_await handle->file->sync();
+    if (handle->file->state().mode.write) {
+        synced = co_await handle->file->commit();
+        if (synced) synced = handle->file->report_at_close();
+    }
     const Result<void> released =
         co_await release_range_locks(request.volume, *handle->file, info.lock_owner);
     co_return synced ? released : synced;
@@ -166,45 +155,22 @@ io::Task<void> release_file(Request& request, NodeRef /*node*/, FileRef handle) 
 
 } // namespace
 
-Error send_back(Request& request) {
-    Volume& volume = request.volume;
-    const io::TimePoint now = volume.environment.loop.now();
-    std::erase_if(volume.sent_back,
-                  [now](const auto& item) { return item.second + sent_back_lifetime < now; });
-    volume.sent_back[request.sender.thread] = now;
-    return {Layer::usage, ESTALE};
-}
-
 io::Task<void> close_file(Volume& volume, FileRef handle) {
     Node& node = *handle->node;
     handle->held_for_kernel.reset();
     handle->unlink();
     --node.opens;
-    ++node.closes;
     if (handle->file->state().mode.write) --node.writers;
-    const size_t counted = node.hidden ? 1 : 0;
-    volume.hidden_files_closing += counted;
-
-    Result<void> closed = co_await handle->file->close();
-    if (--node.closes + node.opens == 0 && node.hidden) {
-        const std::unique_ptr<HiddenName> hidden = std::move(node.hidden);
-        const Caller caller{hidden->credential.get()};
-        (void)co_await volume.backend().remove(caller, hidden->directory->handle, hidden->name, false);
-        volume.note_changed(*hidden->directory);
-        if (hidden->directory->child(hidden->name) != nullptr) {
-            volume.notifier.expire_name(volume.nodes.id_of(*hidden->directory), hidden->name, true);
-        }
-    }
-    volume.hidden_files_closing -= counted;
+    const Result<void> closed = co_await handle->file->close().under(&volume.uncancellable);
     volume.closed_a_file.notify_all();
     co_return closed;
 }
 
 void add_opening_operations(fuse_lowlevel_ops& operations) {
     operations.open = Serve<open_file>::start;
-    operations.create = Serve<create_file>::start;
-    operations.flush = Serve<flush_file>::start;
-    operations.release = Serve<release_file>::start;
+    operations.create = Serve<create_file, Kind::change>::start;
+    operations.flush = Serve<flush_file, Kind::state>::start;
+    operations.release = Serve<release_file, Kind::state>::start;
 }
 
 } // namespace nfsrdma::fuse

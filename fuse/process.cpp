@@ -1,18 +1,29 @@
 #include "fuse/process.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
 #include <charconv>
 #include <csignal>
+#include <filesystem>
 #include <fstream>
+#include <thread>
 
 #include "lib/core/text.hpp"
 
 namespace nfsrdma::fuse {
 namespace {
 
+std::string folder_of(pid_t thread) {
+    return "/proc/" + std::to_string(thread);
+}
+
 // Never /proc/PID/stat: that waits for a lock which execve holds while it flushes our files.
 std::string status_of(pid_t thread) {
     std::string status;
-    std::getline(std::ifstream("/proc/" + std::to_string(thread) + "/status"), status, '\0');
+    std::getline(std::ifstream(folder_of(thread) + "/status"), status, '\0');
     return status;
 }
 
@@ -48,6 +59,55 @@ bool is_being_killed(pid_t thread) {
     };
     const uint64_t survived = harmless_by_default | mask("SigBlk") | mask("SigIgn") | mask("SigCgt");
     return ((mask("SigPnd") | mask("ShdPnd")) & ~survived) != 0;
+}
+
+bool is_own_thread(pid_t thread) {
+    return tgkill(getpid(), thread, 0) == 0;
+}
+
+std::vector<HeldFile> files_held_by(pid_t thread, dev_t device) {
+    namespace fs = std::filesystem;
+    std::vector<std::string> links{folder_of(thread) + "/cwd", folder_of(thread) + "/root"};
+    std::error_code failure;
+    for (fs::directory_iterator entry(folder_of(thread) + "/fd", failure), end; !failure && entry != end;
+         entry.increment(failure)) {
+        // A link's own mode shows how its file is open.
+        struct stat link{};
+        if (lstat(entry->path().c_str(), &link) == 0 && (link.st_mode & S_IRWXU) != 0)
+            links.push_back(entry->path());
+    }
+
+    std::vector<HeldFile> held;
+    for (std::string& link : links) {
+        struct statx status{};
+        if (statx(AT_FDCWD, link.c_str(), AT_STATX_DONT_SYNC, STATX_INO, &status) == 0 &&
+            makedev(status.stx_dev_major, status.stx_dev_minor) == device)
+            held.push_back({std::move(link), status.stx_ino});
+    }
+    return held;
+}
+
+// The file holds the number, six arguments and two registers; or "running", until the thread has gone to
+// sleep.
+std::optional<SystemCall> system_call_of(pid_t thread) {
+    constexpr int most_attempts = 2000;
+    constexpr size_t argument_count = 6;
+    for (int attempt = 0; attempt < most_attempts; ++attempt) {
+        std::ifstream file(folder_of(thread) + "/syscall");
+        if (file.peek() == 'r') {
+            std::this_thread::sleep_for(std::chrono::milliseconds(1));
+            continue;
+        }
+        SystemCall call{0, std::vector<uint64_t>(argument_count)};
+        uint64_t stack = 0;
+        uint64_t instruction = 0;
+        file >> call.number >> std::hex;
+        for (uint64_t& argument : call.arguments) file >> argument;
+        // An io_uring worker has no instruction, and the other registers of whoever started it.
+        if (file >> stack >> instruction && instruction != 0) return call;
+        break;
+    }
+    return std::nullopt;
 }
 
 } // namespace nfsrdma::fuse

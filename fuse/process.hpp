@@ -1,17 +1,38 @@
-// What /proc says of the thread that made a request.
+// What /proc says of the thread that made a request. A thread that is gone, or in a namespace that cannot be
+// seen, has nothing.
 #pragma once
 
 #include <sys/types.h>
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
 
 namespace nfsrdma::fuse {
 
-// Empty for a thread that is gone or in a namespace that cannot be seen.
 std::vector<uint32_t> groups_of(pid_t thread);
 
 // True if a signal is pending that will end it.
 bool is_being_killed(pid_t thread);
+
+bool is_own_thread(pid_t thread);
+
+// The rest may block.
+
+struct HeldFile {
+    std::string link; // in /proc
+    uint64_t inode = 0;
+};
+// Its working directory, root and open files, as far as they are on `device`. O_PATH descriptors are left
+// out, since the kernel makes them without asking.
+std::vector<HeldFile> files_held_by(pid_t thread, dev_t device);
+
+struct SystemCall {
+    long number = 0;
+    std::vector<uint64_t> arguments;
+};
+// The one in which it waits. Reading that takes the right to trace the thread.
+std::optional<SystemCall> system_call_of(pid_t thread);
 
 } // namespace nfsrdma::fuse

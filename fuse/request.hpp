@@ -1,11 +1,25 @@
 // A request from the kernel, which gets exactly one reply, and the coroutine that serves it.
 #pragma once
 
+#include <boost/container/static_vector.hpp>
+
 #include "fuse/volume.hpp"
 
 namespace nfsrdma::fuse {
 
 class Request;
+
+// What becomes of a request whose caller is being killed. Such a caller always gets its reply at once.
+enum class Kind : uint8_t {
+    // Its calls are withdrawn, or left behind.
+    query,
+    // What was not sent is withdrawn, and nothing is sent again. Until the rest is answered, the request is
+    // an
+    // orphan, and later ones for its nodes wait: the kernel no longer orders them.
+    change,
+    // It runs to its end, or the server would keep what the caller held.
+    state,
+};
 
 // The requests in progress. It releases callers that are being killed, who would otherwise wait
 // in the kernel, uninterruptibly, for as long as the server is away.
@@ -14,7 +28,7 @@ public:
     explicit Requests(Volume& served);
 
     static Requests& of(fuse_req_t request) { return *static_cast<Requests*>(fuse_req_userdata(request)); }
-    // Interrupts every request, and waits for them all.
+    // Cancels every request, and waits for them all.
     io::Task<void> drain();
 
     Volume& volume;
@@ -31,18 +45,28 @@ private:
     void release_killed_callers();
 
     io::List<Request> active_;
-    io::Condition idle_;
+    std::vector<const Request*> orphans_;
+    io::Condition one_ended_;
     io::Timer timer_;
     std::string last_logged_;
 };
 
 class Request : public io::ListHook<>, io::Pinned {
 public:
-    explicit Request(fuse_req_t request);
+    Request(fuse_req_t request, Kind kind);
     ~Request();
 
     const rpc::SharedCredential& credential();
     Caller caller() { return {credential().get()}; }
+
+    // For a handler that finds that it changes more than its arguments show. Null is ignored.
+    io::Task<void> will_change(NodeRef other);
+    void will_change_arguments() { kind_ = Kind::change; }
+
+    // Whether a handler must wait for admit(), which checks the caller's way to the nodes and awaits orphans.
+    bool needs_admission() const { return !requests_.orphans_.empty() || needs_way_checked(); }
+    io::Task<void> admit();
+    io::Cancellation* cancellation() { return kind_ == Kind::state ? nullptr : &cancellation_; }
 
     // A dying process closes its files after its signal was delivered, so no interrupt comes for that.
     void watch_caller();
@@ -57,8 +81,11 @@ public:
         if (started_ns_ != 0) trace_reply(send, arguments...);
         return send(std::exchange(request_, nullptr), arguments...) == 0;
     }
-    // The trace shows the first name among a request's arguments.
     void note_argument(const auto& /*argument*/) {}
+    void note_argument(const NodeRef& named) { nodes_.push_back(named); }
+    void note_argument(const FileRef& handle) { is_by_path_ = is_by_path_ && !handle; }
+    void note_argument(const ListingRef& /*listing*/) { is_by_path_ = false; }
+    // The trace shows the first name among a request's arguments.
     void note_argument(const std::string& name) {
         if (started_ns_ != 0 && name_.empty()) name_ = name;
     }
@@ -73,7 +100,10 @@ public:
 
 private:
     friend Requests;
+    bool needs_way_checked() const { return volume.is_shared && is_by_path_; }
+    io::Task<void> await_orphans();
     void interrupt();
+    void abandon();
     void trace_reply(auto /*send*/, auto... /*arguments*/) { trace_done(0, 0); }
     void trace_reply(int (*)(fuse_req_t, int), int code) { trace_done(code, 0); }
     void trace_reply(int (*)(fuse_req_t, size_t), size_t count) { trace_done(0, count); }
@@ -88,6 +118,10 @@ private:
     std::string name_;
     fuse_req_t request_;
     rpc::SharedCredential credential_;
+    Kind kind_;
+    bool is_by_path_; // as far as is known: fstat(2) and its like name no open file
+    boost::container::static_vector<NodeRef, 4> nodes_;
+    io::Cancellation cancellation_;
     std::function<void()> interrupt_handler_;
     bool is_interrupted_ = false;
     bool is_watched_ = false;
@@ -109,16 +143,20 @@ Owned own(Volume& volume, Given given) {
     }
 }
 
-template <auto handler>
+template <auto handler, Kind kind>
 struct Operation;
 
-template <class... Owned, io::Task<void> (*handler)(Request&, Owned...)>
-struct Operation<handler> {
+template <class... Owned, io::Task<void> (*handler)(Request&, Owned...), Kind kind>
+struct Operation<handler, kind> {
     static io::Task<void> run(fuse_req_t raw, Owned... arguments) {
-        Request request(raw);
+        Request request(raw, kind);
         (request.note_argument(arguments), ...);
-        auto serving = handler(request, std::move(arguments)...);
-        const Result<void> outcome = co_await serving;
+        Result<void> outcome;
+        if (request.needs_admission()) outcome = co_await request.admit().under(request.cancellation());
+        if (outcome) {
+            auto serving = handler(request, std::move(arguments)...).under(request.cancellation());
+            outcome = co_await serving;
+        }
         request.finish(outcome);
         co_return {};
     }
@@ -136,7 +174,7 @@ struct Operation<handler> {
 
 // `Serve<handler>::start` is a libfuse callback. The handler takes the callback's arguments by value,
 // with a NodeRef for an inode and a FileRef or ListingRef for a handle.
-template <auto handler>
-using Serve = detail::Operation<handler>;
+template <auto handler, Kind kind = Kind::query>
+using Serve = detail::Operation<handler, kind>;
 
 } // namespace nfsrdma::fuse

@@ -4,8 +4,7 @@
 #include <sys/signalfd.h>
 
 #include <csignal>
-
-#include "fuse/session.hpp"
+#include <cstring>
 
 namespace nfsrdma::fuse {
 namespace {
@@ -15,7 +14,8 @@ using namespace std::chrono_literals;
 // As in nfs(5).
 constexpr std::chrono::minutes background_retry{10'000};
 constexpr io::Duration longest_retry_pause = 30s;
-// How long the server may make no progress before the daemon leaves without it.
+// How long the server may make no progress before the daemon leaves without it. Under `hard`, it does
+// not leave while it holds written data.
 constexpr io::Duration patience_after_unmount = 30s;
 constexpr io::Duration patience_after_signal = 4s;
 
@@ -28,8 +28,9 @@ bool may_pass(const Error& error) {
 
 } // namespace
 
-Service::Service(io::Loop& loop, Daemon& daemon, const CommandLine& line, Options options)
+Service::Service(io::Loop& loop, Daemon& daemon, Sentinel& sentinel, const CommandLine& line, Options options)
     : daemon_(daemon),
+      sentinel_(sentinel),
       line_(line),
       options_(std::move(options)),
       environment_(loop, options_.rdma.threads),
@@ -79,16 +80,21 @@ io::Task<void> Service::serve() {
     CO_TRY(catch_signals());
     Volume volume(environment_, lanes_, *mount_);
     Session session(volume);
-    session.on_unmounted = [this] { stop(patience_after_unmount); };
+    session.on_unmounted = [this] { stop("it was unmounted", patience_after_unmount); };
     environment_.tracer.set_mountpoint(line_.mountpoint);
-    const Result<void> mounted = co_await session.mount(line_.source, line_.mountpoint);
+    const Result<void> mounted = co_await session.mount(line_.source, line_.mountpoint, sentinel_);
     if (mounted) {
         daemon_.detach();
         daemon_.record(
             fmt::format("mounted {} on {}: {}", options_.source(), line_.mountpoint, mount_->describe()));
         while (!is_stopping_) co_await stopping_.wait();
     }
-    const Result<void> closed = co_await session.close();
+    session_ = &session;
+    Result<void> closed = co_await session.close();
+    session_ = nullptr;
+    if (closed && mount_->files().failure_count() != failures_before_stopping_)
+        closed = Error(Layer::nfs, EIO, "written data was lost as the mount ended");
+    if (mounted && closed) daemon_.log(line_.mountpoint + ": ended with nothing left unwritten");
     co_return mounted ? closed : mounted;
 }
 
@@ -103,12 +109,21 @@ Result<void> Service::catch_signals() {
     return signal_watch_.start(signals_.get(), EPOLLIN);
 }
 
+// A closing terminal or session sends SIGHUP along with others, so that one never counts as insisting.
 void Service::on_signal() {
     signalfd_siginfo signal{};
-    if (read(signals_.get(), &signal, sizeof signal) > 0) stop(patience_after_signal);
+    if (read(signals_.get(), &signal, sizeof signal) <= 0) return;
+    if (std::exchange(was_signalled_, true) && signal.ssi_signo != SIGHUP) return give_up();
+    stop(fmt::format("SIG{} from process {}", sigabbrev_np(static_cast<int>(signal.ssi_signo)),
+                     signal.ssi_pid),
+         patience_after_signal);
 }
 
-void Service::stop(io::Duration patience) {
+void Service::stop(const std::string& cause, io::Duration patience) {
+    if (!is_stopping_) {
+        daemon_.log(line_.mountpoint + ": ending: " + cause);
+        failures_before_stopping_ = mount_->files().failure_count();
+    }
     if (std::exchange(is_stopping_, true) && patience >= patience_) return;
     stopping_.notify_all();
     patience_ = patience;
@@ -118,11 +133,19 @@ void Service::stop(io::Duration patience) {
 
 void Service::check_progress() {
     const size_t left = mount_->files().unstable_bytes();
-    if (left < std::exchange(unwritten_, left)) {
-        progress_timer_.start_after(patience_);
-        return;
+    const bool has_progressed = left < std::exchange(unwritten_, left);
+    const bool may_hold_data = left > 0 || (session_ != nullptr && session_->is_collecting_pages());
+    if (!has_progressed && (!may_hold_data || options_.retry.soft_error)) return give_up();
+    if (!has_progressed && !std::exchange(has_said_why_it_waits_, true)) {
+        environment_.warn(fmt::format("waiting for the server to take written data; {} SIGTERM gives it up",
+                                      was_signalled_ ? "another" : "a second"));
     }
-    if (left > 0)
+    progress_timer_.start_after(patience_);
+}
+
+void Service::give_up() {
+    progress_timer_.stop();
+    if (const size_t left = mount_->files().unstable_bytes(); left > 0)
         environment_.warn(fmt::format("giving up on the server: up to {} written bytes may be lost", left));
     mount_->abort(Error(Layer::transport, EIO, "the mount ended while the server was away"));
 }

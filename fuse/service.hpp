@@ -3,13 +3,13 @@
 
 #include "fuse/command_line.hpp"
 #include "fuse/daemon.hpp"
-#include "lib/client/mount.hpp"
+#include "fuse/session.hpp"
 
 namespace nfsrdma::fuse {
 
 class Service : io::Pinned {
 public:
-    Service(io::Loop& loop, Daemon& daemon, const CommandLine& line, Options options);
+    Service(io::Loop& loop, Daemon& daemon, Sentinel& sentinel, const CommandLine& line, Options options);
 
     io::Task<void> run();
 
@@ -18,19 +18,25 @@ private:
     io::Task<void> serve();
     Result<void> catch_signals();
     void on_signal();
-    void stop(io::Duration patience);
+    void stop(const std::string& cause, io::Duration patience);
     void check_progress();
+    void give_up();
 
     Daemon& daemon_;
+    Sentinel& sentinel_;
     const CommandLine& line_;
     Options options_;
     rpc::Environment environment_;
     Lanes lanes_;
     std::unique_ptr<Mount> mount_;
+    const Session* session_ = nullptr; // while there is one
 
     io::Descriptor signals_;
     io::Watch signal_watch_;
+    bool was_signalled_ = false;
     bool is_stopping_ = false;
+    bool has_said_why_it_waits_ = false;
+    uint64_t failures_before_stopping_ = 0;
     io::Condition stopping_;
     io::Duration patience_{};
     size_t unwritten_ = 0;

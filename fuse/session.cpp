@@ -3,11 +3,10 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/fuse.h>
-#include <sys/sysmacros.h>
 
 #include <cstring>
-#include <fstream>
 
+#include "fuse/mount_point.hpp"
 #include "fuse/operations.hpp"
 #include "rpc/io/offload.hpp"
 
@@ -71,13 +70,14 @@ struct Reading {
     void run() { size = read_request(device, buffer); }
 };
 
-// Blocks until the loop has answered. INIT can only lower read-ahead; root can raise it here.
-Result<void> probe(const std::string& mountpoint, size_t read_ahead) {
-    struct stat status{};
-    if (stat(mountpoint.c_str(), &status) != 0) return Error::from_errno("the new mount does not answer");
-    std::ofstream(
-        fmt::format("/sys/class/bdi/{}:{}/read_ahead_kb", major(status.st_dev), minor(status.st_dev)))
-        << read_ahead / 1024;
+// Closes the device, which fails the mount and all its callers. Its number is kept for a broken pipe: replies
+// then fail, and libfuse takes the mount to be gone, where it would otherwise detach it.
+Result<void> hang_up(int device) {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) return Error::from_errno("pipe");
+    const io::Descriptor reader(ends[0]);
+    const io::Descriptor writer(ends[1]);
+    if (dup3(writer.get(), device, O_CLOEXEC) < 0) return Error::from_errno("dup3");
     return {};
 }
 
@@ -98,6 +98,7 @@ Result<void> Session::create(const std::string& source) {
         static_cast<Session*>(static_cast<Requests*>(self))->negotiate(*connection);
     };
     add_attribute_operations(operations);
+    add_lookup_operations(operations);
     add_name_operations(operations);
     add_directory_operations(operations);
     add_opening_operations(operations);
@@ -121,8 +122,9 @@ Result<void> Session::create(const std::string& source) {
 void Session::negotiate(fuse_conn_info& connection) {
     const MountOptions& options = volume.options;
     unsigned wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_ATOMIC_O_TRUNC |
-                      FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_HANDLE_KILLPRIV |
-                      FUSE_CAP_CACHE_SYMLINKS;
+                      FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_HANDLE_KILLPRIV;
+    // The kernel would show a link's target to anyone who names it.
+    if (!volume.is_shared) wanted |= FUSE_CAP_CACHE_SYMLINKS;
     // Not READDIRPLUS_AUTO, which takes details for one page of entries and leaves the rest to be looked up.
     if (options.readdirplus) wanted |= FUSE_CAP_READDIRPLUS;
 
@@ -134,14 +136,15 @@ void Session::negotiate(fuse_conn_info& connection) {
     if ((connection.capable & FUSE_CAP_EXPIRE_ONLY) != 0) volume.notifier.note_can_expire_names();
 }
 
-io::Task<void> Session::mount(const std::string& source, const std::string& mountpoint) {
+io::Task<void> Session::mount(const std::string& source, const std::string& mountpoint, Sentinel& sentinel) {
     CO_TRY(create(source));
     if (fuse_session_mount(session_, mountpoint.c_str()) != 0) {
         const std::string cause = libfuse_complaint().empty() ? "fusermount3 refused" : libfuse_complaint();
         co_return Error(Layer::system, EPERM, "cannot mount on " + mountpoint + ": " + cause)
             .with_remedy("check that you may use /dev/fuse and write to that folder");
     }
-    is_mounted_ = true;
+    mountpoint_ = mountpoint;
+    is_connected_ = true;
     const int fd = fuse_session_fd(session_);
     // A killed process lets go of its highest descriptors first. fusermount3 unmounts only if the device has
     // gone by the time that its own socket does, so the device gets a descriptor above that one.
@@ -151,8 +154,16 @@ io::Task<void> Session::mount(const std::string& source, const std::string& moun
     CO_TRY(watch_.start(fd, EPOLLIN));
     CO_TRY(volume.notifier.start(session_));
     const size_t read_ahead = transfers_read_ahead * volume.backend().limits().max_read;
-    auto probing = io::offload(volume.environment.loop, [&] { return probe(mountpoint, read_ahead); });
-    co_return co_await probing;
+    Result<dev_t> device;
+    auto probing = io::offload(volume.environment.loop, [&]() -> Result<void> {
+        device = device_at(mountpoint);
+        TRY(device);
+        sentinel.watch(*device);
+        return probe(mountpoint, read_ahead);
+    });
+    const Result<void> probed = co_await probing;
+    volume.device = device.value_or(0);
+    co_return probed;
 }
 
 Result<io::Buffer> Session::new_request_buffer() {
@@ -171,6 +182,7 @@ void Session::on_readable() {
         if (size < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOENT)) return;
         if (size <= 0) {
             watch_.stop();
+            is_connected_ = false;
             on_unmounted();
             return;
         }
@@ -222,22 +234,47 @@ io::Task<bool> Session::read_one_each() {
     co_return large_writes > 1;
 }
 
+io::Task<void> Session::leave_mount_point() {
+    auto unmounting = io::offload(volume.environment.loop, [this, device = volume.device] {
+        return unmount_if_idle(mountpoint_, device);
+    });
+    const Result<void> unmounted = co_await unmounting;
+    if (!unmounted && is_connected_)
+        volume.environment.warn("not unmounted, so it will fail until it is: " + unmounted.error().message());
+
+    // Dropping pages hands over those that were changed through a mapping.
+    std::vector<NodeRef> mappable;
+    for (const OpenHandle& handle : volume.open_files) {
+        const OpenMode mode = handle.file->state().mode;
+        if (mode.read && mode.write) mappable.push_back(handle.node);
+    }
+    is_collecting_pages_ = true;
+    for (const NodeRef& node : mappable) (void)co_await volume.notifier.drop_pages(volume.nodes.id_of(*node));
+    is_collecting_pages_ = false;
+    co_return {};
+}
+
 io::Task<void> Session::close() {
+    if (is_connected_) CO_TRY(co_await leave_mount_point());
     Result<void> outcome = co_await volume.notifier.stop();
     watch_.stop();
     is_closing_ = true;
     (void)co_await reading_.join();
     CO_TRY(co_await volume.copiers.stop());
     device_above_socket_ = {};
-    // Marked as ended, it does not complain of the replies that can no longer be delivered.
-    if (is_mounted_) fuse_session_exit(session_);
-    if (std::exchange(is_mounted_, false)) fuse_session_unmount(session_);
+    if (!mountpoint_.empty()) {
+        // Marked as ended, it does not complain of the replies that can no longer be delivered.
+        fuse_session_exit(session_);
+        if (hang_up(fuse_session_fd(session_))) fuse_session_unmount(session_);
+    }
     CO_TRY(co_await drain());
     while (!volume.listings.empty()) io::take_front(volume.listings).held_for_kernel.reset();
     while (!volume.open_files.empty()) {
         const Result<void> closed = co_await close_file(volume, volume.open_files.front().held_for_kernel);
         if (outcome) outcome = closed;
     }
+    volume.retries.let_go_of_files();
+    (void)co_await volume.files().drain();
     co_return outcome;
 }
 

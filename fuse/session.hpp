@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fuse/request.hpp"
+#include "fuse/sentinel.hpp"
 
 namespace nfsrdma::fuse {
 
@@ -11,11 +12,14 @@ public:
     ~Session();
 
     // Ends once the mount has answered a request. `source` is what the mount table shows.
-    io::Task<void> mount(const std::string& source, const std::string& mountpoint);
+    io::Task<void> mount(const std::string& source, const std::string& mountpoint, Sentinel& sentinel);
     // Called when the kernel has ended the connection.
     std::function<void()> on_unmounted;
-    // Unmounts if need be, ends every request and closes every file. Also follows a failed mount().
+    // Unmounts, unless the mount is busy; ends every request and closes every file. Also follows a failed
+    // mount().
     io::Task<void> close();
+    // While close() waits for the kernel to hand over what was written through mappings.
+    bool is_collecting_pages() const { return is_collecting_pages_; }
 
 private:
     Result<void> create(const std::string& source);
@@ -26,9 +30,12 @@ private:
     bool dispatch(size_t size);
     io::Task<void> read_side_by_side();
     io::Task<bool> read_one_each();
+    io::Task<void> leave_mount_point();
 
     fuse_session* session_ = nullptr;
-    bool is_mounted_ = false;
+    std::string mountpoint_; // once it has been mounted
+    bool is_connected_ = false;
+    bool is_collecting_pages_ = false;
     io::Descriptor device_above_socket_;
     io::Watch watch_;
     io::TaskGroup reading_;

@@ -3,17 +3,36 @@
 #include <malloc.h>
 #include <sys/sysmacros.h>
 
+#include "fuse/process.hpp"
+
 namespace nfsrdma::fuse {
 namespace {
 
 constexpr size_t read_buffer_bytes = size_t{64} << 20;
 // The kernel never says when it forgets that a name is absent, so these need a limit.
 constexpr size_t max_absent_children = 1024;
-constexpr size_t max_known_rights = 8;
+constexpr size_t max_known_rights = 64;
+constexpr int max_revalidations = 16;
+// Spares a reader a request for each read(2).
+constexpr double seconds_lent_to_reader = 0.01;
 constexpr size_t forgets_per_trim = 10'000;
 
 bool has_one_identity(const Options& options) {
     return options.uid || options.gid;
+}
+
+bool is_later(const Time& one, const Time& other) {
+    return std::pair(one.seconds, one.nanoseconds) > std::pair(other.seconds, other.nanoseconds);
+}
+
+// The server may run overlapping requests in any order. So, as in Linux's nfs_inode_attrs_cmp(), its own time
+// of change decides between those, and the order in which they began only where that is the same.
+bool is_news(const Node& node, const Attributes& attributes, Moment asked) {
+    const bool follows_own_changes = asked.count > node.changed.count;
+    if (follows_own_changes && asked.count > node.answered.count) return true;
+    if (attributes.changed != node.attributes.changed)
+        return is_later(attributes.changed, node.attributes.changed);
+    return follows_own_changes && asked.count > node.as_of.count;
 }
 
 timespec to_timespec(const Time& time) {
@@ -27,31 +46,67 @@ Volume::Volume(rpc::Environment& shared, const Lanes& lanes, Mount& mounted)
       mount(mounted),
       options(mounted.options().mount),
       is_shared(options.allow_other.value_or(geteuid() == 0 && !has_one_identity(mounted.options()))),
-      credentials(shared.loop, mounted.credential(),
-                  has_one_identity(mounted.options()) || mounted.options().flavor == rpc::AuthFlavor::none),
       notifier(shared.loop),
       copiers(shared.loop, lanes),
       nodes(mounted.backend().root()),
       read_budget(shared.loop, read_buffer_bytes),
       closed_a_file(shared.loop),
+      placing_appends(shared.loop, 1),
+      retries(shared.loop, mounted.files().silly_renames()),
+      uncancellable(shared.loop, io::never),
       trim_timer_(shared.loop, io::Callback::to<&Volume::return_memory>(this)) {
     learn(*nodes.root(), backend().root().attributes, files().now());
     files().on_file_at_risk = [this](const FileHandle& handle) {
-        const NodeRef node = nodes.find(handle);
-        if (!node) return;
-        note_changed(*node);
-        node->rights.clear();
-        notifier.expire_attributes(nodes.id_of(*node));
-        notifier.expire_pages(nodes.id_of(*node));
+        if (const NodeRef node = nodes.find(handle)) invalidate(*node);
+    };
+    files().silly_renames().on_deleted = [this](const SillyRenames::HiddenName& hidden) {
+        const NodeRef directory = nodes.find(hidden.directory);
+        if (!directory) return;
+        note_changed(*directory);
+        if (directory->child(hidden.name) != nullptr)
+            notifier.expire_name(nodes.id_of(*directory), hidden.name, true);
     };
 }
 
-double Volume::learn(Node& node, Attributes attributes, Moment asked) {
-    const bool is_settled = files().reconcile(node.handle, attributes, asked);
-    if (asked.count < node.as_of.count) {
-        files().reconcile(node.handle, node.attributes, node.as_of);
-        return 0;
+Volume::~Volume() {
+    files().on_file_at_risk = nullptr;
+    files().silly_renames().on_deleted = nullptr;
+}
+
+rpc::SharedCredential Volume::credential_of(const Sender& sender) const {
+    const Options& all = mount.options();
+    if (has_one_identity(all) || all.flavor == rpc::AuthFlavor::none) return mount.credential();
+    return std::make_shared<rpc::Credential>(all.flavor,
+                                             rpc::Identity{sender.uid, sender.gid, groups_of(sender.thread)});
+}
+
+void Volume::learn(Node& node, Attributes attributes, Moment asked) {
+    if (is_news(node, attributes, asked)) return take_in(node, attributes, asked);
+    files().reconcile(node.handle, node.attributes, node.as_of);
+}
+
+// Attributes that overlapped it may be from before or after, so they are trusted no more than its own.
+void Volume::learn_change(Node& node, Attributes attributes, Moment asked) {
+    const bool is_alone = asked.count > std::max(node.answered.count, node.changed.count);
+    if (is_alone || !is_later(node.attributes.changed, attributes.changed)) take_in(node, attributes, asked);
+    note_changed(node);
+    node.is_stale = !is_alone;
+}
+
+io::Task<void> Volume::revalidate(Node& node, Caller caller) {
+    const Moment start = files().now();
+    for (int round = 0; round < max_revalidations; ++round) {
+        if (node.write_back) CO_TRY(co_await node.write_back->flush());
+        const Moment asked = files().now();
+        CO_ASSIGN(const Attributes attributes, co_await backend().get_attributes(caller, node.handle));
+        learn_aside(node, attributes, asked);
+        if (node.as_of.count > start.count && !node.is_stale) co_return {};
     }
+    co_return Error(Layer::nfs, EIO, "a file changes too often for its size to be known");
+}
+
+void Volume::take_in(Node& node, Attributes attributes, Moment asked) {
+    files().reconcile(node.handle, attributes, asked);
     const Lifetimes& limits = node.is_directory() ? options.directory_attributes : options.file_attributes;
     const io::TimePoint now = environment.loop.now();
     const bool differs = node.as_of.count == 0 || Stamp(attributes) != Stamp(node.attributes) ||
@@ -63,30 +118,36 @@ double Volume::learn(Node& node, Attributes attributes, Moment asked) {
     }
     if (differs) {
         node.rights.clear();
+        node.link_target.reset();
         distrust_children(node);
     }
     node.has_lost_last_link = attributes.links == 0 && (node.attributes.links > 0 || node.has_lost_last_link);
     attributes.type = node.attributes.type;
     if (node.writes > 0) attributes.size = std::max(attributes.size, node.attributes.size);
     node.attributes = attributes;
-    node.as_of = asked;
+    node.as_of.count = std::max(node.as_of.count, asked.count);
+    node.answered = files().now();
+    node.is_stale = node.is_stale && asked.count < node.changed.count;
     node.learned = now;
-    return is_settled && asked.count > node.changed.count ? static_cast<double>(node.lifetime.count()) : 0;
 }
 
-double Volume::learn_aside(Node& node, const Attributes& attributes, Moment asked) {
+void Volume::learn_aside(Node& node, const Attributes& attributes, Moment asked) {
     const Stamp before(node.attributes);
-    const double lifetime = learn(node, attributes, asked);
+    learn(node, attributes, asked);
     if (before != Stamp(node.attributes)) notifier.expire_attributes(nodes.id_of(node));
-    return lifetime;
 }
 
 double Volume::seconds_of_trust_left(const Node& node) const {
-    if (node.as_of.count < node.changed.count || node.writes > 0 ||
-        !files().was_settled(node.handle, node.as_of))
-        return 0;
+    if (node.is_stale || node.writes > 0 || !files().was_settled(node.handle, node.as_of)) return 0;
     return std::max(
         0.0, std::chrono::duration<double>(node.learned + node.lifetime - environment.loop.now()).count());
+}
+
+double Volume::seconds_for_kernel(Node& node, bool is_for_reader) const {
+    if (!is_shared || &node == nodes.root().get()) return seconds_of_trust_left(node);
+    if (!is_for_reader) return 0;
+    node.has_lent_attributes = true;
+    return std::min(seconds_of_trust_left(node), seconds_lent_to_reader);
 }
 
 void Volume::forget(uint64_t id, uint64_t lookups) {
@@ -102,6 +163,16 @@ void Volume::return_memory() {
 
 void Volume::note_changed(Node& node) const {
     node.changed = files().now();
+    node.is_stale = true;
+}
+
+void Volume::invalidate(Node& node) {
+    note_changed(node);
+    node.rights.clear();
+    node.cached_pages.reset();
+    notifier.expire_attributes(nodes.id_of(node));
+    if (node.attributes.type == FileType::regular) notifier.expire_pages(nodes.id_of(node));
+    distrust_children(node);
 }
 
 void Volume::distrust_children(Node& directory) {
@@ -122,11 +193,12 @@ uint64_t Volume::inode_number(uint64_t fsid, uint64_t fileid) const {
 
 struct stat Volume::status_of(Node& node) const {
     const Attributes& attributes = node.attributes;
-    node.kernel_size = attributes.size;
+    node.kernel_size.offer(attributes.size);
+    const bool is_hidden = files().silly_renames().hidden_name_of(node.handle) != nullptr;
     struct stat status{};
-    status.st_ino = inode_number(attributes.fsid, attributes.fileid);
+    status.st_ino = inode_number(node);
     status.st_mode = attributes.mode();
-    status.st_nlink = attributes.links - (node.hidden && attributes.links > 0 ? 1 : 0);
+    status.st_nlink = attributes.links - (is_hidden && attributes.links > 0 ? 1 : 0);
     status.st_uid = attributes.uid;
     status.st_gid = attributes.gid;
     status.st_rdev = makedev(attributes.device.major_number, attributes.device.minor_number);
@@ -145,13 +217,21 @@ bool Volume::guards_names(const Node& directory) const {
     return is_shared && (directory.attributes.permissions & searchable_by_all) != searchable_by_all;
 }
 
+// The kernel counts from when it has the reply.
+void Volume::note_names_trusted(Node& directory) const {
+    directory.names_trusted_until =
+        environment.loop.now() + options.directory_attributes.most + std::chrono::seconds(1);
+}
+
 double Volume::trust(Node& directory, Name& name, Moment asked) const {
     name.io::ListHook<ByTrust>::unlink();
     name.confirmed = environment.loop.now();
     if (options.lookup_cache == LookupCache::none || guards_names(directory) ||
-        asked.count < directory.as_of.count)
+        asked.count < directory.as_of.count || (name.target != nullptr && name.target->is_special()))
         return 0;
+    if (directory.lifetime.count() == 0) return 0;
     directory.trusted.push_back(name);
+    note_names_trusted(directory);
     return static_cast<double>(directory.lifetime.count());
 }
 
@@ -159,7 +239,8 @@ fuse_entry_param Volume::describe(Node& directory, const std::string& name, Node
                                   const Attributes& attributes, Moment asked) {
     fuse_entry_param entry{};
     entry.ino = nodes.id_of(node);
-    entry.attr_timeout = learn(node, attributes, asked);
+    learn(node, attributes, asked);
+    entry.attr_timeout = seconds_for_kernel(node);
     entry.attr = status_of(node);
     entry.entry_timeout = trust(directory, directory.set_child(name, &node), asked);
     return entry;
@@ -183,7 +264,8 @@ io::Task<uint32_t> Volume::rights_of(Node& node, rpc::SharedCredential credentia
     const Caller caller{credential.get()};
     const Moment asked = files().now();
     CO_ASSIGN(const Granted granted, co_await backend().access(caller, node.handle));
-    const bool may_keep = learn_aside(node, granted.attributes, asked) > 0;
+    learn_aside(node, granted.attributes, asked);
+    const bool may_keep = asked.count > node.changed.count;
     if (node.rights.size() == max_known_rights) node.rights.erase(node.rights.begin());
     if (may_keep) node.rights.push_back({credential, granted.rights, now + node.lifetime});
     co_return granted.rights;

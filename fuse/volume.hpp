@@ -2,13 +2,19 @@
 #pragma once
 
 #include "fuse/copiers.hpp"
-#include "fuse/credentials.hpp"
 #include "fuse/nodes.hpp"
 #include "fuse/notifier.hpp"
+#include "fuse/stale_retries.hpp"
 #include "lib/client/mount.hpp"
 #include "lib/core/directory.hpp"
 
 namespace nfsrdma::fuse {
+
+struct Sender {
+    pid_t thread = 0;
+    uint32_t uid = 0;
+    uint32_t gid = 0;
+};
 
 // What the kernel's `fh` points at. It holds itself until the kernel releases it.
 struct Handle : io::ListHook<>, io::Pinned {
@@ -42,28 +48,42 @@ using ListingRef = std::shared_ptr<Listing>;
 class Volume : io::Pinned {
 public:
     Volume(rpc::Environment& shared, const Lanes& lanes, Mount& mounted);
-    ~Volume() { files().on_file_at_risk = nullptr; }
+    ~Volume();
 
     Backend& backend() const { return mount.backend(); }
     FileSystem& files() const { return mount.files(); }
 
-    // Takes in attributes that were asked for at `asked`. Gives the seconds for which the kernel may keep the
-    // node's.
-    double learn(Node& node, Attributes attributes, Moment asked);
+    // FUSE leaves out supplementary groups, and a thread may change them between any two requests.
+    rpc::SharedCredential credential_of(const Sender& sender) const;
+
+    // Takes in attributes that were asked for at `asked`, unless newer ones are known.
+    void learn(Node& node, Attributes attributes, Moment asked);
     // The same, for attributes that no reply will carry to the kernel.
-    double learn_aside(Node& node, const Attributes& attributes, Moment asked);
+    void learn_aside(Node& node, const Attributes& attributes, Moment asked);
+    // The same, for those that came with the answer to a change by this client.
+    void learn_change(Node& node, Attributes attributes, Moment asked);
+    // Ends with attributes that are newer than its start.
+    io::Task<void> revalidate(Node& node, Caller caller);
     double seconds_of_trust_left(const Node& node) const;
+    // How long the kernel may keep the node's attributes. It shows them to anyone who names the file.
+    double seconds_for_kernel(Node& node, bool is_for_reader = false) const;
     void forget(uint64_t id, uint64_t lookups);
     // After this client has changed the node, so that no older answer is believed.
     void note_changed(Node& node) const;
+    // After a change that the kernel knows nothing of, or believes in wrongly.
+    void invalidate(Node& node);
     struct stat status_of(Node& node) const;
     uint64_t inode_number(uint64_t fsid, uint64_t fileid) const;
+    uint64_t inode_number(const Node& node) const {
+        return inode_number(node.attributes.fsid, node.attributes.fileid);
+    }
 
     // The reply for a name. Once the kernel has it, the caller counts the lookup.
     fuse_entry_param describe(Node& directory, const std::string& name, Node& node,
                               const Attributes& attributes, Moment asked);
     fuse_entry_param describe_absent(Node& directory, const std::string& name, Moment asked);
     void distrust_children(Node& directory);
+    void note_names_trusted(Node& directory) const;
     // Whether the kernel must ask before each use of a name in it, since it checks no permission itself.
     bool guards_names(const Node& directory) const;
     // The server's answer to ACCESS, kept for as long as the node's attributes.
@@ -73,7 +93,7 @@ public:
     Mount& mount;
     const MountOptions& options;
     const bool is_shared;
-    Credentials credentials;
+    dev_t device = 0;
     Notifier notifier;
     Copiers copiers;
     NodeTable nodes;
@@ -82,13 +102,12 @@ public:
     io::List<Listing> listings;
     io::Semaphore read_budget;
     io::Condition closed_a_file;
-    size_t hidden_files_closing = 0;
-    // Threads whose open was sent back to look its path up again, and when.
-    std::map<pid_t, io::TimePoint> sent_back;
-    // Names confirmed before this may lead to a stale handle.
-    io::TimePoint last_stale_handle;
+    io::Semaphore placing_appends; // keeps those that must first ask for a size in order
+    StaleRetries retries;
+    io::Cancellation uncancellable;
 
 private:
+    void take_in(Node& node, Attributes attributes, Moment asked);
     double trust(Node& directory, Name& name, Moment asked) const;
     void return_memory();
 

@@ -63,10 +63,10 @@ void add_xattr_operations(fuse_lowlevel_ops& operations) {
     };
     operations.setxattr = [](fuse_req_t request, fuse_ino_t node, const char* name, const char* value,
                              size_t size, int flags) {
-        Serve<set_xattr>::start(request, node, name, std::string_view(value, size), flags);
+        Serve<set_xattr, Kind::change>::start(request, node, name, std::string_view(value, size), flags);
     };
     operations.listxattr = Serve<list_xattrs>::start;
-    operations.removexattr = Serve<remove_xattr>::start;
+    operations.removexattr = Serve<remove_xattr, Kind::change>::start;
 }
 
 } // namespace nfsrdma::fuse

@@ -1,6 +1,8 @@
 // The losses of one file's buffered data, and who has yet to hear of them. It works as Linux's errseq_t does.
 #pragma once
 
+#include <algorithm>
+
 #include "rpc/io/result.hpp"
 
 namespace nfsrdma {
@@ -11,6 +13,7 @@ public:
     struct Cursor {
         uint64_t at_sync = 0;
         uint64_t at_close = 0;
+        uint64_t inherited = 0;
     };
 
     void record(const Error& error) {
@@ -18,12 +21,17 @@ public:
         last_ = error;
     }
 
-    // For a new open, which inherits a loss that no sync has reported. Only the first writer to do so also
-    // hears of it at its close, or a file that nobody syncs could never be closed successfully again.
-    Cursor sample(bool is_writer) {
+    // For a new open, which inherits a loss that no sync has reported.
+    Cursor sample() const {
         if (!has_unseen()) return {count_, count_};
-        const bool is_first = is_writer && std::exchange(inherited_, count_) != count_;
-        return {count_ - 1, is_first ? count_ - 1 : count_};
+        return {count_ - 1, told_to_heir_ == count_ ? count_ : count_ - 1, count_};
+    }
+
+    // Only one heir hears of a loss at its close, or a file that nobody syncs could never again be closed
+    // successfully.
+    Result<void> report_at_close(const Cursor& cursor) {
+        told_to_heir_ = std::max(told_to_heir_, cursor.inherited);
+        return since(cursor.at_close);
     }
 
     Result<void> since(uint64_t position) const { return position == count_ ? Result<void>() : last_; }
@@ -41,7 +49,7 @@ public:
 private:
     uint64_t count_ = 0;
     uint64_t seen_ = 0;
-    uint64_t inherited_ = 0;
+    uint64_t told_to_heir_ = 0;
     Error last_{Layer::nfs, EIO};
 };
 

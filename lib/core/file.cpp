@@ -11,7 +11,7 @@ File::File(io::Loop& loop, Backend& backend, Opened opened, std::shared_ptr<Writ
       write_back_(std::move(write_back)),
       hold_(std::move(hold)),
       write_through_(write_through),
-      cursor_(write_back_->failures().sample(open_->mode.write)),
+      cursor_(write_back_->failures().sample()),
       in_progress_(loop, io::Semaphore::everything) {}
 
 // Unstable data is committed before it is read back: a restarted server would serve the older bytes.
@@ -104,7 +104,7 @@ io::Task<void> File::close() {
     co_await in_progress_.acquire(io::Semaphore::everything);
     Result<void> synced;
     if (open_->mode.write) synced = co_await commit();
-    if (open_->mode.write && synced) synced = unseen_by_close();
+    if (open_->mode.write && synced) synced = write_back_->failures().since(cursor_.at_close);
     (void)write_back_->take_failure_of(*open_);
     const Result<void> closed = co_await backend_.close(*open_);
     SillyRenames& renames = hold_->owner();

@@ -35,7 +35,8 @@ public:
     io::Task<void> commit();
     // A loss of the file's data, through any open, that this one has yet to report.
     Result<void> unseen_by_sync() const { return write_back_->failures().since(cursor_.at_sync); }
-    Result<void> unseen_by_close() const { return write_back_->failures().since(cursor_.at_close); }
+    // The same, for a close by a program. A later sync still reports it.
+    Result<void> report_at_close() { return write_back_->failures().report_at_close(cursor_); }
     // Once a program has been told.
     void mark_failures_seen();
     // Waits for this open's reads and writes, and makes all that was written to the file stable.
@@ -43,7 +44,7 @@ public:
     // One attempt each, as for the backend.
     io::Task<void> set_lock(Lock lock, bool will_wait);
     io::Task<std::optional<Lock>> test_lock(Lock lock);
-    // Waits for reads and writes in progress, and commits. It gives unseen_by_close(), and closes even so.
+    // Waits for reads and writes in progress, and commits. It fails if data was lost, and closes even so.
     io::Task<void> close();
 
     // Also reports, once, the loss of an earlier write through this open.

@@ -211,8 +211,8 @@ TEST_F(Files, ALossThatNoSyncHasReportedReachesLaterOpens) {
     EXPECT_TRUE(failed(run(file->close()), ENOSPC));
     file.reset();
     backend.write_errno = 0;
-    EXPECT_TRUE(failed(run(open(O_WRONLY)->close()), ENOSPC));
-    EXPECT_TRUE(succeeded(run(open(O_WRONLY)->close())));
+    EXPECT_TRUE(failed(open(O_WRONLY)->report_at_close(), ENOSPC));
+    EXPECT_TRUE(succeeded(open(O_WRONLY)->report_at_close()));
     EXPECT_TRUE(failed(run(files.flush(handle)), ENOSPC));
     EXPECT_TRUE(failed(run(open(O_RDONLY)->sync()), ENOSPC));
     EXPECT_TRUE(succeeded(run(open(O_WRONLY)->sync())));

@@ -172,7 +172,7 @@ protected:
     Blob& contents = server.files[file_number];
     const FileHandle handle = handle_of(file_number);
     rpc::RetryPolicy policy;
-    Options options{.path = "/", .domain = "test"};
+    Options options{.path = "/", .domain = "test", .gather = true};
     rpc::SharedCredential credential =
         std::make_shared<rpc::Credential>(rpc::AuthFlavor::none, rpc::Identity{});
     ScriptedTransport* link = nullptr;

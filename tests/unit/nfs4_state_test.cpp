@@ -75,9 +75,10 @@ TEST_F(Nfs4State, AReadThatUnlocksKeepOvertakingStillEnds) {
     mount();
     contents = pattern(5);
     File& file = open();
+    File& bystander = open();
     ASSERT_TRUE(succeeded(lock(file, LockType::shared)));
     link->holds_calls = "READ";
-    const auto count = launch(read(file));
+    const auto count = launch(read(bystander));
     for (int round = 0; round < 20 && is_pending(*count); ++round) {
         ASSERT_TRUE(succeeded(lock(file, LockType::none)));
         ASSERT_TRUE(succeeded(lock(file, LockType::shared)));
@@ -85,6 +86,26 @@ TEST_F(Nfs4State, AReadThatUnlocksKeepOvertakingStillEnds) {
         settle();
     }
     EXPECT_EQ(value_of(*count), 5U);
+}
+
+TEST_F(Nfs4State, AnUnlockWaitsForItsOwnersReadsAndDirectWrites) {
+    mount();
+    File& file = open();
+    for (const char* held : {"READ", "WRITE"}) {
+        ASSERT_TRUE(succeeded(lock(file, LockType::exclusive)));
+        link->holds_calls = held;
+        const auto reading = launch(read(file));
+        const auto writing = launch(file.write_through(0, buffer(bytes_of("guarded"))));
+        const int unlocks = server.ran[op::locku];
+        const auto unlocked = launch(set_lock(*files, file, Lock(), nullptr));
+        settle();
+        EXPECT_EQ(server.ran[op::locku], unlocks) << held;
+        link->holds_calls = "";
+        link->release();
+        settle();
+        EXPECT_TRUE(succeeded(*unlocked));
+        EXPECT_EQ(server.ran[op::locku], unlocks + 1) << held;
+    }
 }
 
 TEST_F(Nfs4State, AnUnlockWhoseReplyIsCutShortIsNotTakenForDone) {
