@@ -161,8 +161,8 @@ private:
             data.memory.copy_from(take(data.length));
             copied_ += data.length;
         } else {
-            // Some servers count the pad (RFC 8166, section 3.4.6.2).
-            require(placed_ == data.length || placed_ == padded(data.length));
+            // Some servers count the pad (RFC 8166, section 3.4.6.2), and nfs-ganesha gets its size wrong.
+            require(placed_ >= data.length && placed_ - data.length < unit);
         }
     }
 

@@ -51,6 +51,12 @@ void break_send(Message& message, const Faults& faults) {
     if (faults.contains(Fault::oversized_send)) message.resize(size_t{1} << 20, garbage);
 }
 
+Message wrongly_padded(io::ConstBytes data) {
+    Message padded(data.begin(), data.end());
+    padded.resize(data.size() + data.size() % xdr::unit);
+    return padded;
+}
+
 void add_to_word(std::byte* word, uint32_t amount) {
     io::store_big(word, io::load_big<uint32_t>(word) + amount);
 }
@@ -100,7 +106,9 @@ bool Connection::place(Call& call, rdma::Header& header, io::Bytes& reply) {
         const size_t length = position ? io::load_big<uint32_t>(&reply[*position - xdr::unit]) : 0;
         if (length > capacity_of(call.header.write)) return false;
         count("write_chunks");
-        header.write = fill(call.header.write, reply.subspan(position.value_or(0), length));
+        const io::ConstBytes data = reply.subspan(position.value_or(0), length);
+        header.write = call.faults.contains(Fault::wrong_pad) ? fill(call.header.write, wrongly_padded(data))
+                                                              : fill(call.header.write, data);
         if (position) {
             if (call.faults.contains(Fault::long_data)) add_to_word(&reply[*position - xdr::unit], overreach);
             // The data leaves the stream with its pad, and its length stays (RFC 8166, section 3.4.6).

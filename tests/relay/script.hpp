@@ -20,6 +20,7 @@ namespace nfsrdma::relay {
     X(fresh_verifier)     /* the write verifier is one that was never seen before */            \
     X(long_segment)       /* the returned chunk claims more bytes than were offered */          \
     X(long_data)          /* READ's result claims more bytes than were asked for */             \
+    X(wrong_pad)          /* READ's chunk has length % 4 bytes of pad, as nfs-ganesha's has */  \
     X(write_beyond)       /* an RDMA Write runs over the end of the chunk */                    \
     X(write_before)       /* an RDMA Write begins before the chunk */                           \
     X(read_beyond)        /* an RDMA Read runs over the end of the Read chunk */                \

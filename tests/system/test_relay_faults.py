@@ -61,6 +61,17 @@ def test_every_kind_of_chunk_passes_through(relay, server, options):
     assert events["accepted"] == 1 and bool(events["invalidations"]) == (options == "")
 
 
+def test_a_read_is_whole_when_the_server_gets_its_pad_wrong(relay, server):
+    client = relay.connect()
+    relay.wrong_pad(procedure="READ")
+    for size in (5001, 5002, 5003):
+        server.write("file", noise(size))
+        with client.open("file") as file:
+            for asked in (size, size + 1, 64 * KIB):
+                assert_same(file.read(asked), noise(size))
+    assert relay.statistics().events["write_chunks"] >= 3
+
+
 def test_a_mount_passes_through(relay, server):
     mnt, data = relay.mount(), noise(2 * MIB + 1)
     (mnt / "written").write_bytes(data)

@@ -156,10 +156,10 @@ TEST(XdrDecoder, NeverOverrunsAPayloadsDestination) {
     EXPECT_EQ(memory, pattern(5) + Blob(3));
 }
 
-TEST(XdrDecoder, ChecksAPlacedLengthWithOrWithoutItsPad) {
+TEST(XdrDecoder, APlacedLengthMayCountAPadOfAnySizeButNoMoreAndNoLess) {
     Blob memory(16);
     for (size_t placed = 0; placed <= memory.size(); ++placed)
-        EXPECT_EQ(decodes(words({5}), xdr::Placed{slice_of(memory)}, placed), placed == 5 || placed == 8)
+        EXPECT_EQ(decodes(words({5}), xdr::Placed{slice_of(memory)}, placed), placed >= 5 && placed <= 8)
             << placed;
 }
 
