@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -26,6 +27,10 @@ RingStore::RingStore(size_t threads) {
 
 void* RingStore::map_new_file(size_t size) {
     remove_stale_rings();
+    // Growing a file beyond the limit raises SIGXFSZ, which is the program's to handle and by default kills
+    // it.
+    rlimit file_size{};
+    if (getrlimit(RLIMIT_FSIZE, &file_size) != 0 || file_size.rlim_cur < size) return MAP_FAILED;
     const std::string folder = own_ring_folder();
     if (folder.empty()) return MAP_FAILED;
     constexpr std::string_view suffix = ".ring";

@@ -1,4 +1,4 @@
-"""Little locked memory, a small stack, and a host program that forks."""
+"""Little locked memory, a small stack, a limit on files, and a host program that forks."""
 import concurrent.futures
 import errno
 import os
@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from support import library
+from support import libnfs, library, programs
 from support.checks import KIB, MIB, assert_same, fails_with, in_child, noise, with_locked_memory
 
 
@@ -93,3 +93,18 @@ def test_a_huge_directory_on_a_256_kib_stack(client, server, count):
     finally:
         threading.stack_size(previous)
     assert listed == count and growth < 16 * MIB
+
+
+@pytest.mark.only(fabric="tcp", version="3 4.2")
+@pytest.mark.parametrize("limit", [0, MIB])
+def test_a_limit_on_the_size_of_local_files_does_not_matter(route, server, mountpoint, limit):
+    """Python ignores SIGXFSZ, and a program that it starts does not."""
+    limited, source = ["prlimit", "--core=0", f"--fsize={limit}"], route.source(server.export)
+    server.write("file", b"data")
+    url = libnfs.url(route, server, "file")
+    assert programs.run(*limited, *libnfs.under_run(route.options(), "nfs-cat", url)) == "data"
+    programs.run(*limited, programs.mount_helper, source, mountpoint, "-o", route.options())
+    try:
+        assert programs.run("cat", f"{mountpoint}/file") == "data"
+    finally:
+        programs.run("umount", mountpoint)
