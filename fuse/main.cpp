@@ -8,7 +8,7 @@
 #include <filesystem>
 
 #include "fuse/service.hpp"
-#include "lib/core/text.hpp"
+#include "lib/core/source.hpp"
 
 namespace nfsrdma::fuse {
 namespace {
@@ -72,7 +72,7 @@ int run(std::span<char*> arguments) {
     if (!options) return fail(options.error(), bad_usage);
     for (const std::string& warning : options->warnings) daemon.say(warning);
     options->gather = options->gather.value_or(true);
-    line->source = std::string(text::trim(line->source));
+    line->source = std::string(Source::trim(line->source));
     if (auto entered = enter_namespace(line->mount_namespace); !entered)
         return fail(entered.error(), system_error);
     if (auto settled = settle_mountpoint(*line); !settled) return fail(settled.error(), mount_failed);

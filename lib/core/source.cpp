@@ -97,8 +97,17 @@ std::string Source::clean_path(std::string_view path) {
     return cleaned.empty() ? "/" : cleaned;
 }
 
+std::string_view Source::trim(std::string_view typed) {
+    const std::string_view bare = text::trim(typed);
+    if (bare.find(":/") == std::string_view::npos || text::lowercase(bare).starts_with("nfs://")) return bare;
+    const auto start = static_cast<size_t>(bare.data() - typed.data());
+    if (start == 0) return typed.substr(0, typed.find_last_not_of("\r\n") + 1);
+    const char before = typed[start - 1];
+    return before == '"' || before == '\'' ? typed.substr(start, typed.rfind(before) - start) : bare;
+}
+
 Result<Source> Source::parse(std::string_view text) {
-    auto source = parse_either(text::trim(text));
+    auto source = parse_either(trim(text));
     if (!source) return source.error().prefixed("bad source '" + std::string(text) + "'");
     return source;
 }
