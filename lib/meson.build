@@ -25,7 +25,7 @@ library = shared_library(
   'nfsrdma',
   'api/attributes.cpp', 'api/clients.cpp', 'api/deadlines.cpp', 'api/direct_reads.cpp', 'api/exports.cpp',
   'api/files.cpp', 'api/handles.cpp', 'api/inspection.cpp', 'api/memory.cpp', 'api/names.cpp', 'api/operation.cpp',
-  'api/ranges.cpp', 'api/registered_memory.cpp', 'api/whole_files.cpp', 'api/xattrs.cpp',
+  'api/ranges.cpp', 'api/real_paths.cpp', 'api/registered_memory.cpp', 'api/whole_files.cpp', 'api/xattrs.cpp',
   include_directories: public_headers,
   dependencies: client,
   # The thread that watches devices outlives every client, so dlclose must leave its code in place.

@@ -23,8 +23,9 @@ rules hold throughout:
 - Any thread may call any function. A forked child cannot use its parent's
   clients, and makes its own.
 - Paths start at the folder that was mounted, with or without a leading slash,
-  and cannot leave it. At the top, *..* is that folder, and a symbolic link's
-  absolute target starts there too.
+  and cannot leave it. At the top, *..* is that folder. A symbolic link's
+  absolute target is a path of the server's. A path that follows a link and then
+  leads out of the mounted folder gives *-EXDEV*.
 - A NULL handle gives *-EINVAL*, also to the functions that close and free.
 - Memory that is passed to a function is the library's until the function
   returns. From then on the server cannot touch it.
@@ -216,6 +217,10 @@ int *nfsrdma_rmdir*(client, path)
 int *nfsrdma_readlink*(client, path, char \*target, size)
 	Writes the target as *snprintf*(3) does, and returns its whole length.
 
+int *nfsrdma_realpath*(client, path, char \*resolved, size)
+	The same for the path from the mounted folder that has no symbolic link, *.*
+	or *..* in it. The file must exist.
+
 int *nfsrdma_opendir*(client, path, nfsrdma_dir \*\*dir)++
 int *nfsrdma_readdir*(dir, const struct nfsrdma_dirent \*\*entry)++
 int *nfsrdma_closedir*(dir)
@@ -282,7 +287,8 @@ Each operation has a twin: *nfsrdma_mount_async*(),
 *nfsrdma_getxattr_async*(), *nfsrdma_setxattr_async*(),
 *nfsrdma_removexattr_async*(), *nfsrdma_listxattr_async*(),
 *nfsrdma_mkdir_async*(), *nfsrdma_mknod_async*(), *nfsrdma_symlink_async*(),
-*nfsrdma_readlink_async*(), *nfsrdma_link_async*(), *nfsrdma_rename_async*(),
+*nfsrdma_readlink_async*(), *nfsrdma_realpath_async*(),
+*nfsrdma_link_async*(), *nfsrdma_rename_async*(),
 *nfsrdma_unlink_async*(), *nfsrdma_rmdir_async*(), *nfsrdma_opendir_async*() and
 *nfsrdma_readdir_async*().
 

@@ -40,13 +40,11 @@ io::Task<std::unique_ptr<File>> open_or_create(nfsrdma_client& client, std::stri
     const Caller caller = client.caller();
     for (int links = 0; links <= max_symlinks; ++links) {
         if (path.ends_with('/')) co_return Error(Layer::usage, EISDIR);
-        CO_ASSIGN(const Parent parent, co_await resolve_parent(client.backend(), caller, path, EISDIR));
+        CO_ASSIGN(const Parent parent, co_await resolve_parent(client.root(), caller, path, EISDIR));
         auto file = co_await client.files().create(client.mount->credential(), parent.directory, parent.name,
                                                    flags, mode);
         if (file || file.error().code() != ELOOP || (flags & O_NOFOLLOW) != 0) co_return file;
-        CO_ASSIGN(const Entry link, co_await client.backend().lookup(caller, parent.directory, parent.name));
-        CO_ASSIGN(const std::string target, co_await client.backend().read_link(caller, link.handle));
-        path = target.starts_with('/') ? target : parent.directory_path + target;
+        CO_ASSIGN(path, co_await destination_of_link(client.root(), caller, path));
     }
     co_return Error(Layer::usage, ELOOP);
 }
@@ -159,7 +157,7 @@ io::Task<std::unique_ptr<File>> api::open_existing(nfsrdma_client& client, const
     }
 
     const Caller caller = client.caller();
-    CO_ASSIGN(const Parent parent, co_await resolve_parent(client.backend(), caller, path, EISDIR));
+    CO_ASSIGN(const Parent parent, co_await resolve_parent(client.root(), caller, path, EISDIR));
     CO_ASSIGN(const auto guard, co_await client.files().name_locks().to_look(parent.directory, parent.name));
     for (int attempt = 1;; ++attempt) {
         file = co_await find_and_open(client, path, flags);

@@ -54,7 +54,7 @@ Result<void> check_usable(const nfsrdma_client* client) {
 }
 
 io::Task<Entry> find(nfsrdma_client& client, std::string_view path, Follow follow) {
-    return resolve(client.backend(), client.caller(), client.backend().root(), path, follow);
+    return resolve(client.root(), client.caller(), path, follow);
 }
 
 nfsrdma_attributes to_public(const Attributes& attributes) {

@@ -47,6 +47,7 @@ struct nfsrdma_client {
 
     nfsrdma::Backend& backend() const { return mount->backend(); }
     nfsrdma::FileSystem& files() const { return mount->files(); }
+    nfsrdma::Root root() const { return {&backend(), &backend().root(), mount->options().path}; }
     nfsrdma::Caller caller() const { return {mount->credential().get()}; }
 
     const unsigned process;

@@ -9,7 +9,7 @@ namespace {
 io::Task<Parent> parent_to_change(nfsrdma_client& client, std::string_view path, int if_no_name) {
     CO_TRY(client.files().check_writable());
     const Caller caller = client.caller();
-    co_return co_await resolve_parent(client.backend(), caller, path, if_no_name);
+    co_return co_await resolve_parent(client.root(), caller, path, if_no_name);
 }
 
 // A trailing slash demands a directory, and no link to one.

@@ -48,7 +48,7 @@ std::string with_path(const std::string& operand) {
 
 bool is_about_path(int code) {
     return code == ENOENT || code == EACCES || code == EPERM || code == ENOTDIR || code == EREMOTE ||
-           code == ELOOP || code == ESTALE || code == ENAMETOOLONG;
+           code == ELOOP || code == ESTALE || code == ENAMETOOLONG || code == EXDEV;
 }
 
 Address Servers::parse(const std::string& operand) {
@@ -62,8 +62,8 @@ Address Servers::parse(const std::string& operand) {
             typed_path.erase(mark);
         }
     } else if (operand.find(":/") != std::string::npos &&
-               !std::isgraph(static_cast<uint8_t>(operand.back()))) {
-        address.url += '/'; // or the library would trim "name " to another file's name
+               (operand.ends_with('\r') || operand.ends_with('\n'))) {
+        address.url += '/'; // or the library would take the end of the name for that of a line
     }
     address.ends_in_dot = typed_path.ends_with("/.") || typed_path.ends_with("/./");
     address.demands_folder = address.ends_in_dot || typed_path.ends_with('/');
@@ -115,17 +115,22 @@ Found Servers::look_up(const Address& address, const std::string& path) {
 }
 
 Found Servers::resolve(const Address& address, std::string path, Follow follow, int& steps_left) {
+    bool is_behind_link = false;
     while (steps_left-- > 0) {
         if (const size_t dots = (path + "/").find("/../"); dots != std::string::npos) {
             const Found before = resolve(address, tidy(path.substr(0, dots)), Follow::yes, steps_left);
             if (!before.is_folder())
                 throw Failure(before.attributes ? ENOTDIR : ENOENT, "reach", before.place().describe());
+            // What the server offers as / may be any of its folders.
+            if (is_behind_link && before.path_on_server() == "/")
+                throw Failure(EXDEV, "reach", address.url, "a symbolic link leads above the server's root");
             path = tidy(parent_of(before.path_on_server()) + path.substr(dots + 3));
             continue;
         }
         Found found = look_up(address, path);
         if (follow == Follow::no || !found.attributes || !S_ISLNK(found.attributes->mode)) return found;
         const std::string target = found.remote->read_link(found.path);
+        is_behind_link = true;
         path = tidy(target.starts_with('/') ? target : join(parent_of(path), target));
     }
     throw Failure(ELOOP, "reach", address.url);

@@ -1,6 +1,23 @@
 #include "lib/libnfs/call.hpp"
 
+#include <cstring>
+
 namespace nfsrdma::libnfs {
+namespace {
+
+// By its spelling, as libnfs judges. libnfsrdma would stay at the top, and so reach some other file.
+bool climbs_above_top(std::string_view path) {
+    for (int depth = 0; !path.empty();) {
+        const std::string_view name = path.substr(0, path.find('/'));
+        path.remove_prefix(std::min(name.size() + 1, path.size()));
+        if (name.empty() || name == ".") continue;
+        depth += name == ".." ? -1 : 1;
+        if (depth < 0) return true;
+    }
+    return false;
+}
+
+} // namespace
 
 int Call::run(std::coroutine_handle<> coroutine) {
     int status = 0;
@@ -51,6 +68,8 @@ int check_path(nfs_context& nfs, const char* path) {
     if (nfs.settings.identity() != nfs.mounted_identity)
         return nfs.fail(-EOPNOTSUPP,
                         "the user and groups cannot change after the mount; use another context");
+    if (std::strstr(path, "..") != nullptr && climbs_above_top(nfs.absolute(path)))
+        return nfs.fail(-EXDEV, "the path has a .. that would leave the mounted folder");
     return 0;
 }
 

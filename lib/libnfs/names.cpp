@@ -9,31 +9,20 @@ using namespace nfsrdma::libnfs;
 
 namespace {
 
-// By its spelling alone, as libnfs does.
-std::string simplify(std::string_view path) {
-    std::string simple;
-    while (!path.empty()) {
-        const std::string_view name = path.substr(0, path.find('/'));
-        path.remove_prefix(std::min(name.size() + 1, path.size()));
-        if (name == ".." && !simple.empty()) simple.erase(simple.rfind('/'));
-        if (!name.empty() && name != "." && name != "..") simple.append("/").append(name);
-    }
-    return simple.empty() ? "/" : simple;
-}
-
+// The slash demands a directory.
 Job enter_folder(Call& call, std::string path) {
-    const std::string folder = simplify(path);
-    nfsrdma_attributes attributes{};
-    co_await call.must(TWINS(stat), call.client(), folder.c_str(), &attributes);
-    if (!S_ISDIR(attributes.mode))
-        co_return call.refuse(ENOTDIR, "the new working folder is not a directory");
-    call.context.change_folder(folder);
+    path += '/';
+    std::array<char, PATH_MAX> folder{};
+    const int length =
+        co_await call.must(TWINS(realpath), call.client(), path.c_str(), folder.data(), folder.size());
+    if (length >= PATH_MAX) co_return call.refuse(ENAMETOOLONG, "the new working folder's path is too long");
+    call.context.change_folder(folder.data());
     co_return 0;
 }
 
 template <auto function, auto twin>
 Job give_new_name(Call& call, std::string path, const char* new_path) {
-    if (new_path == nullptr) co_return call.refuse(EINVAL, "the new path is NULL");
+    if (const int status = check_path(call.context, new_path); status < 0) co_return status;
     const std::string name = call.context.absolute(new_path);
     co_await call.must(function, twin, call.client(), path.c_str(), name.c_str());
     co_return 0;

@@ -8,13 +8,14 @@
 namespace nfsrdma::nfs3 {
 namespace {
 
-Result<rpc::MountedExport> ask_mountd(rpc::SideServer& server, const Options& options) {
+Result<rpc::MountedExport> ask_mountd(rpc::SideServer& server, const Options& options,
+                                      const std::string& path) {
     if (!options.mount_host.empty()) {
         const auto addresses = io::Address::resolve(options.mount_host, options.address_family);
         if (!addresses) return addresses.error().prefixed("cannot resolve mounthost " + options.mount_host);
         server.address = addresses->front().with_port(options.mount_port);
     }
-    return rpc::mount_export(server, options.path);
+    return rpc::mount_export(server, path);
 }
 
 // AUTH_NONE in the list means that the server takes any flavour, as nobody (RFC 2623, section 2.7).
@@ -30,6 +31,30 @@ Result<void> check_flavor(const std::vector<rpc::AuthFlavor>& offered, rpc::Auth
                      : "the export demands Kerberos, which is not supported; export it with sec=sys as well");
 }
 
+// Starts from `top`, or from the nearest folder above it that the MOUNT service gives, which becomes `top`.
+io::Task<std::unique_ptr<Backend>> mount_from(std::string& top, rpc::Environment& environment,
+                                              rpc::Client& client, const Options& options, Caller caller) {
+    rpc::SideServer server{client.transport().peer().with_port(options.mount_port), options.mount_over_udp,
+                           options.reserved_port, caller.credential->identity()};
+    rpc::MountedExport mounted;
+    auto asking = io::offload(environment.loop, [&]() -> Result<void> {
+        TRY_ASSIGN(mounted, ask_mountd(server, options, top));
+        return {};
+    });
+    CO_TRY(co_await asking);
+
+    FileHandle exported;
+    exported.assign(mounted.handle);
+    top = mounted.path;
+    auto backend = std::make_unique<Operations>(environment, client, options);
+    backend->on_unmount([server, path = mounted.path] { rpc::unmount_export(server, path); });
+    Result<void> started = check_flavor(mounted.flavors, options.flavor);
+    if (started) started = co_await backend->start(caller, options, exported, top);
+    if (started) co_return std::unique_ptr<Backend>(std::move(backend));
+    (void)co_await backend->unmount();
+    co_return started.error();
+}
+
 } // namespace
 
 io::Task<std::unique_ptr<Backend>> mount(rpc::Environment& environment, rpc::Client& client,
@@ -37,25 +62,16 @@ io::Task<std::unique_ptr<Backend>> mount(rpc::Environment& environment, rpc::Cli
     rpc::NullCall ping({program, version, 0, "NULL"}, caller);
     CO_TRY(co_await client.call(ping));
 
-    rpc::SideServer server{client.transport().peer().with_port(options.mount_port), options.mount_over_udp,
-                           options.reserved_port, caller.credential->identity()};
-    rpc::MountedExport mounted;
-    auto asking = io::offload(environment.loop, [&]() -> Result<void> {
-        TRY_ASSIGN(mounted, ask_mountd(server, options));
-        return {};
-    });
-    CO_TRY(co_await asking);
-
-    FileHandle exported;
-    exported.assign(mounted.handle);
-    const std::string below = "/" + options.path.substr(mounted.path.size());
-    auto backend = std::make_unique<Operations>(environment, client, options);
-    backend->on_unmount([server, path = mounted.path] { rpc::unmount_export(server, path); });
-    Result<void> started = check_flavor(mounted.flavors, options.flavor);
-    if (started) started = co_await backend->start(caller, options, exported, below);
-    if (started) co_return std::unique_ptr<Backend>(std::move(backend));
-    (void)co_await backend->unmount();
-    co_return started.error();
+    std::string top = options.path;
+    auto backend = co_await mount_from(top, environment, client, options, caller);
+    // A link or a .. in the rest of the path leads above `top`, where the export may go on.
+    while (!backend && backend.error().code() == EXDEV && top != "/") {
+        top.resize(std::max<size_t>(top.rfind('/'), 1));
+        auto higher = co_await mount_from(top, environment, client, options, caller);
+        if (!higher && higher.error().layer() == Layer::mount) break;
+        backend = std::move(higher);
+    }
+    co_return backend;
 }
 
 } // namespace nfsrdma::nfs3

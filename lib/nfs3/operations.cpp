@@ -11,7 +11,7 @@
 namespace nfsrdma::nfs3 {
 
 io::Task<void> Operations::start(Caller caller, const Options& options, const FileHandle& exported,
-                                 std::string_view path) {
+                                 std::string_view exported_path) {
     Request<FsInfo> info(caller);
     info.arguments = to_wire(exported);
     CO_TRY(co_await info.run(client_));
@@ -22,7 +22,9 @@ io::Task<void> Operations::start(Caller caller, const Options& options, const Fi
 
     Entry top{exported, {}};
     CO_ASSIGN(top.attributes, co_await attributes_or_ask(caller, exported, info.result().attributes));
-    CO_ASSIGN(root_, co_await resolve(*this, caller, top, path, Follow::last_link));
+    const Root export_root{this, &top, exported_path};
+    const std::string below = "/" + options.path.substr(exported_path.size());
+    CO_ASSIGN(root_, co_await resolve_source(export_root, caller, below));
 
     Request<PathConf> configuration(caller);
     configuration.arguments = to_wire(root_.handle);

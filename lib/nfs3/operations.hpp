@@ -18,7 +18,7 @@ public:
 
     // Makes `path`, below the export, the root.
     io::Task<void> start(Caller caller, const Options& options, const FileHandle& exported,
-                         std::string_view path);
+                         std::string_view exported_path);
     // `farewell` may block.
     void on_unmount(std::function<void()> farewell) { farewell_ = std::move(farewell); }
 

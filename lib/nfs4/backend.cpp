@@ -50,7 +50,8 @@ io::Task<void> Operations::start(Caller caller, const Options& options) {
 
     Entry top{handle.result, {}};
     CO_ASSIGN(top.attributes, co_await owners_.complete(attributes.result));
-    CO_ASSIGN(root_, co_await resolve(*this, caller, top, options.path, Follow::last_link));
+    const Root server_root{this, &top, "/"};
+    CO_ASSIGN(root_, co_await resolve_source(server_root, caller, options.path));
     CO_TRY(co_await learn_limits(caller, options));
     co_return co_await vetter_.start();
 }

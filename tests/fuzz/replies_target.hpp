@@ -76,7 +76,7 @@ inline bool names(Scene& scene) {
     return scene.succeeds(scene.backend.make_node(scene.caller, root, "a", link)) &&
            scene.succeeds(scene.backend.rename(scene.caller, root, "a", root, "b")) &&
            scene.succeeds(
-               resolve(scene.backend, scene.caller, scene.backend.root(), "b", Follow::last_link)) &&
+               resolve({&scene.backend, &scene.backend.root(), "/"}, scene.caller, "b", Follow::last_link)) &&
            scene.succeeds(scene.backend.remove(scene.caller, root, "b", false));
 }
 

@@ -274,6 +274,23 @@ static void lock(void) {
     nfs_destroy_context(other);
 }
 
+static int is_in(const char* folder) {
+    const char* working = NULL;
+    nfs_getcwd(nfs, &working);
+    return strcmp(working, folder) == 0;
+}
+
+/* The test makes `deep` a link to p/q, and `up_folder` one that leads out. */
+static void follow_links(void) {
+    struct Reply reply = {0};
+    CHECK(nfs_chdir(nfs, "/deep") == 0 && is_in("/p/q"));
+    CHECK(nfs_chdir(nfs, "..") == 0 && is_in("/p"));
+    CHECK(nfs_chdir_async(nfs, "/deep/..", on_reply, &reply) == 0 && await(nfs, &reply) == 0 && is_in("/p"));
+    CHECK(nfs_chdir(nfs, "f") == -ENOTDIR && nfs_chdir(nfs, "/up_folder") == -EXDEV && is_in("/p"));
+    CHECK(nfs_access(nfs, "../own", R_OK) == 0 && nfs_unlink(nfs, "../../own") == -EXDEV);
+    CHECK(nfs_rename(nfs, "/own", "/../moved") == -EXDEV && strstr(nfs_get_error(nfs), "mounted folder"));
+}
+
 /* The test looks for the data on the server. */
 static void exit_without_closing(void) {
     struct nfsfh* file = open_in(nfs, "/left-open", 0);
@@ -317,6 +334,7 @@ int main(int count, char** arguments) {
                      SCENARIO(act_as_another_user),
                      SCENARIO(refuse),
                      SCENARIO(lock),
+                     SCENARIO(follow_links),
                      SCENARIO(exit_without_closing),
                      SCENARIO(time_out)};
     CHECK(count > 2);

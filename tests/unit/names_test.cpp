@@ -16,13 +16,14 @@ protected:
         return backend.add(in, name, FileType::symlink, target);
     }
     Result<Entry> find(const std::string& path, Follow follow = Follow::last_link) {
-        return finish(resolve(backend, {}, backend.root(), path, follow));
+        return finish(resolve(mounted, {}, path, follow));
     }
     bool leads_to(const std::string& path, const FileHandle& handle, Follow follow = Follow::last_link) {
         return value_of(find(path, follow)).handle == handle;
     }
 
     FakeBackend backend{*loop};
+    Root mounted{&backend, &backend.root(), "/export/top"};
     FileHandle root = backend.root().handle;
     FileHandle a = backend.add(root, "a", FileType::directory);
     FileHandle b = backend.add(a, "b", FileType::directory);
@@ -44,11 +45,34 @@ TEST_F(Paths, DotsAndSlashesMeanWhatTheyDoLocallyAndStopAtTheRoot) {
 
 TEST_F(Paths, LinksAreFollowedWithinTheRoot) {
     link(a, "relative", "b/file");
-    link(b, "absolute", "/a/relative");
-    link(b, "escaping", "../../../../a/b/file");
+    link(b, "absolute", "/export/./top//a/relative");
+    link(b, "climbing", "../../a/b/file");
     link(root, "deep", "a/b");
-    for (const char* path : {"a/relative", "a/b/absolute", "a/b/escaping", "deep/file", "deep/../b/file"})
+    for (const char* path : {"a/relative", "a/b/absolute", "a/b/climbing", "deep/file", "deep/../b/file"}) {
         EXPECT_TRUE(leads_to(path, file)) << path;
+        EXPECT_EQ(value_of(finish(real_path(mounted, {}, path))), "/a/b/file") << path;
+    }
+}
+
+TEST_F(Paths, ALinkThatLeadsOutFailsAndIsNamed) {
+    for (const char* target :
+         {"../a", "a/../../a", "..", "/a", "/", "/export", "/export/topper/a", "/export/top/../a"}) {
+        link(root, "out", target);
+        EXPECT_TRUE(failed(find("out"), EXDEV, std::string("'out' -> '") + target + "'")) << target;
+        EXPECT_TRUE(failed(finish(destination_of_link(mounted, {}, "out")), EXDEV)) << target;
+    }
+    link(a, "top", "..");
+    EXPECT_TRUE(failed(find("a/top/../a"), EXDEV));
+}
+
+TEST_F(Paths, TheDestinationOfALinkNeedNotExist) {
+    link(root, "deep", "a/b");
+    link(b, "dangling", "../new");
+    EXPECT_EQ(value_of(finish(destination_of_link(mounted, {}, "deep/dangling"))), "/a/new");
+}
+
+TEST_F(Paths, ASourceDoesNotStopAtItsExport) {
+    EXPECT_TRUE(failed(finish(resolve_source(mounted, {}, "/../a")), EXDEV));
 }
 
 TEST_F(Paths, ALastLinkIsKeptUnlessASlashFollowsIt) {
@@ -79,7 +103,7 @@ TEST_F(Paths, FailAsTheyWouldLocally) {
 }
 
 TEST_F(Paths, AParentIsFoundForANameThatNeedNotExist) {
-    const auto parent_of = [&](const char* path) { return finish(resolve_parent(backend, {}, path, EBUSY)); };
+    const auto parent_of = [&](const char* path) { return finish(resolve_parent(mounted, {}, path, EBUSY)); };
     const Parent parent = value_of(parent_of("a/b/new//"));
     EXPECT_TRUE(parent.directory == b);
     EXPECT_EQ(parent.name, "new");

@@ -1,7 +1,8 @@
 /* nfsrdma: an NFS client over RDMA, in userspace. SPDX-License-Identifier: MIT
  *
  * A function that can fail returns a negative errno, and nfsrdma_error() then says why. Any thread
- * may call any function. Paths start at the folder that was mounted, and cannot leave it.
+ * may call any function. Paths start at the folder that was mounted, and cannot leave it:
+ * a symbolic link that leads out gives -EXDEV. A link's absolute target is a path of the server's.
  * The library takes no signal and prints nothing. A forked child cannot use its parent's clients.
  *
  * Memory that is passed to a function is the library's until the function returns, and from then on
@@ -238,6 +239,8 @@ int nfsrdma_mknod(nfsrdma_client* client, const char* path, uint32_t mode, uint3
 int nfsrdma_symlink(nfsrdma_client* client, const char* target, const char* path);
 /* Writes the target as snprintf(3) would, and returns its whole length. */
 int nfsrdma_readlink(nfsrdma_client* client, const char* path, char* target, size_t size);
+/* The same for the path from the mounted folder that has no symbolic link, . or .. in it. */
+int nfsrdma_realpath(nfsrdma_client* client, const char* path, char* resolved, size_t size);
 int nfsrdma_link(nfsrdma_client* client, const char* existing_path, const char* new_path);
 int nfsrdma_rename(nfsrdma_client* client, const char* old_path, const char* new_path);
 int nfsrdma_unlink(nfsrdma_client* client, const char* path);
@@ -386,6 +389,8 @@ int nfsrdma_mknod_async(nfsrdma_client* client, const char* path, uint32_t mode,
 int nfsrdma_symlink_async(nfsrdma_client* client, const char* target, const char* path,
                           nfsrdma_callback callback, void* user_data);
 int nfsrdma_readlink_async(nfsrdma_client* client, const char* path, char* target, size_t size,
+                           nfsrdma_callback callback, void* user_data);
+int nfsrdma_realpath_async(nfsrdma_client* client, const char* path, char* resolved, size_t size,
                            nfsrdma_callback callback, void* user_data);
 int nfsrdma_link_async(nfsrdma_client* client, const char* existing_path, const char* new_path,
                        nfsrdma_callback callback, void* user_data);

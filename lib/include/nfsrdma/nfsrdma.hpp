@@ -469,6 +469,7 @@ public:
     }
     auto symlink(Text target, Text path) const { return NFSRDMA_OP(void, symlink, target, path); }
     auto readlink(Text path, std::span<char> target) const { return NFSRDMA_OP(size_t, readlink, path, target); }
+    auto realpath(Text path, std::span<char> real) const { return NFSRDMA_OP(size_t, realpath, path, real); }
     auto link(Text existing, Text path) const { return NFSRDMA_OP(void, link, existing, path); }
     auto rename(Text from, Text to) const { return NFSRDMA_OP(void, rename, from, to); }
     auto unlink(Text path) const { return NFSRDMA_OP(void, unlink, path); }
