@@ -26,7 +26,8 @@ A mount and the library do not read that variable. *-h* shows the help, of a
 command too, and *-V* the version.
 
 A symbolic link that an operand names is followed on the server: an absolute
-target is a path of the server's, not of this host's.
+target is a path of the server's, not of this host's. One that leads above the
+server's root is an error.
 
 A command that fails on one file says so and goes on with the others. While the
 server is away it says so and waits, unless the options say *soft*. SIGINT,
@@ -98,7 +99,8 @@ _/dev/stdin_. A terminal shows a progress bar.
 	setuid and setgid bits, which for root is also a failure.
 
 *-f*, *--force*
-	Replace a file that may not be written.
+	Replace a file that may not be written. If it is another user's or has other
+	links, the new file has no ACL, and its group no more rights than others.
 
 *-T*, *--no-target-directory*
 	Copy onto _TARGET_, even if it is a folder.
@@ -113,16 +115,26 @@ _/dev/stdin_. A terminal shows a progress bar.
 	At the end, print how many _files_ (links and special files too),
 	_directories_ and _bytes_ were copied, the number of _errors_, and _seconds_.
 
-Each file is written as *.nfsrdma-*_XXXX_*.tmp* in its folder, synced, and then
-renamed. So a final name holds the old file or the whole new one. After a
-failure or a signal the temporary file is removed, or named on standard error if
-the server does not answer. Only SIGKILL or a crash leaves one unannounced.
+A new file is written as *.nfsrdma-*_XXXX_*.tmp* in its folder, synced, and then
+renamed, so its name never holds a part of it. After a failure or a signal the
+temporary file is removed, or named on standard error if the server does not
+answer. Only SIGKILL or a crash leaves one unannounced.
+
+A file that is replaced keeps its owner, mode, ACL, xattrs and other hard links.
+If a new file can be given all of those, it is renamed over the old one, so the
+name holds the old file or the whole new one. Otherwise the file is written in
+place, as *cp*(1) does, and a failure or a signal leaves it incomplete. That is
+so for:
+
+- a file with other links, setuid or setgid, or an owner that cannot be given;
+- a file in a folder that may not be written;
+- a file on a server, unless that shows ACLs and xattrs through NFS 4.2, and the
+  ACL is the one that a new file would have.
 
 It differs from *cp*(1) in these ways:
 
-- Replacing a file needs a writable folder, and room for both. The new file takes
-  the old one's permissions and, where allowed, its owner. It does not take its
-  ACL, and other hard links keep the old contents.
+- Replacing a file by a rename needs room for both. It does not keep xattrs that
+  are hidden from the caller, such as *trusted.\**.
 - A link inside _TARGET_ is replaced, never followed, so nothing that a server
   sends can lead outside. Only a link that _TARGET_ itself names is followed.
 - A device or FIFO is not written to: use *cat*.

@@ -1,13 +1,11 @@
 #include "lib/cli/copier.hpp"
 
+#include "lib/cli/destination.hpp"
 #include "lib/cli/servers.hpp"
-#include "lib/cli/temporary.hpp"
 #include "lib/cli/transfer.hpp"
 
 namespace nfsrdma::cli {
 namespace {
-
-constexpr uint32_t unchanged_id = UINT32_MAX;
 
 using SetOwner = std::function<bool(uint32_t uid, uint32_t gid)>;
 
@@ -18,15 +16,6 @@ uint32_t hand_over(const SetOwner& set_owner, const Attributes& source, const Pl
     set_owner(unchanged_id, source.gid);
     if (geteuid() == 0) complain(Failure(EPERM, "keep the owner of", final_place.describe()).what());
     return source.mode & 01777;
-}
-
-// A file that is replaced keeps its permissions, as if it had been written in place. What its group could do
-// does not pass to another group.
-void inherit(File& file, const Attributes& replaced) {
-    const bool has_group =
-        file.set_owner(replaced.uid, replaced.gid) || file.set_owner(unchanged_id, replaced.gid);
-    const uint32_t as_others = 0707 | (replaced.mode & S_IRWXO) << 3;
-    file.set_mode(replaced.mode & (has_group ? 0777 : as_others));
 }
 
 uint32_t usual_mode(const Attributes& source) {
@@ -87,57 +76,60 @@ void Copier::copy(const Job& job) {
     if (S_ISDIR(job.attributes.mode)) return copy_folder(job, existing);
     if (existing) check_replaceable(job, *existing);
 
-    Temporary temporary(job.to.parent());
-    uint64_t size = 0;
+    if (has_contents(job)) {
+        progress_.bytes += copy_contents(job, existing && S_ISREG(existing->mode) ? existing : std::nullopt);
+    } else {
+        copy_node(job);
+    }
+    ++progress_.files;
+}
+
+uint64_t Copier::copy_contents(const Job& job, const std::optional<Attributes>& replaced) {
+    // Two targets may be names of one file, which would end as a mixture of their sources.
+    std::unique_lock<std::mutex> turn;
+    if (replaced && replaced->nlink > 1) turn = std::unique_lock(turns_[replaced->fileid % turns_.size()]);
+    const auto from = job.from.tree->open(job.from.path, job.top ? Follow::no : Follow::yes);
+    Destination destination(job.to);
     try {
-        if (has_contents(job)) {
-            const bool replaces_file = existing && S_ISREG(existing->mode);
-            size = copy_contents(job, temporary.place(), replaces_file ? existing : std::nullopt);
+        // Under -p it is private until it has its owner.
+        if (replaced) {
+            destination.replace(*replaced, request_.force);
+            if (request_.preserve) destination.make_private();
         } else {
-            copy_node(job, temporary.place());
+            destination.create(request_.preserve ? S_IRUSR | S_IWUSR : usual_mode(job.attributes));
         }
+        File& to = destination.file();
+        const Transfer::Ends ends{*from, to, remote_end(job), job.from.describe()};
+        const uint64_t size = std::make_shared<Transfer>(ends, job.attributes, progress_)->run(workers_);
+        if (request_.preserve) {
+            to.set_times(job.attributes);
+            const SetOwner set_owner = [&](uint32_t uid, uint32_t gid) { return to.set_owner(uid, gid); };
+            destination.set_final_mode(hand_over(set_owner, job.attributes, job.to));
+        }
+        destination.publish();
+        return size;
+    } catch (const Failure& failure) {
+        throw destination.reworded(failure);
+    }
+}
+
+void Copier::copy_node(const Job& job) const {
+    Temporary temporary(job.to.parent());
+    const Place& place = temporary.place();
+    try {
+        if (S_ISLNK(job.attributes.mode)) {
+            place.tree->make_link(place.path, job.from.tree->read_link(job.from.path));
+        } else {
+            // Under -p it is private until it has its owner.
+            Attributes node = job.attributes;
+            node.mode = (node.mode & S_IFMT) | (usual_mode(node) & (request_.preserve ? S_IRWXU : 0777));
+            place.tree->make_special(place.path, node);
+        }
+        if (request_.preserve) preserve_by_name(place, job.to, job.attributes);
         temporary.rename_to(job.to.path);
     } catch (const Failure& failure) {
         throw temporary.reworded(failure, job.to);
     }
-    progress_.bytes += size;
-    ++progress_.files;
-}
-
-uint64_t Copier::copy_contents(const Job& job, const Place& temporary,
-                               const std::optional<Attributes>& replaced) {
-    const auto from = job.from.tree->open(job.from.path, job.top ? Follow::no : Follow::yes);
-    // It is private until it has its owner, and writable since NFSv3 checks every WRITE.
-    const uint32_t private_mode = S_IRUSR | S_IWUSR;
-    const uint32_t first_mode =
-        request_.preserve || replaced ? private_mode : usual_mode(job.attributes) | private_mode;
-    const auto to = temporary.tree->create(temporary.path, first_mode);
-
-    const Transfer::Ends ends{*from, *to, remote_end(job), job.from.describe()};
-    const uint64_t size = std::make_shared<Transfer>(ends, job.attributes, progress_)->run(workers_);
-
-    if (request_.preserve) {
-        to->set_times(job.attributes);
-        const SetOwner set_owner = [&](uint32_t uid, uint32_t gid) { return to->set_owner(uid, gid); };
-        to->set_mode(hand_over(set_owner, job.attributes, job.to));
-    } else if (replaced) {
-        inherit(*to, *replaced);
-    } else if (first_mode != usual_mode(job.attributes)) {
-        to->set_mode(usual_mode(job.attributes));
-    }
-    to->sync_and_close();
-    return size;
-}
-
-void Copier::copy_node(const Job& job, const Place& temporary) const {
-    if (S_ISLNK(job.attributes.mode)) {
-        temporary.tree->make_link(temporary.path, job.from.tree->read_link(job.from.path));
-    } else {
-        Attributes node = job.attributes;
-        node.mode = (node.mode & S_IFMT) | usual_mode(node);
-        temporary.tree->make_special(temporary.path, node);
-    }
-    if (request_.preserve) preserve_by_name(temporary, job.to, job.attributes);
 }
 
 void Copier::preserve_by_name(const Place& place, const Place& final_place, const Attributes& source) const {

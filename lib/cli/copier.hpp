@@ -1,6 +1,8 @@
 // Copies one file, link or folder to the name that cp has chosen for it.
 #pragma once
 
+#include <array>
+
 #include "lib/cli/commands.hpp"
 #include "lib/cli/progress.hpp"
 #include "lib/cli/tree.hpp"
@@ -38,12 +40,13 @@ private:
     bool has_contents(const Job& job) const { return S_ISREG(job.attributes.mode) || !request_.recursive; }
     void copy_folder(const Job& job, const std::optional<Attributes>& existing);
     void finish_folder(const Place& folder, const Attributes& source, bool is_new) const;
-    uint64_t copy_contents(const Job& job, const Place& temporary, const std::optional<Attributes>& replaced);
-    void copy_node(const Job& job, const Place& temporary) const;
+    uint64_t copy_contents(const Job& job, const std::optional<Attributes>& replaced);
+    void copy_node(const Job& job) const;
     void preserve_by_name(const Place& place, const Place& final_place, const Attributes& source) const;
 
     const Request& request_;
     Progress& progress_;
+    std::array<std::mutex, 64> turns_; // for files with several names, by inode number
     Workers workers_;
 };
 

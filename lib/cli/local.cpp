@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,7 +12,7 @@
 
 #include "lib/cli/interruption.hpp"
 #include "lib/cli/output.hpp"
-#include "lib/cli/tree.hpp"
+#include "lib/cli/xattrs.hpp"
 
 namespace nfsrdma::cli {
 namespace {
@@ -34,6 +35,7 @@ Attributes convert(const struct stat& status) {
         return nfsrdma_time{from.tv_sec, static_cast<uint32_t>(from.tv_nsec), 0};
     };
     return {.mode = status.st_mode,
+            .nlink = static_cast<uint32_t>(status.st_nlink),
             .uid = status.st_uid,
             .gid = status.st_gid,
             .size = static_cast<uint64_t>(status.st_size),
@@ -155,6 +157,22 @@ public:
     std::unique_ptr<File> open(const std::string& path, Follow follow) override {
         return open_with(path, O_RDONLY | O_NONBLOCK | (follow == Follow::yes ? 0 : O_NOFOLLOW), 0, "open");
     }
+    std::unique_ptr<File> overwrite(const std::string& path) override {
+        return open_with(path, O_WRONLY | O_TRUNC | O_NONBLOCK | O_NOFOLLOW, 0, "write");
+    }
+
+    // A file system that does not know of a kind may be a mount of one that has it.
+    std::optional<Xattrs> xattrs(const std::string& path) override {
+        const auto get = std::bind_front(lgetxattr, path.c_str());
+        const auto knows = [&](const char* name) { return get(name, nullptr, 0) >= 0 || errno == ENODATA; };
+        if (!knows(posix_acl_name) && !(knows(nfs4_acl_name) && knows(any_user_xattr))) return std::nullopt;
+        return read_xattrs(std::bind_front(llistxattr, path.c_str()), get);
+    }
+    bool set_xattr(const std::string& path, const std::string& name, const std::string& value) override {
+        return lsetxattr(path.c_str(), name.c_str(), value.data(), value.size(), 0) == 0;
+    }
+    void remove_posix_acl(const std::string& path) override { lremovexattr(path.c_str(), posix_acl_name); }
+
     std::unique_ptr<File> create(const std::string& path, uint32_t mode) override {
         return open_with(path, O_WRONLY | O_CREAT | O_EXCL, mode, "create");
     }

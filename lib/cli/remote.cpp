@@ -8,6 +8,8 @@
 #include <system_error>
 #include <utility>
 
+#include "lib/cli/xattrs.hpp"
+
 namespace nfsrdma::cli {
 namespace {
 
@@ -209,6 +211,24 @@ void Remote::check_writable(const std::string& path) {
 // The library would follow a link inside the mounted folder alone, so Servers has done that already.
 std::unique_ptr<File> Remote::open(const std::string& path, Follow /*follow*/) {
     return std::make_unique<RemoteFile>(*this, path, O_RDONLY | O_NOFOLLOW, 0);
+}
+
+std::unique_ptr<File> Remote::overwrite(const std::string& path) {
+    return std::make_unique<RemoteFile>(*this, path, O_WRONLY | O_TRUNC | O_NOFOLLOW, 0);
+}
+
+// Only NFSv4.2 can show both the ACL and the user's attributes, and not every server of it does.
+std::optional<Xattrs> Remote::xattrs(const std::string& path) {
+    if (setting("vers") != "4.2") return std::nullopt;
+    const auto get = std::bind_front(nfsrdma_getxattr, client_.native(), path.c_str());
+    auto found = read_xattrs(std::bind_front(nfsrdma_listxattr, client_.native(), path.c_str()), get);
+    if (!found || !found->contains(nfs4_acl_name)) return std::nullopt;
+    if (found->size() == 1 && get(any_user_xattr, nullptr, 0) != -ENODATA) return std::nullopt;
+    return found;
+}
+
+bool Remote::set_xattr(const std::string& path, const std::string& name, const std::string& value) {
+    return nfsrdma_setxattr(client_.native(), path.c_str(), name.c_str(), value.data(), value.size(), 0) == 0;
 }
 
 std::unique_ptr<File> Remote::create(const std::string& path, uint32_t mode) {

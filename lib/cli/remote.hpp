@@ -73,6 +73,11 @@ public:
     std::string read_link(const std::string& path) override;
     void check_writable(const std::string& path) override;
     std::unique_ptr<File> open(const std::string& path, Follow follow) override;
+    std::unique_ptr<File> overwrite(const std::string& path) override;
+    std::optional<Xattrs> xattrs(const std::string& path) override;
+    bool set_xattr(const std::string& path, const std::string& name, const std::string& value) override;
+    // NFS does not carry one.
+    void remove_posix_acl(const std::string& /*path*/) override {}
     std::unique_ptr<File> create(const std::string& path, uint32_t mode) override;
     void make_folder(const std::string& path, uint32_t mode) override;
     void make_link(const std::string& path, const std::string& target) override;

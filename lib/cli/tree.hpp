@@ -4,6 +4,7 @@
 #include <nfsrdma/nfsrdma.hpp>
 #include <sys/stat.h>
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -13,6 +14,13 @@
 namespace nfsrdma::cli {
 
 enum class Follow : uint8_t { no, yes };
+
+inline constexpr uint32_t unchanged_id = UINT32_MAX;
+
+// Extended attributes by name. An ACL is one of them.
+using Xattrs = std::map<std::string, std::string>;
+inline constexpr const char* posix_acl_name = "system.posix_acl_access";
+inline constexpr const char* nfs4_acl_name = "system.nfs4_acl";
 
 struct Entry {
     std::string name;
@@ -51,6 +59,15 @@ public:
     virtual std::string read_link(const std::string& path) = 0;
     virtual void check_writable(const std::string& path) = 0;
     virtual std::unique_ptr<File> open(const std::string& path, Follow follow) = 0;
+    // Opens a file that exists for writing, and empties it.
+    virtual std::unique_ptr<File> overwrite(const std::string& path) = 0;
+
+    // Nothing if the file may have some that cannot be read from here.
+    virtual std::optional<Xattrs> xattrs(const std::string& path) = 0;
+    // False if it could not be set.
+    virtual bool set_xattr(const std::string& path, const std::string& name, const std::string& value) = 0;
+    // If it has one, and if that can be done.
+    virtual void remove_posix_acl(const std::string& path) = 0;
 
     // These fail if the name exists.
     virtual std::unique_ptr<File> create(const std::string& path, uint32_t mode) = 0;

@@ -1,5 +1,6 @@
 """The nfsrdma command over RDMA, through the relay: parallelism, signals and failing servers."""
 import os
+import pathlib
 import select
 import signal
 import subprocess
@@ -14,6 +15,7 @@ from support.rdma_relay import FIRST, THROUGH_RELAY, relay_fixture  # noqa: F401
 pytestmark = THROUGH_RELAY
 once = pytest.mark.only(version="4.2")
 DATA = noise(4 * MIB + 5)
+BEFORE = {"READ": b"old", "WRITE": None}
 # Far less than any wait for a server, which has no end or lasts a minute.
 PROMPTLY = 20
 
@@ -25,17 +27,22 @@ def cli(relay, server):
 
 @pytest.fixture(params=["READ", "WRITE"])
 def copying(request, cli, server, tmp_path):
-    """Replaces an old file with DATA. Gives the procedure that moves it, the operands and the target's folder."""
+    """Copies DATA to f. Gives the procedure that moves it, the operands and the target's folder.
+
+    Only the local target is there before: ganesha shows no ACLs, so a file of its would be written in place.
+    """
     down = request.param == "READ"
     (tmp_path / "f").write_bytes(b"old" if down else DATA)
-    server.write("f", DATA if down else b"old")
+    if down:
+        server.write("f", DATA)
     operands = [cli.url("f"), tmp_path / "f"]
     return request.param, operands if down else operands[::-1], tmp_path if down else server.path
 
 
 def contents_of(folder):
-    with open(f"{folder}/f", "rb") as file:
-        return sorted(os.listdir(folder)), file.read()
+    """Its names but f, and what f holds."""
+    target = pathlib.Path(folder, "f")
+    return sorted(set(os.listdir(folder)) - {"f"}), target.read_bytes() if target.exists() else None
 
 
 @once
@@ -44,7 +51,7 @@ def test_blocks_are_in_flight_together_and_outlast_a_disconnect(cli, relay, copy
     relay.hold(procedure=procedure, count=4)
     with cli.started("cp", *operands) as cp:
         relay.wait_for(lambda statistics: statistics.held == 4)
-        assert contents_of(folder)[1] == b"old"
+        assert contents_of(folder)[1] == BEFORE[procedure]
         relay.disconnect()
         relay.release()
         assert cp.wait(60) == 0
@@ -79,11 +86,11 @@ def test_a_signal_leaves_the_old_file_and_nothing_else(cli, relay, copying):
     relay.hold(procedure=procedure, count=1)
     with cli.started("cp", *operands) as cp:
         relay.wait_for(lambda statistics: statistics.held == 1)
-        assert len(os.listdir(folder)) == 2
+        assert len(contents_of(folder)[0]) == 1
         cp.send_signal(ending)
         relay.release()
         assert (cp.wait(PROMPTLY), cp.stderr.read()) == (-ending, b"")
-    assert contents_of(folder) == (["f"], b"old")
+    assert contents_of(folder) == ([], BEFORE[procedure])
 
 
 @once
@@ -96,9 +103,9 @@ def test_a_signal_ends_a_copy_whose_server_is_dead(cli, relay, copying):
         cp.send_signal(signal.SIGINT)
         assert cp.wait(PROMPTLY) == -signal.SIGINT
         names, contents = contents_of(folder)
-        assert contents == b"old"
+        assert contents == BEFORE[procedure]
         if procedure == "READ":
-            assert names == ["f"]
+            assert names == []
         else:
             assert f"/{names[0]}'" in cp.stderr.read().decode(), "what is left on the server must be named"
 
@@ -109,7 +116,7 @@ def test_a_soft_copy_fails_and_tidies_up(cli, relay, copying):
     relay.disconnect_before(procedure=procedure)
     done = cli.attempt("cp", "-o", "soft,timeo=5,retrans=0", *operands)
     assert done.returncode == 1 and f"cannot {procedure.lower()} '{FIRST}:{cli.export}/f'" in done.stderr.decode()
-    assert contents_of(folder) == (["f"], b"old")
+    assert contents_of(folder) == ([], BEFORE[procedure])
 
 
 @once
@@ -124,8 +131,8 @@ def test_a_soft_copy_gives_up_on_a_server_that_has_gone(cli, relay, copying):
         assert cp.wait(60) == 1
         names, contents = contents_of(folder)
         said = cp.stderr.read().decode()
-    assert contents == b"old" and f"cannot {procedure.lower()} " in said
-    assert names == ["f"] if procedure == "READ" else f"/{names[0]}'" in said
+    assert contents == BEFORE[procedure] and f"cannot {procedure.lower()} " in said
+    assert names == [] if procedure == "READ" else f"/{names[0]}'" in said
 
 
 @once
