@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "lib/libnfs/refusal.h"
-#include "lib/libnfs/registry.hpp"
 
 using namespace nfsrdma::libnfs;
 
@@ -46,7 +45,7 @@ int nfs_context::prepare_client(const char* host, bool blocks) {
     if (client != nullptr && url == client_url) return 0;
     if (client != nullptr && (pending > (blocks ? 0 : 1) || is_in_callback()))
         return fail(-EBUSY, "the context is still in use with other settings or another server");
-    if (!open_files::of(*this).empty()) return fail(-EBUSY, "files of the former mount are still open");
+    if (!open_files.all().empty()) return fail(-EBUSY, "files of the former mount are still open");
     disconnect();
     const char* options = std::getenv("NFSRDMA_OPTIONS"); // NOLINT(concurrency-mt-unsafe): only setenv races
     if (const int status = check(nfsrdma_create(url.c_str(), options, &client)); status < 0) return status;
@@ -61,13 +60,13 @@ void nfs_context::disconnect() {
     if (client == nullptr) return;
     const bool was_closing = std::exchange(is_closing, true);
     transfers.submit_deferred();
-    open_files::remove_all(*this);
+    open_files.remove_all();
     const int status = nfsrdma_disconnect(client);
     // EBADF is a forked child's answer, and the data is its parent's.
     if (status < 0 && status != -EBADF) warn("closing a libnfs context: ", nfsrdma_error());
     client = nullptr;
     // Opens that were in progress have ended since.
-    open_files::remove_all(*this);
+    open_files.remove_all();
     transfers.buffers.forget_registered();
     is_closing = was_closing;
 }

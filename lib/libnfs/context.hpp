@@ -11,6 +11,7 @@
 // These need the types.
 #include "lib/libnfs/fio_queue.hpp"
 #include "lib/libnfs/functions.hpp"
+#include "lib/libnfs/open_files.hpp"
 #include "lib/libnfs/settings.hpp"
 #include "lib/libnfs/transfers.hpp"
 
@@ -75,6 +76,7 @@ struct nfs_context : rpc_context {
     std::string mounted_identity;
     sockaddr_storage server_address{};
 
+    nfsrdma::libnfs::OpenFiles open_files;
     nfsrdma::libnfs::Transfers transfers{*this};
     int pending = 0; // asynchronous operations whose callback has not begun
     nfsrdma::libnfs::FioQueue fio_queue;

@@ -2,7 +2,6 @@
 #include <fcntl.h>
 
 #include "lib/libnfs/call.hpp"
-#include "lib/libnfs/registry.hpp"
 #include "lib/libnfs/whence.hpp"
 
 using namespace nfsrdma::libnfs;
@@ -21,7 +20,7 @@ Job close_file(Call& call, std::shared_ptr<nfsfh> file) {
     Turn turn(call, *file);
     co_await turn.wait();
     file->cancel_lock_waits();
-    open_files::remove(*file);
+    call.context.open_files.remove(file);
     nfsrdma_file* handle = std::exchange(file->handle, nullptr);
     co_await call.must(TWINS(close), handle);
     co_return 0;
@@ -53,7 +52,7 @@ Job nfsrdma::libnfs::open_file(Call& call, std::string path, int flags, int mode
     if ((flags & O_ACCMODE) == O_RDONLY) flags &= ~O_TRUNC;
     co_await call.must(TWINS(open), call.client(), path.c_str(), flags & passed_flags,
                        static_cast<uint32_t>(mode & 07777), &file->handle);
-    open_files::add(file);
+    call.context.open_files.add(file);
     co_return Outcome(0, file.get());
 }
 
@@ -84,7 +83,6 @@ Job nfsrdma::libnfs::write_in_turn(Call& call, std::shared_ptr<nfsfh> file, cons
         buffer = call.context.transfers.buffers.copy_of(bytes, clamp_count(count));
         bytes = buffer.get();
     }
-    file->was_written = true;
     Turn turn(call, *file, offset ? Turn::Effect::none : Turn::Effect::changes_data);
     co_await turn.wait();
     if (file->appends && !offset) {

@@ -5,8 +5,8 @@ refusals = custom_target(output: 'refusals.c', input: 'refusals', command: ['bas
 libnfs_common = static_library(
   'nfs-common',
   'attributes.cpp', 'buffer_pool.cpp', 'call.cpp', 'context.cpp', 'exports.cpp', 'files.cpp', 'listings.cpp',
-  'locks.cpp', 'mounting.cpp', 'names.cpp', 'open_file.cpp', 'registry.cpp', 'setters.cpp', 'settings.cpp',
-  'transfers.cpp', 'urls.cpp', refusals,
+  'locks.cpp', 'mounting.cpp', 'names.cpp', 'open_file.cpp', 'setters.cpp', 'settings.cpp', 'transfers.cpp',
+  'urls.cpp', refusals,
   include_directories: [top, public_headers],
 )
 
@@ -22,7 +22,7 @@ foreach soname, spelling : {'13': ['lib', 'nfs.so'], '16': ['', 'libnfs.so']}
     link_whole: libnfs_common,
     dependencies: [libnfsrdma, threads],
     # Calls between its own functions must not reach the other soname's, if a program loads both. It stays
-    # loaded for the sake of its work at exit.
+    # loaded, since the library's threads call it to log for a context that was never destroyed.
     link_args: [
       '-Wl,--version-script=' + meson.current_source_dir() / 'libnfs.map',
       '-Wl,-Bsymbolic-functions', '-Wl,-z,nodelete',

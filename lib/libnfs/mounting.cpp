@@ -1,6 +1,5 @@
 // Mounting and unmounting.
 #include "lib/libnfs/call.hpp"
-#include "lib/libnfs/registry.hpp"
 
 using namespace nfsrdma::libnfs;
 
@@ -28,11 +27,11 @@ Job mount(Call& call, const char* server, const char* path) {
 // The connection stays until the context ends: with libnfs, programs may close files after this.
 Job unmount(Call& call) {
     if (!call.context.is_mounted) co_return call.refuse(ENOTCONN, "the context has not mounted an export");
-    const std::vector<std::shared_ptr<nfsfh>> files = open_files::of(call.context);
+    const std::vector<std::shared_ptr<nfsfh>> files = call.context.open_files.all();
     for (const std::shared_ptr<nfsfh>& file : files) {
         Turn turn(call, *file);
         co_await turn.wait();
-        if (file->handle != nullptr && file->was_written) co_await call.must(TWINS(fsync), file->handle);
+        if (file->handle != nullptr) co_await call.must(TWINS(fsync), file->handle);
     }
     call.context.is_mounted = false;
     co_return 0;

@@ -8,7 +8,6 @@
 
 #include <nfsrdma/nfsrdma.h>
 
-#include <atomic>
 #include <coroutine>
 #include <list>
 #include <memory>
@@ -75,9 +74,8 @@ struct nfsfh : std::enable_shared_from_this<nfsfh> {
 
     nfs_context& context;
     const bool appends;
-    nfsrdma_file* handle = nullptr; // null again once it is closed
-    uint64_t position = 0;          // belongs to whoever has the turn
-    std::atomic<bool> was_written = false;
+    nfsrdma_file* handle = nullptr;                     // null again once it is closed
+    uint64_t position = 0;                              // belongs to whoever has the turn
     std::list<const nfsrdma::libnfs::Call*> lock_waits; // the asynchronous ones
 
 private:

@@ -120,7 +120,6 @@ int write_at(nfs_context* nfs, const Extent& extent, const void* bytes) {
     if (const int status = check_extent(nfs, extent); status < 0) return status;
     if (extent.file->has_change_queued()) return start_in_turn(blocking(nfs), write_in_turn, extent, bytes);
     nfs->transfers.submit_deferred();
-    extent.file->was_written.store(true, std::memory_order_relaxed);
     return nfs->check(nfsrdma_pwrite(extent.file->handle, bytes, clamp_count(extent.count), extent.offset));
 }
 
@@ -136,7 +135,6 @@ int start_write_at(nfs_context* nfs, const Extent& extent, const void* bytes, nf
     if (const int status = check_extent(nfs, extent); status < 0) return status;
     if (extent.file->has_change_queued())
         return start_in_turn(asynchronous(nfs, callback, user_data), write_in_turn, extent, bytes);
-    extent.file->was_written.store(true, std::memory_order_relaxed);
     return nfs->transfers.start(BufferPool::Use::write, extent, const_cast<void*>(bytes), callback,
                                 user_data);
 }

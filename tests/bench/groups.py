@@ -147,7 +147,7 @@ def cost(bench):
         return Comparison("ten times " + name, lambda: measure(10), lambda: measure(1), "one time", units)
 
     def write(size):
-        return export.library(client="library-buffered", size=MIB, write=1, bytes=size, file_size=size)
+        return export.library("gather", client="library-buffered", size=MIB, write=1, bytes=size, file_size=size)
 
     def list_folder(count):
         folder = pathlib.Path(os.environ["NFSRDMA_GANESHA_EXPORT"] + export.source.partition(":/export")[2])

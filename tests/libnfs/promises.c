@@ -301,7 +301,20 @@ static void exit_without_closing(void) {
     int status = -1;
     CHECK(waitpid(child, &status, 0) == child && status == 0);
     CHECK(WRITE(nfs, file, "words", 5) == 5);
-    nfs = NULL;
+    puts(__func__);
+    (void)fflush(stdout);
+    _exit(0);
+}
+
+/* Likewise. */
+static void append_in_turn(void) {
+    struct nfs_context* other = nfs_init_context();
+    CHECK(mount_on(other) == 0);
+    struct nfsfh* mine = open_in(nfs, "/appended", O_APPEND);
+    struct nfsfh* theirs = open_in(other, "/appended", O_APPEND);
+    for (int round = 0; round < 3; ++round)
+        CHECK(WRITE(nfs, mine, "A", 1) == 1 && WRITE(other, theirs, "B", 1) == 1);
+    nfs_destroy_context(other);
 }
 
 /* The test holds the server's replies to READ. */
@@ -334,6 +347,7 @@ int main(int count, char** arguments) {
                      SCENARIO(act_as_another_user),
                      SCENARIO(refuse),
                      SCENARIO(lock),
+                     SCENARIO(append_in_turn),
                      SCENARIO(follow_links),
                      SCENARIO(exit_without_closing),
                      SCENARIO(time_out)};
@@ -347,6 +361,6 @@ int main(int count, char** arguments) {
             puts(scenarios[index].name);
         }
     }
-    if (nfs != NULL) nfs_destroy_context(nfs);
+    nfs_destroy_context(nfs);
     return 0;
 }

@@ -133,14 +133,15 @@ def test_doctor_and_exports_against_the_kernel(cli):
 def test_a_copy_that_fills_the_export_leaves_the_old_file(cli, tmp_path):
     folder = f"/exports/small/cli-{os.getpid()}"
     (tmp_path / "fits").write_bytes(noise(MIB + 1))
-    (tmp_path / "too large").write_bytes(noise(3 * MIB))
+    (tmp_path / "too large").write_bytes(noise(5 * MIB))
     os.mkdir(folder)
     try:
         cli("cp", tmp_path / "fits", f"{cli.host}:{folder}/f")
-        for version in ("3", "4.2"):
-            cli.fails("cp", "-o", f"vers={version}", tmp_path / "too large", f"{cli.host}:{folder}/f",
-                      saying=f"{folder}/f': No space left on device")
+        for version, name in (("3", "new"), ("4.2", "f")):
+            cli.fails("cp", "-o", f"vers={version}", tmp_path / "too large", f"{cli.host}:{folder}/{name}",
+                      saying=f"{folder}/{name}': No space left on device")
         assert os.listdir(folder) == ["f"]
         programs.run("cmp", tmp_path / "fits", f"{folder}/f")
+        cli.fails("cp", "-o", "vers=3", tmp_path / "too large", f"{cli.host}:{folder}/f", saying="may be incomplete")
     finally:
         programs.run("rm", "-r", folder)

@@ -43,8 +43,13 @@ def test_operations_keep_their_order_and_their_data(real, relay, route, server):
     errors = keep_promises(real, relay, route, server, "close_with_writes_in_flight", "keep_order",
                            "truncate_between_writes", "sync_beside_a_stream",
                            "read_more_than_one_call_holds", "destroy_with_writes_in_flight",
-                           "block_inside_a_callback", "share_among_threads", "mount_again", "exit_without_closing")
-    assert errors == "" and server.read("left-open") == b"last words"
+                           "block_inside_a_callback", "share_among_threads", "mount_again")
+    assert errors == ""
+
+
+def test_a_write_that_has_completed_is_on_the_server(real, relay, route, server):
+    assert keep_promises(real, relay, route, server, "append_in_turn", "exit_without_closing") == ""
+    assert (server.read("appended"), server.read("left-open")) == (b"ABABAB", b"last words")
 
 
 def test_identities_exports_and_refusals(real, relay, route, server):
