@@ -63,7 +63,8 @@ def test_a_link_above_the_servers_root_leads_nowhere(connect, cli, server):
     server.sh(f"ln -s ../../..{server.export}/images beyond")
     with fails_with(errno.EXDEV, "symbolic link 'beyond'"):
         connect(path=f"{server.export}/beyond")
-    cli.fails("ls", cli.url("beyond/"), saying="above the server's root")
+    cli.fails("ls", cli.url("beyond/"),
+              saying="refused to mount /" if cli.way.version == "3" else "above the server's root")
 
 
 @on_ganesha
