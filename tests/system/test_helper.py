@@ -1,7 +1,6 @@
-"""mount.nfsrdma-fuse as a command: mount(8), installation, signals and mistakes."""
+"""mount.nfsrdma-fuse as a command: mount(8), installation and mistakes."""
 import os
 import pathlib
-import signal
 import socket
 import tempfile
 import threading
@@ -9,7 +8,6 @@ import threading
 import pytest
 
 from support import mounts, programs, servers
-from support.checks import MIB, assert_same, descriptor, noise
 
 
 def assert_one_line(done, status, *phrases):
@@ -114,20 +112,6 @@ def test_a_path_cannot_add_a_fuse_option(helper, route, server, mountpoint):
     shown, kind, options = mounts.table_entry(mountpoint)
     assert (shown, kind, os.listdir(mountpoint)) == (source, "fuse.nfsrdma-fuse", ["file"])
     assert {"nosuid", "nodev"} <= set(options)
-
-
-@pytest.mark.only(fabric="iwarp tcp")
-def test_sigterm_writes_what_is_buffered_and_unmounts(route, server, mountpoint):
-    command = [programs.mount_helper, route.source(server.export), mountpoint, "-o", route.options("foreground")]
-    with programs.started(*command) as daemon:
-        programs.eventually(lambda: mounts.table_entry(mountpoint))
-        with pytest.raises(OSError), descriptor(f"{mountpoint}/file", os.O_WRONLY | os.O_CREAT) as fd:
-            os.write(fd, noise(MIB + 5))
-            daemon.send_signal(signal.SIGTERM)
-            assert daemon.wait(60) == 0
-        assert daemon.returncode == 0, "the error must be the close's"
-    assert mounts.table_entry(mountpoint) is None
-    assert_same(server.read("file"), noise(MIB + 5))
 
 
 @pytest.fixture(scope="module")

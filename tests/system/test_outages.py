@@ -1,7 +1,6 @@
 """Signals, unmounts and options while the server is silent or absent."""
 import errno
 import os
-import pathlib
 import signal
 import subprocess
 import sys
@@ -9,7 +8,7 @@ import sys
 import pytest
 
 from support import mounts, programs
-from support.checks import descriptor, fails_with
+from support.checks import fails_with
 from support.relay import Relay
 
 pytestmark = pytest.mark.only(fabric="tcp", version="3 4.2")
@@ -25,7 +24,7 @@ def blocked_in(relay, mnt, code):
     """Starts Python code, and waits until its call is held up."""
     relay.stall()
     program = subprocess.Popen([sys.executable, "-c", f"import os, signal; mnt = '{mnt}'\n{code}"])
-    programs.eventually(lambda: "request_wait_answer" in pathlib.Path(f"/proc/{program.pid}/wchan").read_text())
+    programs.eventually(lambda: programs.is_waiting_for_mount(program))
     assert relay.holding.wait(60)
     return program
 
@@ -74,20 +73,6 @@ def test_a_soft_mount_gives_up_and_recovers(relay, mount, option, code):
     relay.flowing.set()
     (mnt / "file").write_text("back")
     assert (mnt / "file").read_text() == "back"
-
-
-def test_sigterm_ends_the_daemon_and_reports_unwritten_data(relay, route, server, mountpoint):
-    options = route.options(f"foreground,port={relay.listen().port}")
-    with programs.started(programs.mount_helper, route.source(server.export), mountpoint, "-o", options,
-                          stderr=subprocess.PIPE, text=True) as daemon:
-        programs.eventually(lambda: mounts.table_entry(mountpoint))
-        with pytest.raises(OSError), descriptor(f"{mountpoint}/file", os.O_WRONLY | os.O_CREAT) as fd:
-            os.write(fd, b"doomed")
-            relay.stall()
-            daemon.terminate()
-            assert "written bytes may be lost" in daemon.communicate(timeout=60)[1] and daemon.returncode == 32
-        assert daemon.returncode == 32, "the error must be the close's"
-    assert mounts.table_entry(mountpoint) is None
 
 
 def test_a_forced_unmount_releases_a_blocked_program(relay, mount):

@@ -1,10 +1,12 @@
 """Small helpers for stating what should happen."""
+import concurrent.futures
 import contextlib
 import errno
 import os
 import pickle
 import random
 import resource
+import threading
 
 import pytest
 
@@ -41,6 +43,26 @@ def descriptor(path, flags, mode=0o644):
         yield fd
     finally:
         os.close(fd)
+
+
+def beside(bystanders, workers):
+    """Runs each worker once, while each bystander is called over and over. Gives the workers' results."""
+    done = threading.Event()
+
+    def repeat(bystander):
+        for _ in range(1_000_000):
+            bystander()
+            if done.is_set():
+                break
+
+    with concurrent.futures.ThreadPoolExecutor(len(bystanders) + len(workers)) as pool:
+        repeating = [pool.submit(repeat, bystander) for bystander in bystanders]
+        try:
+            return [future.result() for future in [pool.submit(worker) for worker in workers]]
+        finally:
+            done.set()
+            for future in repeating:
+                future.result()
 
 
 def in_child(function):

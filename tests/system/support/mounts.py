@@ -81,6 +81,17 @@ def ours(source, options):
 
 
 @contextlib.contextmanager
+def in_foreground(source, options):
+    """For tests that end the daemon themselves. Gives the mount point and the daemon, whose log is a pipe."""
+    with folder() as path, programs.started(programs.mount_helper, source, path, "-o", options + ",foreground",
+                                            stderr=subprocess.PIPE, text=True) as daemon:
+        programs.eventually(lambda: table_entry(path) or daemon.poll() is not None)
+        assert daemon.poll() is None, daemon.stderr.read()
+        os.statvfs(path)
+        yield path, daemon
+
+
+@contextlib.contextmanager
 def kernels(source, options):
     with folder() as path:
         programs.run("mount", "-t", "nfs", "-o", f"proto=rdma,port=20049,{options}", source, path)

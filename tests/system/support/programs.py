@@ -2,6 +2,7 @@
 import contextlib
 import pathlib
 import subprocess
+import sys
 import time
 
 TOP = pathlib.Path(__file__).resolve().parents[3]
@@ -35,6 +36,20 @@ def started(*command, **settings):
             yield process
         finally:
             process.kill()
+
+
+def is_waiting_for_mount(process):
+    return "request_wait_answer" in pathlib.Path(f"/proc/{process.pid}/wchan").read_text()
+
+
+@contextlib.contextmanager
+def paused_script(before, after, **names):
+    """Runs the Python code `before`. What it gives has `resume()`, which lets `after` run."""
+    code = f"import fcntl, mmap, os\nglobals().update({names!r})\n{before}\nprint(flush=True); input()\n{after}"
+    with started(sys.executable, "-c", code, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        assert process.stdout.readline(), "the script failed"
+        process.resume = lambda: process.stdin.write(b"\n")
+        yield process
 
 
 def eventually(condition, seconds=60):

@@ -1,8 +1,18 @@
-"""A TCP relay on loopback that can stall or refuse, to stage an outage of a real server."""
+"""A TCP relay on loopback that can stall or refuse, to stage an outage of a real server.
+
+A test module imports `link_fixture`, which gives it `link`, and sets `pytestmark = THROUGH_LINK`.
+"""
 import contextlib
 import select
 import socket
 import threading
+
+import pytest
+
+from . import servers
+
+# Software iWARP is TCP too, so this reaches the kernel's server over RDMA.
+THROUGH_LINK = pytest.mark.only(fabric="iwarp tcp", version="3 4.2")
 
 
 class Relay:
@@ -13,16 +23,17 @@ class Relay:
         self.port = self.listener.getsockname()[1]
         self.flowing, self.holding = threading.Event(), threading.Event()
         self.flowing.set()
-        self.sockets = [self.listener]
+        self.is_down = False
+        self.sockets = []
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         self.flowing.set()
+        self.sockets.append(self.listener)
+        self.go_down()
         for each in self.sockets:
-            with contextlib.suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
             each.close()
 
     def listen(self):
@@ -35,9 +46,23 @@ class Relay:
         self.holding.clear()
         self.flowing.clear()
 
+    def go_down(self):
+        """Ends every connection, and each new one at once."""
+        self.is_down = True
+        for each in self.sockets:
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
+    def come_back(self):
+        self.is_down = False
+        self.flowing.set()
+
     def accept(self):
         with contextlib.suppress(OSError):
             while client := self.listener.accept()[0]:
+                if self.is_down:
+                    client.close()
+                    continue
                 server = socket.create_connection(self.target)
                 self.sockets += [client, server]
                 threading.Thread(target=self.pump, args=({client: server, server: client},), daemon=True).start()
@@ -49,3 +74,9 @@ class Relay:
                     self.holding.set()
                 self.flowing.wait()
                 peer_of[source].sendall(data)
+
+
+@pytest.fixture(name="link")
+def link_fixture(route):
+    with Relay(servers.lab_port("RDMA") if route.fabric == "iwarp" else 2049) as relay:
+        yield relay.listen()

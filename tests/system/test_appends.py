@@ -1,0 +1,83 @@
+"""No appended record is lost or misplaced, whoever else looks at the file."""
+import contextlib
+import fcntl
+import functools
+import os
+
+import pytest
+
+from support import locks, programs
+from support.checks import beside, descriptor
+
+pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.2")
+RWF_NOAPPEND = 0x20
+WAYS = {"O_APPEND": (os.O_APPEND, 0), "RWF_APPEND": (0, os.RWF_APPEND), "O_DIRECT": (os.O_APPEND | os.O_DIRECT, 0)}
+
+
+@contextlib.contextmanager
+def locked(fd):
+    programs.eventually(lambda: locks.ofd(fd, fcntl.F_WRLCK))
+    yield
+    assert locks.ofd(fd, fcntl.F_UNLCK)
+
+
+def list_details(log):
+    assert [entry.stat().st_ino for entry in os.scandir(log.parent)]
+
+
+@pytest.mark.locks
+@pytest.mark.parametrize("way", WAYS)
+def test_locked_appends_from_two_mounts_outlast_bystanders(mount, server, route, way):
+    open_flags, write_flags = WAYS[way]
+    logs, count = [mount("nobackchannel") / "log" for _ in range(2)], 100 if route.fabric == "tcp" else 8
+    server.write("log", b"")
+
+    def append(who):
+        with descriptor(logs[who % 2], os.O_WRONLY | open_flags) as fd:
+            for number in range(count):
+                with locked(fd):
+                    os.pwritev(fd, [b"%d:%d\n" % (who, number)], 0, write_flags)
+
+    looks = [logs[0].stat, logs[1].stat, functools.partial(list_details, logs[0]), logs[1].read_bytes]
+    beside(looks, [functools.partial(append, who) for who in range(4)])
+    expected = [b"%d:%d" % (who, number) for who in range(4) for number in range(count)]
+    assert sorted(server.read("log").splitlines()) == sorted(expected)
+
+
+@pytest.mark.locks
+@pytest.mark.parametrize("way", WAYS)
+def test_a_locked_append_follows_a_log_that_has_grown_or_shrunk(mount, server, way):
+    open_flags, write_flags = WAYS[way]
+    server.write("log", b"first contents")
+    with descriptor(mount("actimeo=600,nobackchannel") / "log", os.O_RDWR | open_flags) as fd:
+        for contents in (b"contents that are longer", b"short", b""):
+            os.pread(fd, 100, 0)
+            server.write("log", contents)
+            with locked(fd):
+                os.pwritev(fd, [b"+"], 0, write_flags)
+            assert server.read("log") == os.pread(fd, 100, 0) == contents + b"+"
+
+
+def test_appends_from_one_mount_outlast_changes_of_attributes(mnt, server, route):
+    log, count = mnt / "log", 300 if route.fabric == "tcp" else 30
+    log.touch()
+
+    def append():
+        for _ in range(count):
+            with descriptor(log, os.O_WRONLY | os.O_APPEND) as fd:
+                os.write(fd, b"record\n")
+
+    def link():
+        os.link(log, mnt / "twin")
+        os.unlink(mnt / "twin")
+
+    beside([log.stat, functools.partial(log.chmod, 0o640), link], [append, append])
+    assert server.read("log") == b"record\n" * 2 * count
+
+
+@pytest.mark.place("guest")
+def test_a_write_with_rwf_noappend_stays_where_it_was_put(mnt, server):
+    with descriptor(mnt / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND) as fd:
+        os.write(fd, b"header record")
+        os.pwritev(fd, [b"HEADER"], 0, RWF_NOAPPEND)
+    assert server.read("log") == b"HEADER record"

@@ -1,0 +1,165 @@
+"""The checks that a client must make by itself, beside the kernel's client where there is one."""
+import errno
+import os
+import pathlib
+import socket
+
+import pytest
+
+from support.checks import as_user, descriptor, fails_with, in_child
+
+pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.2")
+in_guest = pytest.mark.place("guest")
+ALICE, BOB, TEAM = 1001, 1002, 2000
+
+
+@pytest.fixture
+def clients(route, request, mount):
+    """The expectations hold for the kernel's client too."""
+    return [*([request.getfixturevalue("kernel_mnt")] if route.fabric == "rxe" else []), mount("actimeo=600")]
+
+
+def outcomes(uid, actions, groups=()):
+    def attempt(action):
+        try:
+            action()
+        except OSError as error:
+            return errno.errorcode[error.errno]
+        return "done"
+    return as_user(uid, lambda: {name: attempt(action) for name, action in actions.items()}, groups)
+
+
+def opening(path, flags):
+    return lambda: os.close(os.open(path, flags | os.O_NONBLOCK))
+
+
+def actions_in(folder):
+    file = folder / "file"
+    return {
+        "stat": file.stat, "read": file.read_text, "append": opening(file, os.O_WRONLY | os.O_APPEND),
+        "list": lambda: os.listdir(folder), "readlink": (folder / "link").readlink,
+        "statfs": lambda: os.statvfs(folder), "utime": lambda: os.utime(file), "truncate": lambda: os.truncate(file, 1),
+        "fifo": opening(folder / "fifo", os.O_RDWR), "create": (folder / "new").touch,
+        "mkdir": (folder / "dir").mkdir, "link": lambda: os.link(file, folder / "twin"),
+        "rename": lambda: os.rename(file, folder / "moved"), "unlink": (folder / "link").unlink,
+        "chdir": lambda: os.chdir(folder)}
+
+
+@pytest.fixture
+def closed_to_bob(server):
+    server.sh(f"mkdir -p top/sub; cd top/sub; echo a > file; ln -s file link; mkfifo fifo; chmod -R a+rwX .; "
+              f"setfacl -m u:{BOB}:--- ..")
+
+
+@in_guest
+def test_an_acl_closes_all_that_is_below_a_directory(closed_to_bob, clients, server):
+    for mnt in clients:
+        actions = actions_in(mnt / "top/sub")
+        harmless = {name: actions[name] for name in ("stat", "read", "list", "readlink", "fifo")}
+        for name, action in actions.items():
+            assert set(outcomes(ALICE, harmless).values()) == {"done"}
+            assert outcomes(BOB, {name: action}) == {name: "EACCES"}
+    assert server.sh("ls top/sub; cat top/sub/file") == "fifo\nfile\nlink\na\n"
+
+
+@in_guest
+def test_an_acl_closes_the_mounted_directory_itself(server, clients):
+    server.sh(f"echo a > file; setfacl -m u:{BOB}:--- .")
+    for mnt in clients:
+        assert outcomes(ALICE, {"read": (mnt / "file").read_text}) == {"read": "done"}
+        assert outcomes(BOB, {"stat": (mnt / "file").stat}) == {"stat": "EACCES"}
+
+
+@in_guest
+def test_whoever_is_below_a_closed_directory_already_may_work_there(closed_to_bob, clients):
+    for mnt in clients:
+        def from_inside():
+            os.chdir(mnt / "top/sub")
+            return outcomes(BOB, {"read": pathlib.Path("file").read_text, "list": os.listdir})
+
+        assert set(in_child(from_inside).values()) == {"done"}
+        with descriptor(mnt / "top/sub/file", os.O_RDONLY) as fd:
+            assert as_user(BOB, lambda: os.fstat(fd).st_size) == 2
+
+
+@in_guest
+def test_what_an_acl_grants_keeps_working(server, clients):
+    server.sh(f"mkdir -m 700 dir; echo a > dir/file; mkfifo dir/fifo; chmod 600 dir/*; setfacl -R -m u:{BOB}:rwX dir")
+    for mnt in clients:
+        actions = actions_in(mnt / "dir")
+        wanted = {name: actions[name] for name in ("stat", "read", "append", "list", "truncate", "fifo", "create")}
+        assert outcomes(BOB, wanted) == dict.fromkeys(wanted, "done")
+
+
+def test_a_thread_that_leaves_a_group_loses_its_rights_at_once(server, clients):
+    server.sh(f"echo a > file; chgrp {TEAM} file; chmod 640 file")
+
+    def read_with_and_without(path):
+        os.setgid(BOB)
+        os.setgroups([TEAM])
+        os.seteuid(BOB)
+        path.read_text()
+        os.seteuid(0)
+        os.setgroups([])
+        os.seteuid(BOB)
+        with fails_with(errno.EACCES):
+            path.read_text()
+        return True
+
+    assert all(in_child(lambda: read_with_and_without(mnt / "file")) for mnt in clients)
+
+
+@pytest.mark.parametrize("mode, readers, writers", [(0o600, [ALICE], [ALICE]), (0o424, [ALICE, BOB], []),
+                                                    (0o202, [], [ALICE, BOB])])
+def test_a_fifo_opens_as_its_mode_says(server, clients, mode, readers, writers):
+    server.sh(f"mkfifo fifo; chown {ALICE} fifo; chmod {mode:o} fifo")
+    for mnt in clients:
+        fifo = mnt / "fifo"
+        actions = {"read": opening(fifo, os.O_RDONLY), "write": opening(fifo, os.O_WRONLY),
+                   "both": opening(fifo, os.O_RDWR), "stat": fifo.stat}
+        with descriptor(fifo, os.O_RDWR):
+            for user in (ALICE, BOB):
+                allowed = {"read": user in readers, "write": user in writers,
+                           "both": user in readers and user in writers, "stat": True}
+                assert outcomes(user, actions) == {name: "done" if may else "EACCES" for name, may in allowed.items()}
+    as_user(BOB, lambda: os.rename(fifo, mnt / "moved") or os.unlink(mnt / "moved"))
+
+
+def test_a_private_socket_stays_private(clients):
+    for number, mnt in enumerate(clients):
+        path = mnt / f"socket{number}"
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(str(path))
+            listener.listen()
+            os.chown(path, ALICE, ALICE)
+            path.chmod(0o600)
+            actions = {"connect": lambda: socket.socket(socket.AF_UNIX).connect(str(path)), "stat": path.stat}
+            assert outcomes(ALICE, actions) == {"connect": "done", "stat": "done"}
+            assert outcomes(BOB, actions) == {"connect": "EACCES", "stat": "done"}
+
+
+def test_an_owner_cannot_empty_a_read_only_file(server, clients, connect):
+    server.sh(f"printf kept > file; chown {ALICE} file; chmod 444 file")
+    for mnt in clients:
+        actions = {"truncate": lambda: os.truncate(mnt / "file", 0)}
+        for mode in (os.O_RDONLY, os.O_WRONLY):
+            actions |= {(mode, more): opening(mnt / "file", mode | os.O_TRUNC | more) for more in (0, os.O_CREAT)}
+        assert set(outcomes(ALICE, actions).values()) == {"EACCES"}
+
+    client = connect(f"uid={ALICE},gid={ALICE}")
+    for flags in (os.O_RDONLY, os.O_WRONLY, os.O_RDONLY | os.O_CREAT, os.O_WRONLY | os.O_CREAT):
+        with fails_with(errno.EACCES):
+            client.open("file", flags | os.O_TRUNC)
+    with fails_with(errno.EACCES):
+        client.truncate("file", 0)
+    assert server.read("file") == b"kept"
+
+
+@in_guest
+def test_anothers_private_file_cannot_be_linked(server, clients, machine):
+    server.sh("echo a > private; chmod 600 private; sysctl -q fs.protected_hardlinks=1")
+    try:
+        for mnt in clients:
+            assert outcomes(BOB, {"link": lambda: os.link(mnt / "private", mnt / "mine")}) == {"link": "EPERM"}
+    finally:
+        machine.sh("sysctl -q fs.protected_hardlinks=0")
