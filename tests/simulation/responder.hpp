@@ -13,7 +13,8 @@ struct ServerSettings {
     uint32_t credits = 32;
     bool invalidates = true;
     bool always_uses_reply_chunk = true; // as Linux does
-    // Within a second of a call's arrival, which is what writefailover asks of an NFSv3 server.
+    // Within a second of a call's arrival, which is what writefailover asks of an NFSv3 server. Any other may
+    // run a call long after its connection has ended, and after its duplicate.
     bool starts_promptly = false;
 };
 
@@ -80,10 +81,19 @@ private:
         return memory;
     }
 
+    void execute_perhaps_late(const SharedJob& job) {
+        if (job->link->carries() || settings_.starts_promptly ||
+            !world_.dice.percent(world_.weather.stranded))
+            return execute(job);
+        world_.note("calls stranded by their connection", job->header.xid);
+        world_.after(world_.up_to(world_.dice.pick<io::Duration>({5ms, 2s, 20s})),
+                     [this, job] { execute(job); });
+    }
+
     void pull(const SharedJob& job, size_t index) {
         if (index == job->header.read.segments().size()) {
             const io::Duration longest = settings_.starts_promptly ? 900ms : io::Duration::max();
-            world_.after(std::min(thinking_time(), longest), [this, job] { execute(job); });
+            world_.after(std::min(thinking_time(), longest), [this, job] { execute_perhaps_late(job); });
             return;
         }
         fabric_.to_client(job->link, [this, job, index](Adapter& adapter) {

@@ -45,9 +45,9 @@ Setup choose_setup(Dice& dice) {
     options.retry.path_policy = dice.pick(
         {rpc::PathPolicy::least_in_flight, rpc::PathPolicy::round_robin, rpc::PathPolicy::lowest_latency});
     if (dice.percent(15)) options.retry.soft_error = ETIMEDOUT;
-    options.retry.writes_may_move = dice.percent(50);
-    setup.server.starts_promptly =
-        !setup.is_version_4 && options.retry.writes_may_move && setup.devices.size() > 1;
+    // Only who asks for writefailover may rely on the server. The default must be safe without that.
+    if (!setup.is_version_4 && dice.percent(20))
+        options.retry.writes_may_move = setup.server.starts_promptly = true;
     return setup;
 }
 

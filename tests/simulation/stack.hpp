@@ -90,7 +90,7 @@ private:
     std::unique_ptr<Service> make_service() {
         if (setup.is_version_4)
             return std::make_unique<Nfs4Service>(world, storage, setup.slots, setup.delegates);
-        return std::make_unique<Nfs3Service>(world, storage, setup.server.starts_promptly);
+        return std::make_unique<Nfs3Service>(world, storage, setup.options.retry.writes_may_move);
     }
 };
 

@@ -70,7 +70,8 @@ def await_paths(mnt, count):
 
 
 def test_two_paths_ride_out_each_fault(mount, server, machine, say):
-    mnt = mount(TWO_PATHS)
+    # Otherwise an NFSv3 WRITE that the fault catches waits for its own address to return.
+    mnt = mount(TWO_PATHS + ",writefailover")
     faults = {"link down": link_down, "silent loss": silent_loss, "device removal": lambda on: removed(on, "rxe1")}
     with Workload(mnt) as work:
         for name, cause in faults.items():
