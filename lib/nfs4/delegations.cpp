@@ -143,6 +143,7 @@ void State::return_delegations(size_t keep, io::TimePoint if_unused_since) {
 }
 
 io::Task<void> State::await_returns() {
+    is_unmounting_ = true;
     CO_TRY(co_await discarding_.join());
     while (returning_ > 0) co_await returned_.wait();
     co_return {};

@@ -15,6 +15,13 @@ LockKind wire_kind(LockType type, bool will_wait) {
     return will_wait ? LockKind::write_and_wait : LockKind::write;
 }
 
+constexpr std::chrono::seconds orphan_interval{1};
+
+// The server may or may not have run the call.
+bool is_unanswered(const Result<void>& outcome) {
+    return !outcome && (outcome.error().layer() == Layer::rpc || outcome.error().layer() == Layer::transport);
+}
+
 } // namespace
 
 StateOwner State::wire_owner(const LockOwner& owner) const {
@@ -45,11 +52,26 @@ io::Task<void> State::take_lock(FileState& file, LockState& held, const Lock& lo
     co_return {};
 }
 
+// LOCKU needs the stateid that came with a lost reply. The same LOCK brings it again if that one was granted.
+io::Task<void> State::find_stateid(FileState& file, LockState& held) {
+    const std::vector<Lock> unanswered = held.unanswered;
+    for (const Lock& lock : unanswered) {
+        const Result<void> taken = co_await take_lock(file, held, lock, false, false);
+        if (is_unanswered(taken)) co_return taken;
+        if (taken) break;
+    }
+    held.ranges = {};
+    co_return {};
+}
+
 io::Task<void> State::unlock(FileState& file, LockState& held, const Lock& lock) {
+    if (!held.stateid && held.ranges.empty()) CO_TRY(co_await find_stateid(file, held));
     LockRanges left = held.ranges;
     left.apply(lock);
+    // An owner's last LOCKU also covers whatever it was granted without hearing of it.
+    const Lock sent = left.empty() ? Lock() : lock;
     Op<PutHandle> put(file.handle);
-    Op<Unlock> release(StateId{}, lock.start, wire_length(lock));
+    Op<Unlock> release(StateId{}, sent.start, wire_length(sent));
     Op<FreeStateId> free;
     Compound compound("LOCKU", {held.open->credential.get()}, put, release);
     if (left.empty()) compound.add(free);
@@ -75,6 +97,36 @@ io::Task<void> State::unlock(FileState& file, LockState& held, const Lock& lock)
     co_return {};
 }
 
+// The lease goes on, so a lock that could not be given up would last until the unmount. An orphan takes it
+// over.
+io::Task<void> State::unlock_all_taken_through(Description& description) {
+    FileState& file = *description.file;
+    std::shared_ptr<Description> orphan;
+    const auto locks = file.locks;
+    for (const auto& [owner, held] : locks) {
+        const Lock everything{.owner = owner};
+        if (held->taken_through != &description) continue;
+        const Result<void> outcome = co_await unlock(file, *held, everything);
+        if (!is_unanswered(outcome) || is_unmounting_ || !session_.check_open()) {
+            file.locks.erase(owner);
+            continue;
+        }
+        if (!orphan) {
+            orphan = describe(description.file, description.credential, description.mode);
+            orphan->is_orphan = true;
+            count_user(*orphan, nullptr);
+            discarding_.spawn(close_later(orphan));
+        }
+        held->taken_through = orphan.get();
+    }
+    co_return {};
+}
+
+io::Task<void> State::close_later(std::shared_ptr<Description> orphan) {
+    co_await io::Sleep(environment_.loop, orphan_interval);
+    co_return co_await close(*orphan);
+}
+
 io::Task<void> State::set_lock(OpenFile& opened, const Lock& lock, bool will_wait) {
     auto& description = static_cast<Description&>(opened);
     FileState& file = *description.file;
@@ -82,6 +134,12 @@ io::Task<void> State::set_lock(OpenFile& opened, const Lock& lock, bool will_wai
     for (int fault = 0; fault < max_state_faults; ++fault) {
         const auto known = file.locks.find(lock.owner);
         std::shared_ptr<LockState> held = known != file.locks.end() ? known->second : nullptr;
+        // The owner has let go of these, so they must not merge with its new ones.
+        if (held && held->taken_through->is_orphan) {
+            const Lock everything{.owner = lock.owner};
+            CO_TRY(co_await unlock(file, *held, everything));
+            held = nullptr;
+        }
         if (lock.type == LockType::none) {
             if (held) co_return co_await unlock(file, *held, lock);
             co_return {};
@@ -91,7 +149,8 @@ io::Task<void> State::set_lock(OpenFile& opened, const Lock& lock, bool will_wai
         if (!held) held = std::make_shared<LockState>(LockState{lock.owner, description.open, &description});
         const bool had_locks = !held->ranges.empty();
         const Result<void> taken = co_await take_lock(file, *held, lock, will_wait, false);
-        if (taken) file.locks[lock.owner] = held;
+        if (is_unanswered(taken) && !held->stateid) held->unanswered.push_back(lock);
+        if (taken || is_unanswered(taken)) file.locks[lock.owner] = held;
         if (taken && had_locks && lock.type == LockType::shared)
             backend_.observer().on_lock_released(file.handle);
         if (!is_lost_state(status_of(taken))) co_return taken;

@@ -262,13 +262,7 @@ io::Task<void> State::discard(const std::shared_ptr<Description>& description) {
 // The file's data is stable by now, so a failure here costs the application nothing.
 io::Task<void> State::release(Description& description) {
     FileState& file = *description.file;
-    const auto locks = file.locks;
-    for (const auto& [owner, held] : locks) {
-        const Lock everything{.owner = owner};
-        if (held->taken_through != &description) continue;
-        (void)co_await unlock(file, *held, everything);
-        file.locks.erase(owner);
-    }
+    (void)co_await unlock_all_taken_through(description);
     // A recovery that has begun may be reclaiming this very open.
     const Caller caller = description.caller();
     (void)co_await session_.await_recovery(caller);

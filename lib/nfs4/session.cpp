@@ -20,6 +20,12 @@ struct SlotHold : io::Pinned {
     io::Semaphore::Permit permit;
 };
 
+// The server refused it without looking for an earlier copy, and would still accept that copy.
+bool leaves_number_unused(const Op<Sequence>& sequence) {
+    return sequence.status == Status::misordered || sequence.status == Status::bad_slot ||
+           sequence.status == Status::bad_high_slot || sequence.status == Status::connection_not_bound;
+}
+
 std::unique_ptr<Compound> probe_beside(const Compound& compound) {
     auto probe = std::make_unique<Compound>("SEQUENCE", compound.caller);
     probe->sequence = compound.sequence;
@@ -86,6 +92,7 @@ io::Task<void> Session::run(Compound& compound, bool is_recovery) {
         if (!is_recovery && is_held_back()) CO_TRY(co_await await_recovery(compound.caller));
         Result<Verdict> verdict;
         Compound* sent = &compound;
+        bool may_run_late = false;
         {
             const std::shared_ptr<SlotTable> table = slots_;
             compound.stopwatch.start(environment_.tracer, rpc::Phase::slots);
@@ -106,11 +113,15 @@ io::Task<void> Session::run(Compound& compound, bool is_recovery) {
                 sequence.status.reset();
                 const io::TimePoint began = environment_.loop.recently();
                 Result<void> called = co_await client_.call(*sent);
+                may_run_late = may_run_late || (sent->has_lost_copy && sent->modifies());
                 // The server is still running the first copy of this call.
                 if (called && sequence.status == Status::delay)
                     called = co_await client_.pause(compound.caller, delays++);
                 verdict = judge(*table, *sent, called, began);
             }
+            // Only the end of the session keeps the lost copy from running after the one that is sent next.
+            may_run_late = may_run_late && verdict == Verdict::try_again && leaves_number_unused(sequence);
+            if (may_run_late) note_lost(*table);
             if (const auto remains = std::exchange(sent->remains, nullptr)) {
                 remains->held = std::make_shared<SlotHold>(table, slot, std::move(permit));
             } else {
@@ -119,6 +130,13 @@ io::Task<void> Session::run(Compound& compound, bool is_recovery) {
             if (--in_flight_ == 0) drained_.notify_all();
         }
         if (!verdict) co_return verdict.error();
+        // A carrier has no recovery to wait for: the backend makes the call again at once.
+        if (may_run_late && is_carriers_) {
+            const Result<void> ended =
+                co_await destroy_session(sequence.arguments.use.session, compound.caller);
+            if (!ended && !is_lost_session(status_of(ended)))
+                co_return Error(Layer::rpc, ended.error().code(), ended.error().message());
+        }
 
         const Result<void> outcome = sent->outcome();
         const Status status = status_of(outcome);

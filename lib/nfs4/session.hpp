@@ -53,6 +53,7 @@ public:
     // With an error, those who wait for the recovery give up.
     void end_recovery(const Result<void>& for_waiters);
 
+    Result<void> check_open() const { return client_.check_open(); }
     uint32_t minor_version() const { return minor_version_; }
     uint64_t client_id() const { return client_id_; }
     // Null while there is no session.

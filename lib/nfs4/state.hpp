@@ -47,6 +47,7 @@ struct Description : OpenFile, io::ListHook<> {
     std::shared_ptr<FileState> file;
     std::shared_ptr<OpenState> open;
     bool is_counted = false; // among the open's users
+    bool is_orphan = false;  // it only keeps the locks that a close could not give up
 };
 
 struct LockState {
@@ -55,6 +56,8 @@ struct LockState {
     const Description* taken_through = nullptr;
     std::optional<StateId> stateid;
     LockRanges ranges;
+    // LOCKs that timed out before it had a stateid, and may have been granted.
+    std::vector<Lock> unanswered;
     bool is_half_reclaimed = false;
 };
 
@@ -131,7 +134,7 @@ public:
     void note_names_changed() { names_changed_ = tick(); }
     io::Task<void> return_delegation_of(const FileHandle& handle);
     void return_delegations(size_t keep, io::TimePoint if_unused_since = io::never);
-    // Also waits for the closing of opens that failed.
+    // For the unmount. Also waits for the closing of opens that failed, and of orphans.
     io::Task<void> await_returns();
     Status on_recall(const FileHandle& handle, const StateId& stateid);
     std::optional<Attributes> on_attributes_asked(const FileHandle& handle);
@@ -165,6 +168,9 @@ private:
     io::Task<void> take_lock(FileState& file, LockState& held, const Lock& lock, bool will_wait,
                              bool reclaim);
     io::Task<void> unlock(FileState& file, LockState& held, const Lock& lock);
+    io::Task<void> find_stateid(FileState& file, LockState& held);
+    io::Task<void> unlock_all_taken_through(Description& description);
+    io::Task<void> close_later(std::shared_ptr<Description> orphan);
     StateOwner wire_owner(const LockOwner& owner) const;
 
     // delegations.cpp
@@ -196,6 +202,7 @@ private:
     size_t opens_in_flight_ = 0;
     std::deque<StateId> recalled_early_;
     bool server_notifies_locks_ = false;
+    bool is_unmounting_ = false;
     uint64_t clock_ = 0;
     uint64_t names_changed_ = 0;
 };

@@ -1,6 +1,7 @@
 // NFSv4.1's session: slots, replays, rare answers to SEQUENCE, damaged replies and unmounting.
 #include <gmock/gmock.h>
 
+#include "lib/core/carrier.hpp"
 #include "tests/unit/nfs4_fixture.hpp"
 
 namespace nfsrdma::test {
@@ -88,6 +89,41 @@ TEST_F(Nfs4Session, MisorderAfterCallsThatNeverArrivedStepsBack) {
     EXPECT_EQ(contents, bytes_of("new"));
     EXPECT_EQ(server.ran[op::write], 1);
     EXPECT_EQ(server.ran[op::create_session], 0);
+}
+
+TEST_F(Nfs4Session, AWriteWhoseLostCopyCouldStillRunGoesAgainOnlyInANewSession) {
+    mount();
+    File& file = open();
+    link->holds_calls = "WRITE";
+    const auto written = launch(write(file, 0, "data"));
+    settle();
+    link->holds_calls.clear();
+    const uint32_t session = server.session;
+    server.refuse(op::sequence, err::bad_slot);
+    break_connection();
+    EXPECT_TRUE(succeeded(await(written)));
+    EXPECT_EQ(server.ran[op::destroy_session], 1);
+    EXPECT_NE(server.session, session);
+    EXPECT_EQ(server.ran[op::write], 1);
+}
+
+TEST_F(Nfs4Session, ACarrierEndsItsSessionBeforeItLeavesSuchAWriteToTheBackend) {
+    mount();
+    const Ticket ticket = backend->ticket_for(open().state()).value();
+    const std::unique_ptr<Carrier> carrier = backend->make_carrier(*client);
+    carrier->join(value_of(run(backend->admit_carrier({}, io::never))));
+    link->holds_calls = "WRITE";
+    const auto written = launch(carrier->write(ticket, 0, buffer(bytes_of("data")), Stability::file_sync));
+    settle();
+    link->holds_calls.clear();
+    server.refuse(op::sequence, err::bad_slot);
+    // The backend would answer its own lost binding with a new session.
+    client->on_connection_lost = nullptr;
+    break_connection();
+    const Result<WriteReply> reply = await(written);
+    ASSERT_FALSE(reply.has_value());
+    EXPECT_EQ(reply.error().layer(), Layer::nfs);
+    EXPECT_EQ(server.ran[op::destroy_session], 1);
 }
 
 TEST_F(Nfs4Session, ACallThatTimedOutButRanDoesNotAnswerTheNext) {

@@ -119,6 +119,34 @@ TEST_F(Nfs4State, AnUnlockWhoseReplyIsCutShortIsNotTakenForDone) {
     EXPECT_EQ(server.ran[op::locku], 1);
 }
 
+TEST_F(Nfs4State, ALockThatACloseCouldNotGiveUpIsFreedWhenTheServerIsBack) {
+    mount_soft();
+    const auto file = value_of(run(files->open(credential, handle, O_RDWR)));
+    ASSERT_TRUE(succeeded(lock(*file, LockType::exclusive)));
+    link->holds_calls = "LOCKU";
+    EXPECT_TRUE(succeeded(run(file->close())));
+    advance(10s, 100);
+    link->holds_calls.clear();
+    advance(10s, 100);
+    EXPECT_EQ(server.ran[op::locku], 1);
+    EXPECT_TRUE(server.stateids.empty());
+}
+
+TEST_F(Nfs4State, SuchALockDoesNotTakeItsOwnersNextOneWithIt) {
+    mount_soft();
+    const auto file = value_of(run(files->open(credential, handle, O_RDWR)));
+    File& next = open();
+    ASSERT_TRUE(succeeded(lock(*file, LockType::exclusive)));
+    link->holds_calls = "LOCKU";
+    EXPECT_TRUE(succeeded(run(file->close())));
+    link->holds_calls.clear();
+    ASSERT_TRUE(succeeded(lock(next, LockType::exclusive)));
+    EXPECT_EQ(server.ran[op::locku], 1);
+    advance(10s, 100);
+    EXPECT_EQ(server.ran[op::locku], 1);
+    EXPECT_TRUE(backend->holds_locks(next.state(), {}));
+}
+
 TEST_F(Nfs4State, ACloseOutlastsAnAbortedReclaimOfItsLock) {
     mount();
     File& file = open();
