@@ -1,6 +1,6 @@
 // The C API's clients and their callbacks.
-#include <fmt/core.h>
-
+#include "lib/api/disconnect_watch.hpp"
+#include "lib/api/exit.hpp"
 #include "lib/api/files.hpp"
 #include "lib/api/operation.hpp"
 #include "lib/core/source.hpp"
@@ -9,52 +9,6 @@ using namespace nfsrdma;
 using namespace nfsrdma::api;
 
 namespace {
-
-constexpr std::chrono::seconds patience_when_clean{5};
-constexpr std::chrono::seconds patience_with_unwritten_data{30};
-constexpr std::chrono::milliseconds progress_interval{250};
-
-// Ends everything that waits for a server once no work has moved for a while. Replies alone would not
-// do as a sign: a server can say "not now" for ever.
-class DisconnectWatch {
-public:
-    DisconnectWatch(nfsrdma_client& client, io::TimePoint deadline)
-        : client_(client),
-          mount_(*client.mount),
-          loop_(client.environment.loop),
-          deadline_(deadline),
-          last_progress_(loop_.now()),
-          timer_(loop_, io::Callback::to<&DisconnectWatch::check>(this)) {
-        timer_.start_at(std::min(deadline, last_progress_ + progress_interval));
-    }
-
-private:
-    void check() {
-        const io::TimePoint now = loop_.now();
-        const std::array<uint64_t, 5> standing{mount_.backend().transfers, mount_.files().unstable_bytes(),
-                                               mount_.files().background().running(),
-                                               client_.activities.size(), client_.open_files.size()};
-        if (std::exchange(standing_, standing) != standing) last_progress_ = now;
-        const auto patience =
-            mount_.files().unstable_bytes() > 0 ? patience_with_unwritten_data : patience_when_clean;
-        if (now < deadline_ && now - last_progress_ < patience)
-            return timer_.start_at(std::min(deadline_, now + progress_interval));
-        const size_t unwritten = mount_.files().unstable_bytes();
-        mount_.abort(Error(
-            Layer::rpc, ESHUTDOWN,
-            fmt::format("the client was disconnected {}{}",
-                        now < deadline_ ? "while the server made no progress" : "at its deadline",
-                        unwritten > 0 ? fmt::format(", with up to {} bytes unwritten", unwritten) : "")));
-    }
-
-    nfsrdma_client& client_;
-    Mount& mount_;
-    io::Loop& loop_;
-    io::TimePoint deadline_;
-    io::TimePoint last_progress_;
-    std::array<uint64_t, 5> standing_{};
-    io::Timer timer_;
-};
 
 io::Task<void> shut_down(nfsrdma_client& client, std::optional<DisconnectWatch>& watch,
                          io::TimePoint deadline) {
@@ -127,6 +81,7 @@ int nfsrdma_create(const char* url, const char* options, nfsrdma_client** client
         auto made = std::make_unique<nfsrdma_client>(std::move(engine), std::move(parsed));
         TRY_ASSIGN(made->lanes, start_lanes(made->environment, made->options.rdma.threads));
         TRY(made->engine->start_keeper("nfsrdma-keeper"));
+        end_at_exit(*made);
         *client = made.release();
         return {};
     });
@@ -144,7 +99,7 @@ int nfsrdma_mount_async(nfsrdma_client* client, const char* path, nfsrdma_callba
 int nfsrdma_connect(const char* url, const char* options, nfsrdma_client** client) {
     if (const int created = nfsrdma_create(url, options, client); created < 0) return created;
     const int mounted = nfsrdma_mount(*client, nullptr);
-    if (mounted < 0) delete std::exchange(*client, nullptr);
+    if (mounted < 0) nfsrdma_disconnect(std::exchange(*client, nullptr));
     return mounted;
 }
 
@@ -153,8 +108,10 @@ int nfsrdma_disconnect(nfsrdma_client* client) {
         TRY(check_usable(client));
         if (client->engine->is_delivering())
             return Error(Layer::usage, EDEADLK, "a callback cannot disconnect its own client");
-        const std::unique_ptr<nfsrdma_client> owned(client);
-        return end_client(*owned);
+        return end_before_exit(*client, [client] {
+            const std::unique_ptr<nfsrdma_client> owned(client);
+            return end_client(*owned);
+        });
     });
 }
 

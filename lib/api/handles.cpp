@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "lib/api/exit.hpp"
 #include "lib/core/text.hpp"
 
 namespace nfsrdma::api {
@@ -24,6 +25,7 @@ nfsrdma_time to_public(const Time& time) {
 } // namespace
 
 int fail(const Error& error, const char* subject) noexcept {
+    outwait_exit();
     try {
         const Error described =
             subject != nullptr ? error.prefixed(std::string(subject, strnlen(subject, 512))) : error;
@@ -49,7 +51,7 @@ Error not_mounted() {
 
 Result<void> check_usable(const nfsrdma_client* client) {
     if (client == nullptr) return Error(Layer::usage, EINVAL, "the handle is NULL");
-    if (client->process == process_generation()) return {};
+    if (client->process == process_generation()) return check_not_exiting();
     return Error(Layer::usage, EBADF, "this client belongs to the parent process; connect again after fork");
 }
 

@@ -1,5 +1,7 @@
 #include "lib/api/operation.hpp"
 
+#include "lib/api/exit.hpp"
+
 namespace nfsrdma::api {
 namespace {
 
@@ -17,10 +19,9 @@ public:
     }
 
     void start() override {
-        if (needs_ == Needs::mount && !client_.mount) {
-            result = not_mounted();
-            return client_.engine->complete(*this);
-        }
+        if (const Result<void> running = check_not_exiting(); !running) result = running.error();
+        if (needs_ == Needs::mount && !client_.mount) result = not_mounted();
+        if (!result) return client_.engine->complete(*this);
         for (nfsrdma_file* file : files_) {
             if (file != nullptr) ++file->operations;
         }

@@ -21,6 +21,7 @@ struct ThreadState {
     const Delivery* delivery = nullptr;
     const Engine* batching_for = nullptr;
     size_t batch_depth = 0;
+    const Engine* driving = nullptr;
 };
 thread_local ThreadState this_thread;
 
@@ -143,8 +144,10 @@ void Engine::wait(Waiter& waiter, Operation* operation, io::TimePoint deadline) 
     if (owner() == Owner::nobody && !waiter.done) {
         set_owner(waiter.wants_completions ? Owner::servicer : Owner::caller);
         lock.unlock();
+        const Engine* outer = std::exchange(this_thread.driving, this);
         drive(waiter, deadline);
         release(lock);
+        this_thread.driving = outer;
         ++drives_;
     }
     waiter.unlink();
@@ -220,6 +223,10 @@ bool Engine::is_delivering() const {
         if (each->engine == this) return true;
     }
     return false;
+}
+
+bool Engine::is_driven_by_this_thread() const {
+    return this_thread.driving == this;
 }
 
 void Engine::complete(Operation& operation) {

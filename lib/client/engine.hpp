@@ -64,6 +64,8 @@ public:
     bool has_operations() const { return operations_ > 0; }
     // Whether this thread is inside Operation::deliver().
     bool is_delivering() const;
+    // Only a signal handler, or a log function, can find this true.
+    bool is_driven_by_this_thread() const;
     Result<int> descriptor();
 
     // Between the two, this thread's submissions are held until anyone next drives the loop.

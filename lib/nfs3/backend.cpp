@@ -50,7 +50,10 @@ io::Task<std::unique_ptr<Backend>> mount_from(std::string& top, rpc::Environment
     backend->on_unmount([server, path = mounted.path] { rpc::unmount_export(server, path); });
     Result<void> started = check_flavor(mounted.flavors, options.flavor);
     if (started) started = co_await backend->start(caller, options, exported, top);
-    if (started) co_return std::unique_ptr<Backend>(std::move(backend));
+    if (started) {
+        backend->free_locks_of_dead_clients();
+        co_return std::unique_ptr<Backend>(std::move(backend));
+    }
     (void)co_await backend->unmount();
     co_return started.error();
 }

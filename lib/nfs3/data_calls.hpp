@@ -8,9 +8,8 @@
 namespace nfsrdma::nfs3 {
 
 struct ReadCall {
-    ReadCall(Caller caller, const FileHandle& file, uint64_t offset, io::Payload destination,
-             rpc::Retry retry = Read::retry)
-        : request(caller, retry) {
+    ReadCall(Caller caller, const FileHandle& file, uint64_t offset, io::Payload destination)
+        : request(caller) {
         request.arguments = {to_wire(file), offset, static_cast<uint32_t>(destination.size())};
         request.sink = request.result().data.memory = destination;
     }
@@ -20,9 +19,8 @@ struct ReadCall {
 };
 
 struct WriteCall {
-    WriteCall(const OpenFile& file, uint64_t offset, io::Payload source, Stability stability,
-              rpc::Retry retry = Write::retry)
-        : request(file.caller(), retry) {
+    WriteCall(const OpenFile& file, uint64_t offset, io::Payload source, Stability stability)
+        : request(file.caller()) {
         request.arguments = {
             {to_wire(file.handle), offset, static_cast<uint32_t>(source.size())}, stability, {source}};
     }

@@ -1,7 +1,5 @@
 #include "lib/nfs3/locks.hpp"
 
-#include <fmt/core.h>
-
 #include "lib/nfs3/convert.hpp"
 
 namespace nfsrdma::nfs3 {
@@ -14,6 +12,21 @@ using nlm::Status;
 // Shows a silent restart well within any grace period, and keeps the connection from being idle.
 constexpr io::Duration ping_interval = 5s;
 constexpr io::Duration reclaim_interval = 500ms;
+// As long as Linux remembers an NFSv3 call, for the same reason.
+constexpr io::Duration stray_lifetime = 2min;
+
+bool is_covered_by(const LockRanges& ranges, const Lock& lock) {
+    return std::ranges::all_of(ranges.all(), [&lock](const Lock& range) {
+        return lock.start <= range.start && range.end <= lock.end;
+    });
+}
+
+Lock lock_in(const nlm::Question& question) {
+    const LockType type = question.action == Action::unlock ? LockType::none
+                          : question.exclusive              ? LockType::exclusive
+                                                            : LockType::shared;
+    return Lock::of(type, question.range.offset, question.range.length);
+}
 
 Error error_of(Status status) {
     switch (status) {
@@ -36,11 +49,15 @@ Locks::Locks(rpc::Environment& environment, rpc::Client& nfs, const Options& opt
       nfs_(nfs),
       backend_(backend),
       link_(environment, nfs.transport().peer(), options, [this] { note_connection_lost(); }),
+      orphans_(environment, nfs, options),
       turn_(environment.loop, 1),
       attention_(environment.loop),
       watching_(environment.loop) {
     nfs_.on_connection_lost = [this] {
-        if (const Result<void> open = nfs_.check_open(); !open) link_.close(open.error());
+        if (const Result<void> open = nfs_.check_open(); !open) {
+            link_.close(open.error());
+            orphans_.abort();
+        }
         must_ping_ = !files_.empty();
         attention_.notify_all();
     };
@@ -63,24 +80,47 @@ int32_t Locks::new_process() {
 }
 
 nlm::Question Locks::question(Action action, const FileHandle& handle, int32_t process, const Lock& lock) {
-    const std::string& host = rpc::machine_name();
-    return {
-        action,
-        lock.type == LockType::exclusive,
-        false,
-        {{host}, to_wire(handle), {fmt::format("{}@{}", process, host)}, process, lock.start, lock.length()}};
+    nlm::Range range = nlm::Range::of(rpc::machine_name(), to_wire(handle), process);
+    range.offset = lock.start;
+    range.length = lock.length();
+    return {action, lock.type == LockType::exclusive, false, std::move(range)};
+}
+
+bool Locks::Held::may_be_undone(const Lock& lock, io::TimePoint now) const {
+    return std::ranges::any_of(strays, [&](const Stray& stray) {
+        return now < stray.may_run_until && stray.lock.type < lock.type && stray.lock.start < lock.end &&
+               lock.start < stray.lock.end;
+    });
+}
+
+void Locks::Held::note_stray(const Lock& lock, io::TimePoint now) {
+    std::erase_if(strays, [now](const Stray& stray) { return stray.may_run_until <= now; });
+    strays.push_back({lock, now + stray_lifetime});
+}
+
+io::Task<nlm::Answer> Locks::ask_once(OpenFile& file, const nlm::Question& question, Held* changed) {
+    const Caller caller = file.caller();
+    CO_TRY(co_await link_.connect(caller));
+    if (changed != nullptr && !changed->entry) {
+        CO_ASSIGN(changed->entry, orphans_.record(link_, file, changed->process));
+    }
+    const Result<nlm::Answer> answer = co_await link_.ask(question, caller);
+    if (!answer && changed != nullptr) changed->note_stray(lock_in(question), environment_.loop.now());
+    co_return answer;
 }
 
 // The caller has the turn, so it makes any reclaim that is due itself.
-io::Task<nlm::Answer> Locks::ask(OpenFile& file, const nlm::Question& question, bool waits_out_grace) {
+io::Task<nlm::Answer> Locks::ask(OpenFile& file, const nlm::Question& question, bool waits_out_grace,
+                                 Held* changed) {
     const Caller caller = file.caller();
     for (unsigned round = 0;; ++round) {
         Result<void> reached;
         if (must_reclaim_) reached = co_await reclaim();
         if (file.broken && question.action == Action::lock) co_return *file.broken;
         if (reached) {
-            const Result<nlm::Answer> answer = co_await link_.ask(question, caller);
+            const Result<nlm::Answer> answer = co_await ask_once(file, question, changed);
             if (answer && (answer->status != Status::grace_period || !waits_out_grace)) co_return answer;
+            if (!answer && answer.error().code() == ENOLCK) co_return answer;
             if (!answer) reached = answer.error();
         }
         if (!reached && (!link_.has_ever_connected() || reached.error().layer() == Layer::rpc)) {
@@ -92,33 +132,77 @@ io::Task<nlm::Answer> Locks::ask(OpenFile& file, const nlm::Question& question, 
     }
 }
 
+bool Locks::may_be_undone(const OpenFile& file, const Lock& lock) const {
+    return holds(file, lock.owner) &&
+           files_.at(file.handle).at(lock.owner).may_be_undone(lock, environment_.loop.now());
+}
+
+// What stands in the way may be a dead client's.
 io::Task<void> Locks::set(OpenFile& file, const Lock& lock, bool will_wait) {
+    const Caller caller = file.caller();
+    for (unsigned round = 0; !will_wait && may_be_undone(file, lock); ++round)
+        CO_TRY(co_await nfs_.pause(caller, round));
+    const uint64_t unlocked = orphans_.owners_unlocked();
+    const Result<void> outcome = co_await set_once(file, lock, will_wait);
+    if (outcome || outcome.error().code() != EAGAIN) co_return outcome;
+    (void)co_await orphans_.sweep();
+    if (orphans_.owners_unlocked() == unlocked) co_return outcome;
+    co_return co_await set_once(file, lock, will_wait);
+}
+
+io::Task<void> Locks::set_once(OpenFile& file, const Lock& lock, bool will_wait) {
     const auto turn = co_await turn_.acquire();
     const bool unlocks = lock.type == LockType::none;
     if (unlocks && !holds(file, lock.owner)) co_return {};
-    if (!unlocks && files_.empty() && !std::exchange(has_asked_boot_, true)) {
-        CO_ASSIGN(boot_, co_await boot_verifier(file));
+    if (may_be_undone(file, lock)) co_return Error(Layer::nfs, EAGAIN);
+    if (files_.empty()) {
+        link_.bind_to({});
+        if (!std::exchange(has_asked_boot_, true)) {
+            CO_ASSIGN(boot_, co_await boot_verifier(file));
+        }
     }
     const auto [position, is_new] = files_[file.handle].try_emplace(lock.owner, Held{new_process(), &file});
     Held& held = position->second;
     if (watching_.running() == 0) watching_.spawn(watch());
 
+    // An owner's last UNLOCK also covers whatever it was granted without hearing of it.
+    const Lock sent = unlocks && is_covered_by(held.ranges, lock) ? Lock() : lock;
     const nlm::Question asked =
-        question(unlocks ? Action::unlock : Action::lock, file.handle, held.process, lock);
-    const Result<nlm::Answer> answer = co_await ask(file, asked, !will_wait);
+        question(unlocks ? Action::unlock : Action::lock, file.handle, held.process, sent);
+    const Result<nlm::Answer> answer = co_await ask(file, asked, unlocks || !will_wait, &held);
     const bool is_granted = answer && answer->status == Status::granted;
     if (is_granted || unlocks) held.ranges.apply(lock);
     if (is_granted && lock.type != LockType::exclusive) backend_.observer().on_lock_released(file.handle);
     // A LOCK that got no answer may have been granted, so its owner is kept until it is unlocked.
-    if (held.ranges.empty() && (unlocks || (is_new && (answer || !link_.has_ever_connected())))) {
-        Owners& owners = files_.at(file.handle);
-        owners.erase(lock.owner);
-        if (owners.empty()) files_.erase(file.handle);
-    }
+    if (held.ranges.empty() && (unlocks || (is_new && (answer || held.strays.empty()))))
+        retire(file.handle, lock.owner, is_granted || !unlocks);
     co_return is_granted ? Result<void>() : answer ? error_of(answer->status) : answer.error();
 }
 
+// Its next lock is taken under a new name, which nothing that was sent under this one can touch.
+void Locks::retire(const FileHandle& handle, const LockOwner& owner, bool is_unlocked) {
+    Owners& owners = files_.at(handle);
+    Held held = std::move(owners.extract(owner).mapped());
+    if (owners.empty()) files_.erase(handle);
+    nfs_.reconsider_held_calls();
+    if (!held.entry) return;
+    const io::TimePoint doubt_ends = held.strays.empty() ? io::TimePoint() : held.strays.back().may_run_until;
+    if (is_unlocked && held.strays.empty()) {
+        held.entry->erase();
+    } else {
+        orphans_.adopt(std::move(*held.entry), doubt_ends);
+    }
+}
+
 io::Task<std::optional<Lock>> Locks::test(OpenFile& file, const Lock& lock) {
+    const uint64_t unlocked = orphans_.owners_unlocked();
+    CO_ASSIGN(const std::optional<Lock> conflict, co_await test_once(file, lock));
+    if (conflict) (void)co_await orphans_.sweep();
+    if (!conflict || orphans_.owners_unlocked() == unlocked) co_return conflict;
+    co_return co_await test_once(file, lock);
+}
+
+io::Task<std::optional<Lock>> Locks::test_once(OpenFile& file, const Lock& lock) {
     const auto turn = co_await turn_.acquire();
     int32_t process = new_process();
     if (const auto found = files_.find(file.handle); found != files_.end()) {
@@ -189,6 +273,9 @@ io::Task<void> Locks::reclaim() {
     for (auto& [handle, owners] : files_) {
         bool is_whole = true;
         for (auto& [owner, held] : owners) {
+            if (boot && boot_ && boot != boot_) {
+                for (Stray& stray : held.strays) stray.may_run_until = {};
+            }
             const std::vector<Lock> ranges = held.ranges.all();
             for (Lock lock : ranges) {
                 CO_ASSIGN(const bool survived,
@@ -202,6 +289,7 @@ io::Task<void> Locks::reclaim() {
     }
     boot_ = boot;
     must_reclaim_ = losses_ != losses;
+    nfs_.reconsider_held_calls();
     attention_.notify_all();
     if (must_reclaim_) co_return Error(Layer::transport, ECONNRESET);
     co_return {};
@@ -225,23 +313,26 @@ io::Task<void> Locks::watch() {
         const nlm::Question ping;
         if (!must_reclaim_) (void)co_await link_.ask(ping, caller);
         must_ping_ = false;
+        nfs_.reconsider_held_calls();
         if (must_reclaim_) (void)co_await reclaim();
     }
     must_ping_ = false;
     co_return {};
 }
 
-io::Task<void> Locks::await_certainty(const OpenFile& file) {
-    const Caller caller = file.caller();
-    for (unsigned round = 0; (must_reclaim_ || must_ping_) && guards(file); ++round)
-        CO_TRY(co_await nfs_.pause(caller, round));
-    co_return {};
+void Locks::guard(rpc::Call& call, const OpenFile& file) const {
+    if (!guards(file) && !file.broken) return;
+    call.may_be_sent = [this, &file]() -> Result<bool> {
+        if (file.broken) return *file.broken;
+        return !guards(file) || (!must_reclaim_ && !must_ping_);
+    };
 }
 
 io::Task<void> Locks::stop() {
     must_stop_ = true;
     link_.close(Error(Layer::usage, ESHUTDOWN));
     attention_.notify_all();
+    (void)co_await orphans_.stop();
     co_return co_await watching_.join();
 }
 

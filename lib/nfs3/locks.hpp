@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "lib/nfs3/nlm_link.hpp"
+#include "lib/nfs3/orphaned_locks.hpp"
 
 namespace nfsrdma::nfs3 {
 
@@ -24,26 +24,43 @@ public:
     bool holds(const OpenFile& file, const LockOwner& owner) const;
     io::Task<void> release_all_taken_through(OpenFile& file);
 
-    // I/O on a locked file is not sent again after a lost connection until its locks are known to have
-    // survived.
+    void free_those_of_dead_clients() { orphans_.sweep_in_background(); }
+
     bool guards(const OpenFile& file) const { return !files_.empty() && files_.contains(file.handle); }
-    io::Task<void> await_certainty(const OpenFile& file);
+    // After a lost connection, I/O on a locked file is held back until its locks are known to have survived.
+    void guard(rpc::Call& call, const OpenFile& file) const;
     // Must end before it is destroyed.
     io::Task<void> stop();
 
 private:
+    // A request that got no answer. A lock manager has no duplicate cache, so it may run after later ones.
+    struct Stray {
+        Lock lock;
+        io::TimePoint may_run_until;
+    };
     struct Held {
+        bool may_be_undone(const Lock& lock, io::TimePoint now) const;
+        void note_stray(const Lock& lock, io::TimePoint now);
+
         // Linux tells a host's owners apart by this alone, and the host may run other clients.
         int32_t process = 0;
         OpenFile* taken_through = nullptr;
         LockRanges ranges;
+        std::optional<JournalEntry> entry; // from before its first LOCK is sent
+        std::vector<Stray> strays;
     };
     using Owners = std::map<LockOwner, Held>;
 
     int32_t new_process();
     static nlm::Question question(nlm::Action action, const FileHandle& handle, int32_t process,
                                   const Lock& lock);
-    io::Task<nlm::Answer> ask(OpenFile& file, const nlm::Question& question, bool waits_out_grace);
+    io::Task<nlm::Answer> ask(OpenFile& file, const nlm::Question& question, bool waits_out_grace,
+                              Held* changed = nullptr);
+    io::Task<nlm::Answer> ask_once(OpenFile& file, const nlm::Question& question, Held* changed);
+    bool may_be_undone(const OpenFile& file, const Lock& lock) const;
+    io::Task<void> set_once(OpenFile& file, const Lock& lock, bool will_wait);
+    io::Task<std::optional<Lock>> test_once(OpenFile& file, const Lock& lock);
+    void retire(const FileHandle& handle, const LockOwner& owner, bool is_unlocked);
     io::Task<void> reclaim();
     io::Task<bool> reclaim_one(const FileHandle& handle, const Held& held, const Lock& lock,
                                bool is_same_boot);
@@ -56,6 +73,7 @@ private:
     rpc::Client& nfs_;
     Backend& backend_;
     nlm::Link link_;
+    OrphanedLocks orphans_;
     io::List<Description> descriptions_;
     std::unordered_map<FileHandle, Owners, FileHandleHash> files_;
     io::Semaphore turn_; // guards files_ and link_

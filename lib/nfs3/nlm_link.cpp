@@ -18,6 +18,8 @@ Link::Link(rpc::Environment& environment, const io::Address& server, const Optio
 
 // The port is asked for each time, since a lock manager that has restarted may have another.
 io::Task<void> Link::connect(Caller caller) {
+    if (is_connected_) co_return {};
+    if (client_) client_->on_connection_lost = nullptr;
     io::Address address = server_;
     auto asking = io::offload(environment_.loop, [&]() -> Result<void> {
         constexpr std::chrono::seconds patience{3};
@@ -29,8 +31,9 @@ io::Task<void> Link::connect(Caller caller) {
     });
     if (server_.port() == 0) CO_TRY(co_await asking);
     if (closed_) co_return *closed_;
-    client_ = std::make_unique<rpc::Client>(
-        environment_, std::make_unique<rpc::TcpTransport>(environment_, address, reserved_port_), policy_);
+    auto transport = std::make_unique<rpc::TcpTransport>(environment_, address, reserved_port_);
+    transport->bind_to(source_);
+    client_ = std::make_unique<rpc::Client>(environment_, std::move(transport), policy_);
     const Result<void> connected = co_await client_->connect();
     if (!connected)
         co_return Error(Layer::transport, connected.error().code())
@@ -39,13 +42,13 @@ io::Task<void> Link::connect(Caller caller) {
         is_connected_ = false;
         on_lost_();
     };
+    source_ = client_->transport().source().with_port(0);
     is_connected_ = has_ever_connected_ = true;
     co_return {};
 }
 
 io::Task<Answer> Link::ask(const Question& question, Caller caller) {
-    if (client_ && !is_connected_) client_->on_connection_lost = nullptr;
-    if (!is_connected_) CO_TRY(co_await connect(caller));
+    CO_TRY(co_await connect(caller));
     Request request(question, caller);
     CO_TRY(co_await client_->call(request));
     co_return request.answer;

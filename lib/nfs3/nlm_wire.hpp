@@ -25,6 +25,11 @@ enum class Status : uint32_t {
 using Cookie = xdr::Ignored<1024>;
 
 struct Range {
+    // The whole file.
+    static Range of(const std::string& host, const Handle& file, int32_t process) {
+        return {{host}, file, {std::to_string(process) + "@" + host}, process};
+    }
+
     xdr::String<1024> host;
     Handle file;
     xdr::String<1024> owner;
@@ -62,6 +67,10 @@ public:
         : Call({program, version, static_cast<uint32_t>(question.action), name_of(question.action)},
                rpc::Retry::never, on_behalf_of),
           question_(question) {}
+
+    bool modifies() const override {
+        return question_.action == Action::lock || question_.action == Action::unlock;
+    }
 
     Answer answer;
 

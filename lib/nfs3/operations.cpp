@@ -234,28 +234,10 @@ io::Task<void> Operations::close(OpenFile& file) {
     return locks_.release_all_taken_through(file);
 }
 
-template <class Called>
-io::Task<void> Operations::run_io(Request<Called>& request, const OpenFile& file) {
-    return locks_.guards(file) || file.broken ? run_guarded(request, file) : request.run(client_);
-}
-
-template <class Called>
-io::Task<void> Operations::run_guarded(Request<Called>& request, const OpenFile& file) {
-    for (unsigned round = 0;; ++round) {
-        if (locks_.guards(file)) CO_TRY(co_await locks_.await_certainty(file));
-        if (file.broken) co_return *file.broken;
-        const Result<void> outcome = co_await request.run(client_);
-        const bool was_cut_off = !outcome && outcome.error().layer() == Layer::transport &&
-                                 outcome.error().status() == 0 && outcome.error().code() != EPROTO;
-        if (request.retry != rpc::Retry::never || !was_cut_off) co_return outcome;
-        CO_TRY(co_await client_.pause(request.caller, round));
-    }
-}
-
 io::Task<ReadReply> Operations::read(OpenFile& file, uint64_t offset, io::Payload destination) {
-    ReadCall call(file.caller(), file.handle, offset, destination,
-                  locks_.guards(file) ? rpc::Retry::never : Read::retry);
-    CO_TRY(co_await run_io(call.request, file));
+    ReadCall call(file.caller(), file.handle, offset, destination);
+    locks_.guard(call.request, file);
+    CO_TRY(co_await call.request.run(client_));
     co_return call.reply();
 }
 
@@ -285,8 +267,9 @@ io::Task<ReadByName> Operations::read_by_name(Caller caller, const FileHandle& d
 
 io::Task<WriteReply> Operations::write(OpenFile& file, uint64_t offset, io::Payload source,
                                        Stability stability) {
-    WriteCall call(file, offset, source, stability, locks_.guards(file) ? rpc::Retry::never : Write::retry);
-    CO_TRY(co_await run_io(call.request, file));
+    WriteCall call(file, offset, source, stability);
+    locks_.guard(call.request, file);
+    CO_TRY(co_await call.request.run(client_));
     co_return call.reply();
 }
 

@@ -19,6 +19,7 @@ public:
     // Makes `path`, below the export, the root.
     io::Task<void> start(Caller caller, const Options& options, const FileHandle& exported,
                          std::string_view exported_path);
+    void free_locks_of_dead_clients() { locks_.free_those_of_dead_clients(); }
     // `farewell` may block.
     void on_unmount(std::function<void()> farewell) { farewell_ = std::move(farewell); }
 
@@ -80,10 +81,6 @@ private:
     io::Task<Entry> make(Request<Called>& request, const FileHandle& directory, const std::string& name);
     template <class Called>
     io::Task<void> remove_with(Caller caller, const FileHandle& directory, const std::string& name);
-    template <class Called>
-    io::Task<void> run_io(Request<Called>& request, const OpenFile& file);
-    template <class Called>
-    io::Task<void> run_guarded(Request<Called>& request, const OpenFile& file);
     template <bool plus>
     io::Task<DirectoryPage> list(Caller caller, const FileHandle& directory, const DirectoryCursor& cursor);
     io::Task<Entry> make_file(Caller caller, const FileHandle& directory, const std::string& name,

@@ -12,8 +12,8 @@ namespace nfsrdma::nfs3 {
 template <class Called>
 class Request final : public rpc::Call {
 public:
-    explicit Request(Caller on_behalf_of, rpc::Retry retry_class = Called::retry)
-        : Call({program, version, Called::number, Called::name}, retry_class, on_behalf_of) {
+    explicit Request(Caller on_behalf_of)
+        : Call({program, version, Called::number, Called::name}, Called::retry, on_behalf_of) {
         is_cached_by_server = Called::retry != rpc::Retry::freely;
     }
 

@@ -31,3 +31,10 @@ def is_free(path, start=0, length=0):
         return conflict(fd, fcntl.F_WRLCK, start, length) is None
     finally:
         os.close(fd)
+
+
+def held_on_server(server, name):
+    """Where each lock on the file starts, as the server's kernel has it. Asking no client frees no lock."""
+    inode, *table = server.sh(f"stat -c %i {name}; cat /proc/locks").splitlines()
+    rows = [row.split() for row in table]
+    return sorted(int(row[-2]) for row in rows if row[1] in ("POSIX", "OFDLCK") and row[-3].endswith(f":{inode}"))

@@ -1,0 +1,42 @@
+#include "lib/api/disconnect_watch.hpp"
+
+#include <fmt/core.h>
+
+namespace nfsrdma::api {
+namespace {
+
+constexpr std::chrono::seconds patience_when_clean{5};
+constexpr std::chrono::seconds patience_with_unwritten_data{30};
+constexpr std::chrono::milliseconds progress_interval{250};
+
+} // namespace
+
+DisconnectWatch::DisconnectWatch(nfsrdma_client& client, io::TimePoint deadline)
+    : client_(client),
+      mount_(*client.mount),
+      loop_(client.environment.loop),
+      deadline_(deadline),
+      last_progress_(loop_.now()),
+      timer_(loop_, io::Callback::to<&DisconnectWatch::check>(this)) {
+    timer_.start_at(std::min(deadline, last_progress_ + progress_interval));
+}
+
+void DisconnectWatch::check() {
+    const io::TimePoint now = loop_.now();
+    const std::array<uint64_t, 5> standing{mount_.backend().transfers, mount_.files().unstable_bytes(),
+                                           mount_.files().background().running(), client_.activities.size(),
+                                           client_.open_files.size()};
+    if (std::exchange(standing_, standing) != standing) last_progress_ = now;
+    const auto patience =
+        mount_.files().unstable_bytes() > 0 ? patience_with_unwritten_data : patience_when_clean;
+    if (now < deadline_ && now - last_progress_ < patience)
+        return timer_.start_at(std::min(deadline_, now + progress_interval));
+    const size_t unwritten = mount_.files().unstable_bytes();
+    mount_.abort(
+        Error(Layer::rpc, ESHUTDOWN,
+              fmt::format("the client was disconnected {}{}",
+                          now < deadline_ ? "while the server made no progress" : "at its deadline",
+                          unwritten > 0 ? fmt::format(", with up to {} bytes unwritten", unwritten) : "")));
+}
+
+} // namespace nfsrdma::api

@@ -1,0 +1,27 @@
+// Ends everything that waits for a server once no work has moved for a while. Replies alone would not
+// do as a sign: a server can say "not now" for ever.
+#pragma once
+
+#include "lib/api/handles.hpp"
+
+namespace nfsrdma::api {
+
+class DisconnectWatch {
+public:
+    DisconnectWatch(nfsrdma_client& client, io::TimePoint deadline);
+
+    bool has_given_up() const { return !timer_.running(); }
+
+private:
+    void check();
+
+    nfsrdma_client& client_;
+    Mount& mount_;
+    io::Loop& loop_;
+    io::TimePoint deadline_;
+    io::TimePoint last_progress_;
+    std::array<uint64_t, 5> standing_{};
+    io::Timer timer_;
+};
+
+} // namespace nfsrdma::api

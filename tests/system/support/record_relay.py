@@ -1,0 +1,44 @@
+"""A relay of RPC over TCP that can strand a call: its connection ends, and it reaches the server later."""
+import contextlib
+import socket
+import struct
+
+from .relay import Relay
+
+
+class RecordRelay(Relay):
+    def __init__(self, target_port):
+        super().__init__(target_port)
+        self.calls, self.strands, self.stranded = [], None, None
+
+    def xids(self, procedure):
+        return [xid for xid, called in self.calls if called == procedure]
+
+    def strand_next(self, procedure):
+        self.strands = procedure
+
+    def deliver_stranded(self):
+        """Returns once the server has run it."""
+        server, record = self.stranded
+        server.sendall(record)
+        assert read_record(server)
+
+    def pump(self, peer_of):
+        """One call at a time."""
+        client, server = peer_of
+        with contextlib.suppress(OSError):
+            while record := read_record(client):
+                xid, *_, procedure = struct.unpack_from(">6I", record, 4)
+                self.calls.append((xid, procedure))
+                if procedure == self.strands:
+                    self.strands, self.stranded = None, (server, record)
+                    client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                    return client.close()
+                server.sendall(record)
+                client.sendall(read_record(server))
+
+
+def read_record(source):
+    """With its mark, or nothing at the end of the stream."""
+    mark = source.recv(4, socket.MSG_WAITALL)
+    return mark and mark + source.recv(int.from_bytes(mark, "big") & 0x7fffffff, socket.MSG_WAITALL)

@@ -1,0 +1,101 @@
+"""Calls whose first copy may still run when they are sent again, or given up."""
+import concurrent.futures
+import errno
+import os
+from fcntl import F_UNLCK, F_WRLCK
+
+import pytest
+
+from support import library, programs, servers
+from support.checks import fails_with
+from support.locks import held_on_server
+from support.rdma_relay import FIRST, SECOND, THROUGH_RELAY, relay_fixture  # noqa: F401
+from support.record_relay import RecordRelay
+
+WRITE, NLM_LOCK, NLM_UNLOCK = 7, 2, 4
+
+
+class TestThroughTheRelay:
+    pytestmark = THROUGH_RELAY
+
+    @pytest.mark.only(version="3")
+    @pytest.mark.parametrize("options, moves", [("", False), ("writefailover", True)])
+    def test_a_write_that_may_have_run_changes_address_only_on_request(self, relay, server, options, moves):
+        client = relay.connect(f"remoteports={FIRST}-{SECOND},localports=127.0.0.11-127.0.0.12,{options}")
+        file = client.create("file", os.O_SYNC)
+        relay.hold(procedure="WRITE", count=1)
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            try:
+                writing = pool.submit(file.write, b"data")
+                relay.wait_for(lambda seen: seen.held)
+                used = FIRST if any(relay.statistics().calls("WRITE", FIRST)) else SECOND
+                relay.refuse(address=used)
+                relay.disconnect(address=used)
+                client.put("other", b"other writes go on")
+                assert bool(concurrent.futures.wait([writing], timeout=60 if moves else 2).done) == moves
+            finally:
+                relay.mend()
+        writing.result()
+        assert server.read("file") == b"data" and relay.statistics().executed["WRITE"] == (3 if moves else 2)
+
+    @pytest.mark.only(version="4.2")
+    @pytest.mark.parametrize("holds_another", [False, True])
+    def test_a_lock_that_timed_out_is_freed_by_close(self, relay, server, holds_another):
+        client = relay.connect("softerr,timeo=10,retrans=0")
+        # The second open keeps the first one's close from the server.
+        with client.create("file") as file, client.create("file"):
+            if holds_another:
+                file.lock(F_WRLCK, 0, 1, 0)
+            relay.drop_reply(procedure="LOCK", count=1)
+            with fails_with(errno.ETIMEDOUT):
+                file.lock(F_WRLCK, 10, 1, 0)
+            assert 10 in held_on_server(server, "file")
+            if holds_another:
+                file.lock(F_UNLCK, 0, 1, 0)
+            file.close()
+            assert held_on_server(server, "file") == []
+
+
+@pytest.mark.locks
+@pytest.mark.only(fabric="iwarp", version="3")
+class TestUnderTheLockManager:
+    @pytest.fixture
+    def nlm(self):
+        with RecordRelay(servers.lab_port("NLM")).listen() as relay:
+            yield relay
+
+    def test_a_locked_files_write_keeps_its_xid(self, route, server):
+        options = f"vers=3,proto=tcp,mountport={servers.lab_port('MOUNT')},nlmport={servers.lab_port('NLM')}"
+        with RecordRelay(servers.lab_port("TCP")).listen() as relay:
+            with library.Client(route.source(server.export), f"{options},port={relay.port}") as client:
+                with client.create("file", os.O_SYNC) as file:
+                    file.lock(F_WRLCK, 0, 0, 0)
+                    relay.strand_next(WRITE)
+                    file.write(b"data")
+        first, second = relay.xids(WRITE)
+        assert first == second and server.read("file") == b"data"
+
+    def test_a_lock_that_arrives_after_its_unlock_is_freed(self, nlm, connect, server):
+        with connect(f"nlmport={nlm.port}").create("file") as file:
+            nlm.strand_next(NLM_LOCK)
+            file.lock(F_WRLCK, 0, 0, 0)
+            file.lock(F_UNLCK, 0, 0, 0)
+            nlm.deliver_stranded()
+            programs.eventually(lambda: held_on_server(server, "file") == [])
+
+    def test_an_unlock_that_arrives_late_frees_no_later_lock(self, nlm, connect, server):
+        client = connect(f"nlmport={nlm.port}")
+        with client.create("file") as file:
+            file.lock(F_WRLCK, 0, 1, 0)
+            file.lock(F_WRLCK, 10, 1, 0)
+            nlm.strand_next(NLM_UNLOCK)
+            file.lock(F_UNLCK, 10, 1, 0)
+            file.lock(F_WRLCK, 20, 1, 0)
+            client.set_timeout(300)
+            with fails_with(errno.ETIMEDOUT):
+                file.lock(F_WRLCK, 10, 1, 1)
+            client.set_timeout(-1)
+            file.lock(F_UNLCK, 0, 0, 0)
+            file.lock(F_WRLCK, 10, 1, 0)
+            nlm.deliver_stranded()
+            assert held_on_server(server, "file") == [10]
