@@ -138,7 +138,8 @@ It differs from *cp*(1) in these ways:
 - A link inside _TARGET_ is replaced, never followed, so nothing that a server
   sends can lead outside. Only a link that _TARGET_ itself names is followed.
 - A device or FIFO is not written to: use *cat*.
-- Hard links are copied as separate files. ACLs and xattrs are not copied.
+- Hard links are copied as separate files. A source's ACL and xattrs are not
+  copied, even by *-p*, which takes the mode as *ls*(1) shows it.
 - Nothing is copied onto or into itself, by whatever names. Two files count as
   one if they have the same inode number and change time, as those of a
   block-level replica also do.

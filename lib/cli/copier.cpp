@@ -27,6 +27,12 @@ Remote& remote_end(const Copier::Job& job) {
     return source != nullptr ? *source : dynamic_cast<Remote&>(*job.to.tree);
 }
 
+void refuse_same_file(const Copier::Job& job, const std::optional<Attributes>& existing) {
+    if (existing && existing->fileid == job.attributes.fileid && is_same_file(job.from, job.to))
+        throw Failure(EINVAL, "copy", job.from.describe(),
+                      "it is the same file as '" + job.to.describe() + "'");
+}
+
 bool leads_to_target(const Copier::Job& job) {
     try {
         return is_same_file(job.follow(job.from), job.to);
@@ -70,9 +76,7 @@ void Copier::check_replaceable(const Job& job, const Attributes& existing) const
 
 void Copier::copy(const Job& job) {
     const auto existing = job.is_in_new_folder ? std::nullopt : job.to.find();
-    if (existing && existing->fileid == job.attributes.fileid && is_same_file(job.from, job.to))
-        throw Failure(EINVAL, "copy", job.from.describe(),
-                      "it is the same file as '" + job.to.describe() + "'");
+    refuse_same_file(job, existing);
     if (S_ISDIR(job.attributes.mode)) return copy_folder(job, existing);
     if (existing) check_replaceable(job, *existing);
 
@@ -89,7 +93,8 @@ uint64_t Copier::copy_contents(const Job& job, const std::optional<Attributes>& 
     std::unique_lock<std::mutex> turn;
     if (replaced && replaced->nlink > 1) turn = std::unique_lock(turns_[replaced->fileid % turns_.size()]);
     const auto from = job.from.tree->open(job.from.path, job.top ? Follow::no : Follow::yes);
-    Destination destination(job.to);
+    // If one end is on a mount of the other's server, only opening it has made its attributes fresh.
+    Destination destination(job.to, [&] { refuse_same_file(job, replaced); });
     try {
         // Under -p it is private until it has its owner.
         if (replaced) {

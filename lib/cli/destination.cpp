@@ -57,8 +57,11 @@ bool Destination::take_over(const Attributes& old, const Xattrs& xattrs) const {
 }
 
 void Destination::overwrite() {
+    std::unique_ptr<File> opened = place_.tree->open_to_write(place_.path);
+    last_check_();
     check_interruption();
-    file_ = place_.tree->overwrite(place_.path);
+    opened->resize(0);
+    file_ = std::move(opened);
 }
 
 void Destination::replace_by_force(const Attributes& old) {

@@ -7,7 +7,9 @@ namespace nfsrdma::cli {
 
 class Destination {
 public:
-    explicit Destination(Place place) : place_(std::move(place)) {}
+    // `last_check` runs once a file is open to be written in place, and throws if it must not be emptied.
+    Destination(Place place, std::function<void()> last_check)
+        : place_(std::move(place)), last_check_(std::move(last_check)) {}
 
     // One of these two comes first, and leaves an empty file.
     void create(uint32_t mode);
@@ -31,6 +33,7 @@ private:
     void replace_by_force(const Attributes& old);
 
     Place place_;
+    std::function<void()> last_check_;
     std::optional<Temporary> temporary_;
     std::unique_ptr<File> file_; // after the temporary name, so that it is closed before that is removed
     std::optional<uint32_t> final_mode_;

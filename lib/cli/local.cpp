@@ -157,8 +157,8 @@ public:
     std::unique_ptr<File> open(const std::string& path, Follow follow) override {
         return open_with(path, O_RDONLY | O_NONBLOCK | (follow == Follow::yes ? 0 : O_NOFOLLOW), 0, "open");
     }
-    std::unique_ptr<File> overwrite(const std::string& path) override {
-        return open_with(path, O_WRONLY | O_TRUNC | O_NONBLOCK | O_NOFOLLOW, 0, "write");
+    std::unique_ptr<File> open_to_write(const std::string& path) override {
+        return open_with(path, O_WRONLY | O_NONBLOCK | O_NOFOLLOW, 0, "write");
     }
 
     // A file system that does not know of a kind may be a mount of one that has it.

@@ -213,8 +213,8 @@ std::unique_ptr<File> Remote::open(const std::string& path, Follow /*follow*/) {
     return std::make_unique<RemoteFile>(*this, path, O_RDONLY | O_NOFOLLOW, 0);
 }
 
-std::unique_ptr<File> Remote::overwrite(const std::string& path) {
-    return std::make_unique<RemoteFile>(*this, path, O_WRONLY | O_TRUNC | O_NOFOLLOW, 0);
+std::unique_ptr<File> Remote::open_to_write(const std::string& path) {
+    return std::make_unique<RemoteFile>(*this, path, O_WRONLY | O_NOFOLLOW, 0);
 }
 
 // Only NFSv4.2 can show both the ACL and the user's attributes, and not every server of it does.

@@ -73,7 +73,7 @@ public:
     std::string read_link(const std::string& path) override;
     void check_writable(const std::string& path) override;
     std::unique_ptr<File> open(const std::string& path, Follow follow) override;
-    std::unique_ptr<File> overwrite(const std::string& path) override;
+    std::unique_ptr<File> open_to_write(const std::string& path) override;
     std::optional<Xattrs> xattrs(const std::string& path) override;
     bool set_xattr(const std::string& path, const std::string& name, const std::string& value) override;
     // NFS does not carry one.

@@ -59,8 +59,7 @@ public:
     virtual std::string read_link(const std::string& path) = 0;
     virtual void check_writable(const std::string& path) = 0;
     virtual std::unique_ptr<File> open(const std::string& path, Follow follow) = 0;
-    // Opens a file that exists for writing, and empties it.
-    virtual std::unique_ptr<File> overwrite(const std::string& path) = 0;
+    virtual std::unique_ptr<File> open_to_write(const std::string& path) = 0;
 
     // Nothing if the file may have some that cannot be read from here.
     virtual std::optional<Xattrs> xattrs(const std::string& path) = 0;

@@ -25,6 +25,7 @@ def scene(server):
         ln -s {server.export}/images vm/absolute_folder; ln -s ../made vm/p/q/dangling""")
 
 
+@on_ganesha
 def test_the_library_refuses_links_that_lead_out(connect, server):
     client = connect(path=f"{server.export}/vm")
     before = server.sh("find . -printf '%p %s %m\n' | sort")
@@ -42,6 +43,7 @@ def test_the_library_refuses_links_that_lead_out(connect, server):
     assert server.sh("find . -printf '%p %s %m\n' | sort") == before
 
 
+@on_ganesha
 def test_the_library_follows_links_that_stay_inside(connect, server):
     client = connect(path=f"{server.export}/vm")
     assert (client.get("absolute"), client.get("deep/../f")) == (b"own", b"inner")
