@@ -16,7 +16,7 @@ public:
     // Each kind is off in some runs, so that the common ones do not always hide the rest.
     void start() {
         const auto some = [this](size_t most) { return dice_.percent(50) ? dice_.between(1, most) : 0; };
-        world_.weather = {some(40), some(4), some(4), some(25), some(30), some(4), some(20), some(100)};
+        world_.weather = {some(40), some(4), some(4), some(25), some(30), some(4), some(20), some(6)};
         disconnects_left_ = some(30);
         silences_left_ = some(4);
         stalls_left_ = some(4);

@@ -81,19 +81,34 @@ private:
         return memory;
     }
 
-    void execute_perhaps_late(const SharedJob& job) {
-        if (job->link->carries() || settings_.starts_promptly ||
-            !world_.dice.percent(world_.weather.stranded))
-            return execute(job);
-        world_.note("calls stranded by their connection", job->header.xid);
-        world_.after(world_.up_to(world_.dice.pick<io::Duration>({5ms, 2s, 20s})),
-                     [this, job] { execute(job); });
+    // A stranded call loses its route, and runs a little after its duplicate, if one comes in time.
+    void execute_or_strand(const SharedJob& job) {
+        const uint32_t xid = job->header.xid;
+        if (stranded_.contains(xid)) {
+            world_.note("calls overtaken by their duplicate", xid);
+            release_stranded(xid, world_.up_to(world_.dice.pick<io::Duration>({1ms, 10ms, 100ms})));
+        } else if (!settings_.starts_promptly && job->link->carries() &&
+                   world_.dice.percent(world_.weather.stranded)) {
+            world_.note("calls stranded", xid);
+            stranded_[xid] = job;
+            release_stranded(xid, world_.up_to(20s));
+            fabric_.routes.at(job->link->route).refuses_until = world_.now() + world_.up_to(5s);
+            job->link->adapter->break_off(ECONNRESET);
+            return;
+        }
+        execute(job);
+    }
+
+    void release_stranded(uint32_t xid, io::Duration delay) {
+        world_.after(delay, [this, xid] {
+            if (const auto stranded = stranded_.extract(xid)) execute(stranded.mapped());
+        });
     }
 
     void pull(const SharedJob& job, size_t index) {
         if (index == job->header.read.segments().size()) {
             const io::Duration longest = settings_.starts_promptly ? 900ms : io::Duration::max();
-            world_.after(std::min(thinking_time(), longest), [this, job] { execute_perhaps_late(job); });
+            world_.after(std::min(thinking_time(), longest), [this, job] { execute_or_strand(job); });
             return;
         }
         fabric_.to_client(job->link, [this, job, index](Adapter& adapter) {
@@ -230,6 +245,7 @@ private:
     Service& service_;
     ServerSettings settings_;
     uint32_t credits_;
+    std::map<uint32_t, SharedJob> stranded_; // by XID
 };
 
 } // namespace nfsrdma::simulation

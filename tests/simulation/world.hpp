@@ -22,7 +22,7 @@ struct Weather {
     size_t new_credits = 0; // it changes its grant
     size_t stray = 0;       // it uses a chunk again after its reply
     size_t map_failure = 0;
-    size_t stranded = 0; // a call whose connection has ended waits long before it runs
+    size_t stranded = 0; // a call's connection ends once it has arrived, and it runs late
 };
 
 // One serves many runs, since an Environment is dear. Nothing in a run depends on those before it.
