@@ -2,11 +2,10 @@
 
 #include <dirent.h>
 #include <fmt/format.h>
-#include <linux/magic.h>
+#include <mntent.h>
 #include <pthread.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 
 #include <charconv>
 #include <climits>
@@ -102,13 +101,23 @@ HeldFolders& held_folders() {
     return *only;
 }
 
-// On these, another host or the file system's daemon would not see the flock.
+// On a remote file system another host would not see the flock. The mount table tells, because asking the
+// file system itself could wait for a dead server, or for this very client.
 bool is_remote(const std::string& place) {
-    constexpr std::array<uint32_t, 6> remote{NFS_SUPER_MAGIC,  FUSE_SUPER_MAGIC, CIFS_SUPER_MAGIC,
-                                             SMB2_SUPER_MAGIC, CEPH_SUPER_MAGIC, V9FS_MAGIC};
-    struct statfs status{};
-    return statfs(place.c_str(), &status) == 0 &&
-           std::ranges::count(remote, static_cast<uint32_t>(status.f_type)) > 0;
+    constexpr std::array<std::string_view, 10> remote{"9p",   "autofs", "ceph", "cifs", "fuse",
+                                                      "gpfs", "lustre", "nfs",  "smb",  "virtiofs"};
+    const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "r"), endmntent);
+    std::string type;
+    size_t longest = 0;
+    mntent mount{};
+    std::array<char, PATH_MAX> line{};
+    while (table && getmntent_r(table.get(), &mount, line.data(), line.size()) != nullptr) {
+        const std::string point = mount.mnt_dir;
+        if (point.size() < longest || (point != "/" && !(place + "/").starts_with(point + "/"))) continue;
+        longest = point.size();
+        type = mount.mnt_type;
+    }
+    return std::ranges::any_of(remote, [&type](std::string_view kind) { return type.starts_with(kind); });
 }
 
 Result<io::Descriptor> open_private_folder(const std::string& path) {

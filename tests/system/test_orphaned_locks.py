@@ -18,6 +18,7 @@ from support.rdma_relay import relay_fixture  # noqa: F401
 pytestmark = [pytest.mark.locks, pytest.mark.only(fabric="rxe tcp", version="3 4.2")]
 without_a_lease = pytest.mark.only(version="3")
 over_tcp = pytest.mark.only(fabric="tcp")
+NFS4_F_TLOCK = 1
 
 
 def start(program):
@@ -119,7 +120,7 @@ def test_the_drop_in_unlocks_at_exit(route, server):
         context = c_void_p(nfs.nfs_init_context())
         assert nfs.nfs_mount(context, b"127.0.0.1", b"{server.export}") == 0
         assert nfs.nfs_open(context, b"/file", {os.O_RDWR}, byref(file)) == 0
-        assert nfs.nfs_lockf(context, file, {os.F_TLOCK}, c_uint64(1)) == 0"""
+        assert nfs.nfs_lockf(context, file, {NFS4_F_TLOCK}, c_uint64(1)) == 0"""
     programs.run(*libnfs.under_run(route.options(), sys.executable, "-c", program))
     assert held_on_server(server, "file") == []
 

@@ -89,15 +89,16 @@ def test_a_callback_is_answered(relay):
 
 
 def test_data_that_a_restart_lost_is_sent_again(relay, server):
-    with relay.connect("wsize=1M").create("file") as file:
+    with relay.connect("wsize=1M").create("file") as file, concurrent.futures.ThreadPoolExecutor(1) as pool:
         relay.hold(procedure="WRITE", count=4)
-        file.write(DATA)
+        writing = pool.submit(file.write, DATA)
         try:
             relay.wait_for(lambda seen: seen.held == 4)
             os.truncate(f"{server.path}/file", 0)
             relay.new_verifier()
         finally:
             relay.release()
+        writing.result()
         file.fsync()
         assert_same(server.read("file"), DATA)
 
