@@ -68,10 +68,10 @@ def test_appends_from_one_mount_outlast_changes_of_attributes(mnt, server, route
                 os.write(fd, b"record\n")
 
     def link():
-        os.link(log, mnt / "twin")
-        os.unlink(mnt / "twin")
+        for number in range(count):
+            os.link(log, mnt / f"twin{number}")
 
-    beside([log.stat, functools.partial(log.chmod, 0o640), link], [append, append])
+    beside([log.stat, functools.partial(log.chmod, 0o640)], [append, append, link])
     assert server.read("log") == b"record\n" * 2 * count
 
 

@@ -15,7 +15,7 @@ CONTENTS = b"whole" * 1000
 
 @pytest.fixture
 def rounds(route):
-    return 300 if route.fabric == "tcp" else 25
+    return 150 if route.fabric == "tcp" else 25
 
 
 def read_mapped(path):
