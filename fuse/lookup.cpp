@@ -56,8 +56,8 @@ io::Task<void> look_up(Request& request, NodeRef directory, std::string name) {
 
     const NodeRef step = recent_step(volume, *directory, name);
     if (step && !volume.retries.is_retrying(request.sender.thread)) {
-        CO_ASSIGN(const uint32_t granted, co_await volume.rights_of(*directory, request.credential()));
-        if ((granted & rights::lookup) != 0) {
+        CO_ASSIGN(const bool is_allowed, co_await volume.may_search(*directory, request.credential()));
+        if (is_allowed) {
             request.reply_entry(*step, {.ino = volume.nodes.id_of(*step), .attr = volume.status_of(*step)});
             co_return {};
         }
@@ -66,6 +66,8 @@ io::Task<void> look_up(Request& request, NodeRef directory, std::string name) {
     const Caller caller = request.caller();
     const Moment asked = volume.files().now();
     const Result<Entry> found = co_await volume.backend().lookup(caller, directory->handle, name);
+    if (volume.is_shared && (found || found.error().code() == ENOENT))
+        volume.note_searched(*directory, request.credential(), asked);
     if (found) co_return co_await reply_after_checks(request, *directory, name, *found, asked);
     volume.retries.end(request.sender.thread);
     if (found.error().code() != ENOENT) co_return found.error();

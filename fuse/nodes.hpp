@@ -38,6 +38,7 @@ struct KnownRights {
     rpc::SharedCredential credential;
     uint32_t rights = 0;
     io::TimePoint expiry;
+    bool is_whole = true; // or only what a lookup has shown
 };
 
 using HandleHook =

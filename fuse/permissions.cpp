@@ -40,11 +40,11 @@ io::Task<bool> holds_any(Request& request, const std::vector<NodeRef>& nodes) {
 io::Task<void> check_way_through(Request& request, NodeRef directory, NodeRef node) {
     std::vector<NodeRef> below{std::move(node)};
     while (directory && below.size() < PATH_MAX) {
-        Result<uint32_t> granted = rights::lookup;
+        Result<bool> granted = true;
         if (may_have_been_skipped(request.volume, *directory))
-            granted = co_await request.volume.rights_of(*directory, request.credential());
+            granted = co_await request.volume.may_search(*directory, request.credential());
         if (!granted && granted.error().layer() != Layer::nfs) co_return granted.error();
-        if ((granted.value_or(0) & rights::lookup) == 0) {
+        if (!granted.value_or(false)) {
             CO_ASSIGN(const bool began_below, co_await holds_any(request, below));
             if (began_below) co_return {};
             co_return granted ? refusal() : granted.error();

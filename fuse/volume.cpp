@@ -255,20 +255,49 @@ fuse_entry_param Volume::describe_absent(Node& directory, const std::string& nam
     return entry;
 }
 
+const KnownRights* Volume::known_rights(Node& node, const rpc::Credential& credential) const {
+    std::erase_if(node.rights,
+                  [now = environment.loop.now()](const auto& known) { return known.expiry <= now; });
+    const auto found = std::ranges::find_if(node.rights, [&](const auto& known) {
+        return known.credential->identity() == credential.identity();
+    });
+    return found != node.rights.end() ? &*found : nullptr;
+}
+
+void Volume::keep_rights(Node& node, KnownRights known, Moment asked) const {
+    if (asked.count < node.changed.count) return;
+    std::erase_if(node.rights, [&](const auto& old) {
+        return old.credential->identity() == known.credential->identity();
+    });
+    if (node.rights.size() == max_known_rights) node.rights.erase(node.rights.begin());
+    known.expiry = environment.loop.now() + node.lifetime;
+    node.rights.push_back(std::move(known));
+}
+
 io::Task<uint32_t> Volume::rights_of(Node& node, rpc::SharedCredential credential) {
-    const io::TimePoint now = environment.loop.now();
-    std::erase_if(node.rights, [now](const KnownRights& known) { return known.expiry <= now; });
-    for (const KnownRights& known : node.rights) {
-        if (known.credential->identity() == credential->identity()) co_return known.rights;
-    }
+    const KnownRights* known = known_rights(node, *credential);
+    if (known != nullptr && known->is_whole) co_return known->rights;
+
     const Caller caller{credential.get()};
     const Moment asked = files().now();
     CO_ASSIGN(const Granted granted, co_await backend().access(caller, node.handle));
     learn_aside(node, granted.attributes, asked);
-    const bool may_keep = asked.count > node.changed.count;
-    if (node.rights.size() == max_known_rights) node.rights.erase(node.rights.begin());
-    if (may_keep) node.rights.push_back({credential, granted.rights, now + node.lifetime});
+    keep_rights(node, {.credential = credential, .rights = granted.rights}, asked);
     co_return granted.rights;
+}
+
+io::Task<bool> Volume::may_search(Node& directory, rpc::SharedCredential credential) {
+    if (const KnownRights* known = known_rights(directory, *credential))
+        co_return (known->rights & rights::lookup) != 0;
+    CO_ASSIGN(const uint32_t granted, co_await rights_of(directory, credential));
+    co_return (granted & rights::lookup) != 0;
+}
+
+void Volume::note_searched(Node& directory, const rpc::SharedCredential& credential, Moment asked) {
+    const KnownRights* known = known_rights(directory, *credential);
+    if (asked.count > directory.answered.count && (known == nullptr || (known->rights & rights::lookup) == 0))
+        keep_rights(directory, {.credential = credential, .rights = rights::lookup, .is_whole = false},
+                    asked);
 }
 
 } // namespace nfsrdma::fuse

@@ -88,6 +88,9 @@ public:
     bool guards_names(const Node& directory) const;
     // The server's answer to ACCESS, kept for as long as the node's attributes.
     io::Task<uint32_t> rights_of(Node& node, rpc::SharedCredential credential);
+    io::Task<bool> may_search(Node& directory, rpc::SharedCredential credential);
+    // After a lookup that the server allowed, which spares an ACCESS.
+    void note_searched(Node& directory, const rpc::SharedCredential& credential, Moment asked);
 
     rpc::Environment& environment;
     Mount& mount;
@@ -109,6 +112,8 @@ public:
 private:
     void take_in(Node& node, Attributes attributes, Moment asked);
     double trust(Node& directory, Name& name, Moment asked) const;
+    const KnownRights* known_rights(Node& node, const rpc::Credential& credential) const;
+    void keep_rights(Node& node, KnownRights known, Moment asked) const;
     void return_memory();
 
     size_t forgotten_ = 0;

@@ -53,7 +53,7 @@ def test_objects_may_be_destroyed_in_any_order(play, server):
 @ON_GANESHA
 def test_a_failed_close_is_reported_even_from_a_destructor(relay):
     relay.drop_reply(procedure="WRITE")
-    programs.run(program(), "lost_data", relay.source, relay.options("soft,timeo=5,retrans=0"))
+    programs.run(program(), "lost_data", relay.source, relay.options("gather,soft,timeo=5,retrans=0"))
 
 
 @ON_GANESHA
