@@ -5,8 +5,7 @@
 namespace nfsrdma::api {
 namespace {
 
-constexpr std::chrono::seconds patience_when_clean{5};
-constexpr std::chrono::seconds patience_with_unwritten_data{30};
+constexpr std::chrono::seconds patience{5};
 constexpr std::chrono::milliseconds progress_interval{250};
 
 } // namespace
@@ -26,12 +25,12 @@ void DisconnectWatch::check() {
     const std::array<uint64_t, 5> standing{mount_.backend().transfers, mount_.files().unstable_bytes(),
                                            mount_.files().background().running(), client_.activities.size(),
                                            client_.open_files.size()};
-    if (std::exchange(standing_, standing) != standing) last_progress_ = now;
-    const auto patience =
-        mount_.files().unstable_bytes() > 0 ? patience_with_unwritten_data : patience_when_clean;
+    const size_t unwritten = mount_.files().unstable_bytes();
+    // Written data is waited for as a close would: for ever under `hard`, and until its calls fail under
+    // `soft`.
+    if (std::exchange(standing_, standing) != standing || unwritten > 0) last_progress_ = now;
     if (now < deadline_ && now - last_progress_ < patience)
         return timer_.start_at(std::min(deadline_, now + progress_interval));
-    const size_t unwritten = mount_.files().unstable_bytes();
     mount_.abort(
         Error(Layer::rpc, ESHUTDOWN,
               fmt::format("the client was disconnected {}{}",

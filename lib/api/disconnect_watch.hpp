@@ -1,5 +1,5 @@
-// Ends everything that waits for a server once no work has moved for a while. Replies alone would not
-// do as a sign: a server can say "not now" for ever.
+// Ends everything that waits for a server once no data is unwritten and no work has moved for a while.
+// Replies alone would not do as a sign: a server can say "not now" for ever.
 #pragma once
 
 #include "lib/api/handles.hpp"
