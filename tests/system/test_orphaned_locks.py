@@ -111,6 +111,20 @@ def test_an_exit_ends_although_the_server_is_away(relay):
 
 
 @over_tcp
+def test_a_signal_handler_may_exit_in_the_middle_of_a_call(relay):
+    def program():
+        file, libc = library.Client(relay.source, relay.options()).create("file"), ctypes.CDLL(None)
+        libc.signal(signal.SIGUSR1, libc.exit)
+        file.read(1)
+
+    relay.hold(procedure="READ")
+    child = start(program)
+    relay.wait_for(lambda seen: seen.held)
+    os.kill(child, signal.SIGUSR1)
+    assert status_of(child) == signal.SIGUSR1
+
+
+@over_tcp
 def test_the_drop_in_unlocks_at_exit(route, server):
     server.write("file", b"")
     program = f"""if True:

@@ -97,14 +97,15 @@ def test_writes_survive_the_loss_of_any_connection(relay, server, fault):
 
 
 def test_a_write_is_sent_again_by_the_thread_that_sent_it(relay, server):
-    with relay.connect("threads=2,wsize=64K").create("file") as file:
+    with relay.connect("threads=2,wsize=64K").create("file") as file, concurrent.futures.ThreadPoolExecutor(1) as pool:
         relay.hold(procedure="WRITE")
-        file.write(DATA[:8 * PIECE])
+        writing = pool.submit(file.write, DATA[:8 * PIECE])
         try:
             relay.wait_for(lambda seen: seen.held == 8)
             relay.disconnect()
         finally:
             relay.mend()
+        writing.result()
     assert_same(server.read("file"), DATA[:8 * PIECE])
     writes = events.procedure(events.counters(), "WRITE")
     assert writes["totals"]["calls"] == 8 <= writes["totals"]["retransmissions"]
