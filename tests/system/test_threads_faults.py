@@ -153,13 +153,15 @@ def test_the_trace_has_every_threads_events_in_order(opened):
     assert reads["totals"]["calls"] == 32
 
 
-def test_a_signal_ends_a_mount_whose_threads_wait_for_a_silent_server(relay):
+def test_a_second_signal_ends_a_mount_whose_threads_wait_for_a_silent_server(relay):
     mnt = relay.mount("threads=2")
     daemon = mounts.daemon_of(mnt)
     relay.hold(procedure="WRITE")
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         writing = pool.submit(programs.attempt, "dd", "if=/dev/zero", f"of={mnt}/file", "bs=1M", "count=4")
         relay.wait_for(lambda seen: sum(map(bool, seen.calls("WRITE"))) == 2)
+        # Two of one kind could merge.
         os.kill(daemon, signal.SIGTERM)
+        os.kill(daemon, signal.SIGINT)
         programs.eventually(lambda: mounts.has_ended(daemon), 20)
         assert writing.result().returncode != 0
