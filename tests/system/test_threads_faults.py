@@ -165,3 +165,6 @@ def test_a_second_signal_ends_a_mount_whose_threads_wait_for_a_silent_server(rel
         os.kill(daemon, signal.SIGINT)
         programs.eventually(lambda: mounts.has_ended(daemon), 20)
         assert writing.result().returncode != 0
+    # It was busy, so it stays, and fails.
+    assert mounts.table_entry(mnt)
+    mounts.detach(mnt)
