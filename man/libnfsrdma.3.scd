@@ -30,7 +30,8 @@ rules hold throughout:
 - Memory that is passed to a function is the library's until the function
   returns. From then on the server cannot touch it.
 - Members named _reserved_ must be zero.
-- The library takes no signal and prints nothing.
+- The library takes no signal. At *exit*(3) it closes the files that are left
+  open, and prints a line only if that may have lost data.
 
 Below, _client_ is an *nfsrdma_client \**, _file_ an *nfsrdma_file \** and _dir_
 an *nfsrdma_dir \**. Paths and names are *const char \**. Offsets and lengths
@@ -52,11 +53,11 @@ int *nfsrdma_mount*(client, path)
 int *nfsrdma_disconnect*(client)
 	Waits for operations in progress and runs their callbacks. Then it closes
 	and frees every file, directory and buffer of the client, and the client
-	itself. It fails if written data was lost. It gives up on a server that
-	makes no progress for 5 s, or for 30 s while data is unwritten, and at the
-	thread's deadline, unless that has passed already. What is in progress then
-	fails with *-ESHUTDOWN*. No other thread may be using the client. In a callback it gives *-EDEADLK* and frees
-	nothing.
+	itself. It fails if written data was lost. It waits for unwritten data as a
+	close does, and otherwise gives up on a server that makes no progress for
+	5 s. It also gives up at the thread's deadline, unless that has passed
+	already. What is in progress then fails with *-ESHUTDOWN*. No other thread
+	may be using the client. In a callback it gives *-EDEADLK* and frees nothing.
 
 const char \**nfsrdma_error*(void)++
 const char \**nfsrdma_version*(void)
@@ -102,8 +103,8 @@ int *nfsrdma_open*(client, path, int flags, mode, nfsrdma_file \*\*file)
 int *nfsrdma_close*(file)++
 int *nfsrdma_fsync*(file)
 	Success means that every write which completed before the call is on the
-	server's stable storage. Check both: once a write has been lost, they fail
-	until the file is closed. Closing waits for the file's operations, and
+	server's stable storage. Check both: once a write that had completed is
+	lost, they fail until the file is closed. Closing waits for the file's operations, and
 	frees it even on failure.
 
 ssize_t *nfsrdma_pread*(file, void \*buffer, size, offset)++
@@ -113,10 +114,11 @@ ssize_t *nfsrdma_preadv*(file, const struct iovec \*vectors, int count, offset)
 
 ssize_t *nfsrdma_pwrite*(file, const void \*buffer, size, offset)++
 ssize_t *nfsrdma_pwritev*(file, const struct iovec \*vectors, int count, offset)
-	Return the bytes written, which never fall short. The data is copied and
-	buffered, so a later write, sync or close may be the one to report its
-	failure. From registered memory, or under *O_SYNC*, *O_DSYNC* or
-	*O_DIRECT*, a write returns once it is stable.
+	Return the bytes written, which never fall short, once the server has
+	answered. A copy is kept until the data is stable. From registered memory, or
+	under *O_SYNC*, *O_DSYNC* or *O_DIRECT*, a write returns once it is stable.
+	Under the option *gather* any other returns at once, and a later write, sync
+	or close reports its failure.
 
 ssize_t *nfsrdma_pwrite_copy*(file, const void \*buffer, size, offset)
 	As *nfsrdma_pwrite*(), but it treats registered memory as ordinary. Its
@@ -213,6 +215,8 @@ int *nfsrdma_rename*(client, old_path, new_path)++
 int *nfsrdma_unlink*(client, path)++
 int *nfsrdma_rmdir*(client, path)
 	As the system calls of these names. Nodes are devices, FIFOs and sockets.
+	A file that loses its last name while this client has it open lives on as
+	*.nfs*_XXXX_ until it is closed.
 
 int *nfsrdma_readlink*(client, path, char \*target, size)
 	Writes the target as *snprintf*(3) does, and returns its whole length.

@@ -20,10 +20,22 @@ forms, and the options.
 Mounted by root, it serves every user, each under their own identity. Any other
 user mounts through *fusermount3*(1), for themselves.
 
-Unmount with *umount*(8) or *fusermount3 -u*. On SIGTERM, SIGINT or SIGHUP the
-daemon unmounts, writes what it holds, and exits. If the server makes no
-progress for 4 seconds after a signal, or 30 after an unmount, it logs how much
-was left unwritten and exits all the same.
+# ENDING
+
+Unmount with *umount*(8) or *fusermount3 -u*, or send the daemon SIGTERM, SIGINT
+or SIGHUP. After a signal it unmounts only if nothing uses the mount. A busy one
+stays in place and fails with ENOTCONN, so that no job goes on in the folder
+beneath it; unmount it when its users have gone.
+
+The daemon then writes what it holds, and exits. Under *hard* it waits for that
+as long as it takes, unless a second SIGTERM or SIGINT makes it give up. With
+nothing to write, or under *soft*, it gives up when the server has made no
+progress for 4 seconds after a signal, or 30 after an unmount. It logs why it
+ended, and how much was left unwritten.
+
+Its child *nfsrdma-guard* cuts the kernel's connection if the daemon is killed,
+which frees the programs that wait for it. That takes root, or a mounted
+_/sys/fs/fuse/connections_. If both are killed at once, *umount -f* does the same.
 
 # FLAGS
 
@@ -68,7 +80,8 @@ end of the list.
 # EXIT STATUS
 
 0 on success, 1 for a wrong argument or option, 2 for a system error, and 32 if
-the mount failed.
+the mount failed. In the foreground, 32 also means that written data was lost as
+the mount ended.
 
 # SEE ALSO
 

@@ -10,7 +10,9 @@ _server_:/_export_/_path_++
 \[_ipv6_]:/_export_/_path_++
 *nfs://*_server_[:_port_]/_export_/_path_[?_option_=_value_&...]
 
-A URL is percent-encoded. Options given beside it override its own.
+A URL is percent-encoded. Options given beside it override its own. In the other
+forms a final blank belongs to the path. Enclosing quotes, a line end and padding
+on both sides are dropped.
 
 # OPTIONS
 
@@ -85,11 +87,10 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 	next in turn, or the one whose probes return soonest.
 
 *writefailover*
-	Let an NFSv3 WRITE that may have run go to a path from another address. On
-	by default. If the server then holds the first copy up for over a second, it
-	can land after a later write to the same bytes. *nowritefailover* rules that
-	out: such a WRITE waits for its own address, however long that takes. NFSv4
-	has neither problem.
+	Let an NFSv3 WRITE that may have run go to a path from another address, after
+	a second. Its first copy can then land after a later write to the same
+	bytes, so use it only where files are not overwritten. By default such a
+	WRITE waits for its own address. NFSv4 fails over with no such risk.
 
 *max_reconnect_attempts=*_n_
 	Close a path after this many failures in a row. -1, the default, means
@@ -142,6 +143,12 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 *ro*, *rw*, *sync*, *async*
 	With *sync*, every write waits until it is stable.
 
+*gather*
+	Let a write complete before the server has it, so that small ones leave
+	together. A later write, sync or close then reports a failure, and a program
+	that is killed loses what the library holds. On by default for a mount, and
+	off for the library.
+
 *maxdirty=*_size_
 	The most written data to hold until the server has committed it (64M).
 
@@ -172,7 +179,7 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 	Serve all users. On by default when root mounts without *uid* or *gid*.
 
 *auto_unmount*
-	Unmount if the daemon dies.
+	Unmount when the daemon ends or dies, even if the mount is busy.
 
 *foreground*
 	Do not become a daemon, and log to standard error.

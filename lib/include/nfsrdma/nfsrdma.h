@@ -153,14 +153,14 @@ int nfsrdma_close(nfsrdma_file* file);
 ssize_t nfsrdma_pread(nfsrdma_file* file, void* buffer, size_t count, uint64_t offset);
 ssize_t nfsrdma_preadv(nfsrdma_file* file, const struct iovec* vectors, int count, uint64_t offset);
 
-/* A write is never short. It is copied and buffered, so a later write, sync or close may be the one
- * to report its failure. From nfsrdma_alloc()'s memory, or under O_SYNC, O_DSYNC or O_DIRECT, it is
- * not buffered and returns once it is stable. */
+/* A write is never short, and returns once the server has answered. From registered memory, or under O_SYNC,
+ * O_DSYNC or O_DIRECT, it returns once it is stable. Under the option "gather" any other returns at once, and
+ * a later write, sync or close reports its failure. */
 ssize_t nfsrdma_pwrite(nfsrdma_file* file, const void* buffer, size_t count, uint64_t offset);
 ssize_t nfsrdma_pwritev(nfsrdma_file* file, const struct iovec* vectors, int count, uint64_t offset);
 
 /* Treats any memory as ordinary. Its twin alone among the asynchronous calls has made its copy when it
- * returns, so the buffer is then the caller's again. That copy is the one that is buffered. */
+ * returns, so the buffer is then the caller's again. That copy is kept until it is stable. */
 ssize_t nfsrdma_pwrite_copy(nfsrdma_file* file, const void* buffer, size_t count, uint64_t offset);
 
 /* Success means that every write which completed before the call is on the server's stable storage.
