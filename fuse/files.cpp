@@ -40,6 +40,7 @@ io::Task<void> await_size(Volume& volume, Node& node, File& file) {
     CO_ASSIGN(const auto turn, co_await volume.placing_appends.acquire_unless_cancelled());
     const Caller caller = file.state().caller();
     if (node.is_stale) CO_TRY(co_await volume.revalidate(node, caller));
+    while (node.truncating_opens > 0) CO_TRY(co_await volume.size_settled.wait_unless_cancelled());
     co_return {};
 }
 
@@ -59,7 +60,7 @@ io::Task<void> write_file(Request& request, NodeRef node, FileRef handle, uint64
     if (is_from_mapping) (void)file.write_back()->take_failure_of(file.state());
 
     const bool appends = is_append(*node, asked_offset, flags);
-    if (appends && (node->is_stale || volume.placing_appends.used() > 0))
+    if (appends && (node->is_stale || node->truncating_opens > 0 || volume.placing_appends.used() > 0))
         CO_TRY(co_await await_size(volume, *node, file));
     const uint64_t offset = appends ? node->attributes.size : asked_offset;
 
@@ -67,9 +68,11 @@ io::Task<void> write_file(Request& request, NodeRef node, FileRef handle, uint64
     const uint64_t old_size =
         std::exchange(node->attributes.size, std::max(node->attributes.size, offset + data.size));
     ++node->writes;
+    if (appends) ++node->appends;
     auto writing = is_direct ? file.write_through(offset, data) : file.write(offset, data, std::move(owner));
     const Result<void> written = co_await writing;
     --node->writes;
+    if (appends && --node->appends == 0) volume.size_settled.notify_all();
 
     if (written && request.reply(fuse_reply_write, data.size)) {
         node->kernel_size.note_write(asked_offset + data.size, !is_direct && !is_from_mapping);

@@ -27,7 +27,7 @@ io::Task<void> teach_kernel_size(Request& request, Node& node) {
     const uint64_t size = node.attributes.size;
     bool is_taken = false;
     auto looking = io::offload(volume.environment.loop, [&] {
-        const std::vector<HeldFile> held = files_held_by(request.sender.thread, volume.device);
+        const std::vector<HeldFile> held = open_files_of(request.sender.thread, volume.device);
         const auto file = std::ranges::find(held, inode, &HeldFile::inode);
         for (int attempt = 0; file != held.end() && !is_taken && attempt < most_attempts; ++attempt) {
             struct statx status{};

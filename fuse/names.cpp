@@ -68,6 +68,11 @@ io::Task<void> make_link(Request& request, NodeRef node, NodeRef directory, std:
     co_return {};
 }
 
+std::optional<SillyRenames::Victim> as_victim(const NodeRef& node) {
+    if (!node) return std::nullopt;
+    return SillyRenames::Victim{node->handle, node->names.size() > 1};
+}
+
 // Runs what takes a name from `victim`, which may be null. The server may do so well before its answer comes.
 io::Task<void> take_name_from(NodeRef victim, io::Task<void> removal) {
     if (!victim || victim->is_directory() || victim->attributes.links > 1) co_return co_await removal;
@@ -112,11 +117,11 @@ io::Task<void> remove(Request& request, NodeRef directory, std::string name) {
     if (is_directory && victim) CO_TRY(co_await await_emptying(volume, *victim));
 
     const Caller caller = request.caller();
-    auto removing = take_name_from(
-        victim, is_directory
-                    ? volume.backend().remove(caller, directory->handle, name, true)
-                    : volume.files().silly_renames().remove(request.credential(), directory->handle, name,
-                                                            victim ? &victim->handle : nullptr));
+    const auto known = as_victim(victim);
+    auto removing =
+        take_name_from(victim, is_directory ? volume.backend().remove(caller, directory->handle, name, true)
+                                            : volume.files().silly_renames().remove(
+                                                  request.credential(), directory->handle, name, known));
     CO_TRY(co_await removing);
     note_removed(volume, *directory, name);
     co_return {};
@@ -140,9 +145,10 @@ io::Task<void> rename(Request& request, NodeRef from, std::string from_name, Nod
     if (moved && moved->write_back) CO_TRY(co_await moved->write_back->flush());
 
     const Caller caller = request.caller();
+    const auto known = as_victim(victim);
     auto renaming = take_name_from(
         victim, victim ? volume.files().silly_renames().rename(request.credential(), from->handle, from_name,
-                                                               to->handle, to_name, &victim->handle)
+                                                               to->handle, to_name, known)
                        : volume.backend().rename(caller, from->handle, from_name, to->handle, to_name));
     CO_TRY(co_await renaming);
     note_removed(volume, *from, from_name);

@@ -89,7 +89,10 @@ struct Node : HandleHook, std::enable_shared_from_this<Node>, io::Pinned {
 
     // Files.
     KernelSize kernel_size;
-    size_t writes = 0; // in progress
+    // In progress. The kernel orders an append against every change of size but an open's.
+    size_t writes = 0;
+    size_t appends = 0;
+    size_t truncating_opens = 0;
     std::optional<Stamp> cached_pages;
     bool has_lent_attributes = false; // the kernel may have them for a reader
     std::shared_ptr<WriteBack> write_back;

@@ -76,25 +76,42 @@ io::Task<FileRef> open_checked(Request& request, const NodeRef& node, int flags,
     co_return send_back();
 }
 
+// An append that was placed at the old size must not land afterwards.
+io::Task<FileRef> open_and_truncate(Request& request, const NodeRef& node, int flags, bool check) {
+    Volume& volume = request.volume;
+    while (node->appends > 0) CO_TRY(co_await volume.size_settled.wait_unless_cancelled());
+    const Moment asked = volume.files().now();
+    CO_ASSIGN(const FileRef handle, co_await open_checked(request, node, flags, check));
+    volume.learn_change(*node, handle->file->attributes(), asked);
+    volume.notifier.expire_attributes(volume.nodes.id_of(*node));
+    node->kernel_size.offer(0);
+    if (node->writers > 1) node->kernel_size.give_up_lower_bound();
+    co_return handle;
+}
+
+// The reply carries no attributes, so the kernel's must be gone before it is sent.
+io::Task<FileRef> open_and_learn(Request& request, const NodeRef& node, int flags) {
+    Volume& volume = request.volume;
+    // The path of a retry has just been checked.
+    const auto retry = volume.retries.arrive(request.sender.thread, *node);
+    if ((flags & O_TRUNC) != 0) {
+        request.will_change_arguments();
+        ++node->truncating_opens;
+        Result<FileRef> handle = co_await open_and_truncate(request, node, flags, !retry);
+        --node->truncating_opens;
+        volume.size_settled.notify_all();
+        co_return handle;
+    }
+    const Moment asked = volume.files().now();
+    CO_ASSIGN(const FileRef handle, co_await open_checked(request, node, flags, !retry));
+    if (volume.options.close_to_open) volume.learn_aside(*node, handle->file->attributes(), asked);
+    co_return handle;
+}
+
 io::Task<void> open_file(Request& request, NodeRef node, fuse_file_info given) {
     Volume& volume = request.volume;
     const int flags = given.flags;
-    const bool truncates = (flags & O_TRUNC) != 0;
-    if (truncates) request.will_change_arguments();
-    // The path of a retry has just been checked.
-    const auto retry = volume.retries.arrive(request.sender.thread, *node);
-    const Moment asked = volume.files().now();
-    CO_ASSIGN(const FileRef handle, co_await open_checked(request, node, flags, !retry));
-
-    // The reply carries no attributes, so the kernel's must be gone before it is sent.
-    if (truncates) {
-        volume.learn_change(*node, handle->file->attributes(), asked);
-        volume.notifier.expire_attributes(volume.nodes.id_of(*node));
-        node->kernel_size.offer(0);
-    } else if (volume.options.close_to_open) {
-        volume.learn_aside(*node, handle->file->attributes(), asked);
-    }
-
+    CO_ASSIGN(const FileRef handle, co_await open_and_learn(request, node, flags));
     const fuse_file_info info = describe_open(handle, flags);
     if (request.reply(fuse_reply_open, &info)) co_return {};
     node->cached_pages.reset();

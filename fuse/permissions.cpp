@@ -23,17 +23,17 @@ bool may_have_been_skipped(const Volume& volume, const Node& directory) {
             volume.environment.loop.recently() < *directory.names_trusted_until);
 }
 
-io::Task<bool> holds_any(Request& request, const std::vector<NodeRef>& nodes) {
+io::Task<bool> can_start_at_any(Request& request, const std::vector<NodeRef>& nodes) {
     const Volume& volume = request.volume;
     if (is_own_thread(request.sender.thread)) co_return true;
-    std::vector<HeldFile> held;
+    std::vector<uint64_t> inodes;
     auto asking = io::offload(volume.environment.loop, [&] {
-        held = files_held_by(request.sender.thread, volume.device);
+        inodes = starting_points_of(request.sender.thread, volume.device);
         return Result<void>();
     });
     CO_TRY(co_await asking);
     co_return std::ranges::any_of(nodes, [&](const NodeRef& node) {
-        return std::ranges::count(held, volume.inode_number(*node), &HeldFile::inode) > 0;
+        return std::ranges::count(inodes, volume.inode_number(*node)) > 0;
     });
 }
 
@@ -45,7 +45,7 @@ io::Task<void> check_way_through(Request& request, NodeRef directory, NodeRef no
             granted = co_await request.volume.may_search(*directory, request.credential());
         if (!granted && granted.error().layer() != Layer::nfs) co_return granted.error();
         if (!granted.value_or(false)) {
-            CO_ASSIGN(const bool began_below, co_await holds_any(request, below));
+            CO_ASSIGN(const bool began_below, co_await can_start_at_any(request, below));
             if (began_below) co_return {};
             co_return granted ? refusal() : granted.error();
         }

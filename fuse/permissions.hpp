@@ -8,7 +8,7 @@
 namespace nfsrdma::fuse {
 
 // The kernel checks nothing on its way through names that it has cached. This fails unless the caller may
-// search the directories above the node, up to its working directory or one that it has open.
+// search the directories above the node, up to one from which its paths can start.
 io::Task<void> check_reachable(Request& request, NodeRef node);
 
 // The kernel opens a FIFO or device, and connects to a socket, with no request after the lookup. So the

@@ -1,11 +1,15 @@
 #include "fuse/process.hpp"
 
 #include <fcntl.h>
+#include <mntent.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <charconv>
+#include <climits>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -42,6 +46,31 @@ constexpr uint64_t bit(int signal) {
     return uint64_t{1} << (signal - 1);
 }
 
+// It sends the file system no request.
+std::optional<uint64_t> inode_on(dev_t device, const std::string& path) {
+    struct statx status{};
+    if (statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_INO, &status) != 0 ||
+        makedev(status.stx_dev_major, status.stx_dev_minor) != device)
+        return std::nullopt;
+    return status.stx_ino;
+}
+
+// In a user namespace of its own, anyone could have bound any name that the kernel has cached.
+std::vector<std::string> mount_points_of(pid_t thread) {
+    std::vector<std::string> points;
+    std::error_code failure;
+    if (!std::filesystem::equivalent(folder_of(thread) + "/ns/user", "/proc/self/ns/user", failure))
+        return points;
+    const std::unique_ptr<FILE, int (*)(FILE*)> table(
+        setmntent((folder_of(thread) + "/mounts").c_str(), "re"), endmntent);
+    std::array<char, 16384> text{};
+    for (mntent entry{}; table && getmntent_r(table.get(), &entry, text.data(), text.size()) != nullptr;) {
+        if (std::string_view(entry.mnt_type) == "fuse.nfsrdma-fuse")
+            points.push_back(folder_of(thread) + "/root" + entry.mnt_dir);
+    }
+    return points;
+}
+
 } // namespace
 
 std::vector<uint32_t> groups_of(pid_t thread) {
@@ -61,30 +90,43 @@ bool is_being_killed(pid_t thread) {
     return ((mask("SigPnd") | mask("ShdPnd")) & ~survived) != 0;
 }
 
+bool is_exiting(pid_t thread) {
+    const std::string status = status_of(thread);
+    return !status.empty() && numbers_in(status, "VmSize", 10).empty();
+}
+
 bool is_own_thread(pid_t thread) {
     return tgkill(getpid(), thread, 0) == 0;
 }
 
-std::vector<HeldFile> files_held_by(pid_t thread, dev_t device) {
-    namespace fs = std::filesystem;
-    std::vector<std::string> links{folder_of(thread) + "/cwd", folder_of(thread) + "/root"};
+std::vector<HeldFile> open_files_of(pid_t thread, dev_t device) {
+    std::vector<HeldFile> held;
     std::error_code failure;
-    for (fs::directory_iterator entry(folder_of(thread) + "/fd", failure), end; !failure && entry != end;
-         entry.increment(failure)) {
+    for (std::filesystem::directory_iterator entry(folder_of(thread) + "/fd", failure), end;
+         !failure && entry != end; entry.increment(failure)) {
+        const std::optional<uint64_t> inode = inode_on(device, entry->path());
         // A link's own mode shows how its file is open.
         struct stat link{};
-        if (lstat(entry->path().c_str(), &link) == 0 && (link.st_mode & S_IRWXU) != 0)
-            links.push_back(entry->path());
-    }
-
-    std::vector<HeldFile> held;
-    for (std::string& link : links) {
-        struct statx status{};
-        if (statx(AT_FDCWD, link.c_str(), AT_STATX_DONT_SYNC, STATX_INO, &status) == 0 &&
-            makedev(status.stx_dev_major, status.stx_dev_minor) == device)
-            held.push_back({std::move(link), status.stx_ino});
+        if (inode && lstat(entry->path().c_str(), &link) == 0 && (link.st_mode & S_IRWXU) != 0)
+            held.push_back({entry->path(), *inode});
     }
     return held;
+}
+
+std::vector<uint64_t> starting_points_of(pid_t thread, dev_t device) {
+    std::vector<std::string> paths = mount_points_of(thread);
+    paths.insert(paths.end(), {folder_of(thread) + "/cwd", folder_of(thread) + "/root"});
+    for (HeldFile& file : open_files_of(thread, device)) paths.push_back(std::move(file.link));
+
+    std::vector<uint64_t> inodes;
+    for (std::string& path : paths) {
+        for (; path.size() < PATH_MAX; path += "/..") {
+            const std::optional<uint64_t> inode = inode_on(device, path);
+            if (!inode || std::ranges::count(inodes, *inode) > 0) break;
+            inodes.push_back(*inode);
+        }
+    }
+    return inodes;
 }
 
 // The file holds the number, six arguments and two registers; or "running", until the thread has gone to

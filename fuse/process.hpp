@@ -16,6 +16,9 @@ std::vector<uint32_t> groups_of(pid_t thread);
 // True if a signal is pending that will end it.
 bool is_being_killed(pid_t thread);
 
+// True once it has given up its memory, and only closes its files. No signal reaches it then.
+bool is_exiting(pid_t thread);
+
 bool is_own_thread(pid_t thread);
 
 // The rest may block.
@@ -24,9 +27,11 @@ struct HeldFile {
     std::string link; // in /proc
     uint64_t inode = 0;
 };
-// Its working directory, root and open files, as far as they are on `device`. O_PATH descriptors are left
-// out, since the kernel makes them without asking.
-std::vector<HeldFile> files_held_by(pid_t thread, dev_t device);
+// Those on `device`. O_PATH descriptors are left out, since the kernel makes them without asking.
+std::vector<HeldFile> open_files_of(pid_t thread, dev_t device);
+// The inodes on `device` from which its paths can start: its open files, root, working directory and the
+// directories that root has bound elsewhere; and those above them, which ".." leads to.
+std::vector<uint64_t> starting_points_of(pid_t thread, dev_t device);
 
 struct SystemCall {
     long number = 0;

@@ -32,7 +32,9 @@ io::Task<void> Requests::drain() {
 void Requests::release_killed_callers() {
     for (Request& request : active_) {
         if (!request.is_watched_ || request.request_ == nullptr) continue;
-        if (is_being_killed(request.sender.thread)) {
+        // A signal that dumps core is no longer pending when its victim closes the file that it was writing.
+        if (is_being_killed(request.sender.thread) ||
+            (request.awaits_orphan_ && is_exiting(request.sender.thread))) {
             request.abandon();
         } else {
             timer_.start_after(watch_interval);
@@ -70,8 +72,10 @@ io::Task<void> Request::await_orphans() {
     const auto is_in_the_way = [this](const Request* orphan) {
         return orphan != this && std::ranges::find_first_of(orphan->nodes_, nodes_) != orphan->nodes_.end();
     };
-    while (std::ranges::any_of(requests_.orphans_, is_in_the_way))
+    while ((awaits_orphan_ = std::ranges::any_of(requests_.orphans_, is_in_the_way))) {
+        watch_caller();
         CO_TRY(co_await requests_.one_ended_.wait_unless_cancelled());
+    }
     co_return {};
 }
 

@@ -125,6 +125,7 @@ private:
     std::function<void()> interrupt_handler_;
     bool is_interrupted_ = false;
     bool is_watched_ = false;
+    bool awaits_orphan_ = false;
 };
 
 namespace detail {

@@ -18,6 +18,7 @@ constexpr io::Duration longest_retry_pause = 30s;
 // not leave while it holds written data.
 constexpr io::Duration patience_after_unmount = 30s;
 constexpr io::Duration patience_after_signal = 4s;
+constexpr io::Duration patience_after_second_signal = 1s;
 
 // The server may just not be up yet.
 bool may_pass(const Error& error) {
@@ -109,14 +110,15 @@ Result<void> Service::catch_signals() {
     return signal_watch_.start(signals_.get(), EPOLLIN);
 }
 
-// A closing terminal or session sends SIGHUP along with others, so that one never counts as insisting.
+// A closing terminal or session sends SIGHUP along with others, so that one never counts as insisting. Others
+// come twice by accident too, so even then the server gets a moment.
 void Service::on_signal() {
     signalfd_siginfo signal{};
     if (read(signals_.get(), &signal, sizeof signal) <= 0) return;
-    if (std::exchange(was_signalled_, true) && signal.ssi_signo != SIGHUP) return give_up();
+    if (signal.ssi_signo != SIGHUP) ++insistence_;
     stop(fmt::format("SIG{} from process {}", sigabbrev_np(static_cast<int>(signal.ssi_signo)),
                      signal.ssi_pid),
-         patience_after_signal);
+         insistence_ > 1 ? patience_after_second_signal : patience_after_signal);
 }
 
 void Service::stop(const std::string& cause, io::Duration patience) {
@@ -135,16 +137,15 @@ void Service::check_progress() {
     const size_t left = mount_->files().unstable_bytes();
     const bool has_progressed = left < std::exchange(unwritten_, left);
     const bool may_hold_data = left > 0 || (session_ != nullptr && session_->is_collecting_pages());
-    if (!has_progressed && (!may_hold_data || options_.retry.soft_error)) return give_up();
+    if (!has_progressed && (!may_hold_data || options_.retry.soft_error || insistence_ > 1)) return give_up();
     if (!has_progressed && !std::exchange(has_said_why_it_waits_, true)) {
         environment_.warn(fmt::format("waiting for the server to take written data; {} SIGTERM gives it up",
-                                      was_signalled_ ? "another" : "a second"));
+                                      insistence_ > 0 ? "another" : "a second"));
     }
     progress_timer_.start_after(patience_);
 }
 
 void Service::give_up() {
-    progress_timer_.stop();
     if (const size_t left = mount_->files().unstable_bytes(); left > 0)
         environment_.warn(fmt::format("giving up on the server: up to {} written bytes may be lost", left));
     mount_->abort(Error(Layer::transport, EIO, "the mount ended while the server was away"));

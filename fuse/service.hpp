@@ -33,7 +33,7 @@ private:
 
     io::Descriptor signals_;
     io::Watch signal_watch_;
-    bool was_signalled_ = false;
+    int insistence_ = 0; // signals, but for SIGHUP
     bool is_stopping_ = false;
     bool has_said_why_it_waits_ = false;
     uint64_t failures_before_stopping_ = 0;

@@ -52,6 +52,7 @@ Volume::Volume(rpc::Environment& shared, const Lanes& lanes, Mount& mounted)
       read_budget(shared.loop, read_buffer_bytes),
       closed_a_file(shared.loop),
       placing_appends(shared.loop, 1),
+      size_settled(shared.loop),
       retries(shared.loop, mounted.files().silly_renames()),
       uncancellable(shared.loop, io::never),
       trim_timer_(shared.loop, io::Callback::to<&Volume::return_memory>(this)) {

@@ -106,6 +106,7 @@ public:
     io::Semaphore read_budget;
     io::Condition closed_a_file;
     io::Semaphore placing_appends; // keeps those that must first ask for a size in order
+    io::Condition size_settled;
     StaleRetries retries;
     io::Cancellation uncancellable;
 

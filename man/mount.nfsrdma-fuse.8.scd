@@ -28,10 +28,10 @@ stays in place and fails with ENOTCONN, so that no job goes on in the folder
 beneath it; unmount it when its users have gone.
 
 The daemon then writes what it holds, and exits. Under *hard* it waits for that
-as long as it takes, unless a second SIGTERM or SIGINT makes it give up. With
-nothing to write, or under *soft*, it gives up when the server has made no
-progress for 4 seconds after a signal, or 30 after an unmount. It logs why it
-ended, and how much was left unwritten.
+as long as it takes. After a second SIGTERM or SIGINT it gives up once the server
+has made no progress for a second. With nothing to write, or under *soft*, it
+does so after 4 seconds following a signal, or 30 following an unmount. It logs
+why it ended, and how much was left unwritten.
 
 Its child *nfsrdma-guard* cuts the kernel's connection if the daemon is killed,
 which frees the programs that wait for it. That takes root, or a mounted
@@ -76,6 +76,11 @@ inherits the RLIMIT_MEMLOCK of whatever starts it.
 The type *fuse.nfsrdma-fuse* works too. Its helper appends *dev,suid* to the
 options unasked, so under the name *nfsrdma-fuse* those two are ignored at the
 end of the list.
+
+# FILES
+
+_/var/tmp/nfsrdma-locks-v1.\*_
+	The NFSv3 locks that each client holds, so that they can be freed after it dies.
 
 # EXIT STATUS
 

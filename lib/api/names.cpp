@@ -6,6 +6,8 @@ using namespace nfsrdma::api;
 
 namespace {
 
+const std::optional<SillyRenames::Victim> unknown_victim;
+
 io::Task<Parent> parent_to_change(nfsrdma_client& client, std::string_view path, int if_no_name) {
     CO_TRY(client.files().check_writable());
     const Caller caller = client.caller();
@@ -93,7 +95,7 @@ Job move_name(nfsrdma_client& client, std::string old_path, std::string new_path
     CO_ASSIGN(const auto guards,
               co_await files.name_locks().to_rename(from.directory, from.name, to.directory, to.name));
     CO_TRY(co_await files.silly_renames().rename(client.mount->credential(), from.directory, from.name,
-                                                 to.directory, to.name, nullptr));
+                                                 to.directory, to.name, unknown_victim));
     co_return 0;
 }
 
@@ -105,9 +107,9 @@ Job remove_name(nfsrdma_client& client, std::string path, bool is_directory) {
     if (is_directory) CO_TRY(co_await renames.await_deletions());
     CO_ASSIGN(const auto guard,
               co_await client.files().name_locks().to_change(parent.directory, parent.name));
-    auto removing = is_directory
-                        ? client.backend().remove(caller, parent.directory, parent.name, true)
-                        : renames.remove(client.mount->credential(), parent.directory, parent.name, nullptr);
+    auto removing = is_directory ? client.backend().remove(caller, parent.directory, parent.name, true)
+                                 : renames.remove(client.mount->credential(), parent.directory, parent.name,
+                                                  unknown_victim);
     CO_TRY(co_await removing);
     co_return 0;
 }

@@ -1,6 +1,7 @@
 #include "lib/core/silly_rename.hpp"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 
@@ -41,13 +42,13 @@ bool SillyRenames::is_ending(const FileHandle& file) const {
     return found != users_.end() && found->second.ending == found->second.holds;
 }
 
-// Decides whether the victim must be hidden, which it need not be if it has another name.
+// Decides whether the victim must be hidden.
 io::Task<void> SillyRenames::begin(Removal& removal, const rpc::SharedCredential& credential,
                                    const FileHandle& directory, const std::string& name,
-                                   const FileHandle* victim) {
+                                   const std::optional<Victim>& victim) {
     const Caller caller{credential.get()};
-    if (victim != nullptr) removal.victim = *victim;
-    if (victim == nullptr && !users_.empty()) {
+    if (victim) removal.victim = victim->handle;
+    if (!victim && !users_.empty()) {
         const Result<Entry> found = co_await backend_.lookup(caller, directory, name);
         if (!found && found.error().code() != ENOENT) co_return found.error();
         if (found) removal.victim = found->handle;
@@ -66,7 +67,8 @@ io::Task<void> SillyRenames::begin(Removal& removal, const rpc::SharedCredential
     }
     const Result<Attributes> attributes = co_await backend_.get_attributes(caller, *removal.victim);
     if (!attributes && attributes.error().code() != ESTALE) co_return attributes.error();
-    if (!attributes || attributes->links != 1) co_return {};
+    if (!attributes || (attributes->links > 1 && victim && victim->may_be_open_by_another_name)) co_return {};
+    removal.owner_of_victim = attributes->uid;
     removal.hold = hold(*removal.victim);
     // Administrators' clean-up scripts know the prefix.
     removal.hidden = {directory,
@@ -76,38 +78,56 @@ io::Task<void> SillyRenames::begin(Removal& removal, const rpc::SharedCredential
 }
 
 io::Task<void> SillyRenames::remove(rpc::SharedCredential credential, const FileHandle& directory,
-                                    const std::string& name, const FileHandle* victim) {
+                                    const std::string& name, const std::optional<Victim>& victim) {
     const Caller caller{credential.get()};
     Removal removal(*this);
     CO_TRY(co_await begin(removal, credential, directory, name, victim));
     if (!removal.hold) co_return co_await backend_.remove(caller, directory, name, false);
-    CO_TRY(co_await backend_.rename(caller, directory, name, directory, removal.hidden.name));
-    hidden_.emplace(*removal.victim, removal.hidden);
-    co_return {};
+    const Result<void> renamed =
+        co_await backend_.rename(caller, directory, name, directory, removal.hidden.name);
+    co_return note_outcome(removal, renamed);
 }
 
 io::Task<void> SillyRenames::rename(rpc::SharedCredential credential, const FileHandle& from,
                                     const std::string& from_name, const FileHandle& to,
-                                    const std::string& to_name, const FileHandle* victim) {
+                                    const std::string& to_name, const std::optional<Victim>& victim) {
     const Caller caller{credential.get()};
     Removal removal(*this);
     if (from != to || from_name != to_name) CO_TRY(co_await begin(removal, credential, to, to_name, victim));
     if (!removal.hold) co_return co_await backend_.rename(caller, from, from_name, to, to_name);
-    CO_TRY(co_await rename_over_held(removal, from, from_name, to_name));
-    hidden_.emplace(*removal.victim, removal.hidden);
-    co_return {};
+    const Result<void> renamed = co_await rename_over_held(removal, from, from_name, to_name);
+    co_return note_outcome(removal, renamed);
+}
+
+// Only the server's own refusal shows that the hidden name is not there.
+Result<void> SillyRenames::note_outcome(Removal& removal, Result<void> outcome) {
+    removal.hidden.is_in_doubt = !outcome;
+    if (outcome || outcome.error().layer() != Layer::nfs)
+        hidden_.emplace(removal.victim.value(), removal.hidden);
+    return outcome;
+}
+
+// In a sticky directory, a link to another's file can be made and never removed.
+io::Task<bool> SillyRenames::may_remove_link(const Removal& removal) {
+    const Caller caller{removal.hidden.credential.get()};
+    const uint32_t uid = caller.credential->identity().uid;
+    if (uid == removal.owner_of_victim) co_return true;
+    CO_ASSIGN(const Attributes directory, co_await backend_.get_attributes(caller, removal.hidden.directory));
+    co_return (directory.permissions & S_ISVTX) == 0 || uid == directory.uid;
 }
 
 // A link keeps the victim alive, so that other clients never see its name missing.
-io::Task<void> SillyRenames::rename_over_held(const Removal& removal, const FileHandle& from,
+io::Task<void> SillyRenames::rename_over_held(Removal& removal, const FileHandle& from,
                                               const std::string& from_name, const std::string& to_name) {
     const HiddenName& hidden = removal.hidden;
     const FileHandle& to = hidden.directory;
     const Caller caller{hidden.credential.get()};
-    const Result<Attributes> linked = co_await backend_.link(caller, *removal.victim, to, hidden.name);
+    CO_ASSIGN(const bool may_link, co_await may_remove_link(removal));
+    Result<Attributes> linked = Error(Layer::nfs, EPERM);
+    if (may_link) linked = co_await backend_.link(caller, removal.victim.value(), to, hidden.name);
     if (linked) {
         const Result<void> renamed = co_await backend_.rename(caller, from, from_name, to, to_name);
-        if (renamed) co_return {};
+        if (renamed || renamed.error().layer() != Layer::nfs) co_return renamed;
         auto undoing = io::detachable(background_, delete_name(hidden), true);
         (void)co_await undoing;
         co_return renamed;
@@ -123,8 +143,9 @@ io::Task<void> SillyRenames::rename_over_held(const Removal& removal, const File
 }
 
 const SillyRenames::HiddenName* SillyRenames::hidden_name_of(const FileHandle& file) const {
-    const auto found = hidden_.find(file);
-    return found != hidden_.end() ? &found->second : nullptr;
+    const auto [first, end] = hidden_.equal_range(file);
+    const auto found = std::find_if(first, end, [](const auto& item) { return !item.second.is_in_doubt; });
+    return found != end ? &found->second : nullptr;
 }
 
 bool SillyRenames::hides_any_in(const FileHandle& directory) const {
@@ -155,8 +176,12 @@ io::Task<void> SillyRenames::delete_file(FileHandle file) {
     removal.victim = file;
     removal.is_deletion = true;
     removals_.push_back(removal);
-    auto deleting = delete_name(hidden_.at(file));
-    (void)co_await deleting;
+    std::vector<HiddenName> names;
+    for (auto [item, end] = hidden_.equal_range(file); item != end; ++item) names.push_back(item->second);
+    for (const HiddenName& name : names) {
+        auto deleting = delete_name(name);
+        (void)co_await deleting;
+    }
     hidden_.erase(file);
     co_return {};
 }

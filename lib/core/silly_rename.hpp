@@ -16,6 +16,14 @@ public:
         FileHandle directory;
         std::string name;
         rpc::SharedCredential credential;
+        bool is_in_doubt = false; // the call that was to make it got no answer
+    };
+
+    // The file that loses its name.
+    struct Victim {
+        FileHandle handle;
+        // Then it is hidden only if this is its last name, or its directory could not be removed.
+        bool may_be_open_by_another_name = false;
     };
 
     // Keeps a file alive for as long as it lasts.
@@ -41,12 +49,12 @@ public:
     // Follows hold(), before the file is opened: waits for the removals that were too early to see the hold.
     io::Task<void> await_removals(const FileHandle& file);
 
-    // The caller holds the names' locks. `victim` is the file that loses its name, or null to look that up.
+    // The caller holds the names' locks. Without a `victim`, it is looked up.
     io::Task<void> remove(rpc::SharedCredential credential, const FileHandle& directory,
-                          const std::string& name, const FileHandle* victim);
+                          const std::string& name, const std::optional<Victim>& victim);
     io::Task<void> rename(rpc::SharedCredential credential, const FileHandle& from,
                           const std::string& from_name, const FileHandle& to, const std::string& to_name,
-                          const FileHandle* victim);
+                          const std::optional<Victim>& victim);
 
     // Null unless the file has one.
     const HiddenName* hidden_name_of(const FileHandle& file) const;
@@ -75,12 +83,16 @@ private:
         // Both are set if the victim must be hidden.
         std::unique_ptr<Hold> hold;
         HiddenName hidden;
+        uint32_t owner_of_victim = 0;
     };
 
     io::Task<void> begin(Removal& removal, const rpc::SharedCredential& credential,
-                         const FileHandle& directory, const std::string& name, const FileHandle* victim);
-    io::Task<void> rename_over_held(const Removal& removal, const FileHandle& from,
-                                    const std::string& from_name, const std::string& to_name);
+                         const FileHandle& directory, const std::string& name,
+                         const std::optional<Victim>& victim);
+    io::Task<void> rename_over_held(Removal& removal, const FileHandle& from, const std::string& from_name,
+                                    const std::string& to_name);
+    io::Task<bool> may_remove_link(const Removal& removal);
+    Result<void> note_outcome(Removal& removal, Result<void> outcome);
     bool is_ending(const FileHandle& file) const;
     io::Task<void> delete_name(HiddenName hidden);
     io::Task<void> delete_file(FileHandle file);
@@ -89,7 +101,7 @@ private:
     Backend& backend_;
     io::TaskGroup& background_;
     std::unordered_map<FileHandle, Users, FileHandleHash> users_;
-    std::unordered_map<FileHandle, HiddenName, FileHandleHash> hidden_;
+    std::unordered_multimap<FileHandle, HiddenName, FileHandleHash> hidden_;
     io::List<Removal> removals_;
     uint64_t removals_begun_ = 0;
     io::Condition progress_;

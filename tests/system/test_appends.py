@@ -75,6 +75,18 @@ def test_appends_from_one_mount_outlast_changes_of_attributes(mnt, server, route
     assert server.read("log") == b"record\n" * 2 * count
 
 
+@pytest.mark.parametrize("flags", [0, os.O_DIRECT])
+def test_a_log_that_is_emptied_beside_its_writer_gets_no_hole(mnt, server, route, flags):
+    def empty():
+        for _ in range(30 if route.fabric == "tcp" else 6):
+            programs.eventually(lambda: server.read("log"))
+            (mnt / "log").write_bytes(b"")
+            assert server.read("log").replace(b"record\n", b"") == b""
+
+    with descriptor(mnt / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND | flags) as fd:
+        beside([lambda: os.write(fd, b"record\n") and os.fstat(fd)], [empty])
+
+
 @pytest.mark.place("guest")
 def test_a_write_with_rwf_noappend_stays_where_it_was_put(mnt, server):
     with descriptor(mnt / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND) as fd:

@@ -68,6 +68,19 @@ mapping = mmap.mmap(os.open('mapped', os.O_RDWR), 3); mapping[:] = b'new'"""
     assert server.read("mapped") == b"new" and mounts.unmount(mnt) and os.listdir(mnt) == []
 
 
+@one_version
+@pytest.mark.parametrize("second", [signal.SIGHUP, signal.SIGINT])
+def test_two_signals_at_once_cost_a_healthy_server_nothing(start, server, second):
+    mnt, daemon = start()
+    with programs.paused_script(*WRITE, path=str(mnt / "file")) as writer:
+        writer.resume()
+        assert writer.stdout.readline()
+        daemon.terminate()
+        daemon.send_signal(second)
+        assert daemon.wait(60) == 0
+    assert server.read("file") == b"dirty"
+
+
 def test_under_hard_a_signal_waits_for_dirty_data(start, link, server):
     mnt, daemon = start()
     with dirty_data_in_an_outage(link, mnt):

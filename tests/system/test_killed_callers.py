@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from support import locks, programs
+from support import locks, mounts, programs
 from support.checks import descriptor
 from support.rdma_relay import relay_fixture  # noqa: F401
 from support.relay import THROUGH_LINK, link_fixture  # noqa: F401
@@ -81,6 +81,47 @@ def test_a_change_whose_connection_ends_is_not_sent_again(relay, server):
         kill_while_waiting(program)
     relay.disconnect()
     assert (mnt / "file").read_text() == "XXX" and sum(relay.statistics().calls("WRITE")) == 1
+
+
+@pytest.mark.place("ganesha")
+def test_a_signal_that_dumps_core_ends_a_writer_too(relay, server):
+    server.sh("touch file other")
+    prepare = f"import resource, signal; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); {OPEN_FILES}; " \
+              "signal.signal(signal.SIGQUIT, signal.SIG_DFL)"
+    with programs.paused_script(prepare, CHANGES["write"], mnt=str(relay.mount())) as program:
+        relay.hold(procedure="WRITE", count=1)
+        program.resume()
+        relay.wait_for(lambda statistics: statistics.held)
+        program.send_signal(signal.SIGQUIT)
+        try:
+            assert program.wait(30) == -signal.SIGQUIT
+        finally:
+            relay.release()
+
+
+@pytest.mark.place("ganesha")
+@pytest.mark.parametrize("change, procedure", [("unlink", "RENAME"), ("rename", "LINK")])
+def test_a_hidden_name_whose_making_was_never_answered_still_goes(relay, server, change, procedure):
+    server.sh("touch file other")
+    mnt = relay.mount("actimeo=600")
+    with descriptor(mnt / "file", os.O_RDONLY):
+        with programs.paused_script(OPEN_FILES, CHANGES[change], mnt=str(mnt)) as program:
+            relay.drop_reply(procedure=procedure, count=1)
+            program.resume()
+            programs.eventually(lambda: ".nfs" in server.sh("ls -A"))
+            kill_while_waiting(program)
+        relay.disconnect()
+    programs.eventually(lambda: ".nfs" not in server.sh("ls -A"))
+
+
+@pytest.mark.place("ganesha")
+def test_a_killed_clients_connection_is_reset_and_not_left_to_send(route, server):
+    with mounts.in_foreground(route.source(server.export), route.options()) as (_, daemon):
+        sockets = programs.run("ss", "-Htnp", "dport = 2049").splitlines()
+        [source] = [line.split()[3] for line in sockets if f"pid={daemon.pid}," in line]
+        daemon.kill()
+        daemon.wait(30)
+        assert programs.run("ss", "-Htan", f"src {source}") == ""
 
 
 def check_lock_outlasts_write(mnt, rivals_mnt, hold, is_held, release, lock):

@@ -6,6 +6,7 @@ import socket
 
 import pytest
 
+from support import programs
 from support.checks import as_user, descriptor, fails_with, in_child
 
 pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.2")
@@ -71,11 +72,16 @@ def test_an_acl_closes_the_mounted_directory_itself(server, clients):
 
 
 @in_guest
-def test_whoever_is_below_a_closed_directory_already_may_work_there(closed_to_bob, clients):
+def test_whoever_is_below_a_closed_directory_already_may_work_there(closed_to_bob, clients, server, mountpoint):
+    server.sh("mkdir top/sub/deeper")
     for mnt in clients:
         def from_inside():
-            os.chdir(mnt / "top/sub")
-            return outcomes(BOB, {"read": pathlib.Path("file").read_text, "list": os.listdir})
+            os.chdir(mnt / "top/sub/deeper")
+            return outcomes(BOB, {"read": pathlib.Path("../file").read_text, "list": os.listdir})
+
+        programs.run("mount", "--bind", mnt / "top/sub", mountpoint)
+        assert as_user(BOB, pathlib.Path(mountpoint, "file").read_text) == "a\n"
+        programs.run("umount", mountpoint)
 
         assert set(in_child(from_inside).values()) == {"done"}
         with descriptor(mnt / "top/sub/file", os.O_RDONLY) as fd:
@@ -117,6 +123,8 @@ def test_a_fifo_opens_as_its_mode_says(server, clients, mode, readers, writers):
         fifo = mnt / "fifo"
         actions = {"read": opening(fifo, os.O_RDONLY), "write": opening(fifo, os.O_WRONLY),
                    "both": opening(fifo, os.O_RDWR), "stat": fifo.stat}
+        # The kernel's client gives EIO for its first open of a FIFO that it has not looked up.
+        assert fifo.is_fifo()
         with descriptor(fifo, os.O_RDWR):
             for user in (ALICE, BOB):
                 allowed = {"read": user in readers, "write": user in writers,

@@ -7,7 +7,7 @@ import os
 
 import pytest
 
-from support.checks import beside, descriptor, fails_with
+from support.checks import as_user, beside, descriptor, fails_with
 
 pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.2")
 CONTENTS = b"whole" * 1000
@@ -87,6 +87,30 @@ def test_a_file_that_the_library_has_open_outlives_its_names(client, server, how
         with fails_with(errno.EBUSY):
             client.unlink(hidden)
     assert server.sh("ls -A") == ""
+
+
+def test_a_file_outlives_another_clients_removal_of_its_other_name(mnt, client, server):
+    server.sh("for name in a b; do printf kept > $name; ln $name $name.twin; done")
+    with descriptor(mnt / "a", os.O_RDONLY) as fd, client.open("b") as file:
+        os.unlink(mnt / "a")
+        client.unlink("b")
+        server.sh("rm *.twin")
+        assert os.pread(fd, 9, 0) == file.read(9) == b"kept"
+
+
+def test_a_name_that_is_not_the_open_one_goes_at_once(mnt, server):
+    server.sh("mkdir dir; touch file; ln file dir/twin")
+    with descriptor(mnt / "file", os.O_RDONLY):
+        os.unlink(mnt / "dir/twin")
+        os.rmdir(mnt / "dir")
+        assert server.sh("ls -A") == "file\n"
+
+
+def test_a_rename_that_a_sticky_directory_refuses_hides_nothing(mnt, server):
+    server.sh("chmod 1777 .; touch theirs mine; chmod 666 theirs; chown 1001 theirs; chown 1002 mine")
+    with descriptor(mnt / "theirs", os.O_RDONLY), pytest.raises(PermissionError):
+        as_user(1002, lambda: os.rename(mnt / "mine", mnt / "theirs"))
+    assert server.sh("ls -A") == "mine\ntheirs\n"
 
 
 def test_a_rename_that_fails_hides_nothing(client, server):
