@@ -9,6 +9,9 @@ namespace nfsrdma::rpc {
 
 enum class PathPolicy : uint8_t { least_in_flight, round_robin, lowest_latency };
 
+// How long a call that was cut off is taken to be able to run: as long as Linux's server remembers one.
+inline constexpr std::chrono::minutes lost_copy_lifetime{2};
+
 struct RetryPolicy {
     // As nfs(5) says, each timeout adds `timeout` to the next, up to ten minutes.
     std::chrono::nanoseconds timeout_after(unsigned timeouts) const {

@@ -145,14 +145,19 @@ void Client::route_waiting() {
     }
 }
 
-// Over TCP, another socket may have taken the source port in the meantime.
+// Over TCP, another socket may have taken the source port in the meantime. A WRITE then outwaits its first
+// copy, since failing it would lose its data.
 void Client::on_path_up(Path& path) {
     for (auto next = exchanges_.begin(); next != exchanges_.end();) {
         Exchange& exchange = *next++;
-        const auto& precedent = exchange.precedent_;
+        auto& precedent = exchange.precedent_;
         if (exchange.in_transport_ || !precedent || precedent->path != &path || may_carry(path, exchange) ||
             precedent->binds_until != io::never)
             continue;
+        if (exchange.call_.retry == Retry::preferably_from_same_address) {
+            precedent->binds_until = environment_.loop.now() + lost_copy_lifetime;
+            continue;
+        }
         finish(exchange,
                Error(Layer::rpc, EIO,
                      "the call may have run, and cannot be repeated safely from another source port"));

@@ -12,8 +12,6 @@ using nlm::Status;
 // Shows a silent restart well within any grace period, and keeps the connection from being idle.
 constexpr io::Duration ping_interval = 5s;
 constexpr io::Duration reclaim_interval = 500ms;
-// As long as Linux remembers an NFSv3 call, for the same reason.
-constexpr io::Duration stray_lifetime = 2min;
 
 bool is_covered_by(const LockRanges& ranges, const Lock& lock) {
     return std::ranges::all_of(ranges.all(), [&lock](const Lock& range) {
@@ -95,7 +93,7 @@ bool Locks::Held::may_be_undone(const Lock& lock, io::TimePoint now) const {
 
 void Locks::Held::note_stray(const Lock& lock, io::TimePoint now) {
     std::erase_if(strays, [now](const Stray& stray) { return stray.may_run_until <= now; });
-    strays.push_back({lock, now + stray_lifetime});
+    strays.push_back({lock, now + rpc::lost_copy_lifetime});
 }
 
 io::Task<nlm::Answer> Locks::ask_once(OpenFile& file, const nlm::Question& question, Held* changed) {

@@ -33,6 +33,9 @@ Result<Descriptor> open_stream_socket(int family, const Address& source) {
 
 Result<void> Stream::connect(Descriptor socket, const Address& peer) {
     close();
+    // Or the kernel would go on sending a killed process's calls, long after its locks have gone.
+    const linger reset{.l_onoff = 1, .l_linger = 0};
+    setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
     if (::connect(socket.get(), peer.get(), peer.size()) != 0 && errno != EINPROGRESS) {
         return Error(Layer::system, errno);
     }

@@ -196,6 +196,19 @@ TEST_F(Multipath, AHeldCallKeepsItsXidAndEndsIfItIsRefused) {
     EXPECT_TRUE(device.sends.empty());
 }
 
+TEST_F(Multipath, AWriteWhoseSourceHasChangedOutwaitsItsFirstCopy) {
+    connect_both();
+    const TestCall& call = start({.retry = rpc::Retry::preferably_from_same_address});
+    device.local = *io::Address::parse("127.0.0.12");
+    break_connection();
+    size_t sent = 0;
+    const auto serve_both = [&] { sent += serve(device).size() + serve(other).size(); };
+    pass(rpc::lost_copy_lifetime - 1s, serve_both);
+    EXPECT_EQ(sent, 0U);
+    pass(5s, serve_both);
+    EXPECT_TRUE(succeeded(call.outcome));
+}
+
 TEST_F(Multipath, ACallThatMustNotRunTwiceFailsIfItsSourceHasChanged) {
     connect_both();
     const TestCall& call = start({.retry = rpc::Retry::from_same_address});
