@@ -8,6 +8,8 @@ namespace {
 constexpr std::chrono::seconds patience{5};
 constexpr std::chrono::milliseconds progress_interval{250};
 
+constinit std::atomic<uint64_t> checks = 0;
+
 } // namespace
 
 DisconnectWatch::DisconnectWatch(nfsrdma_client& client, io::TimePoint deadline)
@@ -20,7 +22,12 @@ DisconnectWatch::DisconnectWatch(nfsrdma_client& client, io::TimePoint deadline)
     timer_.start_at(std::min(deadline, last_progress_ + progress_interval));
 }
 
+uint64_t DisconnectWatch::heartbeats() {
+    return checks;
+}
+
 void DisconnectWatch::check() {
+    ++checks;
     const io::TimePoint now = loop_.now();
     const std::array<uint64_t, 5> standing{mount_.backend().transfers, mount_.files().unstable_bytes(),
                                            mount_.files().background().running(), client_.activities.size(),

@@ -10,7 +10,8 @@ class DisconnectWatch {
 public:
     DisconnectWatch(nfsrdma_client& client, io::TimePoint deadline);
 
-    bool has_given_up() const { return !timer_.running(); }
+    // How often any watch has looked. While that rises, a client is ending and its loop turns.
+    static uint64_t heartbeats();
 
 private:
     void check();

@@ -14,7 +14,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr io::Duration heartbeat_interval = 250ms;
 // For a loop that does not turn, because a signal handler has stopped the thread that drives it.
 constexpr io::Duration patience_without_heartbeat = 5s;
 constexpr io::Duration idleness_poll = 1ms;
@@ -26,7 +25,6 @@ struct Registry {
     std::condition_variable changed;
     std::set<nfsrdma_client*> clients;
     size_t ending = 0; // clients that have left the set, and not yet ended
-    std::atomic<uint64_t> heartbeats = 0;
     std::thread::id exiting_thread;
     std::optional<io::TimePoint> all_ended;
 };
@@ -71,8 +69,7 @@ io::Task<void> close_and_unmount(nfsrdma_client& client) {
 
 class Farewell final : public Engine::Operation {
 public:
-    explicit Farewell(nfsrdma_client& client)
-        : client_(client), timer_(client.engine->loop(), io::Callback::to<&Farewell::beat>(this)) {}
+    explicit Farewell(nfsrdma_client& client) : client_(client) {}
 
     void start() override {
         client_.environment.warn = [](const std::string&) {};
@@ -80,24 +77,16 @@ public:
         for (Activity& activity : client_.activities) activity.cancellation.cancel();
         if (!client_.mount) return client_.engine->complete(*this);
         watch_.emplace(client_, io::never);
-        beat();
         io::start(close_and_unmount(client_), [this](const Result<void>& outcome) {
             if (!outcome)
                 complain("a file that was left open may have lost data: " + outcome.error().message());
-            timer_.stop();
             watch_.reset();
             client_.engine->complete(*this);
         });
     }
 
 private:
-    void beat() {
-        ++registry().heartbeats;
-        if (!watch_->has_given_up()) timer_.start_after(heartbeat_interval);
-    }
-
     nfsrdma_client& client_;
-    io::Timer timer_;
     std::optional<DisconnectWatch> watch_;
 };
 
@@ -129,8 +118,8 @@ void start_farewell(nfsrdma_client& client) {
     for (nfsrdma_client* client : clients) start_farewell(*client);
 
     lock.lock();
-    for (std::optional<uint64_t> seen; all.ending > 0 && seen != all.heartbeats;) {
-        seen = all.heartbeats;
+    for (std::optional<uint64_t> seen; all.ending > 0 && seen != DisconnectWatch::heartbeats();) {
+        seen = DisconnectWatch::heartbeats();
         all.changed.wait_for(lock, patience_without_heartbeat, [&all] { return all.ending == 0; });
     }
     is_cut_short = is_cut_short || all.ending > 0;

@@ -120,6 +120,8 @@ Script use_names(const Client& client) {
     std::array<char, 16> target{};
     const size_t length = ok(co_await client.readlink("link", target));
     expect(text(target, length) == "file");
+    const size_t real_length = ok(co_await client.realpath("link", target));
+    expect(text(target, real_length).ends_with("/file"));
     ok(co_await client.lutimens("link", {300, 0}, {400, 0}));
 
     const Directory directory = ok(co_await client.opendir("dir"));

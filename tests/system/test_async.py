@@ -84,6 +84,7 @@ def use_names_and_attributes(client, server):
     client.lutimens("link", times(3000, 4000))
     assert server.sh("stat -c '%n %a %u %g %s %Y' c link") == "c 604 12 34 4 2000\nlink 777 56 78 1 4000\n"
     assert (client.stat("link").nlink, client.lstat("link").uid, client.readlink("link")) == (2, 56, "c")
+    assert client.text("realpath", "dir/../link") == b"/c"
     assert client.statfs("/").name_max == 255 and client.access("c", os.R_OK) == 0
     assert [name for name, _ in client.listdir("/")] == ["c", "dir", "fifo", "link"]
     client.unlink("dir/a")

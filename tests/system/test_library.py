@@ -176,7 +176,7 @@ class TestSpecialExports:
             client.create("file")
 
     def test_a_full_export_is_reported(self, connect):
-        client = connect(path="/exports/small")
+        client = connect("gather", path="/exports/small")
         file = client.create("file")
         file.write(noise(6 * MIB))
         for report in (file.fsync, file.fsync, file.close):

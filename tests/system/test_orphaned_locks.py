@@ -6,6 +6,7 @@ import resource
 import signal
 import sys
 import threading
+import time
 from fcntl import F_WRLCK
 
 import pytest
@@ -99,6 +100,25 @@ def test_an_exit_unlocks_only_once_the_data_is_stable(relay, server):
     assert held_on_server(server, "file") == [0]
     relay.mend()
     assert status_of(child) == 0 and held_on_server(server, "file") == []
+
+
+@over_tcp
+@pytest.mark.only(version="4.2")
+def test_an_exit_waits_for_another_threads_disconnect(relay, server):
+    def program():
+        client = library.Client(relay.source, relay.options("gather"))
+        client.create("file").write(b"acknowledged")
+        threading.Thread(target=client.close).start()
+        relay.wait_for(lambda seen: seen.held)
+        time.sleep(1)
+
+    relay.hold(procedure="WRITE")
+    child = start(program)
+    # Longer than an exit waits for a client that shows no sign of life.
+    time.sleep(8)
+    has_ended = mounts.has_ended(child)
+    relay.mend()
+    assert status_of(child) == 0 and not has_ended and server.read("file") == b"acknowledged"
 
 
 @over_tcp
