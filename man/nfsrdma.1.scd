@@ -95,7 +95,7 @@ _/dev/stdin_. A terminal shows a progress bar.
 	Copy folders, and copy links and special files as such.
 
 *-p*, *--preserve*
-	Keep modes, times and owners. A file that cannot have its owner loses its
+	Keep modes, ACLs, times and owners. A file that cannot have its owner loses its
 	setuid and setgid bits, which for root is also a failure.
 
 *-f*, *--force*
@@ -131,6 +131,21 @@ so for:
 - a file on a server, unless that shows ACLs and xattrs through NFS 4.2, and the
   ACL is the one that a new file would have.
 
+Under *-p*, a target loses its own ACL. It gets its source's if both ends have
+NFSv4 ACLs. Otherwise it gets a mode under which nobody gains a right: the group
+has what *group::* and the mask both allow, and the group and the others lose
+what a named entry withheld. Linux's server cannot take a default ACL off a
+folder, so that is replaced by the folder's mode, less the umask.
+
+NFS 3 shows no ACL, nor do some servers of NFS 4. There, under *-p*:
+
+- A source's mode is taken as *ls*(1) shows it, so the mask of an ACL becomes
+  the rights of the group.
+- A file that is to have rights for its group is replaced by a new one, which
+  sheds its ACL and any xattrs that cannot be seen.
+- An ACL stays on a folder, on a file that has to be written in place for its
+  links, owner or folder, and where a folder hands one down.
+
 It differs from *cp*(1) in these ways:
 
 - Replacing a file by a rename needs room for both. It does not keep xattrs that
@@ -138,11 +153,13 @@ It differs from *cp*(1) in these ways:
 - A link inside _TARGET_ is replaced, never followed, so nothing that a server
   sends can lead outside. Only a link that _TARGET_ itself names is followed.
 - A device or FIFO is not written to: use *cat*.
-- Hard links are copied as separate files. A source's ACL and xattrs are not
-  copied, even by *-p*, which takes the mode as *ls*(1) shows it.
+- Hard links are copied as separate files. A source's xattrs are not copied.
 - Nothing is copied onto or into itself, by whatever names. Two files count as
-  one if they have the same inode number and change time, as those of a
-  block-level replica also do.
+  one if they are one name in one folder, or have the same inode number and
+  change time, as those of a block-level replica also do.
+- A mount can hide that two files are one. So if either is on a mount, or their
+  inode numbers are equal, a file that is written in place is not emptied first.
+  It is cut to length at the end, and a failure leaves old bytes after the new.
 
 ## rm [-rf] [-j N] URL...
 

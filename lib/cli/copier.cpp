@@ -1,6 +1,7 @@
 #include "lib/cli/copier.hpp"
 
 #include "lib/cli/destination.hpp"
+#include "lib/cli/identity.hpp"
 #include "lib/cli/servers.hpp"
 #include "lib/cli/transfer.hpp"
 
@@ -27,15 +28,34 @@ Remote& remote_end(const Copier::Job& job) {
     return source != nullptr ? *source : dynamic_cast<Remote&>(*job.to.tree);
 }
 
-void refuse_same_file(const Copier::Job& job, const std::optional<Attributes>& existing) {
-    if (existing && existing->fileid == job.attributes.fileid && is_same_file(job.from, job.to))
-        throw Failure(EINVAL, "copy", job.from.describe(),
-                      "it is the same file as '" + job.to.describe() + "'");
+[[noreturn]] void refuse_same_file(const Copier::Job& job) {
+    throw Failure(EINVAL, "copy", job.from.describe(), "it is the same file as '" + job.to.describe() + "'");
+}
+
+// Nothing if the target is surely another file. The source is looked at last, so that if the two are one, no
+// cache makes it seem the shorter.
+std::optional<uint64_t> size_of_doubtful_target(const Copier::Job& job, const Attributes& target) {
+    if (!S_ISREG(job.attributes.mode) || !may_be_same_file(job.from, job.attributes, job.to, target))
+        return std::nullopt;
+    if (is_same_name(job.from, job.to)) refuse_same_file(job);
+    const uint64_t size = job.to.find_afresh().value_or(target).size;
+    job.from.find_afresh();
+    return size;
+}
+
+std::unique_ptr<File> open_if_readable(const Place& place) {
+    try {
+        return place.tree->open(place.path, Follow::no);
+    } catch (const Failure& failure) {
+        if (failure.code != EACCES && failure.code != EPERM) throw;
+        return nullptr;
+    }
 }
 
 bool leads_to_target(const Copier::Job& job) {
     try {
-        return is_same_file(job.follow(job.from), job.to);
+        const Place behind = job.follow(job.from);
+        return is_same_file(behind, job.to) || is_same_name(behind, job.to);
     } catch (const Failure& failure) {
         if (!is_about_path(failure.code)) throw;
         return false;
@@ -43,19 +63,6 @@ bool leads_to_target(const Copier::Job& job) {
 }
 
 } // namespace
-
-// One server can have many names, and each NFS version its own file system ids. But a file has one inode
-// number and one time of change, which can only advance between three looks.
-bool is_same_file(const Place& one, const Place& other) {
-    const auto before = one.find();
-    const auto between = other.find();
-    if (!before || !between || before->fileid != between->fileid) return false;
-    const auto after = one.find();
-    const auto changed = [](const Attributes& file) {
-        return std::pair(file.ctime.seconds, file.ctime.nanoseconds);
-    };
-    return after && changed(*before) <= changed(*between) && changed(*between) <= changed(*after);
-}
 
 void Copier::start(Job job) {
     if (S_ISREG(job.attributes.mode)) progress_.bytes_found += job.attributes.size;
@@ -76,7 +83,8 @@ void Copier::check_replaceable(const Job& job, const Attributes& existing) const
 
 void Copier::copy(const Job& job) {
     const auto existing = job.is_in_new_folder ? std::nullopt : job.to.find();
-    refuse_same_file(job, existing);
+    if (existing && existing->fileid == job.attributes.fileid && is_same_file(job.from, job.to))
+        refuse_same_file(job);
     if (S_ISDIR(job.attributes.mode)) return copy_folder(job, existing);
     if (existing) check_replaceable(job, *existing);
 
@@ -92,24 +100,32 @@ uint64_t Copier::copy_contents(const Job& job, const std::optional<Attributes>& 
     // Two targets may be names of one file, which would end as a mixture of their sources.
     std::unique_lock<std::mutex> turn;
     if (replaced && replaced->nlink > 1) turn = std::unique_lock(turns_[replaced->fileid % turns_.size()]);
+    const auto doubtful_size = replaced ? size_of_doubtful_target(job, *replaced) : std::nullopt;
     const auto from = job.from.tree->open(job.from.path, job.top ? Follow::no : Follow::yes);
-    // If one end is on a mount of the other's server, only opening it has made its attributes fresh.
-    Destination destination(job.to, [&] { refuse_same_file(job, replaced); });
+    const Acl acl = acl_to_preserve(job);
+    Destination destination(job.to);
     try {
         // Under -p it is private until it has its owner.
         if (replaced) {
-            destination.replace(*replaced, request_.force);
+            destination.replace(
+                *replaced,
+                {.force = request_.force,
+                 .may_be_the_source = doubtful_size.has_value(),
+                 .must_lose_its_acl = request_.preserve && (acl.narrow(job.attributes.mode) & S_IRWXG) != 0});
             if (request_.preserve) destination.make_private();
         } else {
             destination.create(request_.preserve ? S_IRUSR | S_IWUSR : usual_mode(job.attributes));
         }
         File& to = destination.file();
-        const Transfer::Ends ends{*from, to, remote_end(job), job.from.describe()};
+        const auto old_size = destination.is_in_place() ? doubtful_size : std::nullopt;
+        const auto old_contents = old_size ? open_if_readable(job.to) : nullptr;
+        const Transfer::Ends ends{
+            *from, to, remote_end(job), job.from.describe(), old_size, old_contents.get()};
         const uint64_t size = std::make_shared<Transfer>(ends, job.attributes, progress_)->run(workers_);
         if (request_.preserve) {
             to.set_times(job.attributes);
             const SetOwner set_owner = [&](uint32_t uid, uint32_t gid) { return to.set_owner(uid, gid); };
-            destination.set_final_mode(hand_over(set_owner, job.attributes, job.to));
+            destination.set_rights(acl, hand_over(set_owner, job.attributes, job.to));
         }
         destination.publish();
         return size;
@@ -130,20 +146,27 @@ void Copier::copy_node(const Job& job) const {
             node.mode = (node.mode & S_IFMT) | (usual_mode(node) & (request_.preserve ? S_IRWXU : 0777));
             place.tree->make_special(place.path, node);
         }
-        if (request_.preserve) preserve_by_name(place, job.to, job.attributes);
+        if (request_.preserve) preserve_by_name(place, job.to, job.attributes, acl_to_preserve(job));
         temporary.rename_to(job.to.path);
     } catch (const Failure& failure) {
         throw temporary.reworded(failure, job.to);
     }
 }
 
-void Copier::preserve_by_name(const Place& place, const Place& final_place, const Attributes& source) const {
+Acl Copier::acl_to_preserve(const Job& job) const {
+    return request_.preserve ? Acl(job.from, job.attributes.mode) : Acl();
+}
+
+void Copier::preserve_by_name(const Place& place, const Place& final_place, const Attributes& source,
+                              const Acl& acl) const {
     place.tree->set_times(place.path, source);
     const SetOwner set_owner = [&](uint32_t uid, uint32_t gid) {
         return place.tree->set_owner(place.path, uid, gid);
     };
     const uint32_t mode = hand_over(set_owner, source, final_place);
-    if (!S_ISLNK(source.mode)) place.tree->set_mode(place.path, mode);
+    if (S_ISLNK(source.mode)) return;
+    acl.give_to(place, (source.mode & S_IFMT) | mode,
+                [&](uint32_t bits) { place.tree->set_mode(place.path, bits); });
 }
 
 // Only a real folder is entered, and rename(2) cannot put a link in its place. So no name that a server sends
@@ -154,6 +177,7 @@ void Copier::copy_folder(const Job& job, const std::optional<Attributes>& existi
     if (existing && !S_ISDIR(existing->mode))
         throw Failure(ENOTDIR, "replace", job.to.describe(), "it is not a folder, and its source is");
     const std::vector<Entry> entries = job.from.tree->list(job.from.path);
+    const Acl acl = acl_to_preserve(job);
     if (!existing)
         job.to.tree->make_folder(job.to.path, S_IRWXU | (request_.preserve ? 0 : usual_mode(job.attributes)));
     ++progress_.folders;
@@ -163,18 +187,18 @@ void Copier::copy_folder(const Job& job, const std::optional<Attributes>& existi
                                    job.to, job.to.find().value_or(Attributes{}).fileid);
     // A folder that cannot be finished is no reason to leave those above it unfinished.
     const auto folder = std::make_shared<Afterwards>(
-        job.folder, [this, to = job.to, source = job.attributes, is_new = !existing] {
-            attempt([&] { finish_folder(to, source, is_new); });
+        job.folder, [this, to = job.to, source = job.attributes, acl, is_new = !existing] {
+            attempt([&] { finish_folder(to, source, acl, is_new); });
         });
     for (const Entry& entry : entries)
         start({job.from.child(entry.name), entry.attributes, job.to.child(entry.name), job.follow, top,
                folder, !existing});
 }
 
-void Copier::finish_folder(const Place& folder, const Attributes& source, bool is_new) const {
+void Copier::finish_folder(const Place& folder, const Attributes& source, const Acl& acl, bool is_new) const {
     folder.tree->sync_folder(folder.path);
     if (request_.preserve) {
-        preserve_by_name(folder, folder, source);
+        preserve_by_name(folder, folder, source, acl);
     } else if (const uint32_t mode = usual_mode(source) | (source.mode & S_ISVTX);
                is_new && mode != (usual_mode(source) | S_IRWXU)) {
         folder.tree->set_mode(folder.path, mode);

@@ -3,15 +3,13 @@
 
 #include <array>
 
+#include "lib/cli/acl.hpp"
 #include "lib/cli/commands.hpp"
 #include "lib/cli/progress.hpp"
 #include "lib/cli/tree.hpp"
 #include "lib/cli/workers.hpp"
 
 namespace nfsrdma::cli {
-
-// Whether two places hold one file, whichever names, versions or mounts lead to them.
-bool is_same_file(const Place& one, const Place& other);
 
 class Copier {
 public:
@@ -39,10 +37,12 @@ private:
     void check_replaceable(const Job& job, const Attributes& existing) const;
     bool has_contents(const Job& job) const { return S_ISREG(job.attributes.mode) || !request_.recursive; }
     void copy_folder(const Job& job, const std::optional<Attributes>& existing);
-    void finish_folder(const Place& folder, const Attributes& source, bool is_new) const;
+    void finish_folder(const Place& folder, const Attributes& source, const Acl& acl, bool is_new) const;
     uint64_t copy_contents(const Job& job, const std::optional<Attributes>& replaced);
     void copy_node(const Job& job) const;
-    void preserve_by_name(const Place& place, const Place& final_place, const Attributes& source) const;
+    void preserve_by_name(const Place& place, const Place& final_place, const Attributes& source,
+                          const Acl& acl) const;
+    Acl acl_to_preserve(const Job& job) const;
 
     const Request& request_;
     Progress& progress_;

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "lib/cli/copier.hpp"
+#include "lib/cli/identity.hpp"
 #include "lib/cli/json.hpp"
 #include "lib/cli/servers.hpp"
 

@@ -1,5 +1,7 @@
 #include "lib/cli/destination.hpp"
 
+#include <algorithm>
+
 namespace nfsrdma::cli {
 namespace {
 
@@ -16,10 +18,12 @@ bool is_allowed(const std::function<void()>& work) {
     }
 }
 
-// The others are the system's to give: a capability or a signature belongs to the old contents, and an NFSv4
-// ACL may not come back from the server as it was sent.
-bool may_be_copied(const std::string& name) {
-    return name.starts_with("user.") || name == posix_acl_name;
+// False if it is refused. Most are left out, as the system's to give: a capability or a signature belongs to
+// the old contents, and an NFSv4 ACL may not come back from the server as it was sent.
+bool copy_xattr(const Place& to, const Xattrs::value_type& xattr) {
+    const auto& [name, value] = xattr;
+    const bool may_be_copied = name.starts_with("user.") || name == posix_acl_name;
+    return !may_be_copied || to.tree->set_xattr(to.path, name, value);
 }
 
 } // namespace
@@ -31,11 +35,13 @@ void Destination::create(uint32_t mode) {
     if ((mode & private_mode) != private_mode) final_mode_ = mode;
 }
 
-void Destination::replace(const Attributes& old, bool force) {
-    if (create_successor(old)) return;
+void Destination::replace(const Attributes& old, Manner manner) {
+    manner_ = manner;
+    const bool has_hidden_acl = manner.must_lose_its_acl && !Acl(place_, old.mode).can_be_seen();
+    if (has_hidden_acl ? create_without_acl(old) : create_successor(old)) return;
     file_.reset();
     temporary_.reset();
-    force ? replace_by_force(old) : overwrite();
+    manner.force ? replace_by_force(old) : overwrite();
 }
 
 // Whether setuid outlasts a write is the file system's to decide.
@@ -45,22 +51,27 @@ bool Destination::create_successor(const Attributes& old) {
     return xattrs && is_allowed([&] { create(private_mode); }) && take_over(old, *xattrs);
 }
 
+// Only a new file is rid of an ACL that cannot be seen.
+bool Destination::create_without_acl(const Attributes& old) {
+    if (old.nlink > 1 || !is_allowed([&] { create(private_mode); }) || !file_->set_owner(old.uid, old.gid))
+        return false;
+    return std::ranges::all_of(place_.tree->visible_xattrs(place_.path),
+                               std::bind_front(copy_xattr, temporary_->place()));
+}
+
 // The mode comes last, since it would bring to life an ACL that the folder has handed down.
 bool Destination::take_over(const Attributes& old, const Xattrs& xattrs) const {
     const auto& [tree, path] = temporary_->place();
     if (!file_->set_owner(old.uid, old.gid)) return false;
-    if (!xattrs.contains(posix_acl_name)) tree->remove_posix_acl(path);
-    for (const auto& [name, value] : xattrs) {
-        if (may_be_copied(name) && !tree->set_xattr(path, name, value)) return false;
-    }
+    if (!xattrs.contains(posix_acl_name)) tree->remove_xattr(path, posix_acl_name);
+    if (!std::ranges::all_of(xattrs, std::bind_front(copy_xattr, temporary_->place()))) return false;
     return is_allowed([&] { file_->set_mode(old.mode & 07777); }) && tree->xattrs(path) == xattrs;
 }
 
 void Destination::overwrite() {
     std::unique_ptr<File> opened = place_.tree->open_to_write(place_.path);
-    last_check_();
     check_interruption();
-    opened->resize(0);
+    if (!manner_.may_be_the_source) opened->resize(0);
     file_ = std::move(opened);
 }
 
@@ -74,7 +85,13 @@ void Destination::replace_by_force(const Attributes& old) {
     if (old.nlink <= 1 && (old.mode & S_IWUSR) == 0 &&
         is_allowed([&] { place_.tree->set_mode(place_.path, (old.mode & 0777) | S_IWUSR); })) {
         final_mode_ = old.mode & 0777;
-        return overwrite();
+        try {
+            return overwrite();
+        } catch (const Failure&) {
+            const Deadline deadline(patience_for_tidying);
+            is_allowed([&] { place_.tree->set_mode(place_.path, old.mode & 07777); });
+            throw;
+        }
     }
     create(private_mode);
     if (!file_->set_owner(old.uid, old.gid)) file_->set_owner(unchanged_id, old.gid);
@@ -84,6 +101,12 @@ void Destination::replace_by_force(const Attributes& old) {
 
 void Destination::make_private() const {
     is_allowed([&] { file_->set_mode(private_mode); });
+}
+
+void Destination::set_rights(const Acl& acl, uint32_t mode) {
+    final_mode_.reset();
+    acl.give_to(temporary_ ? temporary_->place() : place_, S_IFREG | mode,
+                [&](uint32_t bits) { file_->set_mode(bits); });
 }
 
 void Destination::publish() {

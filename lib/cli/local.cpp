@@ -1,11 +1,14 @@
 // This host's files, as a Tree.
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <poll.h>
+#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <utility>
@@ -128,6 +131,26 @@ public:
         throw Failure(errno, "reach", path);
     }
 
+    // Some mounts ask their server when they are told to, and others when a file is opened.
+    std::optional<Attributes> find_afresh(const std::string& path) override {
+        struct statx status{};
+        if (statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS,
+                  &status) == 0 &&
+            S_ISREG(status.stx_mode)) {
+            const int descriptor = ::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+            if (descriptor >= 0) close(descriptor);
+        }
+        return find(path);
+    }
+
+    bool may_renumber(const std::string& path) override {
+        constexpr std::array<uint32_t, 5> holders_of_their_own_files{
+            EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, TMPFS_MAGIC};
+        struct statfs volume{};
+        return statfs(path.c_str(), &volume) != 0 ||
+               std::ranges::count(holders_of_their_own_files, static_cast<uint32_t>(volume.f_type)) == 0;
+    }
+
     std::vector<Entry> list(const std::string& path) override {
         const auto close_folder = [](DIR* open) { closedir(open); };
         const std::unique_ptr<DIR, decltype(close_folder)> folder(opendir(path.c_str()));
@@ -168,10 +191,24 @@ public:
         if (!knows(posix_acl_name) && !(knows(nfs4_acl_name) && knows(any_user_xattr))) return std::nullopt;
         return read_xattrs(std::bind_front(llistxattr, path.c_str()), get);
     }
+    Xattrs visible_xattrs(const std::string& path) override {
+        return read_xattrs(std::bind_front(llistxattr, path.c_str()),
+                           std::bind_front(lgetxattr, path.c_str()))
+            .value_or(Xattrs{});
+    }
+    std::optional<std::string> read_acl(const std::string& path, const char* name) override {
+        const auto get = [&](char* room, size_t size) {
+            const ssize_t result = lgetxattr(path.c_str(), name, room, size);
+            return result < 0 ? -errno : result;
+        };
+        return read_acl_through(get, path);
+    }
     bool set_xattr(const std::string& path, const std::string& name, const std::string& value) override {
         return lsetxattr(path.c_str(), name.c_str(), value.data(), value.size(), 0) == 0;
     }
-    void remove_posix_acl(const std::string& path) override { lremovexattr(path.c_str(), posix_acl_name); }
+    bool remove_xattr(const std::string& path, const std::string& name) override {
+        return lremovexattr(path.c_str(), name.c_str()) == 0;
+    }
 
     std::unique_ptr<File> create(const std::string& path, uint32_t mode) override {
         return open_with(path, O_WRONLY | O_CREAT | O_EXCL, mode, "create");

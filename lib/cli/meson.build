@@ -13,9 +13,9 @@ endif
 
 command_program = executable(
   'nfsrdma',
-  'bench.cpp', 'cat.cpp', 'copier.cpp', 'copying.cpp', 'destination.cpp', 'doctor.cpp', 'host.cpp', 'interruption.cpp',
-  'json.cpp', 'listing.cpp', 'local.cpp', 'main.cpp', 'mkdir.cpp', 'output.cpp', 'program.cpp', 'remote.cpp',
-  'removing.cpp', 'run.cpp', 'servers.cpp', 'volumes.cpp',
+  'acl.cpp', 'bench.cpp', 'cat.cpp', 'copier.cpp', 'copying.cpp', 'destination.cpp', 'doctor.cpp', 'host.cpp',
+  'identity.cpp', 'interruption.cpp', 'json.cpp', 'listing.cpp', 'local.cpp', 'main.cpp', 'mkdir.cpp', 'output.cpp',
+  'program.cpp', 'remote.cpp', 'removing.cpp', 'run.cpp', 'servers.cpp', 'volumes.cpp',
   include_directories: top,
   dependencies: [libnfsrdma, fmt, json, cli11, threads],
   install: true,

@@ -220,11 +220,28 @@ std::unique_ptr<File> Remote::open_to_write(const std::string& path) {
 // Only NFSv4.2 can show both the ACL and the user's attributes, and not every server of it does.
 std::optional<Xattrs> Remote::xattrs(const std::string& path) {
     if (setting("vers") != "4.2") return std::nullopt;
-    const auto get = std::bind_front(nfsrdma_getxattr, client_.native(), path.c_str());
-    auto found = read_xattrs(std::bind_front(nfsrdma_listxattr, client_.native(), path.c_str()), get);
-    if (!found || !found->contains(nfs4_acl_name)) return std::nullopt;
-    if (found->size() == 1 && get(any_user_xattr, nullptr, 0) != -ENODATA) return std::nullopt;
+    Xattrs found = visible_xattrs(path);
+    if (!found.contains(nfs4_acl_name)) return std::nullopt;
+    if (found.size() == 1 &&
+        nfsrdma_getxattr(client_.native(), path.c_str(), any_user_xattr, nullptr, 0) != -ENODATA)
+        return std::nullopt;
     return found;
+}
+
+Xattrs Remote::visible_xattrs(const std::string& path) {
+    return read_xattrs(std::bind_front(nfsrdma_listxattr, client_.native(), path.c_str()),
+                       std::bind_front(nfsrdma_getxattr, client_.native(), path.c_str()))
+        .value_or(Xattrs{});
+}
+
+std::optional<std::string> Remote::read_acl(const std::string& path, const char* name) {
+    if (setting("vers") == "3" || std::string_view(name) != nfs4_acl_name) return std::nullopt;
+    return read_acl_through(std::bind_front(nfsrdma_getxattr, client_.native(), path.c_str(), name),
+                            describe(path));
+}
+
+bool Remote::remove_xattr(const std::string& path, const std::string& name) {
+    return nfsrdma_removexattr(client_.native(), path.c_str(), name.c_str()) == 0;
 }
 
 bool Remote::set_xattr(const std::string& path, const std::string& name, const std::string& value) {

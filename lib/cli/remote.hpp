@@ -69,15 +69,19 @@ public:
     std::string describe(const std::string& path) const override;
     std::string absolute(const std::string& path) const override;
     std::optional<Attributes> find(const std::string& path) override;
+    // The library keeps no attributes.
+    std::optional<Attributes> find_afresh(const std::string& path) override { return find(path); }
+    bool may_renumber(const std::string& /*path*/) override { return false; }
     std::vector<Entry> list(const std::string& path) override;
     std::string read_link(const std::string& path) override;
     void check_writable(const std::string& path) override;
     std::unique_ptr<File> open(const std::string& path, Follow follow) override;
     std::unique_ptr<File> open_to_write(const std::string& path) override;
     std::optional<Xattrs> xattrs(const std::string& path) override;
+    Xattrs visible_xattrs(const std::string& path) override;
+    std::optional<std::string> read_acl(const std::string& path, const char* name) override;
     bool set_xattr(const std::string& path, const std::string& name, const std::string& value) override;
-    // NFS does not carry one.
-    void remove_posix_acl(const std::string& /*path*/) override {}
+    bool remove_xattr(const std::string& path, const std::string& name) override;
     std::unique_ptr<File> create(const std::string& path, uint32_t mode) override;
     void make_folder(const std::string& path, uint32_t mode) override;
     void make_link(const std::string& path, const std::string& target) override;

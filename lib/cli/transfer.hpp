@@ -17,6 +17,9 @@ public:
         // Whose registered memory to use.
         Remote& remote;
         std::string source_name;
+        // If `to` was not emptied: how much it held, and a way to read that if there is one.
+        std::optional<uint64_t> old_size;
+        File* old_contents = nullptr;
     };
 
     Transfer(Ends ends, const Attributes& source, Progress& progress)
@@ -76,15 +79,33 @@ private:
             end += count;
             if (count < wanted) break;
         }
-        if (is_sparse_) ends_.to.resize(end);
+        set_end(end);
         return end;
+    }
+
+    // A target that was not emptied may be the source, and have grown since its end was read.
+    void set_end(uint64_t end) const {
+        if (ends_.old_size ? *ends_.old_size > end : is_sparse_) {
+            ends_.to.resize(end);
+        } else if (char last = 0; is_sparse_ && end > 0 && ends_.from.read({&last, 1}, end - 1) == 1) {
+            ends_.to.write({&last, 1}, end - 1);
+        }
+    }
+
+    bool target_has_zeros(uint64_t offset, size_t size) const {
+        if (offset >= ends_.old_size.value_or(0)) return true;
+        if (ends_.old_contents == nullptr) return false;
+        const Remote::Memory memory = ends_.remote.borrow(block_size);
+        const std::span old(memory.get(), ends_.old_contents->read({memory.get(), size}, offset));
+        return old.empty() || is_zeros(old);
     }
 
     size_t move(uint64_t offset, size_t wanted) {
         check_interruption();
         const Remote::Memory memory = ends_.remote.borrow(block_size);
         const std::span data(memory.get(), ends_.from.read({memory.get(), wanted}, offset));
-        if (!data.empty() && !(is_sparse_ && is_zeros(data))) ends_.to.write(data, offset);
+        if (!data.empty() && !(is_sparse_ && is_zeros(data) && target_has_zeros(offset, data.size())))
+            ends_.to.write(data, offset);
         progress_.bytes_moved += data.size();
         return data.size();
     }

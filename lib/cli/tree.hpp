@@ -54,6 +54,10 @@ public:
 
     // Nothing if it does not exist.
     virtual std::optional<Attributes> find(const std::string& path) = 0;
+    // The same, past any cache, as far as that can be asked for.
+    virtual std::optional<Attributes> find_afresh(const std::string& path) = 0;
+    // Whether it may be another file system's file, under an inode number that is not its own.
+    virtual bool may_renumber(const std::string& path) = 0;
     // In no order, and without . and ..
     virtual std::vector<Entry> list(const std::string& path) = 0;
     virtual std::string read_link(const std::string& path) = 0;
@@ -63,10 +67,13 @@ public:
 
     // Nothing if the file may have some that cannot be read from here.
     virtual std::optional<Xattrs> xattrs(const std::string& path) = 0;
-    // False if it could not be set.
+    // Those that can be read.
+    virtual Xattrs visible_xattrs(const std::string& path) = 0;
+    // Empty if it has none, and nothing if an ACL of that name cannot be seen from here.
+    virtual std::optional<std::string> read_acl(const std::string& path, const char* name) = 0;
+    // These two are false if it could not be done.
     virtual bool set_xattr(const std::string& path, const std::string& name, const std::string& value) = 0;
-    // If it has one, and if that can be done.
-    virtual void remove_posix_acl(const std::string& path) = 0;
+    virtual bool remove_xattr(const std::string& path, const std::string& name) = 0;
 
     // These fail if the name exists.
     virtual std::unique_ptr<File> create(const std::string& path, uint32_t mode) = 0;
@@ -106,6 +113,7 @@ struct Place {
     Place parent() const { return {tree, parent_of(path)}; }
     std::string describe() const { return tree->describe(path); }
     std::optional<Attributes> find() const { return tree->find(path); }
+    std::optional<Attributes> find_afresh() const { return tree->find_afresh(path); }
 };
 
 std::shared_ptr<Tree> local_tree();

@@ -1,10 +1,11 @@
-// Reads all of a file's extended attributes, through calls like listxattr(2) and getxattr(2).
+// Reads a file's extended attributes, through calls like listxattr(2) and getxattr(2).
 #pragma once
 
 #include <linux/limits.h>
 
 #include <functional>
 
+#include "lib/cli/output.hpp"
 #include "lib/cli/tree.hpp"
 
 namespace nfsrdma::cli {
@@ -27,6 +28,16 @@ std::optional<Xattrs> read_xattrs(auto list, auto get) {
         start += name.size() + 1;
     }
     return found;
+}
+
+// For Tree::read_acl. `get` takes a buffer and its size, and gives a size or a negated errno.
+std::optional<std::string> read_acl_through(auto get, const std::string& description) {
+    std::vector<char> room(XATTR_SIZE_MAX);
+    const int64_t size = get(room.data(), room.size());
+    if (size >= 0) return std::string(room.data(), static_cast<size_t>(size));
+    if (size == -ENODATA) return "";
+    if (size == -EOPNOTSUPP) return std::nullopt;
+    throw Failure(static_cast<int>(-size), "read the ACL of", description);
 }
 
 } // namespace nfsrdma::cli

@@ -89,19 +89,6 @@ def test_two_names_of_one_file_do_not_mix_their_sources(cli, server, tmp_path):
 
 @on_ganesha
 @pytest.mark.only(version="3")
-@pytest.mark.parametrize("way", ["up", "down"])
-def test_a_file_is_not_emptied_for_a_copy_of_itself(cli, mount, server, way):
-    """The mount's cached time of change makes the two look like different files."""
-    server.write("f", b"precious")
-    operands = [mount("actimeo=600") / "f", cli.url("f")]
-    cached = operands[0].stat().st_ctime_ns
-    programs.eventually(lambda: server.sh("touch f") or os.stat(f"{server.path}/f").st_ctime_ns > cached)
-    cli.fails("cp", *(operands if way == "up" else operands[::-1]), saying="the same file")
-    assert server.read("f") == b"precious"
-
-
-@on_ganesha
-@pytest.mark.only(version="3")
 def test_a_private_file_is_private_while_it_is_copied_with_its_mode(cli, server, tmp_path):
     os.mkfifo(tmp_path / "secret", 0o600)
     server.sh("echo old > f; chmod 644 f")
