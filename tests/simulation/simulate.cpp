@@ -41,6 +41,7 @@ Setup choose_setup(Dice& dice) {
     options.rsize = dice.pick<size_t>({2048, 8192, 32768});
     options.wsize = dice.pick<size_t>({2048, 8192, 32768});
     options.max_dirty = dice.pick<size_t>({size_t{64} << 10, size_t{1} << 20});
+    options.gather = dice.percent(50);
     options.retry.timeout = dice.pick<io::Duration>({1s, 10s, 60s});
     options.retry.path_policy = dice.pick(
         {rpc::PathPolicy::least_in_flight, rpc::PathPolicy::round_robin, rpc::PathPolicy::lowest_latency});
