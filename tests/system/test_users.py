@@ -2,6 +2,7 @@
 import errno
 import mmap
 import os
+import signal
 import subprocess
 
 import pytest
@@ -123,3 +124,20 @@ def test_a_user_mounts_for_themselves(route, server, mountpoint, machine):
         as_user(BOB, lambda: os.listdir(mountpoint))
     as_user(nobody, lambda: programs.run("fusermount3", "-u", mountpoint))
     assert mounts.table_entry(mountpoint) is None
+
+
+@pytest.mark.place("guest")
+@pytest.mark.only(version="3")
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_a_signal_unmounts_a_users_own_mount_only_if_it_is_idle(route, server, mountpoint, machine, is_busy):
+    nobody, helper = 65534, "/run/mount.nfsrdma-fuse"
+    machine.sh(f"install {programs.mount_helper} {helper}; chown {nobody} {mountpoint}")
+    as_user(nobody, lambda: programs.run(helper, route.source(server.export), mountpoint, "-o", route.options()))
+    daemon = mounts.daemon_of(mountpoint)
+
+    def end_it():
+        os.chdir(mountpoint if is_busy else "/")
+        os.kill(daemon, signal.SIGTERM)
+        programs.eventually(lambda: mounts.has_ended(daemon))
+    as_user(nobody, end_it)
+    assert bool(mounts.table_entry(mountpoint)) == is_busy
