@@ -23,6 +23,18 @@ bool may_have_been_skipped(const Volume& volume, const Node& directory) {
             volume.environment.loop.recently() < *directory.names_trusted_until);
 }
 
+// Where the mode lets everyone in, groups can only shut a caller out, so its recent ones will do to let it
+// pass.
+io::Task<bool> may_search(Request& request, Node& directory) {
+    Volume& volume = request.volume;
+    if (!volume.guards_names(directory)) {
+        CO_ASSIGN(const bool may_pass,
+                  co_await volume.may_search(directory, volume.credentials.recent(request.sender)));
+        if (may_pass) co_return true;
+    }
+    co_return co_await volume.may_search(directory, request.credential());
+}
+
 io::Task<bool> can_start_at_any(Request& request, const std::vector<NodeRef>& nodes) {
     const Volume& volume = request.volume;
     if (is_own_thread(request.sender.thread)) co_return true;
@@ -42,7 +54,7 @@ io::Task<void> check_way_through(Request& request, NodeRef directory, NodeRef no
     while (directory && below.size() < PATH_MAX) {
         Result<bool> granted = true;
         if (may_have_been_skipped(request.volume, *directory))
-            granted = co_await request.volume.may_search(*directory, request.credential());
+            granted = co_await may_search(request, *directory);
         if (!granted && granted.error().layer() != Layer::nfs) co_return granted.error();
         if (!granted.value_or(false)) {
             CO_ASSIGN(const bool began_below, co_await can_start_at_any(request, below));

@@ -25,10 +25,21 @@ std::string folder_of(pid_t thread) {
 }
 
 // Never /proc/PID/stat: that waits for a lock which execve holds while it flushes our files.
+io::Descriptor open_status(pid_t thread) {
+    return io::Descriptor(open((folder_of(thread) + "/status").c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+// Empty once the thread is gone, even if another has its number.
+std::string text_of(const io::Descriptor& status) {
+    for (std::string text(4096, '\0');; text.resize(2 * text.size())) {
+        const auto size =
+            static_cast<size_t>(std::max<ssize_t>(pread(status.get(), text.data(), text.size(), 0), 0));
+        if (size < text.size()) return text.erase(size);
+    }
+}
+
 std::string status_of(pid_t thread) {
-    std::string status;
-    std::getline(std::ifstream(folder_of(thread) + "/status"), status, '\0');
-    return status;
+    return text_of(open_status(thread));
 }
 
 std::vector<uint64_t> numbers_in(std::string_view status, const std::string& field, int base) {
@@ -73,8 +84,13 @@ std::vector<std::string> mount_points_of(pid_t thread) {
 
 } // namespace
 
-std::vector<uint32_t> groups_of(pid_t thread) {
-    const std::vector<uint64_t> groups = numbers_in(status_of(thread), "Groups", 10);
+std::vector<uint32_t> GroupReader::of(pid_t thread) {
+    std::string status = std::exchange(thread_, thread) == thread ? text_of(status_) : "";
+    if (status.empty()) {
+        status_ = open_status(thread);
+        status = text_of(status_);
+    }
+    const std::vector<uint64_t> groups = numbers_in(status, "Groups", 10);
     return {groups.begin(), groups.end()};
 }
 

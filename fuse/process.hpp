@@ -9,9 +9,19 @@
 #include <string>
 #include <vector>
 
+#include "rpc/io/descriptor.hpp"
+
 namespace nfsrdma::fuse {
 
-std::vector<uint32_t> groups_of(pid_t thread);
+// Keeps the latest thread's file open, since opening it is half the cost.
+class GroupReader {
+public:
+    std::vector<uint32_t> of(pid_t thread);
+
+private:
+    pid_t thread_ = 0;
+    io::Descriptor status_;
+};
 
 // True if a signal is pending that will end it.
 bool is_being_killed(pid_t thread);

@@ -99,7 +99,7 @@ void Request::abandon() {
 }
 
 const rpc::SharedCredential& Request::credential() {
-    if (!credential_) credential_ = volume.credential_of(sender);
+    if (!credential_) credential_ = volume.credentials.current(sender);
     return credential_;
 }
 

@@ -3,8 +3,6 @@
 #include <malloc.h>
 #include <sys/sysmacros.h>
 
-#include "fuse/process.hpp"
-
 namespace nfsrdma::fuse {
 namespace {
 
@@ -46,6 +44,8 @@ Volume::Volume(rpc::Environment& shared, const Lanes& lanes, Mount& mounted)
       mount(mounted),
       options(mounted.options().mount),
       is_shared(options.allow_other.value_or(geteuid() == 0 && !has_one_identity(mounted.options()))),
+      credentials(shared.loop, mounted.credential(),
+                  has_one_identity(mounted.options()) || mounted.options().flavor == rpc::AuthFlavor::none),
       notifier(shared.loop),
       copiers(shared.loop, lanes),
       nodes(mounted.backend().root()),
@@ -72,13 +72,6 @@ Volume::Volume(rpc::Environment& shared, const Lanes& lanes, Mount& mounted)
 Volume::~Volume() {
     files().on_file_at_risk = nullptr;
     files().silly_renames().on_deleted = nullptr;
-}
-
-rpc::SharedCredential Volume::credential_of(const Sender& sender) const {
-    const Options& all = mount.options();
-    if (has_one_identity(all) || all.flavor == rpc::AuthFlavor::none) return mount.credential();
-    return std::make_shared<rpc::Credential>(all.flavor,
-                                             rpc::Identity{sender.uid, sender.gid, groups_of(sender.thread)});
 }
 
 void Volume::learn(Node& node, Attributes attributes, Moment asked) {

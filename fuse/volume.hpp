@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fuse/copiers.hpp"
+#include "fuse/credentials.hpp"
 #include "fuse/nodes.hpp"
 #include "fuse/notifier.hpp"
 #include "fuse/stale_retries.hpp"
@@ -9,12 +10,6 @@
 #include "lib/core/directory.hpp"
 
 namespace nfsrdma::fuse {
-
-struct Sender {
-    pid_t thread = 0;
-    uint32_t uid = 0;
-    uint32_t gid = 0;
-};
 
 // What the kernel's `fh` points at. It holds itself until the kernel releases it.
 struct Handle : io::ListHook<>, io::Pinned {
@@ -52,9 +47,6 @@ public:
 
     Backend& backend() const { return mount.backend(); }
     FileSystem& files() const { return mount.files(); }
-
-    // FUSE leaves out supplementary groups, and a thread may change them between any two requests.
-    rpc::SharedCredential credential_of(const Sender& sender) const;
 
     // Takes in attributes that were asked for at `asked`, unless newer ones are known.
     void learn(Node& node, Attributes attributes, Moment asked);
@@ -97,6 +89,7 @@ public:
     const MountOptions& options;
     const bool is_shared;
     dev_t device = 0;
+    Credentials credentials;
     Notifier notifier;
     Copiers copiers;
     NodeTable nodes;
