@@ -119,9 +119,13 @@ def test_a_thread_without_a_connection_leaves_its_data_to_the_first(relay, opene
     second = next(path["path"] for path in events.counters()["paths"] if path["thread"] == 1)
     relay.refuse()
     programs.run(programs.stat, "inject", str(os.getpid()), "--path", str(second), "--for", "0")
-    # It takes the request at its next call, which then waits for the connection.
+    # It takes the request at its next call, which then waits for the connection. It gets one only while the
+    # first thread is busy.
+    relay.hold(procedure="READ")
     first_reads = Reads(client, file, 2, PIECE)
     programs.eventually(lambda: any(line.startswith("thread 1: server") for line in log))
+    relay.clear()
+    relay.release()
     assert_same(Reads(client, file, 32, PIECE).data(), DATA)
     relay.accept()
     assert_same(first_reads.data(), DATA[:2 * PIECE])
