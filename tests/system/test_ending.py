@@ -95,7 +95,7 @@ def test_under_hard_a_signal_waits_for_dirty_data(start, link, server):
 @one_version
 @pytest.mark.parametrize("options, signals", [("hard", 2), ("soft", 1)])
 def test_giving_up_dirty_data_is_a_failure(start, link, options, signals):
-    mnt, daemon = start(options)
+    mnt, daemon = start(options + ",nobackchannel")
     with dirty_data_in_an_outage(link, mnt):
         daemon.terminate()
         await_log(daemon, "ending")
@@ -112,7 +112,7 @@ def test_a_daemon_that_is_killed_while_it_invalidates_leaves_nobody_waiting(star
         return any("folio_wait" in open(f"{threads}/{thread}/wchan").read() for thread in os.listdir(threads))
 
     server.write("file", noise(MIB))
-    mnt, daemon = start("actimeo=600")
+    mnt, daemon = start("actimeo=600,nobackchannel")
     # Giving up a lock first drops the pages, one of which the reader has locked.
     opening = "fd = os.open(path, os.O_RDWR); fcntl.lockf(fd, fcntl.LOCK_EX if locks else fcntl.LOCK_UN)"
     with programs.paused_script(opening, "os.read(fd, 9)", path=str(mnt / "file"), locks=False) as reader, \

@@ -35,7 +35,8 @@ def kill_while_waiting(program):
 
 def test_a_change_that_was_not_sent_never_runs(link, mount, server):
     server.sh("printf old > file; printf other > other")
-    mnt = mount(f"port={link.port},actimeo=600")
+    # A delegation that cannot be recalled would hold up each change on the server for a lease.
+    mnt = mount(f"port={link.port},actimeo=600,nobackchannel")
     describe = "stat -c '%n %a' *; cat file"
     for name, change in CHANGES.items():
         # The kernel must know the names, or it would never get beyond looking them up.
