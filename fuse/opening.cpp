@@ -12,8 +12,6 @@ constexpr int open_to_execute = 0x20;
 // OPEN names an inode, which the kernel found through names that it may have cached long ago.
 io::Task<void> check_path(Request& request, Node& node) {
     Volume& volume = request.volume;
-    // It has lost its name since then, and a server may open a removed file for a moment longer.
-    if (node.names.empty() && node.opens == 0) co_return send_back();
     if (!volume.options.close_to_open || node.names.empty() || volume.backend().is_delegated(node.handle))
         co_return {};
     if (&node.names.front() != &node.names.back()) co_return send_back(); // which was used is unknown
@@ -28,6 +26,10 @@ io::Task<void> check_path(Request& request, Node& node) {
     CO_ASSIGN(const Entry found, co_await volume.backend().lookup(caller, directory->handle, name));
     if (found.handle != node.handle) co_return send_back();
     co_return {};
+}
+
+bool has_no_name(const Volume& volume, const Node& node) {
+    return node.names.empty() && volume.files().silly_renames().hidden_name_of(node.handle) == nullptr;
 }
 
 FileRef adopt(Volume& volume, const NodeRef& node, std::unique_ptr<File> file) {
@@ -62,7 +64,7 @@ io::Task<FileRef> open_checked(Request& request, const NodeRef& node, int flags,
     if (check) checking.spawn(check_path(request, *node).under(request.cancellation()));
     if ((flags & O_TRUNC) != 0) {
         const Result<void> checked_first = co_await checking.join();
-        if (!checked_first) co_return send_back();
+        if (!checked_first || (check && has_no_name(volume, *node))) co_return send_back();
     }
     auto file = co_await volume.files().open(request.credential(), node->handle, flags,
                                              (flags & open_to_execute) != 0);
@@ -71,7 +73,9 @@ io::Task<FileRef> open_checked(Request& request, const NodeRef& node, int flags,
     // sendfile and mmap go by the kernel's idea of the size, which only a lookup can correct in time.
     const bool was_resized = check && handle && volume.options.close_to_open && (flags & O_TRUNC) == 0 &&
                              handle->file->attributes().size != node->kernel_size.likely();
-    if (checked && !was_resized) co_return handle ? Result<FileRef>(handle) : file.error();
+    // A server may open a removed file for a moment longer, and the check may have come before the removal.
+    const bool was_removed = check && has_no_name(volume, *node);
+    if (checked && !was_resized && !was_removed) co_return handle ? Result<FileRef>(handle) : file.error();
     if (handle) (void)co_await close_file(volume, handle);
     co_return send_back();
 }

@@ -1,4 +1,5 @@
 """An open file stays usable when it loses its name, and an open finds the old file or the new."""
+import concurrent.futures
 import errno
 import functools
 import itertools
@@ -7,9 +8,12 @@ import os
 
 import pytest
 
+from support import mounts, programs
 from support.checks import as_user, beside, descriptor, fails_with
+from support.record_relay import RecordRelay
 
 pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.2")
+RENAME = 14
 CONTENTS = b"whole" * 1000
 
 
@@ -40,6 +44,21 @@ def test_readers_on_a_mount_outlast_replacements(mnt, server, rounds):
              (lambda: (mnt / "file").stat().st_size, len(CONTENTS))]
     beside([functools.partial(check, *look) for look in looks], [functools.partial(replace, name) for name in "ab"])
     assert os.listdir(mnt) == ["file"]
+
+
+@pytest.mark.only(fabric="tcp", version="3")
+def test_an_open_whose_check_overtakes_a_rename_gets_the_new_file(mount, server):
+    server.sh("printf old > file; printf new > next")
+    # The server goes on opening a removed file for as long as anything there holds it.
+    with RecordRelay(2049).listen() as relay, descriptor(f"{server.path}/file", os.O_RDONLY):
+        mnt = mount(f"port={relay.port},actimeo=600")
+        relay.let_next_be_overtaken(RENAME)
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            renaming = pool.submit(os.rename, mnt / "next", mnt / "file")
+            programs.eventually(lambda: relay.xids(RENAME))
+            assert (mnt / "file").read_bytes() == b"new"
+            renaming.result()
+        assert mounts.unmount(mnt)
 
 
 def test_a_link_that_is_replaced_can_always_be_followed(mnt, server, rounds):

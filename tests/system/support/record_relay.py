@@ -1,4 +1,6 @@
-"""A relay of RPC over TCP that can strand a call: its connection ends, and it reaches the server later."""
+"""A relay of RPC over TCP that can strand a call: its connection ends, and it reaches the server later.
+
+It can also let a call be overtaken by the next."""
 import contextlib
 import socket
 import struct
@@ -9,13 +11,16 @@ from .relay import Relay
 class RecordRelay(Relay):
     def __init__(self, target_port):
         super().__init__(target_port)
-        self.calls, self.strands, self.stranded = [], None, None
+        self.calls, self.strands, self.stranded, self.yields = [], None, None, None
 
     def xids(self, procedure):
         return [xid for xid, called in self.calls if called == procedure]
 
     def strand_next(self, procedure):
         self.strands = procedure
+
+    def let_next_be_overtaken(self, procedure):
+        self.yields = procedure
 
     def deliver_stranded(self):
         """Returns once the server has run it."""
@@ -34,6 +39,10 @@ class RecordRelay(Relay):
                     self.strands, self.stranded = None, (server, record)
                     client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                     return client.close()
+                if procedure == self.yields:
+                    self.yields = None
+                    server.sendall(read_record(client))
+                    client.sendall(read_record(server))
                 server.sendall(record)
                 client.sendall(read_record(server))
 
