@@ -4,25 +4,23 @@
 #include <sys/wait.h>
 #include <syslog.h>
 
-#include <array>
 #include <cstdio>
 
+#include "fuse/pipe.hpp"
 #include "lib/core/text.hpp"
 
 namespace nfsrdma::fuse {
 
 Result<std::optional<int>> Daemon::fork() {
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) return Error::from_errno("pipe");
-    const io::Descriptor from_child(ends[0]);
-    parent_ = io::Descriptor(ends[1]);
+    TRY_ASSIGN(Pipe from_child, Pipe::open());
+    parent_ = std::move(from_child.writer);
     const pid_t child = ::fork();
     if (child < 0) return Error::from_errno("fork");
     if (child == 0) return std::optional<int>();
 
     parent_ = {};
     char ready = 0;
-    if (TEMP_FAILURE_RETRY(read(from_child.get(), &ready, 1)) == 1) return std::optional(0);
+    if (TEMP_FAILURE_RETRY(read(from_child.reader.get(), &ready, 1)) == 1) return std::optional(0);
     int status = 0;
     if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && WIFEXITED(status))
         return std::optional(WEXITSTATUS(status));

@@ -1,13 +1,13 @@
 // mount.nfsrdma-fuse: checks its arguments as mount(8) expects of a helper, then serves the mount.
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <mntent.h>
 #include <sched.h>
 
 #include <csignal>
 #include <filesystem>
 
 #include "fuse/service.hpp"
+#include "lib/core/mount_table.hpp"
 #include "lib/core/source.hpp"
 
 namespace nfsrdma::fuse {
@@ -29,12 +29,9 @@ Result<void> enter_namespace(const std::string& name) {
 }
 
 bool is_mounted(const CommandLine& line) {
-    const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "re"), endmntent);
-    std::array<char, 16384> text{};
-    for (mntent entry{}; table && getmntent_r(table.get(), &entry, text.data(), text.size()) != nullptr;) {
-        if (line.mountpoint == entry.mnt_dir && line.source == entry.mnt_fsname) return true;
-    }
-    return false;
+    return std::ranges::any_of(read_mount_table(), [&line](const MountEntry& mount) {
+        return mount.point == line.mountpoint && mount.source == line.source;
+    });
 }
 
 Result<void> settle_mountpoint(CommandLine& line) {

@@ -1,13 +1,11 @@
 #include "fuse/process.hpp"
 
 #include <fcntl.h>
-#include <mntent.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <climits>
 #include <csignal>
@@ -15,6 +13,7 @@
 #include <fstream>
 #include <thread>
 
+#include "lib/core/mount_table.hpp"
 #include "lib/core/text.hpp"
 
 namespace nfsrdma::fuse {
@@ -72,12 +71,8 @@ std::vector<std::string> mount_points_of(pid_t thread) {
     std::error_code failure;
     if (!std::filesystem::equivalent(folder_of(thread) + "/ns/user", "/proc/self/ns/user", failure))
         return points;
-    const std::unique_ptr<FILE, int (*)(FILE*)> table(
-        setmntent((folder_of(thread) + "/mounts").c_str(), "re"), endmntent);
-    std::array<char, 16384> text{};
-    for (mntent entry{}; table && getmntent_r(table.get(), &entry, text.data(), text.size()) != nullptr;) {
-        if (std::string_view(entry.mnt_type) == "fuse.nfsrdma-fuse")
-            points.push_back(folder_of(thread) + "/root" + entry.mnt_dir);
+    for (const MountEntry& mount : read_mount_table(folder_of(thread) + "/mounts")) {
+        if (mount.type == "fuse.nfsrdma-fuse") points.push_back(folder_of(thread) + "/root" + mount.point);
     }
     return points;
 }

@@ -9,9 +9,9 @@
 #include <sys/wait.h>
 #include <syslog.h>
 
-#include <array>
 #include <csignal>
 
+#include "fuse/pipe.hpp"
 #include "lib/core/text.hpp"
 
 namespace nfsrdma::fuse {
@@ -70,15 +70,13 @@ Sentinel::~Sentinel() {
 }
 
 Result<void> Sentinel::start(const std::string& mountpoint, bool logs_to_standard_error) {
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) return Error::from_errno("pipe");
-    const io::Descriptor from_daemon(ends[0]);
-    pipe_ = io::Descriptor(ends[1]);
+    TRY_ASSIGN(Pipe from_daemon, Pipe::open());
+    pipe_ = std::move(from_daemon.writer);
     const pid_t daemon = getpid();
     process_ = fork();
     if (process_ < 0) return Error::from_errno("fork");
     if (process_ > 0) return {};
-    stand_guard(daemon, from_daemon.get(), mountpoint, logs_to_standard_error);
+    stand_guard(daemon, from_daemon.reader.get(), mountpoint, logs_to_standard_error);
     _exit(0);
 }
 

@@ -8,6 +8,7 @@
 
 #include "fuse/mount_point.hpp"
 #include "fuse/operations.hpp"
+#include "fuse/pipe.hpp"
 #include "rpc/io/offload.hpp"
 
 namespace nfsrdma::fuse {
@@ -73,11 +74,8 @@ struct Reading {
 // Closes the device, which fails the mount and all its callers. Its number is kept for a broken pipe: replies
 // then fail, and libfuse takes the mount to be gone, where it would otherwise detach it.
 Result<void> hang_up(int device) {
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) return Error::from_errno("pipe");
-    const io::Descriptor reader(ends[0]);
-    const io::Descriptor writer(ends[1]);
-    if (dup3(writer.get(), device, O_CLOEXEC) < 0) return Error::from_errno("dup3");
+    TRY_ASSIGN(const Pipe broken, Pipe::open());
+    if (dup3(broken.writer.get(), device, O_CLOEXEC) < 0) return Error::from_errno("dup3");
     return {};
 }
 

@@ -2,7 +2,8 @@ client = declare_dependency(
   link_with: static_library(
     'client',
     'core/address_list.cpp', 'core/attributes.cpp', 'core/backend.cpp', 'core/directory.cpp', 'core/file.cpp',
-    'core/file_system.cpp', 'core/lock.cpp', 'core/locking.cpp', 'core/name_locks.cpp', 'core/operation_trace.cpp',
+    'core/file_system.cpp', 'core/lock.cpp', 'core/locking.cpp', 'core/mount_table.cpp', 'core/name_locks.cpp',
+    'core/operation_trace.cpp',
     'core/option_rules.cpp', 'core/options.cpp', 'core/path.cpp', 'core/server_side.cpp', 'core/silly_rename.cpp',
     'core/source.cpp', 'core/status.cpp', 'core/text.cpp', 'core/transfer.cpp', 'core/write_back.cpp',
     'nfs3/backend.cpp', 'nfs3/carrier.cpp', 'nfs3/convert.cpp', 'nfs3/lock_journal.cpp', 'nfs3/locks.cpp',

@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fmt/format.h>
-#include <mntent.h>
 #include <pthread.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -12,6 +11,7 @@
 #include <mutex>
 #include <set>
 
+#include "lib/core/mount_table.hpp"
 #include "rpc/xdr/decoder.hpp"
 #include "rpc/xdr/encoder.hpp"
 
@@ -106,16 +106,13 @@ HeldFolders& held_folders() {
 bool is_remote(const std::string& place) {
     constexpr std::array<std::string_view, 10> remote{"9p",   "autofs", "ceph", "cifs", "fuse",
                                                       "gpfs", "lustre", "nfs",  "smb",  "virtiofs"};
-    const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "r"), endmntent);
     std::string type;
     size_t longest = 0;
-    mntent mount{};
-    std::array<char, PATH_MAX> line{};
-    while (table && getmntent_r(table.get(), &mount, line.data(), line.size()) != nullptr) {
-        const std::string point = mount.mnt_dir;
+    for (const MountEntry& mount : read_mount_table()) {
+        const std::string& point = mount.point;
         if (point.size() < longest || (point != "/" && !(place + "/").starts_with(point + "/"))) continue;
         longest = point.size();
-        type = mount.mnt_type;
+        type = mount.type;
     }
     return std::ranges::any_of(remote, [&type](std::string_view kind) { return type.starts_with(kind); });
 }
