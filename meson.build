@@ -26,11 +26,16 @@ top = include_directories('.')
 boost = dependency('boost', version: '>=1.74', include_type: 'system')
 fmt = dependency('fmt', include_type: 'system', fallback: ['fmt', 'fmt_dep'])
 threads = dependency('threads')
-# Debian's tl::expected has no pkg-config file.
+# Debian's tl::expected and utfcpp have no pkg-config files.
 if get_option('wrap_mode') != 'forcefallback' and cxx.has_header('tl/expected.hpp')
   expected = declare_dependency()
 else
   expected = subproject('tl-expected').get_variable('expected_dep').as_system()
+endif
+if get_option('wrap_mode') != 'forcefallback' and cxx.has_header('utf8.h')
+  utfcpp = declare_dependency()
+else
+  utfcpp = subproject('utfcpp').get_variable('utfcpp_dep').as_system()
 endif
 
 # The programs link these layers statically, so that they run from any prefix with no environment.
@@ -41,8 +46,8 @@ subdir('lib')
 if not with_programs
   subdir_done()
 endif
-subdir('lib/cli')
-subdir('lib/libnfs')
+subdir('cli')
+subdir('compat/libnfs')
 subdir('fuse')
 subdir('examples')
 subdir('man')

@@ -5,6 +5,8 @@
 #include <array>
 #include <vector>
 
+#include "lib/config/text.hpp"
+
 namespace nfsrdma::fuse {
 namespace {
 
@@ -14,17 +16,25 @@ Error misuse(const std::string& what) {
 
 // mount.fuse3 runs the program by its short name, and appends these whether or not the user asked.
 void drop_implied_privileges(std::string_view program, std::string& options) {
-    if (program.ends_with("mount.nfsrdma-fuse")) return;
+    if (program.ends_with(".nfsrdma-fuse")) return;
     for (const std::string_view implied : {",suid", ",dev"}) {
         if (options.ends_with(implied)) options.resize(options.size() - implied.size());
     }
+}
+
+std::optional<int> descriptor_named(std::string_view mountpoint) {
+    constexpr std::string_view prefix = "/dev/fd/";
+    if (!mountpoint.starts_with(prefix)) return std::nullopt;
+    const auto number = text::parse_number(mountpoint.substr(prefix.size()), 0, INT32_MAX);
+    return number ? std::optional(static_cast<int>(*number)) : std::nullopt;
 }
 
 } // namespace
 
 const char* CommandLine::help() {
     return "Usage: mount.nfsrdma-fuse SERVER:/EXPORT DIR [-sfnv] [-N NAMESPACE] [-o OPTIONS]\n"
-           "Mounts an NFS export over RDMA. The source may also be an nfs:// URL.\n\n"
+           "Mounts an NFS export over RDMA. The source may also be an nfs:// URL.\n"
+           "DIR may be /dev/fd/N, for a /dev/fuse that is mounted already. Then -f means -o foreground.\n\n"
            "  -o OPTIONS    options between commas: see nfsrdma-options(5)\n"
            "  -r, -w        the same as -o ro and -o rw\n"
            "  -s            ignore unknown options\n"
@@ -74,6 +84,9 @@ Result<CommandLine> CommandLine::parse(std::span<char*> arguments) {
     line.source = operands[0];
     line.mountpoint = operands[1];
     drop_implied_privileges(arguments[0], line.options);
+    line.descriptor = descriptor_named(line.mountpoint);
+    // Apptainer appends -f, in libfuse's sense.
+    if (line.descriptor && std::exchange(line.fake, false)) line.options += ",foreground";
     return line;
 }
 

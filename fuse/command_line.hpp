@@ -1,6 +1,7 @@
 // The arguments that mount(8) gives a helper.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -14,6 +15,7 @@ struct CommandLine {
     Action action = Action::mount;
     std::string source;
     std::string mountpoint;
+    std::optional<int> descriptor; // N, for a mount point of the form /dev/fd/N
     std::string options;
     std::string mount_namespace;
     bool sloppy = false;

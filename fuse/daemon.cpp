@@ -7,7 +7,7 @@
 #include <cstdio>
 
 #include "fuse/pipe.hpp"
-#include "lib/core/text.hpp"
+#include "lib/config/text.hpp"
 
 namespace nfsrdma::fuse {
 

@@ -1,14 +1,10 @@
-// Listing directories. An offset is the server's cookie, so it holds while the directory changes.
+// Listing directories.
 #include "fuse/operations.hpp"
 
 namespace nfsrdma::fuse {
 namespace {
 
-// Where a listing goes on after the two entries that are made up here. ext4's last cookie is INT64_MAX.
-constexpr off_t after_dot = INT64_MAX - 2;
-constexpr off_t after_dot_dot = INT64_MAX - 1;
-constexpr std::chrono::seconds details_lifetime{1};
-constexpr size_t nodes_told_unasked = 1024;
+constexpr size_t inodes_told_unasked = 1024;
 
 // One reply's entries.
 class Batch {
@@ -34,89 +30,102 @@ private:
 };
 
 // An entry that tells the kernel nothing but an inode number and perhaps a type.
-fuse_entry_param bare_entry(const Volume& volume, const Attributes& attributes) {
+fuse_entry_param bare_entry(const vfs::Superblock& superblock, const Attributes& attributes) {
     fuse_entry_param entry{};
-    entry.attr.st_ino = volume.inode_number(attributes.fsid, attributes.fileid);
+    entry.attr.st_ino = inode_number(superblock, attributes);
     entry.attr.st_mode = mode_bits_of(attributes.type);
     return entry;
 }
 
-io::Task<void> open_directory(Request& request, NodeRef node, fuse_file_info info) {
-    Volume& volume = request.volume;
-    // The kernel does not wait for a release, so a program may reach a hidden name before its removal does.
-    CO_TRY(co_await volume.files().silly_renames().await_deletions());
-    if (volume.options.close_to_open) node->rights.clear();
-    CO_ASSIGN(const uint32_t granted, co_await volume.rights_of(*node, request.credential()));
-    if ((granted & rights::read) == 0) co_return Error(Layer::nfs, EACCES);
+io::Task<void> open_directory(Request& request, InodeRef inode, fuse_file_info info) {
+    // The kernel does not wait for a release, so a program may reach a silly name before its removal does.
+    CO_TRY(co_await inode->superblock.silly_renames.await_deletions());
+    CO_TRY(co_await vfs::check_may_list(*inode, request.credential()));
 
-    const auto listing = std::make_shared<Listing>(
-        volume.environment.loop, Directory(volume.files(), request.credential(), node->handle));
-    listing->node = node;
-    listing->names_asked_for_at_open = node->names_asked_for;
+    const auto listing = std::make_shared<Listing>(inode, request.credential());
     info.fh = reinterpret_cast<uintptr_t>(listing.get());
     if (!request.reply(fuse_reply_open, &info)) co_return {};
     listing->held_for_kernel = listing;
-    volume.listings.push_back(*listing);
+    request.connection.listings.push_back(*listing);
     co_return {};
 }
 
-// A page is handed out over several requests, by which time its details may be out of date.
-bool details_hold(const Volume& volume, Listing& listing) {
-    const io::TimePoint now = volume.environment.loop.now();
-    const Moment asked = listing.directory.asked();
-    if (std::exchange(listing.page_asked, asked).count != asked.count) listing.page_arrived = now;
-    return asked.count > listing.node->changed.count && now < listing.page_arrived + details_lifetime;
+// Each inode costs memory here and in the kernel, so a long listing brings them only once its names are
+// looked up.
+bool wants_inodes(const MountOptions& options, const Inode& directory, const Listing& listing) {
+    return options.always_readdirplus || listing.inodes_told < inodes_told_unasked ||
+           directory.entries.lookups != listing.lookups_at_open;
 }
 
-// Each node costs memory here and in the kernel, so a long listing brings them only once its names are looked
-// up.
-bool wants_nodes(const Volume& volume, const Listing& listing) {
-    return volume.options.always_readdirplus || listing.nodes_told < nodes_told_unasked ||
-           listing.node->names_asked_for != listing.names_asked_for_at_open;
+// A program may bring an offset from another open, as nfsd does. If that listing is gone, it is a count.
+io::Task<void> find_offset(Inode& inode, Listing& listing, off_t offset) {
+    std::shared_ptr<Offsets>& latest = KernelInode::of(inode).offsets;
+    if (offset != 0 && !listing.offsets) listing.offsets = latest;
+    if (offset == 0 || !listing.offsets) listing.offsets = std::make_shared<Offsets>();
+    latest = listing.offsets;
+    Offsets& offsets = *listing.offsets;
+    for (off_t reached = offsets.last(); reached < offset;) {
+        CO_ASSIGN(const auto entries,
+                  co_await listing.directory.entries_after(offsets.cookie_at(reached), false));
+        if (entries.empty()) break;
+        for (const DirectoryEntry& entry : entries) {
+            CO_ASSIGN(reached, offsets.after(reached, entry.cookie));
+        }
+    }
+    co_return {};
 }
 
 template <bool plus>
-io::Task<void> list(Request& request, NodeRef node, size_t size, off_t offset, ListingRef listing) {
-    Volume& volume = request.volume;
+io::Task<void> list(Request& request, InodeRef inode, size_t size, off_t offset, ListingRef listing) {
+    const MountOptions& options = request.connection.options.mount;
+    const vfs::Superblock& superblock = inode->superblock;
     const auto turn = co_await listing->turn.acquire();
-    const bool from_start = offset == 0 || offset == after_dot || offset == after_dot_dot;
-    const uint64_t cookie = from_start ? 0 : static_cast<uint64_t>(offset);
+    CO_TRY(co_await find_offset(*inode, *listing, offset));
+    Offsets& offsets = *listing->offsets;
+    const uint64_t cookie = offsets.cookie_at(std::min(offset, offsets.last()));
+    if (plus && inode->entries.needs_acl())
+        CO_TRY(co_await vfs::examine_acl(*inode, listing->directory.credential()));
     // Even a plain listing is far more useful with its entries' types, which only the details give.
-    CO_ASSIGN(const auto entries,
-              co_await listing->directory.entries_after(cookie, volume.options.readdirplus));
+    CO_ASSIGN(const auto entries, co_await listing->directory.entries_after(cookie, options.readdirplus));
+    KernelInode::of(*inode).was_read = true;
+    if (entries.empty()) KernelInode::of(*inode).offsets.reset();
 
     Batch batch(size, plus);
-    if (offset == 0) batch.add(".", bare_entry(volume, node->attributes), after_dot);
-    if (offset == 0 || offset == after_dot) {
-        batch.add("..", bare_entry(volume, (node->parent() != nullptr ? *node->parent() : *node).attributes),
-                  after_dot_dot);
+    if (offset == 0) batch.add(".", bare_entry(superblock, inode->attributes()), Offsets::after_dot);
+    if (offset == 0 || offset == Offsets::after_dot) {
+        batch.add(
+            "..",
+            bare_entry(superblock, (inode->parent() != nullptr ? *inode->parent() : *inode).attributes()),
+            Offsets::after_dot_dot);
     }
-    const bool with_nodes = details_hold(volume, *listing) && plus && wants_nodes(volume, *listing);
-    std::vector<NodeRef> told;
+    const bool with_inodes =
+        plus && listing->directory.has_fresh_details() && wants_inodes(options, *inode, *listing);
+    std::vector<InodeRef> told;
+    off_t next = offset;
     for (const DirectoryEntry& entry : entries) {
         if (!batch.has_room(entry.name)) break;
-        const auto next = static_cast<off_t>(entry.cookie);
+        CO_ASSIGN(next, offsets.after(next, entry.cookie));
         if (!entry.details) {
             batch.add(entry.name,
-                      bare_entry(volume, {.type = {}, .fsid = node->attributes.fsid, .fileid = entry.fileid}),
+                      bare_entry(superblock,
+                                 {.type = {}, .fsid = inode->attributes().fsid, .fileid = entry.fileid}),
                       next);
-        } else if (!with_nodes) {
-            batch.add(entry.name, bare_entry(volume, entry.details->attributes), next);
+        } else if (!with_inodes) {
+            batch.add(entry.name, bare_entry(superblock, entry.details->attributes), next);
         } else {
-            Node& child = *told.emplace_back(volume.nodes.find_or_add(*entry.details));
-            batch.add(entry.name,
-                      volume.describe(*node, entry.name, child, entry.details->attributes,
-                                      listing->directory.asked()),
-                      next);
+            const vfs::Named child =
+                vfs::learn_entry(*inode, entry.name, *entry.details, listing->directory.asked());
+            told.push_back(child.inode);
+            batch.add(entry.name, entry_of(request.connection, child), next);
         }
     }
     if (!batch.send(request)) co_return {};
-    listing->nodes_told += told.size();
-    for (const NodeRef& child : told) NodeTable::count_lookup(*child);
+    listing->inodes_told += told.size();
+    for (const InodeRef& child : told) count_lookup(*child);
     co_return {};
 }
 
-io::Task<void> release_directory(Request& /*request*/, NodeRef /*node*/, ListingRef listing) {
+io::Task<void> release_directory(Request& /*request*/, InodeRef /*inode*/, ListingRef listing) {
     listing->held_for_kernel.reset();
     co_return {};
 }

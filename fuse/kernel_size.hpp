@@ -19,6 +19,7 @@ public:
     void impose(uint64_t size) {
         most_ = 0;
         offer(size);
+        is_doubtful = false;
     }
     // It has been seen to have this size.
     void confirm(uint64_t size) {
@@ -43,6 +44,9 @@ public:
     uint64_t likely() const { return likely_; }
     uint64_t at_least() const { return least_; }
     bool is_exactly(uint64_t size) const { return least_ == size && most_ == size; }
+
+    // The latest change of size reached it only in a reply that it may have discarded.
+    bool is_doubtful = false;
 
 private:
     uint64_t likely_ = 0;

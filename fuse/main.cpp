@@ -6,9 +6,13 @@
 #include <csignal>
 #include <filesystem>
 
+#include "fuse/inherited_mount.hpp"
+#include "fuse/memory_pressure.hpp"
+#include "fuse/mount_flags.hpp"
+#include "fuse/remount.hpp"
 #include "fuse/service.hpp"
-#include "lib/core/mount_table.hpp"
-#include "lib/core/source.hpp"
+#include "lib/base/mountinfo.hpp"
+#include "lib/config/source.hpp"
 
 namespace nfsrdma::fuse {
 namespace {
@@ -28,13 +32,14 @@ Result<void> enter_namespace(const std::string& name) {
     return Error::from_errno("cannot enter the mount namespace " + path, code);
 }
 
-bool is_mounted(const CommandLine& line) {
-    return std::ranges::any_of(read_mount_table(), [&line](const MountEntry& mount) {
-        return mount.point == line.mountpoint && mount.source == line.source;
+bool is_mounted(const std::string& source, const std::string& point) {
+    return std::ranges::any_of(base::read_mountinfo(), [&](const base::MountInfo& mount) {
+        return mount.point == point && mount.source == source;
     });
 }
 
-Result<void> settle_mountpoint(CommandLine& line) {
+// The kernel alone enforces `ro` on such a mount, so that a remount can lift it.
+Result<Placement> plan_mount(const CommandLine& line, Options& options) {
     std::error_code failure;
     const std::filesystem::path path = std::filesystem::canonical(line.mountpoint, failure);
     if (!failure && !is_directory(path, failure) && !failure)
@@ -44,11 +49,35 @@ Result<void> settle_mountpoint(CommandLine& line) {
             .with_remedy(failure.value() == ENOTCONN ? "unmount the dead mount there first"
                                                      : "name an existing folder");
     }
-    line.mountpoint = path;
-    if (is_mounted(line))
-        return Error(Layer::usage, EBUSY, line.source + " is already mounted on " + line.mountpoint)
+    Placement placement{std::string(Source::trim(line.source)), path, flags_for(options, flags_by_default)};
+    if (is_mounted(placement.source, placement.point))
+        return Error(Layer::usage, EBUSY, placement.source + " is already mounted on " + placement.point)
             .with_remedy("if its daemon has died, unmount it first");
-    return {};
+    options.read_only = false;
+    return placement;
+}
+
+Result<Placement> place(const CommandLine& line, Options& options, const Warn& warn) {
+    if (!line.descriptor) return plan_mount(line, options);
+    auto inherited = inherit_mount(*line.descriptor, options, warn);
+    if (!inherited) return inherited.error().prefixed("cannot serve " + line.mountpoint);
+    return inherited;
+}
+
+// Going into the background would replace whatever else had taken their numbers.
+void occupy_standard_streams() {
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+        if (fcntl(stream, F_GETFD) < 0) (void)open("/dev/null", O_RDWR);
+    }
+}
+
+// The first process of a PID namespace takes all the others with it as it ends. And it gets only the signals
+// that it handles.
+void act_as_first_process(MountOptions& mount, const Warn& warn) {
+    if (!std::exchange(mount.foreground, true))
+        warn("staying in the foreground, since a daemon would end with process 1");
+    for (const int number : {SIGTERM, SIGINT, SIGHUP})
+        (void)std::signal(number, [](int) { _exit(mount_failed); });
 }
 
 int run(std::span<char*> arguments) {
@@ -57,6 +86,8 @@ int run(std::span<char*> arguments) {
         daemon.say(error.message());
         return status;
     };
+    const Warn warn = [&daemon](const std::string& message) { daemon.say(message); };
+    occupy_standard_streams();
     auto line = CommandLine::parse(arguments);
     if (!line) return fail(line.error(), bad_usage);
     if (line->action != CommandLine::Action::mount) {
@@ -65,28 +96,36 @@ int run(std::span<char*> arguments) {
                              : "mount.nfsrdma-fuse " NFSRDMA_VERSION "\n");
         return 0;
     }
+    if (asks_for_remount(line->options)) {
+        if (auto entered = enter_namespace(line->mount_namespace); !entered)
+            return fail(entered.error(), system_error);
+        const Result<void> done = remount(*line, warn);
+        return done ? 0 : fail(done.error(), done.error().layer() == Layer::usage ? bad_usage : mount_failed);
+    }
     auto options = parse_options(line->source, line->options, line->sloppy);
     if (!options) return fail(options.error(), bad_usage);
     for (const std::string& warning : options->warnings) daemon.say(warning);
     options->gather = options->gather.value_or(true);
-    line->source = std::string(Source::trim(line->source));
     if (auto entered = enter_namespace(line->mount_namespace); !entered)
         return fail(entered.error(), system_error);
-    if (auto settled = settle_mountpoint(*line); !settled) return fail(settled.error(), mount_failed);
+    auto placement = place(*line, *options, warn);
+    if (!placement) return fail(placement.error(), mount_failed);
 
-    (void)std::signal(SIGPIPE, SIG_IGN);
+    for (const int number : {SIGPIPE, SIGXFSZ}) (void)std::signal(number, SIG_IGN);
+    if (getpid() == 1 && !line->fake) act_as_first_process(options->mount, warn);
     if (!options->mount.foreground && !line->fake) {
         const auto status = daemon.fork();
         if (!status) return fail(status.error(), system_error);
         if (const std::optional<int> parent_status = *status) return *parent_status;
     }
+    protect_from_memory_pressure();
     Sentinel sentinel;
-    if (auto started = sentinel.start(line->mountpoint, options->mount.foreground); !started)
+    if (auto started = sentinel.start(placement->point, options->mount); !started)
         return fail(started.error(), system_error);
 
     const auto loop = io::Loop::create();
     if (!loop) return fail(loop.error(), system_error);
-    Service service(**loop, daemon, sentinel, *line, std::move(*options));
+    Service service(**loop, daemon, sentinel, *line, *placement, std::move(*options));
     const Result<void> served = io::run(**loop, service.run());
     return served ? 0 : fail(served.error(), mount_failed);
 }

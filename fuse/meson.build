@@ -1,14 +1,26 @@
 fuse3 = dependency('fuse3', version: '>=3.14', include_type: 'system')
+# All that answers the kernel's requests, which the simulator links too.
+fuse_layer = declare_dependency(
+  link_with: static_library(
+    'fuse-layer',
+    'attributes.cpp', 'connection.cpp', 'credentials.cpp', 'directories.cpp', 'files.cpp', 'forgotten_handles.cpp',
+    'handshake.cpp', 'inodes.cpp', 'intents.cpp', 'locks.cpp', 'lookups.cpp', 'names.cpp', 'opening.cpp',
+    'permissions.cpp', 'protections.cpp', 'request.cpp', 'stale_retries.cpp', 'status.cpp', 'xattrs.cpp',
+    dependencies: [client, fuse3],
+  ),
+  dependencies: [client, fuse3],
+)
 mount_program = executable(
   'mount.nfsrdma-fuse',
-  'attributes.cpp', 'command_line.cpp', 'copiers.cpp', 'credentials.cpp', 'daemon.cpp', 'directories.cpp',
-  'files.cpp', 'locks.cpp', 'lookup.cpp', 'main.cpp', 'mount_point.cpp', 'names.cpp', 'nodes.cpp', 'notifier.cpp',
-  'opening.cpp', 'permissions.cpp', 'process.cpp', 'request.cpp', 'sentinel.cpp', 'service.cpp', 'session.cpp',
-  'stale_retries.cpp', 'volume.cpp', 'xattrs.cpp',
-  dependencies: [client, fuse3],
+  'command_line.cpp', 'control.cpp', 'daemon.cpp', 'device.cpp', 'fusermount.cpp', 'inherited_mount.cpp', 'main.cpp',
+  'memory_pressure.cpp', 'mount_point.cpp', 'mount_search.cpp', 'notifier.cpp', 'placement.cpp', 'procfs.cpp',
+  'remount.cpp', 'sentinel.cpp', 'service.cpp',
+  dependencies: fuse_layer,
   install: true,
   install_dir: get_option('sbindir'),
 )
 
 # `mount -t fuse.nfsrdma-fuse` looks for this name.
 install_symlink('nfsrdma-fuse', pointing_to: 'mount.nfsrdma-fuse', install_dir: get_option('sbindir'))
+# The mount table has that type, so a remount with no fstab line comes here, and not by way of mount.fuse3.
+install_symlink('mount.fuse.nfsrdma-fuse', pointing_to: 'mount.nfsrdma-fuse', install_dir: get_option('sbindir'))

@@ -1,7 +1,4 @@
-// Tells the kernel to drop what it has cached.
-//
-// The kernel may first wait for a request that the loop has yet to answer, so whatever can wait
-// runs on a thread of its own. An operation that holds a lock in the kernel must not await it.
+// Sends the kernel its notifications. Whatever can wait for a request runs on threads of its own.
 #pragma once
 
 #include <condition_variable>
@@ -9,46 +6,52 @@
 #include <functional>
 #include <thread>
 
-#include "fuse/libfuse.hpp"
-#include "rpc/io/sync.hpp"
+#include "fuse/connection.hpp"
 
 namespace nfsrdma::fuse {
 
-class Notifier : io::Pinned {
+class Notifier final : public vfs::KernelCache {
 public:
-    explicit Notifier(io::Loop& loop) : loop_(loop) {}
+    explicit Notifier(io::Loop& loop) : names_(loop), pages_(loop) {}
 
-    Result<void> start(fuse_session* session);
+    Result<void> start(const Connection& connection);
     // The session must go on serving until this ends.
     io::Task<void> stop();
 
-    // Since Linux 6.2 a name can be made to expire without being detached from those who use it.
-    void note_can_expire_names() { can_expire_names_ = true; }
-    void expire_name(fuse_ino_t directory, const std::string& name, bool exists);
-    void expire_attributes(fuse_ino_t node);
-    // Unless the kernel has that size already, or a larger one.
-    void extend(fuse_ino_t node, uint64_t size);
-    void expire_pages(fuse_ino_t node);
-    // The same, but it waits until they are gone.
-    io::Task<void> drop_pages(fuse_ino_t node);
+    void expire_name(const Inode& directory, const std::string& name, bool exists) override;
+    io::Task<void> await_expired_names() override;
+    void expire_attributes(const Inode& inode) override;
+    void extend(const Inode& inode, uint64_t size) override;
+    void expire_pages(const Inode& inode) override;
+    io::Task<void> drop_pages(const Inode& inode) override;
 
 private:
-    struct Job {
-        std::function<void()> run; // empty to end the thread
-        io::Work* done = nullptr;
+    // A thread that runs jobs in order.
+    class Queue {
+    public:
+        explicit Queue(io::Loop& loop) : loop_(loop) {}
+
+        Result<void> start();
+        io::Task<void> stop();
+        void add(std::function<void()> job, io::Work* done = nullptr);
+        io::Task<void> add_and_wait(std::function<void()> job);
+
+    private:
+        void work();
+
+        io::Loop& loop_;
+        std::mutex mutex_;
+        std::condition_variable wakeup_;
+        std::deque<std::pair<std::function<void()>, io::Work*>> jobs_; // an empty one ends the thread
+        std::thread thread_;
     };
 
-    void queue(Job job);
-    io::Task<void> queue_and_wait(std::function<void()> run);
-    void work();
-
-    io::Loop& loop_;
-    fuse_session* session_ = nullptr; // null unless the thread takes jobs
-    bool can_expire_names_ = false;
-    std::mutex mutex_;
-    std::condition_variable wakeup_;
-    std::deque<Job> jobs_;
-    std::thread thread_;
+    fuse_session* session_ = nullptr; // null unless the threads take jobs
+    const Connection* connection_ = nullptr;
+    // Names wait for their directory's lock, and pages for no inode's. Kept apart, pages can be awaited by a
+    // request that holds one.
+    Queue names_;
+    Queue pages_;
 };
 
 } // namespace nfsrdma::fuse

@@ -2,110 +2,128 @@
 
 #include <linux/fuse.h>
 
-#include "fuse/permissions.hpp"
-#include "fuse/process.hpp"
+#include "fuse/operations.hpp"
 
 namespace nfsrdma::fuse {
 namespace {
 
 constexpr std::chrono::milliseconds watch_interval{200};
+// How long the server must have answered nothing before a signal ends an anonymous caller's wait. One that is
+// connected may only be slow to make a change stable.
+constexpr std::chrono::seconds silence_of_outage{2};
+constexpr std::chrono::seconds silence_during_change{15};
 
 Sender sender_of(fuse_req_t request) {
     const fuse_ctx* context = fuse_req_ctx(request);
-    return {context->pid, context->uid, context->gid};
+    return {Connection::of(request).processes.knows_threads ? context->pid : 0, context->uid, context->gid};
 }
 
 } // namespace
 
-Requests::Requests(Volume& served)
-    : volume(served),
-      one_ended_(served.environment.loop),
-      timer_(served.environment.loop, io::Callback::to<&Requests::release_killed_callers>(this)) {}
-
-io::Task<void> Requests::drain() {
-    for (Request& request : active_) request.abandon();
-    while (!active_.empty()) co_await one_ended_.wait();
-    co_return {};
-}
-
-// The kernel interrupts once, for any signal. The fatal one may come later, so the watch goes on.
-void Requests::release_killed_callers() {
-    for (Request& request : active_) {
-        if (!request.is_watched_ || request.request_ == nullptr) continue;
-        // A signal that dumps core is no longer pending when its victim closes the file that it was writing.
-        if (is_being_killed(request.sender.thread) ||
-            (request.awaits_orphan_ && is_exiting(request.sender.thread))) {
-            request.abandon();
-        } else {
-            timer_.start_after(watch_interval);
-        }
-    }
-}
-
 Request::Request(fuse_req_t request, Kind kind)
-    : volume(Requests::of(request).volume),
+    : connection(Connection::of(request)),
       sender(sender_of(request)),
-      requests_(Requests::of(request)),
-      heading_(requests_.heading),
-      started_ns_(volume.environment.tracer.enabled(trace::Event::fuse_done) ? volume.environment.tracer.now()
-                                                                             : 0),
+      umask(fuse_req_ctx(request)->umask),
+      heading_(connection.heading),
+      started_ns_(connection.superblock.environment.tracer.enabled(trace::Event::fuse_done)
+                      ? connection.superblock.environment.tracer.now()
+                      : 0),
       request_(request),
       kind_(kind),
       is_by_path_(kind != Kind::state),
-      cancellation_(volume.environment.loop, io::never) {
-    requests_.active_.push_back(*this);
+      cancellation_(connection.superblock.environment.loop, io::never) {
+    connection.active_.push_back(*this);
     fuse_req_interrupt_func(
         request, [](fuse_req_t, void* self) { static_cast<Request*>(self)->interrupt(); }, this);
 }
 
 // A program that has had its answer is likely to ask again at once.
 Request::~Request() {
-    volume.environment.loop.expect_more();
+    connection.superblock.environment.loop.expect_more();
     unlink();
-    if (std::erase(requests_.orphans_, this) > 0) {
-        for (const NodeRef& each : nodes_) volume.invalidate(*each);
+    if (std::erase(connection.orphans_, this) > 0) {
+        for (const InodeRef& each : inodes_) each->invalidate();
     }
-    requests_.one_ended_.notify_all();
+    connection.request_ended_.notify_all();
 }
 
 io::Task<void> Request::await_orphans() {
     const auto is_in_the_way = [this](const Request* orphan) {
-        return orphan != this && std::ranges::find_first_of(orphan->nodes_, nodes_) != orphan->nodes_.end();
+        return orphan != this &&
+               std::ranges::find_first_of(orphan->inodes_, inodes_) != orphan->inodes_.end();
     };
-    while ((awaits_orphan_ = std::ranges::any_of(requests_.orphans_, is_in_the_way))) {
+    while ((awaits_orphan_ = std::ranges::any_of(connection.orphans_, is_in_the_way))) {
         watch_caller();
-        CO_TRY(co_await requests_.one_ended_.wait_unless_cancelled());
+        CO_TRY(co_await connection.request_ended_.wait_unless_cancelled());
     }
     co_return {};
 }
 
+// A lookup checks that by itself, since it cannot always refuse.
+bool Request::needs_way_checked() const {
+    return connection.checks_ways && is_by_path_ && heading_.opcode != FUSE_LOOKUP;
+}
+
 io::Task<void> Request::admit() {
+    if (needs_groups_listed()) CO_TRY(co_await connection.credentials.list_groups(sender));
     if (needs_way_checked()) {
-        for (const NodeRef& each : nodes_) CO_TRY(co_await check_reachable(*this, each));
+        for (const InodeRef& each : inodes_) CO_TRY(co_await check_reachable(*this, each));
     }
     co_return co_await await_orphans();
 }
 
-io::Task<void> Request::will_change(NodeRef other) {
-    if (other) nodes_.push_back(std::move(other));
+io::Task<void> Request::await_flushes_and_locks(const OpenHandle& file) {
+    const auto uses_it = [&file](const Request& other) { return other.file_ == &file; };
+    while (std::ranges::any_of(connection.active_, uses_it)) co_await connection.request_ended_.wait();
+    co_return {};
+}
+
+io::Task<void> Request::will_change(InodeRef other) {
+    if (other) inodes_.push_back(std::move(other));
     return await_orphans();
 }
 
-void Request::abandon() {
-    if (kind_ == Kind::change && !cancellation_.is_requested()) requests_.orphans_.push_back(this);
+// The kernel interrupts once, for any signal. The fatal one may come later, so the watch goes on.
+void Request::check_caller() {
+    if (!is_watched_ || request_ == nullptr) return;
+    // A program would repeat a call after EINTR, and this one may have run.
+    if (sender.is_anonymous() && is_stranded()) return abandon(kind_ == Kind::query ? EINTR : EIO);
+    // A signal that dumps core is no longer pending when its victim closes the file that it was writing.
+    if (connection.processes.is_being_killed(sender.thread) ||
+        (awaits_orphan_ && connection.processes.is_exiting(sender.thread)))
+        return abandon();
+    connection.watch_timer_.start_after(watch_interval);
+}
+
+// Nothing tells whether an anonymous caller's signal is fatal, so in an outage any signal counts.
+bool Request::is_stranded() {
+    if (!is_interrupted_) return false;
+    const rpc::Environment& environment = connection.superblock.environment;
+    const io::TimePoint now = environment.loop.now();
+    if (std::exchange(replies_heard_, environment.replies) != environment.replies) last_heard_ = now;
+    const bool may_be_slow = kind_ != Kind::query && environment.connected_paths > 0;
+    return now >= last_heard_ + (may_be_slow ? silence_during_change : silence_of_outage);
+}
+
+bool Request::may_be_dying() const {
+    return sender.is_anonymous() ? is_interrupted_ : connection.processes.is_being_killed(sender.thread);
+}
+
+void Request::abandon(int code) {
+    if (kind_ == Kind::change && !cancellation_.is_requested()) connection.orphans_.push_back(this);
     cancellation_.cancel();
     interrupt();
-    reply(fuse_reply_err, EINTR);
+    reply(fuse_reply_err, code);
 }
 
 const rpc::SharedCredential& Request::credential() {
-    if (!credential_) credential_ = volume.credentials.current(sender);
+    if (!credential_) credential_ = connection.credentials.current(sender);
     return credential_;
 }
 
 void Request::watch_caller() {
     is_watched_ = true;
-    if (!requests_.timer_.running()) requests_.timer_.start_after(watch_interval);
+    if (!connection.watch_timer_.running()) connection.watch_timer_.start_after(watch_interval);
 }
 
 void Request::on_interrupt(std::function<void()> handler) {
@@ -116,47 +134,44 @@ void Request::on_interrupt(std::function<void()> handler) {
 void Request::interrupt() {
     is_interrupted_ = true;
     is_watched_ = true;
-    requests_.timer_.start_after({});
+    connection.watch_timer_.start_after({});
     if (interrupt_handler_) std::exchange(interrupt_handler_, nullptr)();
 }
 
 void Request::trace_done(int code, size_t bytes) {
-    trace::Tracer& tracer = volume.environment.tracer;
+    trace::Tracer& tracer = connection.superblock.environment.tracer;
     tracer.emit<trace::Event::fuse_done>({}, heading_.opcode, heading_.node, sender.uid, sender.thread, code,
                                          bytes, tracer.now() - started_ns_, name_);
 }
 
-io::Task<void> Request::reply_through(Lane& lane, std::span<const char> data) {
+io::Task<void> Request::reply_through(Worker& worker, std::span<const char> data) {
     if (request_ == nullptr) co_return {};
     if (started_ns_ != 0) trace_done(0, data.size());
-    struct {
-        fuse_req_t request;
-        std::span<const char> data;
-    } unsent{std::exchange(request_, nullptr), data};
-    auto copying = volume.copiers.run(lane, [&unsent] {
-        fuse_reply_buf(std::exchange(unsent.request, nullptr), unsent.data.data(), unsent.data.size());
-    });
+    fuse_req_t unsent = std::exchange(request_, nullptr);
+    auto copying = worker.call([&] { fuse_reply_buf(std::exchange(unsent, {}), data.data(), data.size()); });
     const Result<void> outcome = co_await copying;
-    request_ = unsent.request;
+    request_ = unsent;
     co_return outcome;
 }
 
-void Request::reply_entry(Node& found, const fuse_entry_param& entry) {
-    if (reply(fuse_reply_entry, &entry)) NodeTable::count_lookup(found);
+void Request::reply_entry(const vfs::Named& named) {
+    const fuse_entry_param entry = entry_of(connection, named);
+    if (reply(fuse_reply_entry, &entry) && named.inode) count_lookup(*named.inode);
 }
 
 // The reply comes last: if anything here throws, the request is answered for that instead.
 void Request::finish(const Result<void>& outcome) {
     const int code = outcome ? 0 : outcome.error().code();
     if (code == ESTALE && is_by_path_)
-        volume.retries.begin(
-            sender.thread, nodes_.empty() ? nullptr : nodes_.front(),
+        connection.retries.begin(
+            sender, inodes_.empty() ? nullptr : inodes_.front(),
             heading_.opcode == FUSE_OPEN || heading_.opcode == FUSE_CREATE || heading_.opcode == FUSE_LOOKUP);
     // An errno alone would not explain these.
     if (!outcome && code != ECANCELED &&
         (code == EIO || code == EREMOTE || outcome.error().layer() == Layer::rpc)) {
         const std::string message = outcome.error().message();
-        if (std::exchange(requests_.last_logged_, message) != message) volume.environment.warn(message);
+        if (std::exchange(connection.last_logged_, message) != message)
+            connection.superblock.environment.warn(message);
     }
     // The kernel takes ENOSYS to mean that it need never ask again, and often as success.
     reply(fuse_reply_err, code == ENOSYS ? EOPNOTSUPP : code);

@@ -3,55 +3,22 @@
 
 #include <boost/container/static_vector.hpp>
 
-#include "fuse/volume.hpp"
+#include "fuse/connection.hpp"
 
 namespace nfsrdma::fuse {
-
-class Request;
 
 // What becomes of a request whose caller is being killed. Such a caller always gets its reply at once.
 enum class Kind : uint8_t {
     // Its calls are withdrawn, or left behind.
     query,
     // What was not sent is withdrawn, and nothing is sent again. Until the rest is answered, the request is
-    // an
-    // orphan, and later ones for its nodes wait: the kernel no longer orders them.
+    // an orphan, and later ones for its inodes wait: the kernel no longer orders them.
     change,
     // It runs to its end, or the server would keep what the caller held.
     state,
 };
 
-// The requests in progress. It releases callers that are being killed, who would otherwise wait
-// in the kernel, uninterruptibly, for as long as the server is away.
-class Requests : io::Pinned {
-public:
-    explicit Requests(Volume& served);
-
-    static Requests& of(fuse_req_t request) { return *static_cast<Requests*>(fuse_req_userdata(request)); }
-    // Cancels every request, and waits for them all.
-    io::Task<void> drain();
-
-    Volume& volume;
-    // The buffer that holds the request being dispatched. A handler may take it.
-    io::Buffer incoming;
-    // From its header.
-    struct Heading {
-        uint32_t opcode = 0;
-        uint64_t node = 0;
-    } heading;
-
-private:
-    friend Request;
-    void release_killed_callers();
-
-    io::List<Request> active_;
-    std::vector<const Request*> orphans_;
-    io::Condition one_ended_;
-    io::Timer timer_;
-    std::string last_logged_;
-};
-
-class Request : public io::ListHook<>, io::Pinned {
+class Request : public io::ListHook<>, io::NonMovable {
 public:
     Request(fuse_req_t request, Kind kind);
     ~Request();
@@ -60,16 +27,23 @@ public:
     Caller caller() { return {credential().get()}; }
 
     // For a handler that finds that it changes more than its arguments show. Null is ignored.
-    io::Task<void> will_change(NodeRef other);
+    io::Task<void> will_change(InodeRef other);
     void will_change_arguments() { kind_ = Kind::change; }
 
-    // Whether a handler must wait for admit(), which checks the caller's way to the nodes and awaits orphans.
-    bool needs_admission() const { return !requests_.orphans_.empty() || needs_way_checked(); }
+    // Whether a handler must wait for admit(), which finds the caller's groups, checks its way to the inodes
+    // and awaits orphans.
+    bool needs_admission() const {
+        return !connection.orphans_.empty() || needs_way_checked() || needs_groups_listed();
+    }
     io::Task<void> admit();
+    // The kernel releases a file once each request for it has a reply, but a killed caller's flush or lock
+    // goes on after that.
+    io::Task<void> await_flushes_and_locks(const OpenHandle& file);
     io::Cancellation* cancellation() { return kind_ == Kind::state ? nullptr : &cancellation_; }
 
     // A dying process closes its files after its signal was delivered, so no interrupt comes for that.
     void watch_caller();
+    bool may_be_dying() const;
     // Called once, on any signal to the caller. It must not reply.
     void on_interrupt(std::function<void()> handler);
 
@@ -82,28 +56,33 @@ public:
         return send(std::exchange(request_, nullptr), arguments...) == 0;
     }
     void note_argument(const auto& /*argument*/) {}
-    void note_argument(const NodeRef& named) { nodes_.push_back(named); }
+    void note_argument(const InodeRef& named) { inodes_.push_back(named); }
     void note_argument(const FileRef& handle) { is_by_path_ = is_by_path_ && !handle; }
+    void note_argument(const fuse_file_info& info) { file_ = handle_in<OpenHandle>(info).get(); }
     void note_argument(const ListingRef& /*listing*/) { is_by_path_ = false; }
     // The trace shows the first name among a request's arguments.
     void note_argument(const std::string& name) {
         if (started_ns_ != 0 && name_.empty()) name_ = name;
     }
-    // The lane copies the data to the kernel.
-    io::Task<void> reply_through(Lane& lane, std::span<const char> data);
-    void reply_entry(Node& found, const fuse_entry_param& entry);
+    // The worker copies the data to the kernel.
+    io::Task<void> reply_through(Worker& worker, std::span<const char> data);
+    void reply_entry(const vfs::Named& named);
     // Replies with the outcome alone, unless there has been a reply.
     void finish(const Result<void>& outcome);
 
-    Volume& volume;
+    Connection& connection;
     const Sender sender;
+    const mode_t umask; // of a request that creates something
 
 private:
-    friend Requests;
-    bool needs_way_checked() const { return volume.is_shared && is_by_path_; }
+    friend Connection;
+    bool needs_way_checked() const;
+    bool needs_groups_listed() const { return is_by_path_ && connection.credentials.needs_listing(sender); }
     io::Task<void> await_orphans();
+    void check_caller();
     void interrupt();
-    void abandon();
+    bool is_stranded();
+    void abandon(int code = EINTR);
     void trace_reply(auto /*send*/, auto... /*arguments*/) { trace_done(0, 0); }
     void trace_reply(int (*)(fuse_req_t, int), int code) { trace_done(code, 0); }
     void trace_reply(int (*)(fuse_req_t, size_t), size_t count) { trace_done(0, count); }
@@ -112,17 +91,20 @@ private:
     }
     void trace_done(int code, size_t bytes);
 
-    Requests& requests_;
-    const Requests::Heading heading_;
+    const Connection::Heading heading_;
     const uint64_t started_ns_; // 0 unless it is traced
     std::string name_;
     fuse_req_t request_;
     rpc::SharedCredential credential_;
     Kind kind_;
     bool is_by_path_; // as far as is known: fstat(2) and its like name no open file
-    boost::container::static_vector<NodeRef, 4> nodes_;
+    boost::container::static_vector<InodeRef, 4> inodes_;
+    const OpenHandle* file_ = nullptr; // of a flush or a lock
     io::Cancellation cancellation_;
     std::function<void()> interrupt_handler_;
+    // Since the interrupt: when the server last answered anything, and how many answers that made.
+    io::TimePoint last_heard_;
+    std::optional<uint64_t> replies_heard_;
     bool is_interrupted_ = false;
     bool is_watched_ = false;
     bool awaits_orphan_ = false;
@@ -132,11 +114,11 @@ namespace detail {
 
 // libfuse's arguments last only until its callback returns.
 template <class Owned, class Given>
-Owned own(Volume& volume, Given given) {
-    if constexpr (std::is_same_v<Owned, NodeRef>) {
-        return volume.nodes.by_id(given);
+Owned own(Connection& connection, Given given) {
+    if constexpr (std::is_same_v<Owned, InodeRef>) {
+        return connection.nodes.find(given);
     } else if constexpr (std::is_same_v<Owned, FileRef> || std::is_same_v<Owned, ListingRef>) {
-        return given != nullptr ? Handle::of<typename Owned::element_type>(*given) : nullptr;
+        return given != nullptr ? handle_in<typename Owned::element_type>(*given) : nullptr;
     } else if constexpr (std::is_same_v<Owned*, Given>) {
         return given != nullptr ? *given : Owned{};
     } else {
@@ -164,8 +146,8 @@ struct Operation<handler, kind> {
 
     template <class... Given>
     static void start(fuse_req_t raw, Given... given) noexcept {
-        Volume& volume = Requests::of(raw).volume;
-        io::start(run(raw, own<Owned>(volume, std::move(given))...), [raw](const Result<void>& ran) {
+        Connection& connection = Connection::of(raw);
+        io::start(run(raw, own<Owned>(connection, std::move(given))...), [raw](const Result<void>& ran) {
             if (!ran) fuse_reply_err(raw, ran.error().code());
         });
     }
@@ -174,7 +156,7 @@ struct Operation<handler, kind> {
 } // namespace detail
 
 // `Serve<handler>::start` is a libfuse callback. The handler takes the callback's arguments by value,
-// with a NodeRef for an inode and a FileRef or ListingRef for a handle.
+// with an InodeRef for an inode and a FileRef or ListingRef for a handle.
 template <auto handler, Kind kind = Kind::query>
 using Serve = detail::Operation<handler, kind>;
 

@@ -29,22 +29,24 @@ bool may_pass(const Error& error) {
 
 } // namespace
 
-Service::Service(io::Loop& loop, Daemon& daemon, Sentinel& sentinel, const CommandLine& line, Options options)
+Service::Service(io::Loop& loop, Daemon& daemon, Sentinel& sentinel, const CommandLine& line,
+                 Placement& placement, Options options)
     : daemon_(daemon),
       sentinel_(sentinel),
       line_(line),
+      placement_(placement),
       options_(std::move(options)),
       environment_(loop, options_.rdma.threads),
       signal_watch_(loop, io::Callback::to<&Service::on_signal>(this)),
       stopping_(loop),
       progress_timer_(loop, io::Callback::to<&Service::check_progress>(this)) {
     environment_.warn = [this](const std::string& message) {
-        daemon_.say(line_.mountpoint + ": " + message);
+        daemon_.say(placement_.point + ": " + message);
     };
 }
 
 io::Task<void> Service::run() {
-    CO_ASSIGN(lanes_, start_lanes(environment_, options_.rdma.threads));
+    CO_ASSIGN(workers_, start_workers(environment_, options_.rdma.threads));
     CO_TRY(co_await establish());
     const bool provider_was_chosen =
         options_.protocol == Protocol::rdma && options_.provider == ProviderName::automatic;
@@ -61,7 +63,7 @@ io::Task<void> Service::establish() {
         environment_.loop.now() +
         mount.retry_for.value_or(mount.retry_in_background ? background_retry : 0min);
     for (io::Duration pause = 1s;; pause = std::min(pause * 2, longest_retry_pause)) {
-        auto establishing = Mount::establish(environment_, lanes_, options_);
+        auto establishing = Mount::establish(environment_, workers_, options_);
         auto established = co_await establishing;
         if (established) {
             mount_ = std::move(*established);
@@ -79,24 +81,37 @@ io::Task<void> Service::establish() {
 
 io::Task<void> Service::serve() {
     CO_TRY(catch_signals());
-    Volume volume(environment_, lanes_, *mount_);
-    Session session(volume);
-    session.on_unmounted = [this] { stop("it was unmounted", patience_after_unmount); };
-    environment_.tracer.set_mountpoint(line_.mountpoint);
-    const Result<void> mounted = co_await session.mount(line_.source, line_.mountpoint, sentinel_);
+    Device device(*mount_, workers_, placement_);
+    Control control(*mount_, device);
+    device.on_unmounted = [this] { stop("it was unmounted", patience_after_unmount); };
+    const Result<void> mounted = co_await open(device, control);
     if (mounted) {
         daemon_.detach();
         daemon_.record(
-            fmt::format("mounted {} on {}: {}", options_.source(), line_.mountpoint, mount_->describe()));
+            fmt::format("mounted {} on {}: {}", options_.source(), placement_.point, mount_->describe()));
         while (!is_stopping_) co_await stopping_.wait();
     }
-    session_ = &session;
-    Result<void> closed = co_await session.close();
-    session_ = nullptr;
-    if (closed && mount_->files().failure_count() != failures_before_stopping_)
+    device_ = &device;
+    (void)co_await control.stop();
+    Result<void> closed = co_await device.close();
+    device_ = nullptr;
+    if (closed && mount_->superblock().write_backs.error_count() != errors_before_stopping_)
         closed = Error(Layer::nfs, EIO, "written data was lost as the mount ended");
-    if (mounted && closed) daemon_.log(line_.mountpoint + ": ended with nothing left unwritten");
+    if (mounted && closed) daemon_.log(placement_.point + ": ended with nothing left unwritten");
     co_return mounted ? closed : mounted;
+}
+
+// Unless it has to be searched for, the mount answers nobody until its record is there.
+io::Task<void> Service::open(Device& device, Control& control) {
+    const Warn say = [this](const std::string& remark) { daemon_.say(remark); };
+    CO_TRY(co_await device.mount(say));
+    environment_.tracer.set_mountpoint(placement_.point);
+    sentinel_.watch(placement_.id);
+    if (placement_.id.device != 0) {
+        if (const Result<void> started = control.start(placement_.id.device, device.is_shared()); !started)
+            environment_.warn("it cannot be remounted, nor its options listed: " + started.error().message());
+    }
+    co_return co_await device.await_answer();
 }
 
 // Until now a signal simply ends the process, which holds nothing yet.
@@ -123,20 +138,20 @@ void Service::on_signal() {
 
 void Service::stop(const std::string& cause, io::Duration patience) {
     if (!is_stopping_) {
-        daemon_.log(line_.mountpoint + ": ending: " + cause);
-        failures_before_stopping_ = mount_->files().failure_count();
+        daemon_.log(placement_.point + ": ending: " + cause);
+        errors_before_stopping_ = mount_->superblock().write_backs.error_count();
     }
     if (std::exchange(is_stopping_, true) && patience >= patience_) return;
     stopping_.notify_all();
     patience_ = patience;
-    unwritten_ = mount_->files().unstable_bytes();
+    unwritten_ = mount_->superblock().write_backs.bytes_held();
     progress_timer_.start_after(patience_);
 }
 
 void Service::check_progress() {
-    const size_t left = mount_->files().unstable_bytes();
+    const size_t left = mount_->superblock().write_backs.bytes_held();
     const bool has_progressed = left < std::exchange(unwritten_, left);
-    const bool may_hold_data = left > 0 || (session_ != nullptr && session_->is_collecting_pages());
+    const bool may_hold_data = left > 0 || (device_ != nullptr && device_->is_collecting_pages());
     if (!has_progressed && (!may_hold_data || options_.retry.soft_error || insistence_ > 1)) return give_up();
     if (!has_progressed && !std::exchange(has_said_why_it_waits_, true)) {
         environment_.warn(fmt::format("waiting for the server to take written data; {} SIGTERM gives it up",
@@ -146,7 +161,7 @@ void Service::check_progress() {
 }
 
 void Service::give_up() {
-    if (const size_t left = mount_->files().unstable_bytes(); left > 0)
+    if (const size_t left = mount_->superblock().write_backs.bytes_held(); left > 0)
         environment_.warn(fmt::format("giving up on the server: up to {} written bytes may be lost", left));
     mount_->abort(Error(Layer::transport, EIO, "the mount ended while the server was away"));
 }

@@ -8,28 +8,61 @@ constexpr std::chrono::seconds lifetime_for_open{10};
 constexpr std::chrono::seconds lifetime_for_others{1};
 constexpr std::chrono::milliseconds expiry_interval{250};
 
+void reach(StaleRetries::Retry& retry, const InodeRef& inode) {
+    retry.inode = inode;
+    retry.was_looked_up = true;
+    retry.hold = inode->is_directory() ? nullptr : std::make_unique<vfs::SillyRenames::Hold>(*inode);
+}
+
 } // namespace
 
-StaleRetries::StaleRetries(io::Loop& loop, SillyRenames& renames)
-    : loop_(loop), renames_(renames), timer_(loop, io::Callback::to<&StaleRetries::expire>(this)) {}
+StaleRetries::StaleRetries(io::Loop& loop)
+    : loop_(loop), timer_(loop, io::Callback::to<&StaleRetries::expire>(this)) {}
 
-void StaleRetries::begin(pid_t thread, const NodeRef& node, bool may_be_open) {
-    retries_[thread] = {loop_.now() + (may_be_open ? lifetime_for_open : lifetime_for_others), node, nullptr};
+void StaleRetries::begin(const Sender& sender, const InodeRef& inode, bool may_be_open) {
+    end(sender);
+    const io::TimePoint expiry = loop_.now() + (may_be_open ? lifetime_for_open : lifetime_for_others);
+    retries_.emplace(sender.thread, Retry{expiry, inode, may_be_open});
     if (!timer_.running()) timer_.start_after(expiry_interval);
 }
 
-void StaleRetries::note_found(pid_t thread, const NodeRef& node) {
-    const auto found = retries_.find(thread);
-    if (found == retries_.end()) return;
-    found->second.node = node;
-    found->second.hold = node->is_directory() ? nullptr : renames_.hold(node->handle);
+void StaleRetries::note_found(const Sender& sender, const InodeRef& former, const InodeRef& inode) {
+    if (sender.is_anonymous()) return note_found_by_anyone(former, inode);
+    const auto found = retries_.find(sender.thread);
+    if (found != retries_.end()) reach(found->second, inode);
 }
 
-// All callers from outside the daemon's pid namespace are thread 0, so their walks cannot be told apart.
-std::optional<StaleRetries::Retry> StaleRetries::arrive(pid_t thread, const Node& node) {
-    auto ended = retries_.extract(thread);
-    if (!ended || (thread != 0 && ended.mapped().node.lock().get() != &node)) return std::nullopt;
-    return std::move(ended.mapped());
+// All who were sent back from the name's former file will find this one, and each lookup lets one of them
+// through. It may be a bystander's, so that holds only briefly.
+void StaleRetries::note_found_by_anyone(const InodeRef& former, const InodeRef& inode) {
+    bool is_taken = false;
+    for (auto [item, end] = retries_.equal_range(0); item != end; ++item) {
+        Retry& retry = item->second;
+        const InodeRef reached = retry.inode.lock();
+        if (retry.was_looked_up || !retry.may_be_open || !reached || (reached != former && reached != inode))
+            continue;
+        retry.inode = inode;
+        if (std::exchange(is_taken, true)) continue;
+        reach(retry, inode);
+        retry.expiry = loop_.now() + lifetime_for_others;
+    }
+}
+
+std::optional<StaleRetries::Retry> StaleRetries::arrive(const Sender& sender, const Inode& inode) {
+    // A file with no name is opened by its handle or through /proc, with no lookup.
+    const auto has_arrived = [&](const auto& item) {
+        return item.second.inode.lock().get() == &inode &&
+               (!sender.is_anonymous() || item.second.was_looked_up || inode.names.empty());
+    };
+    const auto [first, last] = retries_.equal_range(sender.thread);
+    const auto found = std::find_if(first, last, has_arrived);
+    if (found != last) return std::move(retries_.extract(found).mapped());
+    end(sender);
+    return std::nullopt;
+}
+
+void StaleRetries::end(const Sender& sender) {
+    if (!sender.is_anonymous()) retries_.erase(sender.thread);
 }
 
 void StaleRetries::let_go_of_files() {

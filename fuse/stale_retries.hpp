@@ -1,39 +1,42 @@
-// The threads that were told ESTALE. The kernel walks their paths again, asking at every step, but only once:
+// The callers that were told ESTALE. The kernel walks their paths again, asking at every step, but only once:
 // a second ESTALE would reach the program.
 #pragma once
 
-#include "fuse/nodes.hpp"
-#include "lib/core/silly_rename.hpp"
+#include "fuse/credentials.hpp"
+#include "fuse/inodes.hpp"
 
 namespace nfsrdma::fuse {
 
-class StaleRetries : io::Pinned {
+// A thread has at most one retry. Anonymous callers have one for each ESTALE, and are told apart by inode.
+class StaleRetries : io::NonMovable {
 public:
     struct Retry {
         io::TimePoint expiry;
-        std::weak_ptr<Node> node; // where its walk has got to
+        std::weak_ptr<Inode> inode; // where its walk has got to
+        bool may_be_open = false;
+        bool was_looked_up = false;
         // So that this client does not remove the file before the thread has reached it.
-        std::unique_ptr<SillyRenames::Hold> hold;
+        std::unique_ptr<vfs::SillyRenames::Hold> hold;
     };
 
-    StaleRetries(io::Loop& loop, SillyRenames& renames);
+    explicit StaleRetries(io::Loop& loop);
 
-    // `node` may be null.
-    void begin(pid_t thread, const NodeRef& node, bool may_be_open);
-    bool is_retrying(pid_t thread) const { return retries_.contains(thread); }
-    // Under the lock of the name that led to it.
-    void note_found(pid_t thread, const NodeRef& node);
-    // Gives the thread's retry if it has led to this node, and ends it in any case.
-    std::optional<Retry> arrive(pid_t thread, const Node& node);
-    void end(pid_t thread) { retries_.erase(thread); }
+    // `inode` may be null.
+    void begin(const Sender& sender, const InodeRef& inode, bool may_be_open);
+    bool is_retrying(const Sender& sender) const { return retries_.contains(sender.thread); }
+    // Under the lock of the name that led to it. Before, that led to `former`, which may be null.
+    void note_found(const Sender& sender, const InodeRef& former, const InodeRef& inode);
+    // Gives the sender's retry if it has led to this inode, and ends it in any case.
+    std::optional<Retry> arrive(const Sender& sender, const Inode& inode);
+    void end(const Sender& sender);
     void let_go_of_files();
 
 private:
+    void note_found_by_anyone(const InodeRef& former, const InodeRef& inode);
     void expire();
 
     io::Loop& loop_;
-    SillyRenames& renames_;
-    std::map<pid_t, Retry> retries_;
+    std::multimap<pid_t, Retry> retries_;
     io::Timer timer_;
 };
 

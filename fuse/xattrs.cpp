@@ -1,6 +1,5 @@
 // Extended attributes.
 #include "fuse/operations.hpp"
-#include "lib/core/text.hpp"
 
 namespace nfsrdma::fuse {
 namespace {
@@ -12,42 +11,22 @@ Result<void> reply_value(Request& request, const std::string& value, size_t room
     return {};
 }
 
-io::Task<void> get_xattr(Request& request, NodeRef node, std::string name, size_t room) {
-    const Caller caller = request.caller();
-    CO_ASSIGN(const std::string value,
-              co_await request.volume.backend().get_xattr(caller, node->handle, name));
+io::Task<void> get_xattr(Request& request, InodeRef inode, std::string name, size_t room) {
+    CO_ASSIGN(const std::string value, co_await vfs::get_xattr(*inode, request.credential(), name));
     co_return reply_value(request, value, room);
 }
 
-io::Task<void> list_xattrs(Request& request, NodeRef node, size_t room) {
-    const Caller caller = request.caller();
-    CO_ASSIGN(const auto names, co_await request.volume.backend().list_xattrs(caller, node->handle));
-    co_return reply_value(request, text::terminate_each(names), room);
+io::Task<void> list_xattrs(Request& request, InodeRef inode, size_t room) {
+    CO_ASSIGN(const std::string names, co_await vfs::list_xattrs(*inode, request.caller()));
+    co_return reply_value(request, names, room);
 }
 
-// An ACL changes the mode and everyone's rights.
-void note_xattr_changed(Volume& volume, Node& node) {
-    volume.note_changed(node);
-    node.rights.clear();
-    volume.notifier.expire_attributes(volume.nodes.id_of(node));
-    if (node.is_directory()) volume.distrust_children(node);
+io::Task<void> set_xattr(Request& request, InodeRef inode, std::string name, std::string value, int flags) {
+    co_return co_await vfs::set_xattr(*inode, request.credential(), name, value, flags);
 }
 
-io::Task<void> set_xattr(Request& request, NodeRef node, std::string name, std::string value, int flags) {
-    CO_ASSIGN(const XattrMode mode, xattr_mode_of(flags));
-    const Caller caller = request.caller();
-    // A new ACL could refuse the writes that are still buffered.
-    if (node->write_back && name.starts_with("system.")) CO_TRY(co_await node->write_back->sync());
-    CO_TRY(co_await request.volume.backend().set_xattr(caller, node->handle, name, value, mode));
-    note_xattr_changed(request.volume, *node);
-    co_return {};
-}
-
-io::Task<void> remove_xattr(Request& request, NodeRef node, std::string name) {
-    const Caller caller = request.caller();
-    CO_TRY(co_await request.volume.backend().remove_xattr(caller, node->handle, name));
-    note_xattr_changed(request.volume, *node);
-    co_return {};
+io::Task<void> remove_xattr(Request& request, InodeRef inode, std::string name) {
+    co_return co_await vfs::remove_xattr(*inode, request.credential(), name);
 }
 
 } // namespace

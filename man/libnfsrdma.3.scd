@@ -98,7 +98,14 @@ int *nfsrdma_open*(client, path, int flags, mode, nfsrdma_file \*\*file)
 	*O_NOFOLLOW*, *O_SYNC*, *O_DSYNC* and *O_DIRECT*. A file has no position,
 	so there is no *O_APPEND*. *O_CLOEXEC*, *O_NOCTTY*, *O_NONBLOCK*,
 	*O_NOATIME* and *O_LARGEFILE* have no effect, and other flags give *-EINVAL*.
-	A directory gives *-EISDIR*. The umask is not applied.
+	A directory gives *-EISDIR*. The process's umask is not applied.
+
+*NFSRDMA_UMASKED*(mode, mask)
+	A mode for *nfsrdma_open*(), *nfsrdma_mkdir*() or *nfsrdma_mknod*() that the
+	umask _mask_ limits, unless the folder has a default ACL. That exception
+	needs NFSv3 with ACLs, or an NFSv4.2 server that takes a umask. A default
+	ACL limits a plain mode too. Release 0.1 of the library reads the value as
+	_mode_ less _mask_.
 
 int *nfsrdma_close*(file)++
 int *nfsrdma_fsync*(file)
@@ -196,14 +203,52 @@ int *nfsrdma_utimens*(client, path, const struct nfsrdma_time \*times)++
 int *nfsrdma_lutimens*(client, path, const struct nfsrdma_time \*times)++
 int *nfsrdma_futimens*(file, const struct nfsrdma_time \*times)
 	Two times: of access, then of modification. NULL, *UTIME_NOW* and
-	*UTIME_OMIT* are as for *utimensat*(2).
+	*UTIME_OMIT* are as for *utimensat*(2). On NFSv3 a time before 1970 or after
+	February 2106 gives *-EOVERFLOW*, where a mount sets the nearest that fits.
 
 ssize_t *nfsrdma_getxattr*(client, path, name, void \*value, size)++
 int *nfsrdma_setxattr*(client, path, name, const void \*value, size, int flags)++
 int *nfsrdma_removexattr*(client, path, name)++
 ssize_t *nfsrdma_listxattr*(client, path, char \*list, size)
-	As the system calls of these names. NFSv4 has *system.nfs4_acl*, and
-	NFSv4.2 the *user* namespace.
+	As the system calls of these names. NFSv4.2 has the *user* namespace.
+
+## ACLs
+
+An ACL is an extended attribute, with the name and the format that Linux gives
+it. So a value can be passed to or from *getxattr*(2) and *setxattr*(2). A name
+that the version or the server lacks gives *-EOPNOTSUPP*.
+
+*system.posix_acl_access*, *system.posix_acl_default*
+	NFSv3's, as in *acl*(5), with up to 1024 entries each. The value is the
+	version, 2, and then the entries in the order of their tags: see
+	_linux/posix_acl_xattr.h_. A file that has only its mode gives *-ENODATA*.
+	The option *noacl* turns them off.
+
+*system.nfs4_acl*
+	NFSv4's, as in *nfs4_acl*(5). The value is the list of entries in XDR (RFC
+	8881, section 6.2.1). It can be replaced, but not removed.
+
+This lets group 4100 write whatever is made in a folder from now on, on NFSv3:
+
+```
+#include <endian.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
+
+#define ENTRY(tag, rights, id) \\
+    {htole16(tag), htole16(rights), htole32(id)}
+
+struct {
+    struct posix_acl_xattr_header header;
+    struct posix_acl_xattr_entry entries[5];
+} acl = {{htole32(POSIX_ACL_XATTR_VERSION)},
+         {ENTRY(ACL_USER_OBJ, 7, 0), ENTRY(ACL_GROUP_OBJ, 5, 0),
+          ENTRY(ACL_GROUP, 7, 4100), ENTRY(ACL_MASK, 7, 0),
+          ENTRY(ACL_OTHER, 0, 0)}};
+
+int status = nfsrdma_setxattr(client, "project",
+    "system.posix_acl_default", &acl, sizeof acl, 0);
+```
 
 ## Names and directories
 

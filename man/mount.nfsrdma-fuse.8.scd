@@ -10,6 +10,8 @@ mount.nfsrdma-fuse - mount an NFS export over RDMA, through FUSE
 
 *mount -t nfsrdma-fuse* _server_:/_export_ _dir_ [*-o* _options_]
 
+*mount -o remount*,_flags_ _dir_
+
 # DESCRIPTION
 
 Connects to an NFS server from userspace and serves the export on _dir_. It
@@ -18,7 +20,71 @@ The source may also be an *nfs://* URL. *nfsrdma-options*(5) describes both
 forms, and the options.
 
 Mounted by root, it serves every user, each under their own identity. Any other
-user mounts through *fusermount3*(1), for themselves.
+user mounts through *fusermount3*(1), for themselves. That program ignores *suid*
+and *dev*, with a warning. Version 3.14 refuses *nosymfollow* and the SELinux
+contexts, and the mount then fails.
+
+*nfsrdma mounts* lists the mounts, with what each has negotiated.
+
+# REMOUNTING
+
+A remount changes *ro*, *rw*, *sync* and the other flags that *mount*(8) has for
+every file system. It takes root. It refuses to change any other option, and
+names it. An option may be repeated as it was given, or as it was negotiated.
+
+*remount,ro* returns only when all written data is stable. Under *hard* it waits
+for the server as long as that takes. It fails, and changes nothing, if:
+
+- a file is open for writing;
+- the daemon is stopped or has ended;
+- written data was lost, and neither an *fsync*(2) nor a remount has said so.
+
+The flags that are given replace the old ones. *mount*(8) adds those of fstab or
+of the mount table, so name them all only when calling this program yourself.
+*ro*, *nosuid* and *nodev* stay unless they are turned off. It warns when it lifts
+another restriction that the options do not name.
+
+# CONTAINERS
+
+In a user namespace, the namespace's root mounts with no *fusermount3*. It needs
+a mount namespace too, and the right to open _/dev/fuse_.
+
+The daemon ends with process 1 of its PID namespace. If it is that process
+itself, it stays in the foreground, and *auto_unmount* cannot follow a kill.
+
+_dir_ may be */dev/fd/*_N_, where a parent has opened _/dev/fuse_ and mounted it:
+
+```
+apptainer exec --fusemount \
+    'host:mount.nfsrdma-fuse server:/export /data' image.sif ls /data
+```
+
+- The daemon never unmounts. When it ends, the mount fails with ENOTCONN. No
+  second daemon can take it over.
+- *-f* means *-o foreground*, as it does for other FUSE programs.
+- The daemon enforces *ro* and *sync*. The other flags are the parent's to set.
+  If the options ask for a restriction that the mount lacks, it refuses.
+- It looks for the mount in its own mount table. If it is not there, it warns of
+  each such restriction, and assumes that the mount serves all users.
+- Before Linux 6.16 it finds the mount by looking up a random name in each FUSE
+  mount that has never answered, and always assumes that it serves all users. A
+  mount that is not in its table then has no record, and after the daemon's end
+  its callers wait for as long as the parent keeps _/dev/fuse_ open.
+
+# MEMORY PRESSURE
+
+With CAP_SYS_RESOURCE, which root has outside a container, the daemon and its
+guard set their _oom_score_adj_ to -1000, so the OOM killer spares them. Without
+it they lower a positive score to 0 if they may. *fusermount3* gets the old score.
+
+With that capability, every thread is also an I/O flusher (PR_SET_IO_FLUSHER in
+*prctl*(2)). Memory reclaim on its behalf then never waits for a file system.
+
+Without it, ordinary use still cannot deadlock. Reclaim never waits for FUSE to
+write a page, and forgets an inode with no reply. But it may wait for another
+file system whose disk is a loop device on the mount, or for swap there, and
+these wait for the daemon. Use such a device only if the daemon has the
+capability. Never swap to the mount: the daemon's own memory is not locked.
 
 # ENDING
 
@@ -35,7 +101,8 @@ why it ended, and how much was left unwritten.
 
 Its child *nfsrdma-guard* cuts the kernel's connection if the daemon is killed,
 which frees the programs that wait for it. That takes root, or a mounted
-_/sys/fs/fuse/connections_. If both are killed at once, *umount -f* does the same.
+_/sys/fs/fuse/connections_; on newer kernels a user namespace's root will do. It
+also carries out *auto_unmount*. If both are killed at once, *umount -f* does the same.
 
 # FLAGS
 
@@ -82,12 +149,16 @@ end of the list.
 _/var/tmp/nfsrdma-locks-v1.\*_
 	The NFSv3 locks that each client holds, so that they can be freed after it dies.
 
+_/dev/shm/nfsrdma-mount.\*_
+	For each mount, a record of its options and a socket to its daemon. A remount
+	and *nfsrdma mounts* need to see the same _/dev/shm_ as the daemon.
+
 # EXIT STATUS
 
 0 on success, 1 for a wrong argument or option, 2 for a system error, and 32 if
-the mount failed. In the foreground, 32 also means that written data was lost as
+the mount or remount failed. In the foreground, 32 also means that written data was lost as
 the mount ended.
 
 # SEE ALSO
 
-*nfsrdma-options*(5), *nfsrdma-stat*(1), *nfs*(5), *mount*(8)
+*nfsrdma*(1), *nfsrdma-options*(5), *nfsrdma-stat*(1), *nfs*(5), *mount*(8)

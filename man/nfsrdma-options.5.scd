@@ -10,23 +10,25 @@ _server_:/_export_/_path_++
 \[_ipv6_]:/_export_/_path_++
 *nfs://*_server_[:_port_]/_export_/_path_[?_option_=_value_&...]
 
-A URL is percent-encoded. Options given beside it override its own. In the other
-forms a final blank belongs to the path. Enclosing quotes, a line end and padding
-on both sides are dropped.
+A URL is percent-encoded, and *,* or *;* may stand for *&*. Options given beside it
+override its own. In the other forms a final blank belongs to the path. Enclosing
+quotes, a line end and padding on both sides are dropped.
 
 # OPTIONS
 
-Options are separated by commas. Case, spaces and empty items do not matter, and
-the last of a repeated option wins. A size may end in *K*, *M* or *G*. A switch
-such as *crc* is turned off by *nocrc* or *crc=0*.
+Options are separated by commas or line ends. Case, spaces and empty items do not
+matter, and the last of a repeated option wins. A size may end in *K*, *M* or *G*,
+also written as in *KB* or *KiB*, all in powers of 1024. A switch such as *crc* is
+turned off by *nocrc* or *crc=0*. For *0* it also takes *no*, *off* and *false*, and
+for *1* *yes*, *on* and *true*.
 
 ## Transport
 
 *proto=rdma*|*rdma6*|*tcp*|*tcp6*, *rdma*, *tcp*
 	The default is *rdma*, which never falls back to TCP.
 
-*port=*_n_
-	20049 for RDMA and 2049 for TCP by default.
+*port=*_n_, *nfsport=*_n_
+	20049 for RDMA and 2049 for TCP by default. The second name is libnfs's.
 
 *provider=auto*|*verbs*|*iwarp*
 	*verbs* uses an InfiniBand, RoCE or iWARP device. *iwarp* speaks iWARP over
@@ -98,29 +100,39 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 
 ## Protocol
 
-*vers=3*|*4*|*4.1*|*4.2*, *nfsvers=*, *v3* and its like, *minorversion=1*|*2*
+*vers=3*|*4*|*4.1*|*4.2*, *nfsvers=*, *version=*, *v3*, *v4*, *v4.1*, *v4.2*, *minorversion=1*|*2*
 	By default 4.2, 4.1 and 3 are tried in turn, and *vers=4* tries the first
 	two. Version 3 is also tried, with a warning, for a path that version 4
-	refuses. Version 4.0 is not supported.
+	refuses. Version 4.0 is not supported. *version* is libnfs's name for *vers*.
 
 *backchannel*
 	Let an NFSv4 server call back. On by default. Without it there are no
 	delegations, and a blocked lock is polled.
 
 *domain=*_name_
-	The domain of NFSv4's _user_@_domain_ owners. By default it is the one in
-	/etc/idmapd.conf, or else the host name's. Numeric owners need none.
+	The domain of NFSv4's _user_@_domain_ owners. Numeric owners need none. By
+	default it is the kernel client's, which *nfsidmap -d* prints: the one in
+	/etc/idmapd.conf, or else from DNS. libnfsidmap is asked once in a process,
+	on a helper thread, when an owner first has a name. Set the option in a
+	program that itself calls libnfsidmap or *gethostbyname*(3), since neither is
+	thread-safe.
+
+*acl*, *noacl*
+	Use version 3's NFSACL protocol, if the server has it. On by default. With
+	*noacl*, POSIX ACLs cannot be read or set, and the umask applies in every
+	folder. The server still enforces them. Version 4 ignores both.
 
 *nlmport=*_n_
 	Where version 3's lock manager is. It saves asking rpcbind.
 
-*mountport=*_n_, *mounthost=*_name_, *mountproto=tcp*|*udp*
-	Where version 3's MOUNT service is. A port saves asking rpcbind.
+*mountport=*_n_, *mounthost=*_name_, *mountproto=tcp*|*tcp6*|*udp*|*udp6*
+	Where version 3's MOUNT service is. A port saves asking rpcbind. The 6 makes
+	no difference.
 
 *rsize=*_size_, *wsize=*_size_
 	The largest READ and WRITE: 1M, or less if the server says so.
 
-*sec=sys*|*none*
+*sec=sys*|*none*, *xprtsec=none*
 	Kerberos and *xprtsec=tls* are refused, even under *sloppy*.
 
 *uid=*_n_, *gid=*_n_
@@ -154,11 +166,12 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 
 ## For mounts only
 
-*acregmin=*, *acregmax=*, *acdirmin=*, *acdirmax=*, *actimeo=*, *noac*
+*acregmin=*, *acregmax=*, *acdirmin=*, *acdirmax=*, *actimeo=*, *ac*, *noac*
 	How many seconds attributes are cached, as in *nfs*(5): 3, 60, 30 and 60.
 
-*lookupcache=all*|*positive*|*none*
-	Which names are cached, for as long as their directory's attributes.
+*lookupcache=all*|*positive*|*pos*|*none*
+	Which names are cached, for as long as their directory's attributes. *pos* is
+	short for *positive*.
 
 *cto*
 	Check with the server at each open. On by default.
@@ -172,8 +185,20 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 	Locks go to the server, unless *nolock* or *local_lock* keeps them on this
 	host.
 
-*suid*, *dev*, *exec*
-	A mount is *nosuid,nodev,exec* by default.
+*suid*, *dev*, *exec*, *symfollow*
+	As in *mount*(8). A mount is *nosuid,nodev,exec,symfollow* by default.
+	Some versions of *mount*(8) drop a bare *suid* or *dev*: write *suid=1* and *dev=1*.
+
+*context=*, *fscontext=*, *defcontext=*, *rootcontext=*
+	SELinux contexts, as in *mount*(8). Put one that has a comma in double quotes.
+	The mount fails if the kernel does not take them.
+
+*atime*, *diratime*, *relatime*, *strictatime*, *lazytime*, *dirsync*, *silent*, *loud*
+	They reach the kernel, but change nothing, as on its own client. The server
+	keeps the times, and makes every change to a directory stable.
+
+*remount*
+	Change the flags of a mount. See *mount.nfsrdma-fuse*(8). The library refuses it.
 
 *allow_other*
 	Serve all users. On by default when root mounts without *uid* or *gid*.
@@ -191,11 +216,27 @@ such as *crc* is turned off by *nocrc* or *crc=0*.
 
 ## Others
 
-*sloppy* turns unknown options into warnings. Options that only *mount*(8) reads,
-*x-\**, the atime family, *intr*, *namlen*, *addr*, *clientaddr*, *mountaddr*,
-*mountvers* and *sharecache* have no effect. Nor have *fsc*, *acl*,
-*max_connect*, *trunkdiscovery*, *softreval*, *migration*, *write*, *spread_reads* and
-*spread_writes*, which bring a warning. *remount* is refused.
+*sloppy*
+	Turn unknown options into warnings.
+
+*defaults*, *auto*, *noauto*, *user*, *nouser*, *users*, *owner*, *group*, *\_netdev*, *nofail*, *comment*, *x-*_name_
+	No effect. They are for *mount*(8).
+
+*user_id*, *group_id*, *default_permissions*, *max_read*, *seclabel*, *idmapped*
+	No effect in a remount, where *mount*(8) copies them from the mount table.
+	Otherwise they are unknown.
+
+*intr*, *nointr*, *iversion*, *noiversion*, *namlen*, *addr*, *clientaddr*, *mountaddr*, *mountvers*, *sharecache*, *nosharecache*
+	No effect. They are for the kernel's client.
+
+*fsc*, *max_connect*, *trunkdiscovery*, *softreval*, *migration*, *write*, *spread_reads*, *spread_writes*, *mand*
+	No effect, with a warning.
+
+*nofsc*, *notrunkdiscovery*, *nosoftreval*, *nomigration*, *nomand*
+	No effect. These features are always off.
+
+*udp*, *v2*, *v4.0*
+	Refused.
 
 # SEE ALSO
 

@@ -60,6 +60,9 @@ Lists folders, a name on each line, in the order of their bytes.
 *-n*, *--numeric-uid-gid*
 	As *-l*, with numbers in place of this host's names for the owners.
 
+*-1*
+	No effect: there is always one name on each line.
+
 *--json*
 	Print the members of *stat* for each entry.
 
@@ -88,7 +91,8 @@ Copies to a server, from one, or between two URLs, with many files and many
 blocks in flight. An operand with a colon before any slash is a URL; write a
 local one as *./a:b*. As with *cp*(1), sources go into a _TARGET_ that is a
 folder, and _folder_*/.* stands for what it holds. A new file has its source's
-mode, less the umask. Holes of 1 MiB are kept. A source may be a pipe, such as
+mode, less the umask. On NFS 3 and 4.2, a folder's default ACL takes the place of
+the umask. Holes of 1 MiB are kept. A source may be a pipe, such as
 _/dev/stdin_. A terminal shows a progress bar.
 
 *-r*, *-R*, *--recursive*
@@ -132,12 +136,13 @@ so for:
   ACL is the one that a new file would have.
 
 Under *-p*, a target loses its own ACL. It gets its source's if both ends have
-NFSv4 ACLs. Otherwise it gets a mode under which nobody gains a right: the group
-has what *group::* and the mask both allow, and the group and the others lose
-what a named entry withheld. Linux's server cannot take a default ACL off a
-folder, so that is replaced by the folder's mode, less the umask.
+NFSv4 ACLs, or both have POSIX ACLs, as NFS 3 and local disks do. Otherwise it
+gets a mode under which nobody gains a right: the group has what *group::* and
+the mask both allow, and the group and the others lose what a named entry
+withheld. On NFS 4, Linux's server cannot take a default ACL off a folder, so
+that is replaced by the folder's mode, less the umask.
 
-NFS 3 shows no ACL, nor do some servers of NFS 4. There, under *-p*:
+Some servers show no ACL, nor does NFS 3 with *noacl*. There, under *-p*:
 
 - A source's mode is taken as *ls*(1) shows it, so the mask of an ACL becomes
   the rights of the group.
@@ -185,7 +190,8 @@ Makes folders.
 	Make the missing folders above too, and accept one that exists.
 
 *-m*, *--mode* _octal_
-	The mode, in place of 777 less the umask.
+	The mode, in place of 777 less the umask. A default ACL limits either, and on
+	NFS 3 and 4.2 takes the place of the umask.
 
 ## df [-h] URL...
 
@@ -236,13 +242,17 @@ the server's cache, unless the file is larger than that.
 	(*sequential* or *random*), _vers_, _proto_, _provider_, _block_size_,
 	_depth_, _size_, _seconds_, _operations_, _bytes_per_second_, _iops_, the
 	latencies _p50_us_, _p99_us_, _p999_us_ and _max_us_, and _cpu_percent_.
-	Percentiles are up to 1.1% high. The CPU is this process's, where one
+	Percentiles are up to 0.8% high. The CPU is this process's, where one
 	whole core is 100.
 
-## doctor URL
+## doctor URL|DIR
 
 Mounts the URL and reports on each step, up to the first that failed, with a
 remedy. It changes nothing, and contacts only that server.
+
+An operand with a slash before any colon is a mount point, or a path below one.
+The mount's own source and options are then used, and not *NFSRDMA_OPTIONS*.
+Write *./data* for a folder, since *data* is a server.
 
 [[ *device*
 :< RDMA devices, their ports, and access to /dev/infiniband
@@ -256,6 +266,8 @@ remedy. It changes nothing, and contacts only that server.
 :  the NFS version that was agreed, or one that would be
 |  *export*
 :  the path, access to it, and all that was negotiated
+|  *mount*
+:  for a mount point, its state, as *mounts* shows it
 
 A step is *ok*, *failed* or a *note*: it works, but could work better. Having no
 device is a note if software iWARP reaches the server.
@@ -263,7 +275,36 @@ device is a note if software iWARP reaches the server.
 *--json*
 	For each step: _check_, _status_, and _detail_ and _remedy_, whose words may
 	change. An *export* that is *ok* adds _vers_, _proto_, _provider_, _rsize_
-	and _wsize_.
+	and _wsize_. *mount* adds _state_.
+
+## mounts [DIR...]
+
+Lists the mounts of *mount.nfsrdma-fuse*(8), or the one that holds each _DIR_. Each
+has its source, state, flags, negotiated options, and paths to the server. It
+makes each daemon call its server once, and waits a few seconds at most. The
+exit status does not depend on the states:
+
+[[ *ok*
+:< the daemon and the server answer
+|  *server-away*
+:  the server has answered nothing for 3 seconds
+|  *stopped*
+:  a signal has stopped the daemon
+|  *unresponsive*
+:  the daemon has not answered for 5 seconds
+|  *dead*
+:  the daemon has ended, and the mount fails with ENOTCONN
+|  *unknown*
+:  the daemon has another /dev/shm, or serves only another user
+
+*--json*
+	_mountpoint_, _source_, _state_, _detail_, the daemon's _pid_ or 0, and the
+	arrays _flags_ and _paths_. The words of _detail_ and _paths_ may change.
+	Where the daemon's record is found, also the arrays _addresses_ and _options_,
+	_recovery_ (*hard*, *soft* or *softerr*), and these options by themselves:
+	_vers_, _proto_, _provider_, _sec_, _lookupcache_, _local_lock_, _port_,
+	_nconnect_, _threads_, _rsize_, _wsize_, _timeo_, _retrans_, _acregmin_,
+	_acregmax_, _acdirmin_ and _acdirmax_.
 
 ## run [-o OPTIONS] -- PROGRAM...
 

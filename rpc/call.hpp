@@ -34,7 +34,7 @@ enum class InvalidatedBy : uint8_t { none = 0, server = 1, client = 2, both = 3 
 enum class DataFlow : uint8_t { none, read, write };
 
 // Lasts until the server has answered a call whose caller has left, or its connection has ended.
-struct Remains {
+struct OrphanedRequest {
     std::shared_ptr<void> held;
 };
 
@@ -45,7 +45,7 @@ struct TransportQueue;
 class CallsByXid;
 
 // It holds an encoder and not bytes, because each attempt may lay the message out differently.
-class Call : public io::ListHook<TransportQueue>, public io::ListHook<CallsByXid>, io::Pinned {
+class Call : public io::ListHook<TransportQueue>, public io::ListHook<CallsByXid>, io::NonMovable {
 public:
     struct Shape {
         size_t size = 0; // of the message without its payload
@@ -99,7 +99,7 @@ public:
     // An attempt ended with its connection. The server may have run that copy, or may yet.
     bool has_lost_copy = false;
     // Set if the call was given up while the server may still be running it.
-    std::shared_ptr<Remains> remains;
+    std::shared_ptr<OrphanedRequest> orphan;
 
     // Set by the transport during an attempt.
     bool sent = false;

@@ -9,7 +9,7 @@ namespace nfsrdma::rpc {
 // Tested before any XID is matched: the two directions choose theirs independently.
 bool is_call(io::ConstBytes message);
 
-class CallbackService : io::Pinned {
+class CallbackService : io::NonMovable {
 public:
     // The whole reply, or nothing for what is not an RPC call. With no service, every program is unavailable.
     static std::vector<std::byte> answer(CallbackService* service, io::ConstBytes message);

@@ -100,8 +100,8 @@ void Client::begin(Exchange& exchange) {
     if (++next_task_ == 0) ++next_task_;
     call.origin = {.path = first_path_->number(), .task = next_task_, .xid = next_xid_++};
     call.stopwatch.start(environment_.tracer, Phase::connection);
-    null_procedure_.program = call.procedure.program;
-    null_procedure_.version = call.procedure.version;
+    if (null_procedure_.program == 0) null_procedure_.program = call.procedure.program;
+    if (null_procedure_.program == call.procedure.program) null_procedure_.version = call.procedure.version;
     exchange.started_ = environment_.loop.recently();
     exchange.started_ns_ = environment_.tracer.now();
     exchanges_.push_back(exchange);
@@ -115,6 +115,7 @@ void Client::account(Exchange& exchange, const Result<void>& outcome) {
     trace::Tracer& tracer = environment_.tracer;
     const uint64_t latency = tracer.now() - exchange.started_ns_;
     trace::ProcedureCounters& counters = tracer.procedure(call.procedure.name);
+    if (outcome) ++environment_.replies;
     counters.calls.add();
     counters.errors.add(outcome ? 0 : 1);
     counters.retransmissions.add(std::max(exchange.attempts_, 1U) - 1);
@@ -164,7 +165,7 @@ bool Client::leave_to_stand_in(Exchange& exchange) {
     if (!call.path->replace(call, *stand_in)) return false;
 
     call.exchange = stand_in->exchange = &heir;
-    call.remains = stand_in->remains = std::make_shared<Remains>();
+    call.orphan = stand_in->orphan = std::make_shared<OrphanedRequest>();
     heir.is_unattended_ = heir.in_transport_ = true;
     heir.started_ = exchange.started_;
     heir.started_ns_ = exchange.started_ns_;

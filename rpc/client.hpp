@@ -17,7 +17,7 @@
 
 namespace nfsrdma::rpc {
 
-class Client final : Path::Owner, io::Pinned {
+class Client final : Path::Owner, io::NonMovable {
 public:
     Client(Environment& environment, std::unique_ptr<Transport> transport, RetryPolicy policy);
     Client(Environment& environment, std::vector<std::unique_ptr<Transport>> transports, RetryPolicy policy);
@@ -86,7 +86,7 @@ private:
     void start_sweeping();
     void sweep();
     void check_timeouts(io::TimePoint now);
-    void check_pulses(io::TimePoint now);
+    void check_heartbeats(io::TimePoint now);
     void probe(Path& path, io::TimePoint now);
     void on_probe_answered(Path& path);
     void inject_disconnect();
@@ -103,7 +103,7 @@ private:
     uint32_t next_task_ = 0;
     uint64_t replies_ = 0; // to callers, on any path
     uint64_t replies_at_last_sweep_ = 0;
-    Procedure null_procedure_{.name = "PROBE"}; // of the program that was called last
+    Procedure null_procedure_{.name = "PROBE"}; // of the program that was called first
     Credential no_credential_{AuthFlavor::none, {}};
     unsigned duplicates_dropped_ = 0; // in a row
     bool in_outage_ = false;

@@ -3,6 +3,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
+
+#include "rpc/user_namespace.hpp"
 #include "rpc/xdr/encoder.hpp"
 
 namespace nfsrdma::rpc {
@@ -33,7 +36,17 @@ Identity Identity::of_process() {
     std::vector<uint32_t> groups(static_cast<size_t>(std::max(0, getgroups(0, nullptr))));
     groups.resize(
         static_cast<size_t>(std::max(0, getgroups(static_cast<int>(groups.size()), groups.data()))));
-    return {geteuid(), getegid(), std::move(groups)};
+    const UserNamespace ids = UserNamespace::of_process();
+    Identity identity = ids.outside({geteuid(), getegid(), groups});
+    if (ids.hides_any(groups)) identity.add_groups(listed_groups(identity.uid));
+    return identity;
+}
+
+void Identity::add_groups(const std::vector<uint32_t>& more) {
+    for (const uint32_t group : more) {
+        if (groups.size() < Credential::max_groups && group != gid && std::ranges::count(groups, group) == 0)
+            groups.push_back(group);
+    }
 }
 
 Credential::Credential(AuthFlavor flavor, Identity identity)

@@ -16,8 +16,9 @@ struct Identity {
     uint32_t gid = 0;
     std::vector<uint32_t> groups;
 
-    // The effective ids of this process.
+    // The effective ids of this process, as they are outside its user namespace. In one, it may block.
     static Identity of_process();
+    void add_groups(const std::vector<uint32_t>& more);
     bool operator==(const Identity&) const = default;
 };
 

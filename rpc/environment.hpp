@@ -23,6 +23,9 @@ struct Environment {
     trace::Tracer tracer;
     io::BufferPool buffers;
     io::Random random;
+    // Signs of life from the server.
+    uint64_t replies = 0;
+    size_t connected_paths = 0;
     // What an administrator should hear of, such as an outage. By default nobody does.
     std::function<void(const std::string&)> warn = [](const std::string&) {};
 };

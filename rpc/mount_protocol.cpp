@@ -5,7 +5,6 @@
 #include <array>
 
 #include "rpc/blocking_client.hpp"
-#include "rpc/rpcbind.hpp"
 
 namespace nfsrdma::rpc {
 namespace {

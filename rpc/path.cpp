@@ -30,6 +30,7 @@ Path::Path(Environment& environment, std::unique_ptr<Transport> transport, const
 
 Path::~Path() {
     transport_.reset();
+    if (is_connected()) --environment_.connected_paths;
     environment_.tracer.emit<Event::xprtrdma_op_destroy>({number_}, peer_);
     environment_.tracer.release_path(number_);
 }
@@ -42,7 +43,9 @@ void Path::emit_state() {
 }
 
 void Path::enter(State state) {
+    if (is_connected()) --environment_.connected_paths;
     state_ = state;
+    if (is_connected()) ++environment_.connected_paths;
     counters().state.set(static_cast<uint64_t>(state));
     emit_state<Event::path_state>();
 }
@@ -78,7 +81,7 @@ void Path::attempt_again() {
     connect();
 }
 
-void Path::shun(const Error& reason, io::Duration time) {
+void Path::quarantine(const Error& reason, io::Duration time) {
     backoff_ = time;
     disconnect(reason);
 }
@@ -119,7 +122,7 @@ void Path::on_connected() {
 void Path::on_disconnected(const Error& reason) {
     connect_timer_.stop();
     is_trusted = false;
-    pulse = {};
+    heartbeat = {};
     last_failure_ = reason;
     environment_.tracer.emit<Event::xprtrdma_disconnect>({number_}, reason.code(), peer_, reason.message());
     if (state_ == State::closing) return;

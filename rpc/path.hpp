@@ -12,7 +12,7 @@
 
 namespace nfsrdma::rpc {
 
-class Path final : Transport::Observer, io::Pinned {
+class Path final : Transport::Observer, io::NonMovable {
 public:
     using State = trace::PathState;
 
@@ -29,10 +29,9 @@ public:
     };
 
     // What its probes have shown. Times are the loop's.
-    struct Pulse {
+    struct Heartbeat {
         std::optional<io::TimePoint> probing_since; // while one is unanswered
         io::TimePoint last_probe_sent;              // of the latest that was answered
-        io::TimePoint last_probe_answered;
         io::Duration round_trip{};
         uint64_t replies_seen = 0;
         std::optional<io::TimePoint> silent_since; // with calls to answer
@@ -51,7 +50,7 @@ public:
     void revive();
     void disconnect(const Error& reason) { transport_->disconnect(reason); }
     // Disconnects, and stays away for `time`.
-    void shun(const Error& reason, io::Duration time);
+    void quarantine(const Error& reason, io::Duration time);
     // For good.
     void close(const Error& reason);
 
@@ -73,7 +72,7 @@ public:
 
     // Whether this connection is known to reach the right server. Both are reset with the connection.
     bool is_trusted = false;
-    Pulse pulse;
+    Heartbeat heartbeat;
     bool is_reported_down = false;
 
 private:

@@ -98,9 +98,9 @@ Path* Client::choose_path(const Exchange& exchange) {
     const auto cost = [this](const Path& path) {
         const int64_t measure =
             policy_.path_policy == PathPolicy::least_in_flight  ? static_cast<int64_t>(path.calls_held())
-            : policy_.path_policy == PathPolicy::lowest_latency ? path.pulse.round_trip.count()
+            : policy_.path_policy == PathPolicy::lowest_latency ? path.heartbeat.round_trip.count()
                                                                 : 0;
-        return std::pair(path.pulse.suspect_since.has_value(), measure);
+        return std::pair(path.heartbeat.suspect_since.has_value(), measure);
     };
     auto best = paths_.end();
     auto path = next_path_;

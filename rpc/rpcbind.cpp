@@ -5,8 +5,24 @@
 #include "rpc/blocking_client.hpp"
 
 namespace nfsrdma::rpc {
+namespace {
 
-// Version 2 of rpcbind knows only IPv4. Version 3 answers "HOST.HIGH.LOW", or "" (RFC 1833).
+// 0 for the empty answer. A server that is reached at a mapped address, ::ffff:A.B.C.D, answers in IPv4.
+uint16_t port_in(const char* universal_address) {
+    std::string netid = std::strchr(universal_address, ':') != nullptr ? "tcp6" : "tcp";
+    std::string none;
+    const netconfig transport{netid.data(), NC_TPI_COTS_ORD, 0, none.data(), none.data()};
+    netbuf* address = uaddr2taddr(&transport, universal_address);
+    if (address == nullptr) return 0;
+    const uint16_t port = io::Address(static_cast<sockaddr*>(address->buf)).port();
+    std::free(address->buf);
+    std::free(address);
+    return port;
+}
+
+} // namespace
+
+// Version 2 of rpcbind knows only IPv4. Version 3 answers with a universal address (RFC 1833).
 Result<uint16_t> ask_rpcbind(SideServer server, uint32_t program, uint32_t version,
                              std::chrono::seconds patience) {
     constexpr uint16_t rpcbind_port = 111;
@@ -24,12 +40,7 @@ Result<uint16_t> ask_rpcbind(SideServer server, uint32_t program, uint32_t versi
         TRY(rpcbind.call(
             RPCBPROC_GETADDR, [&](XDR* stream) { return xdr_rpcb(stream, &query) != 0; },
             [&](XDR* stream) { return xdr_string(stream, &text, answer.size() - 1) != 0; }));
-        for (unsigned shift = 0; shift < 16; shift += 8) {
-            char* dot = strrchr(text, '.');
-            if (dot == nullptr) break;
-            port |= static_cast<unsigned>(strtoul(dot + 1, nullptr, 10) & 0xff) << shift;
-            *dot = '\0';
-        }
+        port = port_in(text);
     } else {
         pmap query{program, version, server.udp ? IPPROTO_UDP : IPPROTO_TCP, 0};
         TRY(rpcbind.call(

@@ -21,7 +21,7 @@ protected:
 
 // One connection at a time, to one address. Observers may be called from inside any member, and
 // must not call back in: they queue work instead.
-class Transport : io::Pinned {
+class Transport : io::NonMovable {
 public:
     class Observer : public CallObserver {
     public:

@@ -26,7 +26,7 @@ void Client::start_sweeping() {
 void Client::sweep() {
     const io::TimePoint now = environment_.loop.now();
     check_timeouts(now);
-    if (has_several_paths()) check_pulses(now);
+    if (has_several_paths()) check_heartbeats(now);
     if (!exchanges_.empty()) start_sweeping();
 }
 
@@ -77,35 +77,36 @@ void Client::check_timeouts(io::TimePoint now) {
 
 // A server whose threads are all busy answers no probe on any path. So a path is dead only if it
 // stays silent after another has answered a probe that was sent no earlier than its own.
-void Client::check_pulses(io::TimePoint now) {
+void Client::check_heartbeats(io::TimePoint now) {
     const bool has_callers = std::exchange(replies_at_last_sweep_, replies_) != replies_;
     io::TimePoint witness_needed_after;
     io::TimePoint latest_answered_probe;
     for (Path& path : paths_) {
-        Path::Pulse& pulse = path.pulse;
-        if (std::exchange(pulse.replies_seen, path.replies()) != path.replies() || path.calls_held() == 0) {
-            pulse.silent_since.reset();
-            pulse.suspect_since.reset();
+        Path::Heartbeat& heartbeat = path.heartbeat;
+        if (std::exchange(heartbeat.replies_seen, path.replies()) != path.replies() ||
+            path.calls_held() == 0) {
+            heartbeat.silent_since.reset();
+            heartbeat.suspect_since.reset();
         }
-        if (!pulse.silent_since && path.calls_held() > 0) pulse.silent_since = now;
-        if (pulse.silent_since && now - *pulse.silent_since >= silence_before_probe) {
+        if (!heartbeat.silent_since && path.calls_held() > 0) heartbeat.silent_since = now;
+        if (heartbeat.silent_since && now - *heartbeat.silent_since >= silence_before_probe) {
             probe(path, now);
-            if (pulse.probing_since && !pulse.suspect_since)
+            if (heartbeat.probing_since && !heartbeat.suspect_since)
                 witness_needed_after =
-                    std::max({witness_needed_after, *pulse.probing_since, *pulse.silent_since});
+                    std::max({witness_needed_after, *heartbeat.probing_since, *heartbeat.silent_since});
         }
-        latest_answered_probe = std::max(latest_answered_probe, pulse.last_probe_sent);
+        latest_answered_probe = std::max(latest_answered_probe, heartbeat.last_probe_sent);
     }
     for (Path& path : paths_) {
-        Path::Pulse& pulse = path.pulse;
+        Path::Heartbeat& heartbeat = path.heartbeat;
         const bool is_measured = policy_.path_policy == PathPolicy::lowest_latency && has_callers &&
-                                 now - pulse.last_probe_sent >= latency_probe_interval;
+                                 now - heartbeat.last_probe_sent >= latency_probe_interval;
         if (is_measured || latest_answered_probe < witness_needed_after) probe(path, now);
-        if (!pulse.probing_since || !pulse.silent_since) continue;
-        if (!pulse.suspect_since &&
-            latest_answered_probe >= std::max(*pulse.probing_since, *pulse.silent_since))
-            pulse.suspect_since = now;
-        if (!pulse.suspect_since || now - *pulse.suspect_since < suspicion_before_verdict) continue;
+        if (!heartbeat.probing_since || !heartbeat.silent_since) continue;
+        if (!heartbeat.suspect_since &&
+            latest_answered_probe >= std::max(*heartbeat.probing_since, *heartbeat.silent_since))
+            heartbeat.suspect_since = now;
+        if (!heartbeat.suspect_since || now - *heartbeat.suspect_since < suspicion_before_verdict) continue;
         const Error silence(Layer::transport, ENOLINK, "it is silent while another path answers");
         report_path_down(path, silence);
         path.disconnect(silence);
@@ -113,22 +114,23 @@ void Client::check_pulses(io::TimePoint now) {
 }
 
 void Client::probe(Path& path, io::TimePoint now) {
-    if (!path.is_connected() || path.pulse.probing_since || !path.transport().can_probe()) return;
+    if (!path.is_connected() || path.heartbeat.probing_since || !path.transport().can_probe()) return;
     auto* call = new UnattendedCall(*this, null_procedure_, no_credential_); // finish() frees it
     call->only_path = &path;
     call->is_probe = call->own_exchange.is_unattended_ = true;
-    path.pulse.probing_since = now;
+    path.heartbeat.probing_since = now;
     begin(call->own_exchange);
 }
 
 void Client::on_probe_answered(Path& path) {
-    Path::Pulse& pulse = path.pulse;
+    Path::Heartbeat& heartbeat = path.heartbeat;
     const io::TimePoint now = environment_.loop.now();
-    pulse.last_probe_sent = std::exchange(pulse.probing_since, std::nullopt).value_or(now);
-    const io::Duration sample = now - pulse.last_probe_sent;
-    pulse.round_trip = pulse.round_trip == io::Duration() ? sample : (pulse.round_trip + sample) / 2;
-    pulse.suspect_since.reset();
-    path.counters().probe_nanoseconds.set(static_cast<uint64_t>(pulse.round_trip.count()));
+    heartbeat.last_probe_sent = std::exchange(heartbeat.probing_since, std::nullopt).value_or(now);
+    const io::Duration sample = now - heartbeat.last_probe_sent;
+    heartbeat.round_trip =
+        heartbeat.round_trip == io::Duration() ? sample : (heartbeat.round_trip + sample) / 2;
+    heartbeat.suspect_since.reset();
+    path.counters().probe_nanoseconds.set(static_cast<uint64_t>(heartbeat.round_trip.count()));
 }
 
 void Client::inject_disconnect() {

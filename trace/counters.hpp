@@ -3,9 +3,10 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
+
+#include "lib/base/buckets.hpp"
 
 // A `total` only rises. A `level` is a present amount.
 // clang-format off
@@ -71,21 +72,7 @@ private:
 };
 
 // Latencies in nanoseconds: four buckets for each doubling, from 1 µs to over an hour.
-struct Histogram {
-    static constexpr size_t size = 129;
-    static constexpr unsigned least_bits = 10;
-
-    static constexpr size_t bucket_of(uint64_t value) {
-        if (value >> least_bits == 0) return 0;
-        const auto top = static_cast<size_t>(std::bit_width(value)) - 1;
-        const size_t bucket = 1 + 4 * (top - least_bits) + (value >> (top - 2) & 3);
-        return bucket < size ? bucket : size - 1;
-    }
-    // Every value in the bucket is less than this, except in the last, which has no end.
-    static constexpr uint64_t end_of(size_t bucket) {
-        return (4 + bucket % 4) << (bucket / 4 + least_bits - 2);
-    }
-
+struct Histogram : base::Buckets<10, 2, 32> {
     std::array<Counter, size> buckets;
 };
 

@@ -6,7 +6,7 @@ trace = declare_dependency(
     include_directories: top, dependencies: fmt, kwargs: layer,
   ),
   include_directories: top,
-  dependencies: fmt,
+  dependencies: [fmt, utfcpp],
 )
 
 if not with_programs

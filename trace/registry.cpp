@@ -1,31 +1,23 @@
 #include "trace/registry.hpp"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <ctime>
 
+#include "lib/base/id_map.hpp"
+#include "lib/base/paths.hpp"
+
 namespace nfsrdma::trace {
 namespace {
 
-// Not $XDG_RUNTIME_DIR: a mount helper runs with no environment, and its reader with one.
+// Not $XDG_RUNTIME_DIR: a mount helper runs with no environment, and its reader with one. The uid that
+// follows is the outer one: in a user namespace anyone can be 0, and would take root's folder.
 constexpr const char* folder_prefix = "/dev/shm/nfsrdma-";
 constexpr size_t crashed_rings_kept = 4;
 constexpr time_t crashed_ring_lifetime = time_t{24} * 60 * 60;
-
-std::vector<std::string> rings_in(const std::string& folder_pattern) {
-    glob_t found{};
-    std::vector<std::string> paths;
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): only tilde expansion is unsafe
-    if (glob((folder_pattern + "/*.ring").c_str(), 0, nullptr, &found) == 0) {
-        paths.assign(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-    }
-    globfree(&found);
-    return paths;
-}
 
 // Writing through a mapping does not advance a file's time, so that says nothing of when its client crashed.
 // Whoever first finds the ring abandoned sets the time, and the sticky bit to say so.
@@ -43,7 +35,7 @@ struct flock slot_lock(int slot) {
 } // namespace
 
 std::string own_ring_folder() {
-    const std::string folder = folder_prefix + std::to_string(geteuid());
+    const std::string folder = folder_prefix + std::to_string(base::outer_uid());
     mkdir(folder.c_str(), 0700);
     struct stat status{};
     const bool is_private = lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
@@ -52,7 +44,8 @@ std::string own_ring_folder() {
 }
 
 std::vector<std::string> ring_files() {
-    return rings_in(folder_prefix + (geteuid() == 0 ? "*" : std::to_string(geteuid())));
+    return base::matching(folder_prefix + (geteuid() == 0 ? "*" : std::to_string(base::outer_uid())) +
+                          "/*.ring");
 }
 
 void remove_stale_rings() {
@@ -64,7 +57,7 @@ void remove_stale_rings() {
         std::string path;
     };
     std::vector<Crashed> crashed;
-    for (const std::string& path : rings_in(folder)) {
+    for (const std::string& path : base::matching(folder + "/*.ring")) {
         const int fd = open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW);
         if (fd < 0) continue;
         struct stat status{};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <numeric>
 
 namespace nfsrdma::trace {
 namespace {
@@ -140,21 +139,6 @@ Sample difference(const Sample& earlier, Sample later) {
         if (before != earlier.paths.end() && before->peer == row.peer) subtract(row, *before, path_metrics);
     }
     return later;
-}
-
-uint64_t percentile(const Latencies& latencies, double fraction) {
-    const auto add = [](double sum, uint64_t count) { return sum + static_cast<double>(count); };
-    double rank = fraction * std::accumulate(latencies.begin(), latencies.end(), 0.0, add);
-    for (size_t bucket = 0; bucket < latencies.size(); ++bucket) {
-        const auto count = static_cast<double>(latencies[bucket]);
-        if (count > 0 && rank <= count) {
-            const uint64_t start = bucket == 0 ? 0 : Histogram::end_of(bucket - 1);
-            const auto width = static_cast<double>(Histogram::end_of(bucket) - 1 - start);
-            return start + static_cast<uint64_t>(width * rank / count);
-        }
-        rank -= count;
-    }
-    return 0;
 }
 
 std::string_view name_of(PathState state) {

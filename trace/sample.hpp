@@ -15,7 +15,7 @@ struct ClientSample {
     NFSRDMA_CLIENT_COUNTERS(NFSRDMA_VALUE)
 };
 
-using Latencies = std::array<uint64_t, Histogram::size>;
+using Latencies = Histogram::Counts;
 
 struct ProcedureSample {
     std::string name;
@@ -82,8 +82,6 @@ Sample take_sample(std::span<const RingFile> rings);
 // What happened between two of those. A total that went back counts as nothing.
 Sample difference(const Sample& earlier, Sample later);
 
-// The latency that this fraction of the calls did not exceed, to within a quarter. 0 with no calls.
-uint64_t percentile(const Latencies& latencies, double fraction);
 std::string_view name_of(PathState state);
 
 } // namespace nfsrdma::trace

@@ -9,7 +9,7 @@
 
 namespace nfsrdma::rdma {
 
-struct Reply : io::ListHook<>, io::Pinned {
+struct Reply : io::ListHook<>, io::NonMovable {
     uint32_t index = 0;
     io::Bytes buffer;
 };
@@ -18,7 +18,7 @@ struct SendOrder;
 
 // One attempt at a call. It is free again once its call has let go and its Send has completed,
 // which may come in either order.
-struct Request : io::ListHook<>, io::ListHook<SendOrder>, io::Pinned {
+struct Request : io::ListHook<>, io::ListHook<SendOrder>, io::NonMovable {
     uint32_t index = 0;
     io::Bytes buffer;
 
@@ -45,7 +45,7 @@ struct Request : io::ListHook<>, io::ListHook<SendOrder>, io::Pinned {
     }
 };
 
-class MessagePool : io::Pinned {
+class MessagePool : io::NonMovable {
 public:
     struct Sizes {
         size_t requests;

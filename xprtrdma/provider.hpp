@@ -14,7 +14,7 @@ namespace nfsrdma::rdma {
 enum class Access : uint8_t { remote_read, remote_write };
 
 // The means to expose one range for one call. Its provider owns it; each mapping gets a new handle.
-struct Key : io::ListHook<>, io::Pinned {
+struct Key : io::ListHook<>, io::NonMovable {
     uint32_t id = 0;
     Segment segment{};
     Access access = Access::remote_read;
@@ -100,7 +100,7 @@ struct Capabilities {
     size_t queue_bytes = 0;
 };
 
-class Provider : io::Pinned {
+class Provider : io::NonMovable {
 public:
     // Called from the loop, never from inside a member. A listener may close the provider, but not destroy
     // it.

@@ -32,8 +32,7 @@ io::TimePoint nfsrdma::api::deadline_for(const nfsrdma_client& client) {
 }
 
 int nfsrdma_set_timeout(nfsrdma_client* client, int timeout_ms) {
-    return guard({}, [&]() -> Result<void> {
-        TRY(check_usable(client));
+    return with_client(client, {}, [&]() -> Result<void> {
         if (timeout_ms == 0 || timeout_ms < -1)
             return Error(Layer::usage, EINVAL, "the timeout must be positive, or -1 for none");
         client->timeout_ms = timeout_ms;
@@ -58,20 +57,21 @@ int nfsrdma_set_deadline(const nfsrdma_time* deadline) {
 
 int nfsrdma_cancel(nfsrdma_client* client, const void* user_data) {
     const auto is_meant = [user_data](const Activity& activity) { return activity.user_data == user_data; };
-    return on_loop(client, {}, [&] { return Result<uint64_t>(cancel_where(client->activities, is_meant)); });
+    return on_loop(client, {},
+                   [&] { return Result<uint64_t>(cancel_where(client->home().activities, is_meant)); });
 }
 
 int nfsrdma_cancel_all(nfsrdma_client* client) {
-    return guard({}, [&]() -> Result<uint64_t> {
-        TRY(check_usable(client));
+    return with_client(client, {}, [&]() -> Result<uint64_t> {
         ++client->cancellations_of_all;
         uint64_t count = 0;
-        const auto cancel_each = [&count](io::List<Activity>& activities) {
-            count += cancel_where(activities, [](const Activity&) { return true; });
-            return Result<void>();
-        };
-        TRY(on_each_lane(*client, [&](size_t /*lane*/, LaneReads& lane) { return cancel_each(lane.reads); }));
-        TRY(client->engine->run([&] { return cancel_each(client->activities); }));
+        // Home goes last, since a read may move there.
+        for (auto thread = client->threads.rbegin(); thread != client->threads.rend(); ++thread) {
+            TRY(thread->shared_loop.run([&] {
+                count += cancel_where(thread->activities, [](const Activity&) { return true; });
+                return Result<void>();
+            }));
+        }
         return count;
     });
 }

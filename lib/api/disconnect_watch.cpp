@@ -29,10 +29,11 @@ uint64_t DisconnectWatch::heartbeats() {
 void DisconnectWatch::check() {
     ++checks;
     const io::TimePoint now = loop_.now();
-    const std::array<uint64_t, 5> standing{mount_.backend().transfers, mount_.files().unstable_bytes(),
-                                           mount_.files().background().running(), client_.activities.size(),
+    const vfs::Superblock& superblock = mount_.superblock();
+    const size_t unwritten = superblock.write_backs.bytes_held();
+    const std::array<uint64_t, 5> standing{superblock.engine.transfers(), unwritten,
+                                           superblock.background.running(), client_.home().activities.size(),
                                            client_.open_files.size()};
-    const size_t unwritten = mount_.files().unstable_bytes();
     // Written data is waited for as a close would: for ever under `hard`, and until its calls fail under
     // `soft`.
     if (std::exchange(standing_, standing) != standing || unwritten > 0) last_progress_ = now;

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "lib/api/disconnect_watch.hpp"
-#include "lib/core/text.hpp"
+#include "lib/config/text.hpp"
 #include "rpc/io/offload.hpp"
 
 namespace nfsrdma::api {
@@ -54,34 +54,33 @@ void note_ended() {
     registry().changed.notify_all();
 }
 
-// The lanes are left running, since a thread may be reading on one.
+// The workers are left running, since a thread may be reading on one.
 io::Task<void> close_and_unmount(nfsrdma_client& client) {
-    while (!client.activities.empty()) co_await io::Sleep(client.environment.loop, idleness_poll);
+    while (!client.home().activities.empty()) co_await io::Sleep(client.environment.loop, idleness_poll);
     Result<void> outcome;
     for (nfsrdma_file& file : client.open_files) {
         const Result<void> closed = co_await file.file->close();
         if (outcome) outcome = closed;
     }
-    (void)co_await client.files().drain();
-    (void)co_await client.backend().unmount();
+    (void)co_await client.mount->release_server();
     co_return outcome ? client.unreported_close : outcome;
 }
 
-class Farewell final : public Engine::Operation {
+class Farewell final : public SharedLoop::Operation {
 public:
     explicit Farewell(nfsrdma_client& client) : client_(client) {}
 
     void start() override {
         client_.environment.warn = [](const std::string&) {};
         // An operation that has not completed has promised nothing, and its memory may be gone.
-        for (Activity& activity : client_.activities) activity.cancellation.cancel();
-        if (!client_.mount) return client_.engine->complete(*this);
+        for (Activity& activity : client_.home().activities) activity.cancellation.cancel();
+        if (!client_.mount) return client_.shared_loop->complete(*this);
         watch_.emplace(client_, io::never);
         io::start(close_and_unmount(client_), [this](const Result<void>& outcome) {
             if (!outcome)
                 complain("a file that was left open may have lost data: " + outcome.error().message());
             watch_.reset();
-            client_.engine->complete(*this);
+            client_.shared_loop->complete(*this);
         });
     }
 
@@ -94,7 +93,7 @@ private:
 void start_farewell(nfsrdma_client& client) {
     const auto say_farewell = [&client] {
         Farewell farewell(client);
-        client.engine->run(farewell);
+        client.shared_loop->run(farewell);
         note_ended();
     };
     Result<std::thread> thread = io::start_thread("nfsrdma-exit", say_farewell);
@@ -111,7 +110,7 @@ void start_farewell(nfsrdma_client& client) {
     std::set<nfsrdma_client*> clients = std::exchange(all.clients, {});
     // From a signal handler, in the middle of the loop's work.
     bool is_cut_short = std::erase_if(clients, [](const nfsrdma_client* client) {
-                            return client->engine->is_driven_by_this_thread();
+                            return client->shared_loop->is_driven_by_this_thread();
                         }) > 0;
     all.ending += clients.size();
     lock.unlock();

@@ -30,7 +30,7 @@ struct ExportList : nfsrdma_export {
     std::vector<nfsrdma_export> others;
 };
 
-Job list(nfsrdma_client& client, nfsrdma_export*& exports) {
+Job list(nfsrdma_client& client, NeedsNoMount /*unmounted*/, nfsrdma_export*& exports) {
     exports = nullptr;
     CO_ASSIGN(auto found, co_await list_exports(client.environment, client.options, client.mount.get()));
     if (!found.empty()) exports = new ExportList(std::move(found));
@@ -39,14 +39,8 @@ Job list(nfsrdma_client& client, nfsrdma_export*& exports) {
 
 } // namespace
 
-int nfsrdma_list_exports(nfsrdma_client* client, nfsrdma_export** exports) {
-    return block<int, Needs::nothing>(list, client, exports);
-}
-
-int nfsrdma_list_exports_async(nfsrdma_client* client, nfsrdma_export** exports, nfsrdma_callback callback,
-                               void* user_data) {
-    return submit<Needs::nothing>({callback, user_data}, list, client, exports);
-}
+DEFINE_TWINS(int, nfsrdma_list_exports, (nfsrdma_client* client, nfsrdma_export** exports), list, client,
+             NeedsNoMount(), exports)
 
 void nfsrdma_free_exports(nfsrdma_export* exports) {
     delete static_cast<ExportList*>(exports);

@@ -3,7 +3,7 @@
 #include <pthread.h>
 
 #include "lib/api/exit.hpp"
-#include "lib/core/text.hpp"
+#include "lib/config/text.hpp"
 
 namespace nfsrdma::api {
 namespace {
@@ -55,10 +55,6 @@ Result<void> check_usable(const nfsrdma_client* client) {
     return Error(Layer::usage, EBADF, "this client belongs to the parent process; connect again after fork");
 }
 
-io::Task<Entry> find(nfsrdma_client& client, std::string_view path, Follow follow) {
-    return resolve(client.root(), client.caller(), path, follow);
-}
-
 nfsrdma_attributes to_public(const Attributes& attributes) {
     return {.mode = attributes.mode(),
             .nlink = attributes.links,
@@ -83,28 +79,18 @@ size_t copy_text(const std::string& text, char* destination, size_t size) {
 
 } // namespace nfsrdma::api
 
-nfsrdma_file::nfsrdma_file(nfsrdma_client& owner, std::unique_ptr<nfsrdma::File> opened)
-    : client(owner),
-      file(std::move(opened)),
-      serial(++owner.files_opened),
-      failures_at_open(file->write_back()->failure_count()),
-      idle(owner.environment.loop) {
-    if (owner.lanes.empty() || !file->state().mode.read) return;
-    pass = std::make_unique<nfsrdma::api::Pass>(*file, owner.lanes.size());
-    pass->renew(owner.backend());
+nfsrdma_file::nfsrdma_file(nfsrdma_client& owner, std::unique_ptr<nfsrdma::vfs::OpenFile> opened)
+    : client(owner), file(std::move(opened)), serial(++owner.files_opened), idle(owner.environment.loop) {
+    if (!owner.workers.empty() && file->mode().read) file->publish_target(owner.workers.size());
 }
 
-nfsrdma::Result<void> nfsrdma_file::check_nothing_lost() const {
-    if (file->write_back()->failure_count() == failures_at_open) return {};
-    return file->write_back()->last_failure();
-}
-
-nfsrdma_client::nfsrdma_client(std::unique_ptr<nfsrdma::Engine> owned, nfsrdma::Options asked)
+nfsrdma_client::nfsrdma_client(std::unique_ptr<nfsrdma::SharedLoop> owned, nfsrdma::Options asked)
     : process(nfsrdma::api::process_generation()),
       options(std::move(asked)),
-      engine(std::move(owned)),
-      environment(engine->loop(), options.rdma.threads),
-      lane_reads(options.rdma.threads - 1) {}
+      shared_loop(std::move(owned)),
+      environment(shared_loop->loop(), options.rdma.threads) {
+    threads.emplace_back(*shared_loop);
+}
 
 const char* nfsrdma_error() {
     return nfsrdma::api::last_message.data();

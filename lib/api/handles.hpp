@@ -3,32 +3,31 @@
 
 #include <nfsrdma/nfsrdma.h>
 
-#include "lib/api/direct_reads.hpp"
-#include "lib/core/directory.hpp"
-#include "lib/core/path.hpp"
+#include <deque>
+
+#include "lib/api/thread_state.hpp"
+#include "lib/client/mount.hpp"
+#include "lib/vfs/directory.hpp"
+#include "lib/vfs/operations.hpp"
+#include "lib/vfs/pathnames.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the C API names these.
 struct nfsrdma_file : nfsrdma::io::ListHook<> {
-    nfsrdma_file(nfsrdma_client& owner, std::unique_ptr<nfsrdma::File> opened);
-
-    // Unlike File::sync(), it goes on failing once a write has been lost.
-    nfsrdma::Result<void> check_nothing_lost() const;
+    nfsrdma_file(nfsrdma_client& owner, std::unique_ptr<nfsrdma::vfs::OpenFile> opened);
 
     nfsrdma_client& client;
-    std::unique_ptr<nfsrdma::File> file;
-    std::unique_ptr<nfsrdma::api::Pass> pass; // with several threads, if it is open for reading
-    const uint64_t serial;                    // the owner of its locks
-    const uint64_t failures_at_open;
+    std::unique_ptr<nfsrdma::vfs::OpenFile> file;
+    const uint64_t serial; // the owner of its locks
     alignas(nfsrdma::io::cache_line) size_t operations = 0;
     nfsrdma::io::Condition idle;
 };
 
 struct nfsrdma_dir : nfsrdma::io::ListHook<> {
-    nfsrdma_dir(nfsrdma_client& owner, nfsrdma::Directory listing)
+    nfsrdma_dir(nfsrdma_client& owner, nfsrdma::vfs::Directory listing)
         : client(owner), directory(std::move(listing)) {}
 
     nfsrdma_client& client;
-    nfsrdma::Directory directory;
+    nfsrdma::vfs::Directory directory;
     // While no read is in progress, the application's thread may take entries from the page.
     std::atomic<bool> is_busy = false;
     std::vector<nfsrdma::DirectoryEntry> page;
@@ -37,35 +36,32 @@ struct nfsrdma_dir : nfsrdma::io::ListHook<> {
     nfsrdma_attributes attributes{};
 };
 
-// Any thread may use what precedes `environment`, and while a file is open `lanes` and `mount`. The rest
-// belongs to the loop.
+// Any thread may use what precedes `environment`, and while a file is open `workers`, `threads` and `mount`.
+// The rest belongs to home's loop.
 struct nfsrdma_client {
-    nfsrdma_client(std::unique_ptr<nfsrdma::Engine> owned, nfsrdma::Options asked);
+    nfsrdma_client(std::unique_ptr<nfsrdma::SharedLoop> owned, nfsrdma::Options asked);
     nfsrdma_client(const nfsrdma_client&) = delete;
     nfsrdma_client& operator=(const nfsrdma_client&) = delete;
-    ~nfsrdma_client() { engine->stop_keeper(); }
+    ~nfsrdma_client() { shared_loop->stop_progress_thread(); }
 
-    nfsrdma::Backend& backend() const { return mount->backend(); }
-    nfsrdma::FileSystem& files() const { return mount->files(); }
-    nfsrdma::Root root() const { return {&backend(), &backend().root(), mount->options().path}; }
-    nfsrdma::Caller caller() const { return {mount->credential().get()}; }
+    nfsrdma::vfs::Superblock& superblock() const { return mount->superblock(); }
+    nfsrdma::api::ThreadState& home() { return threads.front(); }
 
     const unsigned process;
     const nfsrdma::Options options;
     std::atomic<int> timeout_ms = -1;
     std::atomic<uint64_t> cancellations_of_all = 0;
-    std::unique_ptr<nfsrdma::Engine> engine;
+    std::unique_ptr<nfsrdma::SharedLoop> shared_loop;
 
     alignas(nfsrdma::io::cache_line) nfsrdma::rpc::Environment environment;
 
-    alignas(nfsrdma::io::cache_line) nfsrdma::Lanes lanes;
-    std::vector<nfsrdma::api::LaneReads> lane_reads;
-    nfsrdma::api::RegisteredMemory memory;
+    alignas(nfsrdma::io::cache_line) nfsrdma::Workers workers;
+    std::deque<nfsrdma::api::ThreadState> threads; // home, and then each worker
     std::unique_ptr<nfsrdma::Mount> mount;
+    std::optional<nfsrdma::vfs::Pathnames> pathnames;
 
     alignas(nfsrdma::io::cache_line) bool is_mounting = false;
     bool has_told_warnings = false;
-    nfsrdma::io::List<nfsrdma::api::Activity> activities;
     // Of a close whose caller had given up, so that disconnecting reports it.
     nfsrdma::Result<void> unreported_close;
     uint64_t files_opened = 0;
@@ -111,7 +107,20 @@ int guard(std::initializer_list<const void*> required, Body&& body) noexcept {
     }
 }
 
-io::Task<Entry> find(nfsrdma_client& client, std::string_view path, Follow follow = Follow::last_link);
+// The same, for one that is given a client.
+int with_client(const nfsrdma_client* client, std::initializer_list<const void*> required,
+                auto&& body) noexcept {
+    return guard(required, [&]() -> decltype(body()) {
+        TRY(check_usable(client));
+        return body();
+    });
+}
+
+// Waits for the file's operations. It is closed, and its data written, even if the caller gives up.
+io::Task<void> close_file(std::unique_ptr<nfsrdma_file> file);
+Result<void> check_buffer(const void* buffer, size_t count, size_t so_far = 0);
+// Takes apart what NFSRDMA_UMASKED() has put together.
+NewMode new_mode_from(uint32_t mode);
 nfsrdma_attributes to_public(const Attributes& attributes);
 // As snprintf does.
 size_t copy_text(const std::string& text, char* destination, size_t size);

@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include "lib/api/operation.hpp"
-#include "lib/core/text.hpp"
+#include "lib/config/text.hpp"
 #include "trace/sample.hpp"
 
 using namespace nfsrdma;
@@ -16,10 +16,11 @@ constexpr std::string_view unsummable = "probe_nanoseconds";
 // Every name that a call can have, which tests/test_events.py checks.
 constexpr std::string_view procedure_names =
     "ACCESS ALLOCATE BIND_CONN_TO_SESSION CLONE CLOSE COMMIT COPY CREATE CREATE_SESSION DEALLOCATE "
-    "DELEGRETURN DESTROY_CLIENTID DESTROY_SESSION EXCHANGE_ID FREE_STATEID FSINFO FSSTAT GETATTR GETXATTR "
-    "LINK LISTXATTRS LOCK LOCKT LOCKU LOOKUP MKDIR MKNOD NLM_LOCK NLM_NULL NLM_TEST NLM_UNLOCK NULL OPEN "
-    "OPEN_DOWNGRADE PATHCONF PROBE PUTROOTFH READ READDIR READDIRPLUS READLINK RECLAIM_COMPLETE REMOVE "
-    "REMOVEXATTR RENAME RMDIR SEEK SEQUENCE SETATTR SETXATTR SYMLINK TEST_STATEID WRITE ";
+    "DELEGRETURN DESTROY_CLIENTID DESTROY_SESSION EXCHANGE_ID FREE_STATEID FSINFO FSSTAT GETACL GETATTR "
+    "GETXATTR LINK LISTXATTRS LOCK LOCKT LOCKU LOOKUP LOOKUPP MKDIR MKNOD NLM_LOCK NLM_NULL NLM_TEST "
+    "NLM_UNLOCK NULL OPEN OPEN_DOWNGRADE PATHCONF PROBE PUTROOTFH READ READDIR READDIRPLUS READLINK "
+    "RECLAIM_COMPLETE REMOVE REMOVEXATTR RENAME RMDIR SEEK SEQUENCE SETACL SETATTR SETXATTR SYMLINK "
+    "TEST_STATEID WRITE ";
 
 std::string versions_in(const Options& options) {
     std::string list;
@@ -40,13 +41,14 @@ std::string provider_of(const Options& options, const Mount* mount) {
 Result<std::string> setting_of(const nfsrdma_client& client, std::string_view name) {
     Mount* mount = client.mount.get();
     const Options& options = mount != nullptr ? mount->options() : client.options;
-    const Limits limits = mount != nullptr ? mount->backend().limits() : Limits{options.rsize, options.wsize};
+    const Limits limits =
+        mount != nullptr ? mount->superblock().limits() : Limits{options.rsize, options.wsize};
     if (name == "host") return options.host;
     if (name == "path") return options.path;
     if (name == "port") return std::to_string(options.effective_port());
     if (name == "proto") return std::string(options.protocol == Protocol::tcp ? "tcp" : "rdma");
     if (name == "provider") return provider_of(options, mount);
-    if (name == "vers") return mount != nullptr ? mount->backend().version() : versions_in(options);
+    if (name == "vers") return mount != nullptr ? mount->superblock().version() : versions_in(options);
     if (name == "rsize") return std::to_string(limits.max_read);
     if (name == "wsize") return std::to_string(limits.max_write);
     return Error(Layer::usage, ENOENT, fmt::format("there is no setting '{}'", name));

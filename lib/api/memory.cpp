@@ -1,4 +1,4 @@
-// The C API's registered memory, of which home and each lane keep a table.
+// The C API's registered memory, of which each thread keeps a table.
 #include "lib/api/handles.hpp"
 
 using namespace nfsrdma;
@@ -6,48 +6,51 @@ using namespace nfsrdma::api;
 
 namespace {
 
-Result<void> tell_lanes_of(nfsrdma_client& client, void* memory) {
-    std::vector<io::Slice> lent;
-    TRY(client.engine->run([&]() -> Result<void> {
-        TRY_ASSIGN(const io::Slice block, client.memory.find(memory));
-        for (const auto& lane : client.lanes) lent.push_back(lane->lend(block));
-        return {};
-    }));
-    return on_each_lane(client, [&](size_t lane, LaneReads& reads) {
-        reads.memory.borrow(*lent[lane].region);
-        return Result<void>();
-    });
+Result<void> lend_to_workers(nfsrdma_client& client, void* memory) {
+    for (const auto& worker : client.workers) {
+        io::Slice lent;
+        TRY(client.shared_loop->run([&]() -> Result<void> {
+            TRY_ASSIGN(const io::Slice block, client.home().memory.find(memory));
+            lent = worker->lend(block);
+            return {};
+        }));
+        TRY(worker->shared_loop().run([&] {
+            client.threads[worker->number()].memory.borrow(*lent.region);
+            return Result<void>();
+        }));
+    }
+    return {};
 }
 
 // Home goes last, since its end unmaps the memory.
 Result<void> release_everywhere(nfsrdma_client& client, void* memory) {
-    TRY(on_each_lane(client, [&](size_t /*lane*/, LaneReads& reads) {
-        return reads.memory.find(memory) ? reads.memory.release(memory) : Result<void>();
-    }));
-    return client.engine->run([&] { return client.memory.release(memory); });
+    for (auto thread = client.threads.rbegin(); thread != client.threads.rend(); ++thread) {
+        TRY(thread->shared_loop.run([&] {
+            const bool was_never_lent = &*thread != &client.home() && !thread->memory.find(memory);
+            return was_never_lent ? Result<void>() : thread->memory.release(memory);
+        }));
+    }
+    return {};
 }
 
 } // namespace
 
 int nfsrdma_alloc(nfsrdma_client* client, size_t size, void** memory) {
-    return guard({memory}, [&]() -> Result<void> {
-        TRY(check_usable(client));
-        TRY(client->engine->run([&]() -> Result<void> {
-            TRY_ASSIGN(*memory, client->memory.allocate(size));
+    return with_client(client, {memory}, [&]() -> Result<void> {
+        TRY(client->shared_loop->run([&]() -> Result<void> {
+            TRY_ASSIGN(*memory, client->home().memory.allocate(size));
             return {};
         }));
-        if (client->lanes.empty()) return {};
-        Result<void> told = tell_lanes_of(*client, *memory);
-        if (!told) (void)release_everywhere(*client, *memory);
-        return told;
+        Result<void> lent = lend_to_workers(*client, *memory);
+        if (!lent) (void)release_everywhere(*client, *memory);
+        return lent;
     });
 }
 
 int nfsrdma_free(nfsrdma_client* client, void* memory) {
-    return guard({memory}, [&]() -> Result<void> {
-        TRY(check_usable(client));
+    return with_client(client, {memory}, [&]() -> Result<void> {
         Result<void> released = release_everywhere(*client, memory);
-        if (!released && released.error().code() == EBUSY) TRY(tell_lanes_of(*client, memory));
+        if (!released && released.error().code() == EBUSY) TRY(lend_to_workers(*client, memory));
         return released;
     });
 }

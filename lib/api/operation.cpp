@@ -5,13 +5,14 @@
 namespace nfsrdma::api {
 namespace {
 
-class JobOperation : public Engine::Operation {
+class JobOperation : public SharedLoop::Operation {
 public:
     JobOperation(const detail::Invocation& invocation, Job job, std::optional<const void*> user_data)
         : client_(invocation.client),
-          needs_(invocation.needs),
+          thread_(invocation.thread),
+          needs_mount_(invocation.needs_mount),
           files_(invocation.files),
-          deadline_(deadline_for(client_)),
+          deadline_(invocation.deadline),
           user_data_(user_data),
           job_(std::move(job)) {
         // A file of another client belongs to another loop, and the job refuses it.
@@ -20,15 +21,14 @@ public:
 
     void start() override {
         if (const Result<void> running = check_not_exiting(); !running) result = running.error();
-        if (needs_ == Needs::mount && !client_.mount) result = not_mounted();
-        if (!result) return client_.engine->complete(*this);
+        if (needs_mount_ && !client_.mount) result = not_mounted();
+        if (!result) return thread_.shared_loop.complete(*this);
         for (nfsrdma_file* file : files_) {
             if (file != nullptr) ++file->operations;
         }
-        io::Cancellation& cancellation =
-            activity_.emplace(client_.environment.loop, client_.activities, deadline_, user_data_)
-                .cancellation;
-        io::start(std::move(job_).under(&cancellation),
+        Activity& activity = activity_.emplace(thread_.shared_loop.loop(), deadline_, user_data_);
+        thread_.activities.push_back(activity);
+        io::start(std::move(job_).under(&activity.cancellation),
                   [this](Result<uint64_t> outcome) { finish(std::move(outcome)); });
     }
 
@@ -41,11 +41,12 @@ private:
         for (nfsrdma_file* file : files_) {
             if (file != nullptr && --file->operations == 0) file->idle.notify_all();
         }
-        client_.engine->complete(*this);
+        thread_.shared_loop.complete(*this);
     }
 
     nfsrdma_client& client_;
-    Needs needs_;
+    ThreadState& thread_;
+    bool needs_mount_;
     std::array<nfsrdma_file*, 2> files_;
     io::TimePoint deadline_;
     std::optional<const void*> user_data_;
@@ -74,29 +75,37 @@ private:
     std::string subject_;
 };
 
+Job as_job(Action action) {
+    CO_TRY(co_await action);
+    co_return 0;
+}
+
 } // namespace
 
+Result<uint64_t> detail::dispatch(const Invocation& invocation, Action action, const Completion* completion) {
+    return dispatch(invocation, as_job(std::move(action)), completion);
+}
+
 Result<uint64_t> detail::dispatch(const Invocation& invocation, Job job, const Completion* completion) {
-    Engine& engine = *invocation.client.engine;
+    SharedLoop& shared_loop = invocation.thread.shared_loop;
     if (completion == nullptr) {
         JobOperation operation(invocation, std::move(job), std::nullopt);
-        engine.run(operation);
+        shared_loop.run(operation);
         return std::move(operation.result);
     }
     if (completion->callback == nullptr) return null_argument();
-    std::unique_ptr<Engine::Operation> operation(
+    std::unique_ptr<SharedLoop::Operation> operation(
         new AsynchronousOperation(invocation, std::move(job), *completion));
     if (!operation) return Error(Layer::system, ENOMEM);
-    engine.submit(std::move(operation));
+    shared_loop.submit(std::move(operation));
     return 0;
 }
 
 int on_loop(nfsrdma_client* client, std::initializer_list<const void*> required,
             const std::function<Result<uint64_t>()>& body) noexcept {
-    return guard(required, [&]() -> Result<uint64_t> {
-        TRY(check_usable(client));
+    return with_client(client, required, [&]() -> Result<uint64_t> {
         uint64_t count = 0;
-        TRY(client->engine->run([&]() -> Result<void> {
+        TRY(client->shared_loop->run([&]() -> Result<void> {
             TRY_ASSIGN(count, body());
             return {};
         }));

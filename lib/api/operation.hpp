@@ -9,10 +9,12 @@
 
 namespace nfsrdma::api {
 
-// Gives what the C function returns.
+// A Job gives what the C function returns. After an Action, that is 0.
 using Job = io::Task<uint64_t>;
+using Action = io::Task<void>;
 
-enum class Needs : uint8_t { mount, nothing };
+// As a parameter, it lets the coroutine run on a client that has no mount.
+struct NeedsNoMount {};
 
 struct Completion {
     nfsrdma_callback callback = nullptr;
@@ -28,13 +30,16 @@ namespace detail {
 
 struct Invocation {
     nfsrdma_client& client;
-    Needs needs;
+    ThreadState& thread;
+    io::TimePoint deadline;
+    bool needs_mount = true;
     const char* subject = nullptr;
     std::array<nfsrdma_file*, 2> files{};
 };
 
 // With a completion it returns at once.
 Result<uint64_t> dispatch(const Invocation& invocation, Job job, const Completion* completion);
+Result<uint64_t> dispatch(const Invocation& invocation, Action action, const Completion* completion);
 
 template <class Parameter, class Argument>
 bool note(Invocation& invocation, Argument argument) {
@@ -43,6 +48,7 @@ bool note(Invocation& invocation, Argument argument) {
     } else if constexpr (std::is_same_v<Parameter, std::string>) {
         if (invocation.subject == nullptr) invocation.subject = argument;
     } else if constexpr (!std::is_reference_v<Parameter>) {
+        if (std::is_same_v<Parameter, NeedsNoMount>) invocation.needs_mount = false;
         return true;
     }
     if constexpr (std::is_pointer_v<Argument>) return argument != nullptr;
@@ -57,13 +63,13 @@ Parameter convert(Argument argument) {
     }
 }
 
-template <class Handle, class... Parameters, class... Arguments>
-int64_t invoke(Needs needs, const Completion* completion, Job (*make_job)(Handle&, Parameters...),
-               Handle* handle, Arguments... arguments) noexcept {
+template <class Made, class Handle, class... Parameters, class... Arguments>
+int64_t invoke(const Completion* completion, Made (*make_job)(Handle&, Parameters...), Handle* handle,
+               Arguments... arguments) noexcept {
     try {
         nfsrdma_client* client = client_of(handle);
         if (const Result<void> usable = check_usable(client); !usable) return fail(usable.error());
-        Invocation invocation{*client, needs};
+        Invocation invocation{*client, client->home(), deadline_for(*client)};
         if (!(note<Handle&>(invocation, handle) && ... && note<Parameters>(invocation, arguments)))
             return fail(null_argument());
         const Result<uint64_t> result =
@@ -76,14 +82,13 @@ int64_t invoke(Needs needs, const Completion* completion, Job (*make_job)(Handle
 
 } // namespace detail
 
-template <class Returned = int, Needs needs = Needs::mount>
+template <class Returned = int>
 Returned block(auto make_job, auto... arguments) noexcept {
-    return static_cast<Returned>(detail::invoke(needs, nullptr, make_job, arguments...));
+    return static_cast<Returned>(detail::invoke(nullptr, make_job, arguments...));
 }
 
-template <Needs needs = Needs::mount>
 int submit(const Completion& completion, auto make_job, auto... arguments) noexcept {
-    return static_cast<int>(detail::invoke(needs, &completion, make_job, arguments...));
+    return static_cast<int>(detail::invoke(&completion, make_job, arguments...));
 }
 
 // For what is no operation, since it never waits, but must run on the loop. `body` gives the result.
@@ -91,3 +96,13 @@ int on_loop(nfsrdma_client* client, std::initializer_list<const void*> required,
             const std::function<Result<uint64_t>()>& body) noexcept;
 
 } // namespace nfsrdma::api
+
+#define NFSRDMA_WITH_COMPLETION(...) (__VA_ARGS__, nfsrdma_callback callback, void* user_data)
+// Defines `name` and name_async. The rest are the coroutine and its arguments.
+#define DEFINE_TWINS(Returned, name, parameters, ...)      \
+    Returned name parameters {                             \
+        return block<Returned>(__VA_ARGS__);               \
+    }                                                      \
+    int name##_async NFSRDMA_WITH_COMPLETION parameters {  \
+        return submit({callback, user_data}, __VA_ARGS__); \
+    }

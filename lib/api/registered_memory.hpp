@@ -17,7 +17,7 @@ public:
     };
 
     Result<void*> allocate(size_t size);
-    // For a lane's table. The region must last until it is released here.
+    // For a worker's table. The region must last until it is released here.
     void borrow(io::Region& region);
     Result<io::Slice> find(const void* memory) const;
     Result<void> release(void* memory);

@@ -4,7 +4,6 @@
 #include <climits>
 #include <unordered_map>
 
-#include "lib/api/files.hpp"
 #include "lib/api/operation.hpp"
 
 using namespace nfsrdma;
@@ -17,26 +16,7 @@ constexpr size_t files_in_flight = 128;
 // With fewer, looking a directory up by itself costs more round trips than it saves.
 constexpr size_t least_files_sharing_a_lookup = 4;
 
-// Nothing means that the file must be opened after all. That also gives any error its usual form.
-io::Task<std::optional<size_t>> read_by_name(nfsrdma_client& client, const FileHandle& directory,
-                                             std::string_view path, io::Payload memory) {
-    const std::optional<size_t> undecided;
-    const std::optional<std::vector<std::string>> names = plain_names_in(path);
-    if (!names || memory.empty()) co_return undecided;
-    Backend& backend = client.backend();
-    const io::Payload start = memory.sub(0, std::min(memory.size(), backend.limits().max_read));
-    const Caller caller = client.caller();
-    const Moment asked = client.files().now();
-    const Result<ReadByName> read = co_await backend.read_by_name(caller, directory, *names, start);
-    if (!read && (read.error().code() == ENOENT || read.error().layer() == Layer::rpc))
-        co_return read.error();
-    if (!read || !read->reply.at_end || !client.files().was_settled(read->handle, asked) ||
-        client.files().has_forgotten_writes(asked))
-        co_return undecided;
-    co_return std::optional(read->reply.count);
-}
-
-io::Task<size_t> read_to_end(File& file, io::Payload memory) {
+io::Task<size_t> read_to_end(vfs::OpenFile& file, io::Payload memory) {
     CO_ASSIGN(const size_t count, co_await file.read(0, memory));
     if (count < memory.size()) co_return count;
     std::byte next{};
@@ -47,23 +27,24 @@ io::Task<size_t> read_to_end(File& file, io::Payload memory) {
 }
 
 // `rest` leads from `directory` to the file that `path` names.
-Job read_below(nfsrdma_client& client, const std::string& path, const FileHandle& directory,
+Job read_below(nfsrdma_client& client, const std::string& path, const vfs::Inode& directory,
                std::string_view rest, void* buffer, size_t size) {
     CO_TRY(check_buffer(buffer, size));
-    const RegisteredMemory::Use use = client.memory.use(buffer, size);
+    const RegisteredMemory::Use use = client.home().memory.use(buffer, size);
     const io::Payload memory(use.slice);
-    CO_ASSIGN(const std::optional<size_t> count, co_await read_by_name(client, directory, rest, memory));
+    CO_ASSIGN(const std::optional<size_t> count,
+              co_await client.pathnames->read_unopened(directory, rest, memory));
     if (count) co_return *count;
-    CO_ASSIGN(auto opened, co_await open_existing(client, path, O_RDONLY));
-    auto file = std::make_unique<nfsrdma_file>(client, std::move(opened));
-    const Result<size_t> read = co_await read_to_end(*file->file, memory);
-    auto closing = close_file(std::move(file));
+    auto opening = client.pathnames->open(path, O_RDONLY);
+    CO_ASSIGN(auto file, co_await opening);
+    const Result<size_t> read = co_await read_to_end(*file, memory);
+    auto closing = vfs::discard(std::move(file));
     CO_TRY(co_await closing);
     co_return read;
 }
 
 Job read_one(nfsrdma_client& client, std::string path, void* buffer, size_t size) {
-    co_return co_await read_below(client, path, client.backend().root().handle, path, buffer, size);
+    co_return co_await read_below(client, path, client.superblock().root(), path, buffer, size);
 }
 
 // Up to and with the last slash.
@@ -107,7 +88,7 @@ private:
     struct SharedDirectory {
         size_t files = 0;
         bool is_asked_for = false;
-        std::optional<Result<Entry>> entry;
+        std::optional<Result<vfs::InodeRef>> inode;
     };
 
     Job read(const nfsrdma_whole_file& file) {
@@ -122,14 +103,15 @@ private:
             co_return co_await read_one(client_, file.path, file.buffer, file.size);
 
         if (!std::exchange(shared.is_asked_for, true)) {
-            shared.entry = co_await find(client_, folder);
+            shared.inode = co_await client_.pathnames->find(folder);
             looked_up_.notify_all();
         }
-        while (!shared.entry) co_await looked_up_.wait();
-        if (!*shared.entry) co_return shared.entry->error();
+        while (!shared.inode) co_await looked_up_.wait();
+        if (!*shared.inode) co_return shared.inode->error();
+        const vfs::InodeRef& directory = shared.inode->value();
         const std::string path = file.path;
         const std::string_view name = std::string_view(path).substr(folder.size());
-        co_return co_await read_below(client_, path, (*shared.entry)->handle, name, file.buffer, file.size);
+        co_return co_await read_below(client_, path, *directory, name, file.buffer, file.size);
     }
 
     nfsrdma_client& client_;
@@ -157,20 +139,8 @@ Job read_many(nfsrdma_client& client, nfsrdma_whole_file* files, size_t count) {
 
 } // namespace
 
-ssize_t nfsrdma_read_file(nfsrdma_client* client, const char* path, void* buffer, size_t size) {
-    return block<ssize_t>(read_one, client, path, buffer, size);
-}
-
-int nfsrdma_read_file_async(nfsrdma_client* client, const char* path, void* buffer, size_t size,
-                            nfsrdma_callback callback, void* user_data) {
-    return submit({callback, user_data}, read_one, client, path, buffer, size);
-}
-
-ssize_t nfsrdma_read_files(nfsrdma_client* client, nfsrdma_whole_file* files, size_t count) {
-    return block<ssize_t>(read_many, client, files, count);
-}
-
-int nfsrdma_read_files_async(nfsrdma_client* client, nfsrdma_whole_file* files, size_t count,
-                             nfsrdma_callback callback, void* user_data) {
-    return submit({callback, user_data}, read_many, client, files, count);
-}
+DEFINE_TWINS(ssize_t, nfsrdma_read_file,
+             (nfsrdma_client* client, const char* path, void* buffer, size_t size), read_one, client, path,
+             buffer, size)
+DEFINE_TWINS(ssize_t, nfsrdma_read_files, (nfsrdma_client* client, nfsrdma_whole_file* files, size_t count),
+             read_many, client, files, count)

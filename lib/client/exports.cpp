@@ -31,7 +31,7 @@ io::Task<void> check_version_4_root(rpc::Environment& environment, Options optio
     if (options.versions.empty()) co_return Error(Layer::usage, EPROTONOSUPPORT);
     options.path = "/";
     options.rdma.threads = 1;
-    const Lanes none;
+    const Workers none;
     CO_ASSIGN(const auto mount, co_await Mount::establish(environment, none, std::move(options)));
     co_return co_await mount->unmount();
 }
@@ -39,25 +39,20 @@ io::Task<void> check_version_4_root(rpc::Environment& environment, Options optio
 } // namespace
 
 io::Task<Exports> list_exports(rpc::Environment& environment, const Options& options, Mount* mounted) {
-    Exports exports;
-    auto asking = io::offload(environment.loop, [&]() -> Result<void> {
-        TRY_ASSIGN(exports, ask_mountd(options));
-        return {};
-    });
-    const Result<void> asked = co_await asking;
-    if (asked) co_return exports;
+    auto asking = io::offload<Exports>(environment.loop, [&] { return ask_mountd(options); });
+    const Result<Exports> asked = co_await asking;
+    if (asked) co_return asked;
     if (mounted == nullptr) {
         const Result<void> has_root = co_await check_version_4_root(environment, options);
         const io::Cancellation* cancellation = co_await io::CurrentCancellation();
         if (!has_root)
             co_return cancellation != nullptr && cancellation->is_requested() ? cancellation->reason()
                                                                               : asked.error();
-    } else if (mounted->backend().version() == "3") {
+    } else if (mounted->superblock().version() == "3") {
         co_return asked.error();
     }
     environment.warn("listing NFSv4's root alone: " + asked.error().message());
-    exports.emplace_back().path = "/";
-    co_return exports;
+    co_return Exports{{.path = "/"}};
 }
 
 } // namespace nfsrdma

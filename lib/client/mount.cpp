@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
-#include "lib/client/paths.hpp"
-#include "lib/core/status.hpp"
+#include "lib/io/channel.hpp"
 #include "lib/nfs3/backend.hpp"
+#include "lib/nfs3/wire.hpp"
 #include "lib/nfs4/backend.hpp"
+#include "lib/proto/status.hpp"
 #include "rpc/io/offload.hpp"
+#include "rpc/null_call.hpp"
 #include "xprtrdma/transport.hpp"
 
 namespace nfsrdma {
@@ -69,26 +71,24 @@ Mount::Mount(rpc::Environment& environment, Options options)
       options_(std::move(options)),
       credential_(std::make_shared<rpc::Credential>(options_.flavor, identity_for(options_))) {}
 
-io::Task<std::unique_ptr<Mount>> Mount::establish(rpc::Environment& environment, const Lanes& lanes,
+Mount::~Mount() = default;
+
+io::Task<std::unique_ptr<Mount>> Mount::establish(rpc::Environment& environment, const Workers& workers,
                                                   Options options) {
     std::unique_ptr<Mount> mount(new Mount(environment, std::move(options)));
     environment.tracer.set_source(mount->options_.source());
     CO_TRY(co_await mount->connect());
     const Result<void> attached = co_await mount->attach();
     if (!attached) co_return explain(attached.error(), mount->options_, mount->client().transport().peer());
-    CO_TRY(co_await mount->spread(lanes));
+    CO_TRY(co_await mount->start_channels(workers));
     co_return mount;
 }
 
 io::Task<void> Mount::connect() {
     if (!options_.remote_addresses.empty()) co_return co_await connect_to(options_.remote_addresses);
-    std::vector<io::Address> addresses;
-    auto resolving = io::offload(environment_.loop, [&]() -> Result<void> {
-        TRY_ASSIGN(addresses, resolve_server(options_.host, options_));
-        return {};
-    });
-    CO_TRY(co_await resolving);
-
+    auto resolving = io::offload<std::vector<io::Address>>(
+        environment_.loop, [this] { return resolve_server(options_.host, options_); });
+    CO_ASSIGN(const auto addresses, co_await resolving);
     if (options_.uses_every_address) co_return co_await connect_to(addresses);
     Result<void> outcome;
     for (const io::Address& address : addresses) {
@@ -144,17 +144,23 @@ io::Task<void> Mount::attach() {
         (void)co_await backend_->unmount();
         co_return Error(Layer::usage, ENOTDIR);
     }
-    files_ = std::make_unique<FileSystem>(environment_, *backend_, options_);
+    superblock_ = std::make_unique<vfs::Superblock>(environment_, *backend_, options_);
     co_return {};
 }
 
-io::Task<void> Mount::spread(const Lanes& lanes) {
-    spreader_ = std::make_unique<Spreader>(environment_, *backend_);
-
-    const Result<void> started =
-        co_await spreader_->start(lanes, options_, servers_, environment_.loop.now() + mount_patience);
-    if (!started) (void)co_await unmount();
-    co_return started;
+io::Task<void> Mount::start_channels(const Workers& workers) {
+    const io::TimePoint deadline = environment_.loop.now() + mount_patience;
+    for (const auto& worker : workers) {
+        Channel& channel = *channels_.emplace_back(std::make_unique<Channel>(*worker, environment_));
+        const Result<void> started = co_await channel.start(*backend_, options_, servers_, deadline);
+        if (!started) {
+            (void)co_await unmount();
+            co_return started.error().prefixed(
+                fmt::format("cannot start thread {} of threads={}", worker->number(), workers.size() + 1));
+        }
+        superblock_->engine.add_channel(channel);
+    }
+    co_return {};
 }
 
 std::string Mount::describe() const {
@@ -164,8 +170,56 @@ std::string Mount::describe() const {
                        threads > 1 ? fmt::format(" threads={}", threads) : "");
 }
 
+Options Mount::agreed_options() const {
+    Options agreed = options_;
+    const std::string version = backend_->version();
+    agreed.versions = {version == "3" ? Version::v3 : version == "4.1" ? Version::v4_1 : Version::v4_2};
+    agreed.provider = provider() == "verbs" ? ProviderName::verbs : ProviderName::iwarp;
+    agreed.connections = client().paths().size();
+    agreed.rsize = backend_->limits().max_read;
+    agreed.wsize = backend_->limits().max_write;
+    return agreed;
+}
+
+std::vector<std::string> Mount::addresses() const {
+    std::vector<std::string> hosts;
+    for (const rpc::Path& path : client().paths()) {
+        const std::string host = path.transport().peer().host();
+        if (std::ranges::count(hosts, host) == 0) hosts.push_back(host);
+    }
+    return hosts;
+}
+
+std::vector<std::string> Mount::describe_paths() const {
+    std::vector<std::string> lines;
+    for (const rpc::Path& path : client().paths()) {
+        const rpc::Transport& transport = path.transport();
+        lines.push_back(path.is_connected()
+                            ? fmt::format("up from {}: {}", transport.source().host(), transport.describe())
+                            : fmt::format("down to {}: {}", path.peer(), path.last_failure().message()));
+    }
+    return lines;
+}
+
+// On a busy mount the call may wait long for its turn, so the replies to others count too.
+io::Task<bool> Mount::server_answers() {
+    const auto replies = [this] {
+        uint64_t sum = 0;
+        for (const rpc::Path& path : client().paths()) sum += path.replies();
+        return sum;
+    };
+    const uint64_t before = replies();
+    const rpc::Procedure null{nfs3::program, backend_->version() == "3" ? 3U : 4U, 0, "NULL"};
+    // The first may go out on a connection that the server has long forgotten.
+    for (int attempt = 0; attempt < 2 && replies() == before; ++attempt) {
+        rpc::NullCall ping(null, {credential_.get()});
+        (void)co_await client().call(ping);
+    }
+    co_return replies() != before;
+}
+
 void Mount::abort(const Error& reason) {
-    spreader_->abort(reason);
+    for (const auto& channel : channels_) channel->abort(reason);
     client().close(reason);
 }
 
@@ -174,9 +228,14 @@ std::string Mount::provider() const {
     return transport != nullptr ? transport->provider_name() : "";
 }
 
+io::Task<void> Mount::release_server() {
+    (void)co_await superblock_->drain();
+    co_return co_await backend_->unmount();
+}
+
 io::Task<void> Mount::unmount() {
-    const Result<void> drained = co_await files_->drain();
-    (void)co_await spreader_->stop();
+    const Result<void> drained = co_await superblock_->drain();
+    for (const auto& channel : channels_) (void)co_await channel->stop();
     (void)co_await backend_->unmount();
     abort(Error(Layer::usage, ESHUTDOWN, "the export was unmounted"));
     co_return drained;

@@ -1,8 +1,9 @@
-// One mounted export: puts together the transport, the backend and the file system that options ask for.
+// One mounted export: puts together the transport, the backend and the superblock that options ask for.
 #pragma once
 
-#include "lib/client/spreader.hpp"
-#include "lib/core/file_system.hpp"
+#include "lib/io/paths.hpp"
+#include "lib/io/worker.hpp"
+#include "lib/vfs/superblock.hpp"
 
 namespace nfsrdma {
 
@@ -11,15 +12,15 @@ rpc::Identity identity_for(const Options& options);
 Result<std::vector<io::Address>> resolve_server(const std::string& host, const Options& options);
 
 // unmount() must end before it is destroyed.
-class Mount : io::Pinned {
+class Mount : io::NonMovable {
 public:
     // Ends only once the export has answered. The error is one line, with the cause and the remedy.
-    static io::Task<std::unique_ptr<Mount>> establish(rpc::Environment& environment, const Lanes& lanes,
+    static io::Task<std::unique_ptr<Mount>> establish(rpc::Environment& environment, const Workers& workers,
                                                       Options options);
 
-    FileSystem& files() { return *files_; }
-    Backend& backend() { return *backend_; }
-    Outpost& outpost(size_t lane) { return spreader_->outpost(lane); }
+    ~Mount();
+
+    vfs::Superblock& superblock() const { return *superblock_; }
     const Options& options() const { return options_; }
     const rpc::SharedCredential& credential() const { return credential_; }
     // What was negotiated, for people.
@@ -27,10 +28,21 @@ public:
     // Of the first path. Empty over TCP.
     std::string provider() const;
 
+    // The options, with what was negotiated in place of what was asked for.
+    Options agreed_options() const;
+    // The server's, each once and without a port.
+    std::vector<std::string> addresses() const;
+    // A line for each path of the first thread, for people.
+    std::vector<std::string> describe_paths() const;
+    // Calls the server. False if it has answered no call at all when the task is cancelled.
+    io::Task<bool> server_answers();
+
     // Makes every call fail, now and later, so that whatever waits for a dead server ends.
     void abort(const Error& reason);
     // Every file must be closed first.
     io::Task<void> unmount();
+    // The same, but it leaves the workers to threads that may still be reading on them.
+    io::Task<void> release_server();
 
 private:
     Mount(rpc::Environment& environment, Options options);
@@ -40,7 +52,7 @@ private:
     io::Task<void> connect_to(std::span<const io::Address> servers);
     io::Task<std::unique_ptr<Backend>> negotiate();
     io::Task<void> attach();
-    io::Task<void> spread(const Lanes& lanes);
+    io::Task<void> start_channels(const Workers& workers);
 
     rpc::Environment& environment_;
     Options options_;
@@ -48,8 +60,8 @@ private:
     Servers servers_;
     std::unique_ptr<Paths> paths_;
     std::unique_ptr<Backend> backend_;
-    std::unique_ptr<FileSystem> files_;
-    std::unique_ptr<Spreader> spreader_;
+    std::unique_ptr<vfs::Superblock> superblock_;
+    std::vector<std::unique_ptr<Channel>> channels_;
 };
 
 } // namespace nfsrdma

@@ -36,12 +36,9 @@ io::Task<std::unique_ptr<Backend>> mount_from(std::string& top, rpc::Environment
                                               rpc::Client& client, const Options& options, Caller caller) {
     rpc::SideServer server{client.transport().peer().with_port(options.mount_port), options.mount_over_udp,
                            options.reserved_port, caller.credential->identity()};
-    rpc::MountedExport mounted;
-    auto asking = io::offload(environment.loop, [&]() -> Result<void> {
-        TRY_ASSIGN(mounted, ask_mountd(server, options, top));
-        return {};
-    });
-    CO_TRY(co_await asking);
+    auto asking =
+        io::offload<rpc::MountedExport>(environment.loop, [&] { return ask_mountd(server, options, top); });
+    CO_ASSIGN(const rpc::MountedExport mounted, co_await asking);
 
     FileHandle exported;
     exported.assign(mounted.handle);

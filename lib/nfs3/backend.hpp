@@ -1,8 +1,8 @@
 // NFS version 3 behind the backend interface.
 #pragma once
 
-#include "lib/core/backend.hpp"
-#include "lib/core/options.hpp"
+#include "lib/config/options.hpp"
+#include "lib/proto/backend.hpp"
 #include "rpc/client.hpp"
 
 namespace nfsrdma::nfs3 {

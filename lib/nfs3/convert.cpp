@@ -56,7 +56,11 @@ Attributes from_wire(const FileAttributes& attributes) {
             .accessed = from_wire(attributes.accessed),
             .modified = from_wire(attributes.modified),
             .changed = from_wire(attributes.changed),
-            .change = uint64_t{attributes.changed.seconds} << 32 | attributes.changed.nanoseconds};
+            .change = change_at(attributes.changed)};
+}
+
+uint64_t change_at(const WireTime& changed) {
+    return uint64_t{changed.seconds} << 32 | changed.nanoseconds;
 }
 
 } // namespace nfsrdma::nfs3

@@ -12,5 +12,7 @@ Result<SetAttributes> to_wire(const AttributeChanges& changes);
 
 FileHandle from_wire(const Handle& handle);
 Attributes from_wire(const FileAttributes& attributes);
+// The change attribute of a file with this ctime.
+uint64_t change_at(const WireTime& changed);
 
 } // namespace nfsrdma::nfs3

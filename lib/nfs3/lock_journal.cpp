@@ -11,7 +11,7 @@
 #include <mutex>
 #include <set>
 
-#include "lib/core/mount_table.hpp"
+#include "lib/base/mountinfo.hpp"
 #include "rpc/xdr/decoder.hpp"
 #include "rpc/xdr/encoder.hpp"
 
@@ -108,7 +108,7 @@ bool is_remote(const std::string& place) {
                                                       "gpfs", "lustre", "nfs",  "smb",  "virtiofs"};
     std::string type;
     size_t longest = 0;
-    for (const MountEntry& mount : read_mount_table()) {
+    for (const base::MountInfo& mount : base::read_mountinfo()) {
         const std::string& point = mount.point;
         if (point.size() < longest || (point != "/" && !(place + "/").starts_with(point + "/"))) continue;
         longest = point.size();

@@ -7,7 +7,7 @@
 
 #include <list>
 
-#include "lib/core/attributes.hpp"
+#include "lib/proto/attributes.hpp"
 #include "rpc/credential.hpp"
 #include "rpc/environment.hpp"
 #include "rpc/io/address.hpp"
@@ -39,7 +39,7 @@ struct JournalEntry {
     std::string name;
 };
 
-class LockJournal : io::Pinned {
+class LockJournal : io::NonMovable {
 public:
     using Places = std::vector<std::string>;
     // A dead client's records are dropped when nobody has reached their server for this long.
@@ -56,7 +56,7 @@ public:
     std::vector<JournalEntry> entries_of_dead_clients() const;
 
 private:
-    class Folder : io::Pinned {
+    class Folder : io::NonMovable {
     public:
         Folder() = default;
         ~Folder();

@@ -13,17 +13,17 @@ using nlm::Status;
 constexpr io::Duration ping_interval = 5s;
 constexpr io::Duration reclaim_interval = 500ms;
 
-bool is_covered_by(const LockRanges& ranges, const Lock& lock) {
-    return std::ranges::all_of(ranges.all(), [&lock](const Lock& range) {
+bool is_covered_by(const LockRanges& ranges, const FileLock& lock) {
+    return std::ranges::all_of(ranges.all(), [&lock](const FileLock& range) {
         return lock.start <= range.start && range.end <= lock.end;
     });
 }
 
-Lock lock_in(const nlm::Question& question) {
+FileLock lock_in(const nlm::Question& question) {
     const LockType type = question.action == Action::unlock ? LockType::none
                           : question.exclusive              ? LockType::exclusive
                                                             : LockType::shared;
-    return Lock::of(type, question.range.offset, question.range.length);
+    return FileLock::of(type, question.range.offset, question.range.length);
 }
 
 Error error_of(Status status) {
@@ -61,14 +61,7 @@ Locks::Locks(rpc::Environment& environment, rpc::Client& nfs, const Options& opt
     };
 }
 
-std::shared_ptr<OpenFile> Locks::describe(const FileHandle& handle, rpc::SharedCredential credential,
-                                          OpenMode mode) {
-    auto description = std::make_shared<Description>(handle, std::move(credential), mode);
-    descriptions_.push_back(*description);
-    return description;
-}
-
-bool Locks::holds(const OpenFile& file, const LockOwner& owner) const {
+bool Locks::holds(const OpenContext& file, const LockOwner& owner) const {
     const auto found = files_.find(file.handle);
     return found != files_.end() && found->second.contains(owner);
 }
@@ -77,26 +70,27 @@ int32_t Locks::new_process() {
     return static_cast<int32_t>(environment_.random.next() >> 1 | 1U << 30);
 }
 
-nlm::Question Locks::question(Action action, const FileHandle& handle, int32_t process, const Lock& lock) {
+nlm::Question Locks::question(Action action, const FileHandle& handle, int32_t process,
+                              const FileLock& lock) {
     nlm::Range range = nlm::Range::of(rpc::machine_name(), to_wire(handle), process);
     range.offset = lock.start;
     range.length = lock.length();
     return {action, lock.type == LockType::exclusive, false, std::move(range)};
 }
 
-bool Locks::Held::may_be_undone(const Lock& lock, io::TimePoint now) const {
+bool Locks::Held::may_be_undone(const FileLock& lock, io::TimePoint now) const {
     return std::ranges::any_of(strays, [&](const Stray& stray) {
         return now < stray.may_run_until && stray.lock.type < lock.type && stray.lock.start < lock.end &&
                lock.start < stray.lock.end;
     });
 }
 
-void Locks::Held::note_stray(const Lock& lock, io::TimePoint now) {
+void Locks::Held::note_stray(const FileLock& lock, io::TimePoint now) {
     std::erase_if(strays, [now](const Stray& stray) { return stray.may_run_until <= now; });
     strays.push_back({lock, now + rpc::lost_copy_lifetime});
 }
 
-io::Task<nlm::Answer> Locks::ask_once(OpenFile& file, const nlm::Question& question, Held* changed) {
+io::Task<nlm::Answer> Locks::ask_once(OpenContext& file, const nlm::Question& question, Held* changed) {
     const Caller caller = file.caller();
     CO_TRY(co_await link_.connect(caller));
     if (changed != nullptr && !changed->entry) {
@@ -108,7 +102,7 @@ io::Task<nlm::Answer> Locks::ask_once(OpenFile& file, const nlm::Question& quest
 }
 
 // The caller has the turn, so it makes any reclaim that is due itself.
-io::Task<nlm::Answer> Locks::ask(OpenFile& file, const nlm::Question& question, bool waits_out_grace,
+io::Task<nlm::Answer> Locks::ask(OpenContext& file, const nlm::Question& question, bool waits_out_grace,
                                  Held* changed) {
     const Caller caller = file.caller();
     for (unsigned round = 0;; ++round) {
@@ -130,13 +124,13 @@ io::Task<nlm::Answer> Locks::ask(OpenFile& file, const nlm::Question& question, 
     }
 }
 
-bool Locks::may_be_undone(const OpenFile& file, const Lock& lock) const {
+bool Locks::may_be_undone(const OpenContext& file, const FileLock& lock) const {
     return holds(file, lock.owner) &&
            files_.at(file.handle).at(lock.owner).may_be_undone(lock, environment_.loop.now());
 }
 
 // What stands in the way may be a dead client's.
-io::Task<void> Locks::set(OpenFile& file, const Lock& lock, bool will_wait) {
+io::Task<void> Locks::set(OpenContext& file, const FileLock& lock, bool will_wait) {
     const Caller caller = file.caller();
     for (unsigned round = 0; !will_wait && may_be_undone(file, lock); ++round)
         CO_TRY(co_await nfs_.pause(caller, round));
@@ -148,7 +142,7 @@ io::Task<void> Locks::set(OpenFile& file, const Lock& lock, bool will_wait) {
     co_return co_await set_once(file, lock, will_wait);
 }
 
-io::Task<void> Locks::set_once(OpenFile& file, const Lock& lock, bool will_wait) {
+io::Task<void> Locks::set_once(OpenContext& file, const FileLock& lock, bool will_wait) {
     const auto turn = co_await turn_.acquire();
     const bool unlocks = lock.type == LockType::none;
     if (unlocks && !holds(file, lock.owner)) co_return {};
@@ -164,13 +158,13 @@ io::Task<void> Locks::set_once(OpenFile& file, const Lock& lock, bool will_wait)
     if (watching_.running() == 0) watching_.spawn(watch());
 
     // An owner's last UNLOCK also covers whatever it was granted without hearing of it.
-    const Lock sent = unlocks && is_covered_by(held.ranges, lock) ? Lock() : lock;
+    const FileLock sent = unlocks && is_covered_by(held.ranges, lock) ? FileLock() : lock;
     const nlm::Question asked =
         question(unlocks ? Action::unlock : Action::lock, file.handle, held.process, sent);
     const Result<nlm::Answer> answer = co_await ask(file, asked, unlocks || !will_wait, &held);
     const bool is_granted = answer && answer->status == Status::granted;
     if (is_granted || unlocks) held.ranges.apply(lock);
-    if (is_granted && lock.type != LockType::exclusive) backend_.observer().on_lock_released(file.handle);
+    if (is_granted && lock.type != LockType::exclusive) file.inode->wake_lock_waiters();
     // A LOCK that got no answer may have been granted, so its owner is kept until it is unlocked.
     if (held.ranges.empty() && (unlocks || (is_new && (answer || held.strays.empty()))))
         retire(file.handle, lock.owner, is_granted || !unlocks);
@@ -192,36 +186,36 @@ void Locks::retire(const FileHandle& handle, const LockOwner& owner, bool is_unl
     }
 }
 
-io::Task<std::optional<Lock>> Locks::test(OpenFile& file, const Lock& lock) {
+io::Task<std::optional<FileLock>> Locks::test(OpenContext& file, const FileLock& lock) {
     const uint64_t unlocked = orphans_.owners_unlocked();
-    CO_ASSIGN(const std::optional<Lock> conflict, co_await test_once(file, lock));
+    CO_ASSIGN(const std::optional<FileLock> conflict, co_await test_once(file, lock));
     if (conflict) (void)co_await orphans_.sweep();
     if (!conflict || orphans_.owners_unlocked() == unlocked) co_return conflict;
     co_return co_await test_once(file, lock);
 }
 
-io::Task<std::optional<Lock>> Locks::test_once(OpenFile& file, const Lock& lock) {
+io::Task<std::optional<FileLock>> Locks::test_once(OpenContext& file, const FileLock& lock) {
     const auto turn = co_await turn_.acquire();
     int32_t process = new_process();
     if (const auto found = files_.find(file.handle); found != files_.end()) {
         for (const auto& [owner, held] : found->second) {
-            if (const std::optional<Lock> conflict = held.ranges.conflict_with(lock)) co_return conflict;
+            if (const std::optional<FileLock> conflict = held.ranges.conflict_with(lock)) co_return conflict;
             if (owner == lock.owner) process = held.process;
         }
     }
     const nlm::Question asked = question(Action::test, file.handle, process, lock);
     CO_ASSIGN(const nlm::Answer answer, co_await ask(file, asked, true));
-    if (answer.status == Status::granted) co_return std::optional<Lock>();
+    if (answer.status == Status::granted) co_return std::optional<FileLock>();
     if (answer.status != Status::denied) co_return error_of(answer.status);
-    co_return std::optional(Lock::of(answer.holder.exclusive ? LockType::exclusive : LockType::shared,
-                                     answer.holder.offset, answer.holder.length));
+    co_return std::optional(FileLock::of(answer.holder.exclusive ? LockType::exclusive : LockType::shared,
+                                         answer.holder.offset, answer.holder.length));
 }
 
-io::Task<void> Locks::release_all_taken_through(OpenFile& file) {
+io::Task<void> Locks::release_all_taken_through(OpenContext& file) {
     const auto found = files_.find(file.handle);
     const Owners owners = found != files_.end() ? found->second : Owners();
     for (const auto& [owner, held] : owners) {
-        const Lock everything{.owner = owner};
+        const FileLock everything{.owner = owner};
         if (held.taken_through == &file) (void)co_await set(file, everything, false);
     }
     co_return {};
@@ -234,14 +228,14 @@ void Locks::note_connection_lost() {
     attention_.notify_all();
 }
 
-io::Task<std::optional<Verifier>> Locks::boot_verifier(OpenFile& file) {
-    const Result<Verifier> verifier = co_await backend_.commit(file);
+io::Task<std::optional<Verifier>> Locks::boot_verifier(OpenContext& file) {
+    const Result<Verifier> verifier = co_await backend_.commit(file, ServerId::mounted);
     co_return verifier ? std::optional(*verifier) : std::nullopt;
 }
 
 // Outside a grace period a reclaim is refused whether the server has restarted or not. The lock has
 // survived if the write verifier is the same, or if it is in a stranger's way and not in its owner's.
-io::Task<bool> Locks::reclaim_one(const FileHandle& handle, const Held& held, const Lock& lock,
+io::Task<bool> Locks::reclaim_one(const FileHandle& handle, const Held& held, const FileLock& lock,
                                   bool is_same_boot) {
     const Caller caller = held.taken_through->caller();
     nlm::Question asked = question(Action::lock, handle, held.process, lock);
@@ -274,8 +268,8 @@ io::Task<void> Locks::reclaim() {
             if (boot && boot_ && boot != boot_) {
                 for (Stray& stray : held.strays) stray.may_run_until = {};
             }
-            const std::vector<Lock> ranges = held.ranges.all();
-            for (Lock lock : ranges) {
+            const std::vector<FileLock> ranges = held.ranges.all();
+            for (FileLock lock : ranges) {
                 CO_ASSIGN(const bool survived,
                           co_await reclaim_one(handle, held, lock, boot && boot == boot_));
                 if (survived) continue;
@@ -295,10 +289,7 @@ io::Task<void> Locks::reclaim() {
 
 void Locks::break_opens(const FileHandle& handle) {
     environment_.warn(lost_lock().message());
-    for (Description& description : descriptions_) {
-        if (description.handle == handle) description.broken = lost_lock();
-    }
-    backend_.observer().on_cache_void(handle);
+    if (const NfsInodeRef inode = backend_.inodes()->find(handle)) inode->break_opens();
 }
 
 // Runs for as long as any lock is held.
@@ -318,7 +309,7 @@ io::Task<void> Locks::watch() {
     co_return {};
 }
 
-void Locks::guard(rpc::Call& call, const OpenFile& file) const {
+void Locks::guard(rpc::Call& call, const OpenContext& file) const {
     if (!guards(file) && !file.broken) return;
     call.may_be_sent = [this, &file]() -> Result<bool> {
         if (file.broken) return *file.broken;

@@ -8,43 +8,37 @@
 
 namespace nfsrdma::nfs3 {
 
-struct Description : OpenFile, io::ListHook<> {
-    using OpenFile::OpenFile;
-};
-
-class Locks : io::Pinned {
+class Locks : io::NonMovable {
 public:
     Locks(rpc::Environment& environment, rpc::Client& nfs, const Options& options, Backend& backend);
     ~Locks() { nfs_.on_connection_lost = nullptr; }
 
-    std::shared_ptr<OpenFile> describe(const FileHandle& handle, rpc::SharedCredential credential,
-                                       OpenMode mode);
-    io::Task<void> set(OpenFile& file, const Lock& lock, bool will_wait);
-    io::Task<std::optional<Lock>> test(OpenFile& file, const Lock& lock);
-    bool holds(const OpenFile& file, const LockOwner& owner) const;
-    io::Task<void> release_all_taken_through(OpenFile& file);
+    io::Task<void> set(OpenContext& file, const FileLock& lock, bool will_wait);
+    io::Task<std::optional<FileLock>> test(OpenContext& file, const FileLock& lock);
+    bool holds(const OpenContext& file, const LockOwner& owner) const;
+    io::Task<void> release_all_taken_through(OpenContext& file);
 
     void free_those_of_dead_clients() { orphans_.sweep_in_background(); }
 
-    bool guards(const OpenFile& file) const { return !files_.empty() && files_.contains(file.handle); }
+    bool guards(const OpenContext& file) const { return !files_.empty() && files_.contains(file.handle); }
     // After a lost connection, I/O on a locked file is held back until its locks are known to have survived.
-    void guard(rpc::Call& call, const OpenFile& file) const;
+    void guard(rpc::Call& call, const OpenContext& file) const;
     // Must end before it is destroyed.
     io::Task<void> stop();
 
 private:
     // A request that got no answer. A lock manager has no duplicate cache, so it may run after later ones.
     struct Stray {
-        Lock lock;
+        FileLock lock;
         io::TimePoint may_run_until;
     };
     struct Held {
-        bool may_be_undone(const Lock& lock, io::TimePoint now) const;
-        void note_stray(const Lock& lock, io::TimePoint now);
+        bool may_be_undone(const FileLock& lock, io::TimePoint now) const;
+        void note_stray(const FileLock& lock, io::TimePoint now);
 
         // Linux tells a host's owners apart by this alone, and the host may run other clients.
         int32_t process = 0;
-        OpenFile* taken_through = nullptr;
+        OpenContext* taken_through = nullptr;
         LockRanges ranges;
         std::optional<JournalEntry> entry; // from before its first LOCK is sent
         std::vector<Stray> strays;
@@ -53,18 +47,18 @@ private:
 
     int32_t new_process();
     static nlm::Question question(nlm::Action action, const FileHandle& handle, int32_t process,
-                                  const Lock& lock);
-    io::Task<nlm::Answer> ask(OpenFile& file, const nlm::Question& question, bool waits_out_grace,
+                                  const FileLock& lock);
+    io::Task<nlm::Answer> ask(OpenContext& file, const nlm::Question& question, bool waits_out_grace,
                               Held* changed = nullptr);
-    io::Task<nlm::Answer> ask_once(OpenFile& file, const nlm::Question& question, Held* changed);
-    bool may_be_undone(const OpenFile& file, const Lock& lock) const;
-    io::Task<void> set_once(OpenFile& file, const Lock& lock, bool will_wait);
-    io::Task<std::optional<Lock>> test_once(OpenFile& file, const Lock& lock);
+    io::Task<nlm::Answer> ask_once(OpenContext& file, const nlm::Question& question, Held* changed);
+    bool may_be_undone(const OpenContext& file, const FileLock& lock) const;
+    io::Task<void> set_once(OpenContext& file, const FileLock& lock, bool will_wait);
+    io::Task<std::optional<FileLock>> test_once(OpenContext& file, const FileLock& lock);
     void retire(const FileHandle& handle, const LockOwner& owner, bool is_unlocked);
     io::Task<void> reclaim();
-    io::Task<bool> reclaim_one(const FileHandle& handle, const Held& held, const Lock& lock,
+    io::Task<bool> reclaim_one(const FileHandle& handle, const Held& held, const FileLock& lock,
                                bool is_same_boot);
-    io::Task<std::optional<Verifier>> boot_verifier(OpenFile& file);
+    io::Task<std::optional<Verifier>> boot_verifier(OpenContext& file);
     void break_opens(const FileHandle& handle);
     io::Task<void> watch();
     void note_connection_lost();
@@ -74,7 +68,6 @@ private:
     Backend& backend_;
     nlm::Link link_;
     OrphanedLocks orphans_;
-    io::List<Description> descriptions_;
     std::unordered_map<FileHandle, Owners, FileHandleHash> files_;
     io::Semaphore turn_; // guards files_ and link_
     uint64_t losses_ = 0;

@@ -49,7 +49,7 @@ io::Task<void> Link::connect(Caller caller) {
 
 io::Task<Answer> Link::ask(const Question& question, Caller caller) {
     CO_TRY(co_await connect(caller));
-    Request request(question, caller);
+    LockCall request(question, caller);
     CO_TRY(co_await client_->call(request));
     co_return request.answer;
 }

@@ -1,14 +1,14 @@
 // The TCP connection to a server's lock manager, which is made when it is first needed.
 #pragma once
 
-#include "lib/core/options.hpp"
+#include "lib/config/options.hpp"
 #include "lib/nfs3/nlm_wire.hpp"
 #include "rpc/client.hpp"
 
 namespace nfsrdma::nfs3::nlm {
 
 // One task at a time may ask.
-class Link : io::Pinned {
+class Link : io::NonMovable {
 public:
     Link(rpc::Environment& environment, const io::Address& server, const Options& options,
          std::function<void()> on_lost);

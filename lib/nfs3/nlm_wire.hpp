@@ -61,9 +61,9 @@ struct Answer {
 };
 
 // Never sent twice by itself: after a lost connection, the locks that were held come first.
-class Request final : public rpc::Call {
+class LockCall final : public rpc::Call {
 public:
-    Request(const Question& question, Caller on_behalf_of)
+    LockCall(const Question& question, Caller on_behalf_of)
         : Call({program, version, static_cast<uint32_t>(question.action), name_of(question.action)},
                rpc::Retry::never, on_behalf_of),
           question_(question) {}

@@ -35,7 +35,7 @@ OrphanedLocks::OrphanedLocks(rpc::Environment& environment, rpc::Client& nfs, Op
       ending_(environment.loop, io::never),
       tasks_(environment.loop) {}
 
-Result<JournalEntry> OrphanedLocks::record(const nlm::Link& link, const OpenFile& file, int32_t process) {
+Result<JournalEntry> OrphanedLocks::record(const nlm::Link& link, const OpenContext& file, int32_t process) {
     return journal_.add({link.server(), link.source(), network_namespace_, rpc::machine_name(), process,
                          file.handle, file.credential->flavor(), file.credential->identity()});
 }
@@ -93,12 +93,9 @@ io::Task<void> OrphanedLocks::unlock_adopted() {
 }
 
 io::Task<void> OrphanedLocks::unlock_dead_clients() {
-    std::vector<JournalEntry> entries;
-    auto reading = io::offload(environment_.loop, [&] {
-        entries = journal_.entries_of_dead_clients();
-        return Result<void>();
-    });
-    CO_TRY(co_await reading);
+    auto reading = io::offload<std::vector<JournalEntry>>(
+        environment_.loop, [this] { return journal_.entries_of_dead_clients(); });
+    CO_ASSIGN(const auto entries, co_await reading);
     Routes routes;
     for (const JournalEntry& entry : entries) {
         if (!is_for_this_server(entry.record)) continue;

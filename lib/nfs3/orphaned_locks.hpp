@@ -10,12 +10,12 @@
 
 namespace nfsrdma::nfs3 {
 
-class OrphanedLocks : io::Pinned {
+class OrphanedLocks : io::NonMovable {
 public:
     OrphanedLocks(rpc::Environment& environment, rpc::Client& nfs, Options options);
 
     // Must come before the owner's first LOCK is sent on `link`.
-    Result<JournalEntry> record(const nlm::Link& link, const OpenFile& file, int32_t process);
+    Result<JournalEntry> record(const nlm::Link& link, const OpenContext& file, int32_t process);
     // Unlocks the owner now and then, until that has succeeded at `doubt_ends` or later.
     void adopt(JournalEntry entry, io::TimePoint doubt_ends);
 

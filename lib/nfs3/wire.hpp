@@ -1,7 +1,7 @@
 // NFS version 3 on the wire (RFC 1813): its data types, then each procedure's arguments and results.
 #pragma once
 
-#include "lib/core/backend.hpp"
+#include "lib/proto/backend.hpp"
 
 namespace nfsrdma::nfs3 {
 
@@ -85,6 +85,7 @@ struct Made {
 // The base of each procedure, which adds its name and the types Arguments and Success.
 template <uint32_t procedure_number, class FailureBody, rpc::Retry retry_class = rpc::Retry::freely>
 struct Procedure {
+    static constexpr uint32_t program = nfs3::program;
     static constexpr uint32_t number = procedure_number;
     static constexpr rpc::Retry retry = retry_class;
     using Failure = FailureBody;
@@ -275,7 +276,7 @@ struct Link : Modifying<15, Linked> {
 };
 
 template <bool plus>
-struct ReadDirectory : Procedure<plus ? 17 : 16, PostOpAttributes> {
+struct ReadDir : Procedure<plus ? 17 : 16, PostOpAttributes> {
     static constexpr std::string_view name = plus ? "READDIRPLUS" : "READDIR";
     struct Arguments {
         Handle directory;

@@ -1,7 +1,5 @@
 #include "lib/nfs4/attributes.hpp"
 
-#include <bit>
-
 namespace nfsrdma::nfs4 {
 namespace {
 
@@ -132,9 +130,13 @@ void ReceivedAttributes::xdr_fields(const ReceivedAttributes& self, xdr::Bound& 
     bound(self.present, uint32_t{});
 }
 
-SentAttributes SentAttributes::of_mode(uint32_t permissions) {
+SentAttributes SentAttributes::of_mode(NewMode mode) {
     SentAttributes sent;
-    sent.add(Attribute::mode, permissions);
+    if (mode.umask) {
+        sent.add(Attribute::mode_umask, mode.permissions, *mode.umask);
+    } else {
+        sent.add(Attribute::mode, mode.permissions);
+    }
     return sent;
 }
 

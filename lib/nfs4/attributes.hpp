@@ -45,6 +45,7 @@ enum class Attribute : uint32_t {
     modified = 53,
     set_modified = 54,
     mounted_on_fileid = 55,
+    mode_umask = 81, // RFC 8275
 };
 
 class Bitmap {
@@ -128,7 +129,8 @@ struct SentAttributes {
         values.value.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     }
 
-    static SentAttributes of_mode(uint32_t permissions);
+    // For a new file. A umask needs a server that has mode_umask.
+    static SentAttributes of_mode(NewMode mode);
     // The two names stand for the changes' uid and gid.
     static SentAttributes of(const AttributeChanges& changes, const std::string& owner,
                              const std::string& group);

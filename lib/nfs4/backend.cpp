@@ -1,8 +1,8 @@
 // Mounting and unmounting.
 #include "lib/nfs4/backend.hpp"
 
-#include "lib/core/path.hpp"
 #include "lib/nfs4/operations.hpp"
+#include "lib/proto/pathname.hpp"
 #include "rpc/null_call.hpp"
 
 namespace nfsrdma::nfs4 {
@@ -25,11 +25,11 @@ Operations::Operations(rpc::Environment& environment, rpc::Client& client, const
     : environment_(environment),
       client_(client),
       session_(environment, client, std::move(credential), minor_version, options.backchannel),
-      owners_(environment.loop, options.domain),
-      state_(environment, session_, owners_, *this),
-      callbacks_(session_, state_, *this),
-      keeper_(environment, client, session_, state_),
-      vetter_(client, [this](rpc::Path& path) { return session_.vet(path); }),
+      idmap_(environment.loop, options.domain),
+      state_(environment, session_, idmap_, *this),
+      callbacks_(session_, state_),
+      state_manager_(environment, client, session_, state_),
+      trunking_(client, [this](rpc::Path& path) { return session_.detect_trunking(path); }),
       farewell_timer_(environment.loop, io::Callback::to<&Operations::check_farewell_progress>(this)) {}
 
 io::Task<void> Operations::start(Caller caller, const Options& options) {
@@ -37,10 +37,10 @@ io::Task<void> Operations::start(Caller caller, const Options& options) {
     CO_TRY(co_await session_.establish(caller));
     // There is nothing to reclaim, but the server grants no state before it is told so.
     session_.needs.reclaim = true;
-    keeper_.start();
+    state_manager_.start();
 
-    Op<PutRootHandle> put;
-    Op<GetHandle> handle;
+    Op<PutRootFh> put;
+    Op<GetFh> handle;
     Op<GetAttr> attributes(file_attributes | Bitmap{Attribute::lease_time});
     Compound compound("PUTROOTFH", caller, put, handle, attributes);
     CO_TRY(co_await session_.run(compound));
@@ -49,15 +49,15 @@ io::Task<void> Operations::start(Caller caller, const Options& options) {
     session_.needs_changed.notify_all();
 
     Entry top{handle.result, {}};
-    CO_ASSIGN(top.attributes, co_await owners_.complete(attributes.result));
+    CO_ASSIGN(top.attributes, co_await idmap_.complete(attributes.result));
     const Root server_root{this, &top, "/"};
     CO_ASSIGN(root_, co_await resolve_source(server_root, caller, options.path));
     CO_TRY(co_await learn_limits(caller, options));
-    co_return co_await vetter_.start();
+    co_return co_await trunking_.start();
 }
 
 io::Task<void> Operations::learn_limits(Caller caller, const Options& options) {
-    Op<PutHandle> put(root_.handle);
+    Op<PutFh> put(root_.handle);
     Op<GetAttr> attributes(
         Bitmap{Attribute::supported, Attribute::max_name, Attribute::max_read, Attribute::max_write});
     Compound compound("GETATTR", caller, put, attributes);
@@ -77,8 +77,8 @@ io::Task<void> Operations::unmount() {
     farewell_timer_.start_after(farewell_patience);
     state_.return_delegations(0);
     Result<void> outcome = co_await state_.await_returns();
-    if (outcome) outcome = co_await keeper_.stop();
-    if (outcome) outcome = co_await vetter_.stop();
+    if (outcome) outcome = co_await state_manager_.stop();
+    if (outcome) outcome = co_await trunking_.stop();
     if (outcome) outcome = co_await session_.destroy();
     farewell_timer_.stop();
     client_.callbacks = nullptr;

@@ -92,7 +92,8 @@ Status Callbacks::run_operation(uint32_t opcode, xdr::Decoder& arguments, Bytes&
     case cb_notify_lock: {
         StateOwner owner;
         arguments(handle, owner);
-        if (arguments.ok()) backend_.observer().on_lock_released(handle);
+        if (const auto file = arguments.ok() ? state_.find(handle) : nullptr)
+            file->inode->wake_lock_waiters();
         break;
     }
     default: return Status::not_supported;

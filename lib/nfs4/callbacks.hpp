@@ -8,8 +8,8 @@ namespace nfsrdma::nfs4 {
 
 class Callbacks final : public rpc::CallbackService {
 public:
-    Callbacks(Session& session, State& state, Backend& backend)
-        : CallbackService(callback_program, 1), session_(session), state_(state), backend_(backend) {}
+    Callbacks(Session& session, State& state)
+        : CallbackService(callback_program, 1), session_(session), state_(state) {}
 
 private:
     using Bytes = std::vector<std::byte>;
@@ -22,7 +22,6 @@ private:
 
     Session& session_;
     State& state_;
-    Backend& backend_;
     // The back channel has one slot.
     SessionId slot_session_{};
     uint32_t slot_sequence_ = 0;

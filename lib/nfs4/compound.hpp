@@ -8,7 +8,7 @@
 
 namespace nfsrdma::nfs4 {
 
-class Step : io::Pinned {
+class Step : io::NonMovable {
 public:
     bool succeeded() const { return status == Status::ok; }
 

@@ -14,8 +14,9 @@ void State::accept_delegation(FileState& file, const OfferedDelegation& offer, u
                               const rpc::SharedCredential& credential) {
     if (!offer.is_granted()) return;
     if (!file.delegation) {
-        file.delegation =
-            Delegation{.credential = credential, .granted = tick(), .last_used = environment_.loop.now()};
+        file.delegation = Delegation{.credential = credential,
+                                     .id = DelegationId{++last_granted_},
+                                     .last_used = environment_.loop.now()};
         file.held_for_delegation = file.shared_from_this();
         delegated_.push_back(file);
         ++delegation_count_;
@@ -26,55 +27,31 @@ void State::accept_delegation(FileState& file, const OfferedDelegation& offer, u
     const bool was_recalled = std::erase_if(recalled_early_, [&](const StateId& each) {
                                   return each.other == offer.stateid.other;
                               }) > 0;
-    if (offer.is_recalled || was_recalled || !session_.has_backchannel()) start_return(file);
+    if (offer.is_recalled || was_recalled || is_unmounting_ || !session_.has_backchannel())
+        start_return(file);
     return_delegations(max_delegations);
 }
 
-// With the attributes that followed the grant in its own COMPOUND.
-void State::seed_delegation(FileState& file, const Attributes& attributes, uint64_t asked) {
-    Delegation& delegation = *file.delegation;
-    if (!delegation.original) delegation.original = attributes;
-    delegation.attributes = attributes;
-    delegation.attributes_asked = asked;
-}
-
-Delegation* State::usable_delegation(const FileHandle& handle) {
-    if (!has_delegations()) return nullptr;
-    const FileRef file = find(handle);
-    if (!file || !file->delegation || file->delegation->is_returning || !session_.is_healthy())
-        return nullptr; // invariant 4
+DelegationId State::usable_delegation(const NfsInode& inode) {
+    auto* file = static_cast<FileState*>(inode.protocol_state);
+    if (file == nullptr || !file->delegation || file->delegation->is_returning || !session_.is_healthy())
+        return DelegationId::none; // invariant 4
     file->delegation->last_used = environment_.loop.now();
-    file->unlink();
+    file->io::ListHook<ByDelegation>::unlink();
     delegated_.push_back(*file);
-    return &*file->delegation;
+    return file->delegation->id;
 }
 
-std::optional<Attributes> State::cached_attributes(const FileHandle& handle) {
-    const Delegation* delegation = usable_delegation(handle);
-    return delegation != nullptr && delegation->attributes_asked > names_changed_ ? delegation->attributes
-                                                                                  : std::nullopt;
-}
-
-void State::offer_attributes(const FileHandle& handle, const Attributes& attributes, uint64_t asked) {
-    const FileRef file = has_delegations() ? find(handle) : nullptr;
-    if (!file || !file->delegation || asked < file->delegation->granted || asked < file->changed) return;
-    file->delegation->attributes = attributes;
-    file->delegation->attributes_asked = asked;
-}
-
-void State::note_change(const FileHandle& handle, bool may_change_rights) {
+void State::note_change(const FileHandle& handle) {
     const FileRef file = find(handle);
     if (!file) return;
-    file->changed = tick();
-    if (!file->delegation) return;
-    file->delegation->is_modified = true;
-    file->delegation->attributes.reset();
-    if (may_change_rights) file->delegation->rights.clear();
+    ++file->changes;
+    if (file->delegation) file->delegation->is_modified = true;
 }
 
 void State::start_return(FileState& file) {
     if (!file.delegation || std::exchange(file.delegation->is_returning, true)) return;
-    file.unlink();
+    file.io::ListHook<ByDelegation>::unlink();
     ++returning_;
     io::start(give_back(file.shared_from_this()), [this](const Result<void>&) {
         --returning_;
@@ -86,7 +63,7 @@ io::Task<void> State::give_back(FileRef file) {
     // The caller may be a transport in the middle of a callback, which must not be re-entered.
     co_await io::Yield(environment_.loop);
     // Before the turn is taken, since writing may need it.
-    (void)co_await backend_.observer().write_out(file->handle);
+    (void)co_await file->inode->write_out();
     const auto turn = co_await file->turn.acquire();
     const Result<void> outcome = co_await send_return(*file);
     if (file->delegation && file->delegation->is_returning) drop_delegation(*file);
@@ -104,8 +81,8 @@ io::Task<void> State::send_return(FileState& file) {
     }
     if (!file.delegation) co_return {};
     const rpc::SharedCredential credential = file.delegation->credential;
-    Op<PutHandle> put(file.handle);
-    Op<ReturnDelegation> give;
+    Op<PutFh> put(file.handle);
+    Op<DelegReturn> give;
     Compound compound("DELEGRETURN", {credential.get()}, put, give);
     compound.prepare = [&]() -> Result<void> {
         if (!file.delegation) return state_is_gone();
@@ -122,9 +99,9 @@ void State::drop_delegation(FileState& file) {
     const FileRef last_hold = std::move(file.held_for_delegation);
     const bool is_wanted = file.delegation->is_recalled;
     file.delegation.reset();
-    file.unlink();
+    file.io::ListHook<ByDelegation>::unlink();
     --delegation_count_;
-    if (is_wanted) backend_.observer().on_cache_void(file.handle);
+    if (is_wanted) file.inode->invalidate();
 }
 
 io::Task<void> State::return_delegation_of(const FileHandle& handle) {
@@ -168,8 +145,8 @@ std::optional<Attributes> State::on_attributes_asked(const FileHandle& handle) {
     const FileRef file = find(handle);
     if (!file || !file->delegation) return std::nullopt;
     const Delegation& delegation = *file->delegation;
-    const bool is_unchanged = !delegation.is_modified && !backend_.observer().has_unwritten(handle) &&
-                              delegation.granted > names_changed_;
+    const bool is_unchanged = !delegation.is_modified && !file->inode->has_unwritten() &&
+                              delegation.id > DelegationId{last_granted_before_rename_};
     if (is_unchanged && delegation.original) return delegation.original;
     start_return(*file);
     return std::nullopt;

@@ -48,11 +48,12 @@ template <class Base>
 struct WithoutArguments : Base {
     XDR_FIELDS {}
 };
-using GetHandle = WithoutArguments<Operation<10, FileHandle>>;
-using PutRootHandle = WithoutArguments<Operation<24>>;
+using GetFh = WithoutArguments<Operation<10, FileHandle>>;
+using LookupP = WithoutArguments<Operation<16>>;
+using PutRootFh = WithoutArguments<Operation<24>>;
 using ReadLink = WithoutArguments<Operation<27, xdr::String<max_link_length>>>;
-using RestoreHandle = WithoutArguments<Operation<31>>;
-using SaveHandle = WithoutArguments<Operation<32>>;
+using RestoreFh = WithoutArguments<Operation<31>>;
+using SaveFh = WithoutArguments<Operation<32>>;
 
 template <class Base>
 struct WithName : Base {
@@ -65,7 +66,7 @@ using Remove = WithName<Modifying<28, ChangeInfo>>;
 using GetXattr = WithName<Operation<72, xdr::String<max_value>>>;
 using RemoveXattr = WithName<Modifying<75, ChangeInfo>>;
 
-struct PutHandle : Operation<22> {
+struct PutFh : Operation<22> {
     FileHandle handle;
     XDR_FIELDS { codec(self.handle); }
 };
@@ -88,13 +89,13 @@ struct DirectoryItem {
     ReceivedAttributes attributes;
     XDR_FIELDS { codec(self.cookie, self.name, self.attributes); }
 };
-struct ReadDirectoryResult {
+struct ReadDirResult {
     Verifier verifier{};
     xdr::Chain<DirectoryItem> entries;
     bool at_end = false;
     XDR_FIELDS { codec(self.verifier, self.entries, self.at_end); }
 };
-struct ReadDirectory : Operation<26, ReadDirectoryResult> {
+struct ReadDir : Operation<26, ReadDirResult> {
     DirectoryCursor cursor;
     uint32_t bytes = 0;
     Bitmap wanted;
@@ -119,7 +120,7 @@ struct Comparing : Operation<code> {
     XDR_FIELDS { codec(self.attributes); }
 };
 using Verify = Comparing<37>;
-using VerifyNot = Comparing<17>;
+using NVerify = Comparing<17>;
 
 struct WriteResult {
     uint32_t count = 0;

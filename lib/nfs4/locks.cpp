@@ -6,8 +6,8 @@
 namespace nfsrdma::nfs4 {
 namespace {
 
-uint64_t wire_length(const Lock& lock) {
-    return lock.end == Lock::to_the_end ? UINT64_MAX : lock.end - lock.start;
+uint64_t wire_length(const FileLock& lock) {
+    return lock.end == FileLock::to_the_end ? UINT64_MAX : lock.end - lock.start;
 }
 
 LockKind wire_kind(LockType type, bool will_wait) {
@@ -25,17 +25,17 @@ bool is_unanswered(const Result<void>& outcome) {
 } // namespace
 
 StateOwner State::wire_owner(const LockOwner& owner) const {
-    return {session_.client_id(), {fmt::format("{} {:x}", owner.is_flock ? "flock" : "lock", owner.id)}};
+    return {session_.client_id(), {fmt::format("lock {:x}", owner.id)}};
 }
 
-bool State::holds_locks(const OpenFile& file, const LockOwner& owner) {
+bool State::holds_locks(const OpenContext& file, const LockOwner& owner) {
     return static_cast<const Description&>(file).file->locks.contains(owner);
 }
 
-io::Task<void> State::take_lock(FileState& file, LockState& held, const Lock& lock, bool will_wait,
+io::Task<void> State::take_lock(FileState& file, LockState& held, const FileLock& lock, bool will_wait,
                                 bool reclaim) {
-    Op<PutHandle> put(file.handle);
-    Op<TakeLock> take(wire_kind(lock.type, will_wait), reclaim, lock.start, wire_length(lock));
+    Op<PutFh> put(file.handle);
+    Op<Lock> take(wire_kind(lock.type, will_wait), reclaim, lock.start, wire_length(lock));
     Compound compound("LOCK", {held.open->credential.get()}, put, take);
     compound.prepare = [&]() -> Result<void> {
         if (held.taken_through->broken) return *held.taken_through->broken;
@@ -54,8 +54,8 @@ io::Task<void> State::take_lock(FileState& file, LockState& held, const Lock& lo
 
 // LOCKU needs the stateid that came with a lost reply. The same LOCK brings it again if that one was granted.
 io::Task<void> State::find_stateid(FileState& file, LockState& held) {
-    const std::vector<Lock> unanswered = held.unanswered;
-    for (const Lock& lock : unanswered) {
+    const std::vector<FileLock> unanswered = held.unanswered;
+    for (const FileLock& lock : unanswered) {
         const Result<void> taken = co_await take_lock(file, held, lock, false, false);
         if (is_unanswered(taken)) co_return taken;
         if (taken) break;
@@ -64,14 +64,14 @@ io::Task<void> State::find_stateid(FileState& file, LockState& held) {
     co_return {};
 }
 
-io::Task<void> State::unlock(FileState& file, LockState& held, const Lock& lock) {
+io::Task<void> State::unlock(FileState& file, LockState& held, const FileLock& lock) {
     if (!held.stateid && held.ranges.empty()) CO_TRY(co_await find_stateid(file, held));
     LockRanges left = held.ranges;
     left.apply(lock);
     // An owner's last LOCKU also covers whatever it was granted without hearing of it.
-    const Lock sent = left.empty() ? Lock() : lock;
-    Op<PutHandle> put(file.handle);
-    Op<Unlock> release(StateId{}, sent.start, wire_length(sent));
+    const FileLock sent = left.empty() ? FileLock() : lock;
+    Op<PutFh> put(file.handle);
+    Op<LockU> release(StateId{}, sent.start, wire_length(sent));
     Op<FreeStateId> free;
     Compound compound("LOCKU", {held.open->credential.get()}, put, release);
     if (left.empty()) compound.add(free);
@@ -80,17 +80,23 @@ io::Task<void> State::unlock(FileState& file, LockState& held, const Lock& lock)
         release.arguments.stateid = free.arguments.stateid = held.stateid->latest();
         return {};
     };
+    // The server may run it, grant the range to another and restart, all before the reply. So from here on
+    // the range is not reclaimed.
+    LockRanges before = std::exchange(held.ranges, std::move(left));
+    const StateId granted = held.stateid.value_or(StateId{});
     const Result<void> outcome = co_await session_.run(compound);
     const bool is_lost = is_lost_state(status_of(outcome));
-    if (!release.succeeded() && !is_lost) co_return outcome;
+    if (!release.succeeded() && !is_lost) {
+        if (held.stateid && held.stateid->other == granted.other) held.ranges = std::move(before);
+        co_return outcome;
+    }
     // The lock was lost before it was given up, and what it guarded may have been changed.
     if (!release.succeeded() && held.stateid) {
         lose_locks(file);
         session_.need(&Needs::state_check);
     }
-    held.ranges = std::move(left);
     if (held.ranges.empty()) file.locks.erase(LockOwner{held.owner});
-    backend_.observer().on_lock_released(file.handle);
+    file.inode->wake_lock_waiters();
     // No later check will know of this stateid, and the server flags every reply until it is freed.
     if (held.ranges.empty() && is_revoked(status_of(outcome)))
         (void)co_await free_stateid(release.arguments.stateid, false);
@@ -104,7 +110,7 @@ io::Task<void> State::unlock_all_taken_through(Description& description) {
     std::shared_ptr<Description> orphan;
     const auto locks = file.locks;
     for (const auto& [owner, held] : locks) {
-        const Lock everything{.owner = owner};
+        const FileLock everything{.owner = owner};
         if (held->taken_through != &description) continue;
         const Result<void> outcome = co_await unlock(file, *held, everything);
         if (!is_unanswered(outcome) || is_unmounting_ || !session_.check_open()) {
@@ -124,10 +130,11 @@ io::Task<void> State::unlock_all_taken_through(Description& description) {
 
 io::Task<void> State::close_later(std::shared_ptr<Description> orphan) {
     co_await io::Sleep(environment_.loop, orphan_interval);
-    co_return co_await close(*orphan);
+    CO_TRY(co_await close(*orphan));
+    co_return {};
 }
 
-io::Task<void> State::set_lock(OpenFile& opened, const Lock& lock, bool will_wait) {
+io::Task<void> State::set_lock(OpenContext& opened, const FileLock& lock, bool will_wait) {
     auto& description = static_cast<Description&>(opened);
     FileState& file = *description.file;
     const auto turn = co_await file.turn.acquire();
@@ -136,7 +143,7 @@ io::Task<void> State::set_lock(OpenFile& opened, const Lock& lock, bool will_wai
         std::shared_ptr<LockState> held = known != file.locks.end() ? known->second : nullptr;
         // The owner has let go of these, so they must not merge with its new ones.
         if (held && held->taken_through->is_orphan) {
-            const Lock everything{.owner = lock.owner};
+            const FileLock everything{.owner = lock.owner};
             CO_TRY(co_await unlock(file, *held, everything));
             held = nullptr;
         }
@@ -151,8 +158,7 @@ io::Task<void> State::set_lock(OpenFile& opened, const Lock& lock, bool will_wai
         const Result<void> taken = co_await take_lock(file, *held, lock, will_wait, false);
         if (is_unanswered(taken) && !held->stateid) held->unanswered.push_back(lock);
         if (taken || is_unanswered(taken)) file.locks[lock.owner] = held;
-        if (taken && had_locks && lock.type == LockType::shared)
-            backend_.observer().on_lock_released(file.handle);
+        if (taken && had_locks && lock.type == LockType::shared) file.inode->wake_lock_waiters();
         if (!is_lost_state(status_of(taken))) co_return taken;
         if (!held->open->is_open()) continue;
         session_.need(&Needs::state_check);
@@ -162,26 +168,26 @@ io::Task<void> State::set_lock(OpenFile& opened, const Lock& lock, bool will_wai
     co_return state_is_gone();
 }
 
-io::Task<std::optional<Lock>> State::test_lock(OpenFile& file, const Lock& lock) {
+io::Task<std::optional<FileLock>> State::test_lock(OpenContext& file, const FileLock& lock) {
     // Only this side knows the process behind one of its own locks.
     for (const auto& [owner, held] : static_cast<Description&>(file).file->locks) {
-        const std::optional<Lock> conflict = held->ranges.conflict_with(lock);
+        const std::optional<FileLock> conflict = held->ranges.conflict_with(lock);
         if (conflict) co_return conflict;
     }
-    Op<PutHandle> put(file.handle);
-    Op<TestLock> test(wire_kind(lock.type, false), lock.start, wire_length(lock));
+    Op<PutFh> put(file.handle);
+    Op<LockT> test(wire_kind(lock.type, false), lock.start, wire_length(lock));
     Compound compound("LOCKT", file.caller(), put, test);
     compound.prepare = [&] {
         test.arguments.owner = wire_owner(lock.owner);
         return Result<void>();
     };
     const Result<void> outcome = co_await session_.run(compound);
-    if (outcome) co_return std::optional<Lock>();
+    if (outcome) co_return std::optional<FileLock>();
     if (status_of(outcome) != Status::denied) co_return outcome.error();
     const LockConflict& denial = test.denial;
     const bool is_shared = denial.kind == LockKind::read || denial.kind == LockKind::read_and_wait;
     co_return std::optional(
-        Lock::of(is_shared ? LockType::shared : LockType::exclusive, denial.offset, denial.length));
+        FileLock::of(is_shared ? LockType::shared : LockType::exclusive, denial.offset, denial.length));
 }
 
 } // namespace nfsrdma::nfs4

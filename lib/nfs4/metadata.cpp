@@ -10,20 +10,16 @@ constexpr Bitmap space_attributes{Attribute::files_available, Attribute::files_f
 } // namespace
 
 io::Task<Attributes> Operations::get_attributes(Caller caller, const FileHandle& handle) {
-    if (const std::optional<Attributes> cached = state_.cached_attributes(handle)) co_return *cached;
-    Op<PutHandle> put(handle);
+    Op<PutFh> put(handle);
     Op<GetAttr> attributes;
     Compound compound("GETATTR", caller, put, attributes);
-    const uint64_t asked = state_.tick();
     CO_TRY(co_await session_.run(compound));
-    CO_ASSIGN(const Attributes complete, co_await owners_.complete(attributes.result));
-    state_.offer_attributes(handle, complete, asked);
-    co_return complete;
+    co_return co_await idmap_.complete(attributes.result);
 }
 
 io::Task<Attributes> Operations::attributes_or_ask(Caller caller, const FileHandle& handle,
                                                    const Op<GetAttr>& given) {
-    return given.succeeded() ? owners_.complete(given.result) : get_attributes(caller, handle);
+    return given.succeeded() ? idmap_.complete(given.result) : get_attributes(caller, handle);
 }
 
 io::Task<void> Operations::change(const FileHandle& handle, Compound& compound,
@@ -36,26 +32,22 @@ io::Task<void> Operations::change(const FileHandle& handle, Compound& compound,
 }
 
 io::Task<void> Operations::send_attributes(Caller caller, const FileHandle& handle,
-                                           const SentAttributes& values, OpenFile* file, Op<GetAttr>& after) {
-    Op<PutHandle> put(handle);
+                                           const SentAttributes& values, OpenContext* file,
+                                           Op<GetAttr>& after) {
+    Op<PutFh> put(handle);
     Op<SetAttr> set(StateId{}, values);
     Compound compound("SETATTR", file != nullptr ? Caller{file->credential.get(), caller.deadline} : caller,
                       put, set, after);
     std::vector<StateUse> uses;
     if (file != nullptr) uses.push_back({*file, set.arguments.stateid});
-    const Result<void> outcome = co_await change(handle, compound, uses);
-    if (std::ranges::any_of(std::array{Attribute::mode, Attribute::owner, Attribute::group, Attribute::acl},
-                            [&](Attribute each) { return values.present.has(each); })) {
-        state_.note_change(handle, true);
-    }
-    co_return outcome;
+    co_return co_await change(handle, compound, uses);
 }
 
 // Numbers are tried first. A server that maps names refuses them, and from then on gets names.
 io::Task<Attributes> Operations::set_attributes(Caller caller, const FileHandle& handle,
-                                                const AttributeChanges& changes, OpenFile* file) {
+                                                const AttributeChanges& changes, OpenContext* file) {
     for (bool by_name = owners_by_name_;; by_name = true) {
-        CO_ASSIGN(const SentAttributes values, co_await owners_.encode(changes, by_name));
+        CO_ASSIGN(const SentAttributes values, co_await idmap_.encode(changes, by_name));
         Op<GetAttr> after;
         const Result<void> outcome =
             co_await send_attributes(caller, handle, values, changes.size ? file : nullptr, after);
@@ -67,18 +59,18 @@ io::Task<Attributes> Operations::set_attributes(Caller caller, const FileHandle&
 }
 
 io::Task<Granted> Operations::access(Caller caller, const FileHandle& handle) {
-    Op<PutHandle> put(handle);
+    Op<PutFh> put(handle);
     Op<Access> check;
     Op<GetAttr> attributes;
     Compound compound("ACCESS", caller, put, check, attributes);
     CO_TRY(co_await session_.run(compound));
-    CO_ASSIGN(const Attributes complete, co_await owners_.complete(attributes.result));
+    CO_ASSIGN(const Attributes complete, co_await idmap_.complete(attributes.result));
     co_return Granted{check.result.rights, complete};
 }
 
 // By Reply chunk: Linux misplaces a link's text in a Write chunk.
 io::Task<std::string> Operations::read_link(Caller caller, const FileHandle& handle) {
-    Op<PutHandle> put(handle);
+    Op<PutFh> put(handle);
     Op<ReadLink> read;
     Compound compound("READLINK", caller, put, read);
     CO_TRY(co_await session_.run(compound));
@@ -86,7 +78,7 @@ io::Task<std::string> Operations::read_link(Caller caller, const FileHandle& han
 }
 
 io::Task<SpaceUsage> Operations::space_usage(Caller caller, const FileHandle& handle) {
-    Op<PutHandle> put(handle);
+    Op<PutFh> put(handle);
     Op<GetAttr> attributes(space_attributes);
     Compound compound("GETATTR", caller, put, attributes);
     CO_TRY(co_await session_.run(compound));

@@ -9,7 +9,8 @@ constexpr Bitmap brief_entry{Attribute::read_error, Attribute::fileid, Attribute
 constexpr Bitmap detailed_entry = brief_entry | file_attributes | Bitmap{Attribute::handle};
 } // namespace
 
-Operations::Lookups::Lookups(Compound& compound, std::span<const std::string> names, const Channel& channel) {
+Operations::Lookups::Lookups(Compound& compound, std::span<const std::string> names,
+                             const ChannelAttrs& channel) {
     constexpr size_t others = 5;
     const size_t room = std::min<size_t>(channel.max_operations, Compound::max_steps + 1) - others;
     for (const std::string& name : names.first(std::min(names.size(), room)))
@@ -20,11 +21,22 @@ size_t Operations::Lookups::succeeded() const {
     return static_cast<size_t>(std::ranges::count_if(steps_, &Step::succeeded));
 }
 
+io::Task<Entry> Operations::lookup_parent(Caller caller, const FileHandle& directory) {
+    Op<PutFh> put(directory);
+    Op<LookupP> climb;
+    Op<GetFh> handle;
+    Op<GetAttr> attributes;
+    Compound compound("LOOKUPP", caller, put, climb, handle, attributes);
+    CO_TRY(co_await session_.run(compound));
+    CO_ASSIGN(const Attributes complete, co_await idmap_.complete(attributes.result));
+    co_return Entry{handle.result, complete};
+}
+
 io::Task<Walked> Operations::walk(Caller caller, const FileHandle& directory,
                                   std::span<const std::string> names) {
     for (;;) {
-        Op<PutHandle> put(directory);
-        Op<GetHandle> handle;
+        Op<PutFh> put(directory);
+        Op<GetFh> handle;
         Op<GetAttr> attributes;
         Compound compound("LOOKUP", caller, put);
         Lookups lookups(compound, names, session_.channel());
@@ -38,23 +50,30 @@ io::Task<Walked> Operations::walk(Caller caller, const FileHandle& directory,
             continue;
         }
         CO_TRY(outcome);
-        CO_ASSIGN(const Attributes complete, co_await owners_.complete(attributes.result));
+        CO_ASSIGN(const Attributes complete, co_await idmap_.complete(attributes.result));
         co_return Walked{{handle.result, complete}, lookups.count()};
     }
+}
+
+// Only the server knows whether a new file inherits an ACL. If it cannot be told of the umask, that applies
+// in any case (RFC 8275, section 1).
+NewMode Operations::as_understood(NewMode mode) const {
+    const bool can_tell = session_.minor_version() >= 2 && supported_.has(Attribute::mode_umask);
+    return can_tell ? mode : NewMode(mode.masked());
 }
 
 io::Task<Entry> Operations::make_node(Caller caller, const FileHandle& directory, const std::string& name,
                                       const NewNode& node) {
     if (node.link_target.size() >= max_link_length) co_return Error(Layer::usage, ENAMETOOLONG);
-    Op<PutHandle> put(directory);
+    Op<PutFh> put(directory);
     Op<Create> create(node.type, xdr::String<max_link_length>{node.link_target}, node.device, Name{name},
-                      SentAttributes::of_mode(node.permissions));
-    Op<GetHandle> handle;
+                      SentAttributes::of_mode(as_understood(node.mode)));
+    Op<GetFh> handle;
     Op<GetAttr> attributes;
     Compound compound("CREATE", caller, put, create, handle, attributes);
     CO_TRY(co_await session_.run(compound));
     if (!attributes.succeeded()) co_return co_await lookup(caller, directory, name);
-    CO_ASSIGN(const Attributes complete, co_await owners_.complete(attributes.result));
+    CO_ASSIGN(const Attributes complete, co_await idmap_.complete(attributes.result));
     co_return Entry{handle.result, complete};
 }
 
@@ -73,12 +92,12 @@ io::Task<void> Operations::remove(Caller caller, const FileHandle& directory, co
     if (!is_directory) CO_TRY(co_await prepare_removal(caller, directory, name));
     SentAttributes directory_type;
     directory_type.add(Attribute::type, FileType::directory);
-    Op<PutHandle> put(directory);
+    Op<PutFh> put(directory);
     Op<Lookup> find(Name{name});
     Op<Verify> must_be_directory(directory_type);
-    Op<VerifyNot> must_not_be_directory(directory_type);
+    Op<NVerify> must_not_be_directory(directory_type);
     Step& check = is_directory ? static_cast<Step&>(must_be_directory) : must_not_be_directory;
-    Op<PutHandle> put_again(directory);
+    Op<PutFh> put_again(directory);
     Op<Remove> removal(Name{name});
     Compound compound("REMOVE", caller, put, find, check, put_again, removal);
     const Result<void> outcome = co_await session_.run(compound);
@@ -93,9 +112,9 @@ io::Task<void> Operations::rename(Caller caller, const FileHandle& from_director
                                   const std::string& from_name, const FileHandle& to_directory,
                                   const std::string& to_name) {
     CO_TRY(co_await prepare_removal(caller, to_directory, to_name));
-    Op<PutHandle> put_from(from_directory);
-    Op<SaveHandle> save;
-    Op<PutHandle> put_to(to_directory);
+    Op<PutFh> put_from(from_directory);
+    Op<SaveFh> save;
+    Op<PutFh> put_to(to_directory);
     Op<Rename> move(Name{from_name}, Name{to_name});
     Compound compound("RENAME", caller, put_from, save, put_to, move);
     const Result<void> outcome = co_await session_.run(compound);
@@ -105,22 +124,21 @@ io::Task<void> Operations::rename(Caller caller, const FileHandle& from_director
 
 io::Task<Attributes> Operations::link(Caller caller, const FileHandle& handle, const FileHandle& directory,
                                       const std::string& name) {
-    Op<PutHandle> put_file(handle);
-    Op<SaveHandle> save;
-    Op<PutHandle> put_directory(directory);
+    Op<PutFh> put_file(handle);
+    Op<SaveFh> save;
+    Op<PutFh> put_directory(directory);
     Op<Link> add(Name{name});
-    Op<RestoreHandle> restore;
+    Op<RestoreFh> restore;
     Op<GetAttr> attributes;
     Compound compound("LINK", caller, put_file, save, put_directory, add, restore, attributes);
-    const std::span<const StateUse> no_stateid;
-    CO_TRY(co_await change(handle, compound, no_stateid));
+    CO_TRY(co_await change(handle, compound));
     co_return co_await attributes_or_ask(caller, handle, attributes);
 }
 
 io::Task<DirectoryPage> Operations::read_directory(Caller caller, const FileHandle& directory,
                                                    const DirectoryCursor& cursor, bool with_details) {
-    Op<PutHandle> put(directory);
-    Op<ReadDirectory> list(cursor, limits_.listing_bytes(), with_details ? detailed_entry : brief_entry);
+    Op<PutFh> put(directory);
+    Op<ReadDir> list(cursor, limits_.listing_bytes(), with_details ? detailed_entry : brief_entry);
     Compound compound("READDIR", caller, put, list);
     Result<void> outcome = co_await session_.run(compound);
     // Attributes take the right to search the directory, and names only the right to read it.
@@ -140,7 +158,7 @@ io::Task<DirectoryPage> Operations::read_directory(Caller caller, const FileHand
         page.entries.push_back(
             {std::move(item.name.value), fileid != 0 ? fileid : UINT32_MAX, item.cookie, {}});
         if (told.read_error != Status::ok || !told.present.has(Attribute::handle)) continue;
-        CO_ASSIGN(const Attributes complete, co_await owners_.complete(told));
+        CO_ASSIGN(const Attributes complete, co_await idmap_.complete(told));
         page.entries.back().details = Entry{told.handle, complete};
     }
     co_return page;

@@ -18,7 +18,17 @@ std::string owner_for(const rpc::Credential& credential) {
 }
 
 io::Task<void> close_owned(State& state, std::shared_ptr<Description> description) {
-    co_return co_await state.close(*description);
+    CO_TRY(co_await state.close(*description));
+    co_return {};
+}
+
+DelegationId delegation_held(const FileState& file) {
+    return file.delegation ? file.delegation->id : DelegationId::none;
+}
+
+// With the attributes that followed the grant in its own COMPOUND.
+void note_original(FileState& file, const Attributes& attributes) {
+    if (file.delegation && !file.delegation->original) file.delegation->original = attributes;
 }
 
 } // namespace
@@ -40,41 +50,37 @@ uint32_t OpenState::wanted() const {
     return shares;
 }
 
-FileState::FileState(State& owner, const FileHandle& file)
-    : state(owner), handle(file), turn(owner.environment_.loop, 1) {
-    state.files_.emplace(handle, this);
+FileState::FileState(io::Loop& loop, NfsInodeRef file)
+    : inode(std::move(file)), handle(inode->handle), turn(loop, 1) {
+    inode->protocol_state = this;
 }
 
-FileState::~FileState() {
-    state.files_.erase(handle);
-}
-
-State::State(rpc::Environment& environment, Session& session, Owners& owners, Backend& backend)
+State::State(rpc::Environment& environment, Session& session, Idmap& idmap, Backend& backend)
     : environment_(environment),
       session_(session),
-      owners_(owners),
+      idmap_(idmap),
       backend_(backend),
       returned_(environment.loop),
       discarding_(environment.loop) {}
 
-State::~State() {
-    for (const FileRef& file : all_files()) file->held_for_delegation.reset();
-}
-
 State::FileRef State::find(const FileHandle& handle) const {
-    const auto found = files_.find(handle);
-    return found != files_.end() ? found->second->shared_from_this() : nullptr;
+    const NfsInodeRef inode = files_.empty() ? nullptr : backend_.inodes()->find(handle);
+    if (!inode || inode->protocol_state == nullptr) return nullptr;
+    return static_cast<FileState*>(inode->protocol_state)->shared_from_this();
 }
 
-State::FileRef State::find_or_add(const FileHandle& handle) {
-    const FileRef known = find(handle);
-    return known ? known : std::make_shared<FileState>(*this, handle);
+State::FileRef State::find_or_add(const NfsInodeRef& inode) {
+    if (inode->protocol_state != nullptr)
+        return static_cast<FileState*>(inode->protocol_state)->shared_from_this();
+    const auto file = std::make_shared<FileState>(environment_.loop, inode);
+    files_.push_back(*file);
+    return file;
 }
 
 // The caller counts it among the open's users once it is allowed.
 std::shared_ptr<Description> State::describe(const FileRef& file, const rpc::SharedCredential& credential,
                                              OpenMode mode) {
-    auto description = std::make_shared<Description>(file->handle, credential, mode);
+    auto description = std::make_shared<Description>(file->inode, credential, mode);
     description->file = file;
     auto open = std::ranges::find_if(file->opens, [&](const auto& each) {
         return each->credential->identity() == credential->identity();
@@ -83,7 +89,6 @@ std::shared_ptr<Description> State::describe(const FileRef& file, const rpc::Sha
         open = file->opens.insert(open,
                                   std::make_shared<OpenState>(OpenState{credential, owner_for(*credential)}));
     description->open = *open;
-    file->descriptions.push_back(*description);
     return description;
 }
 
@@ -117,120 +122,112 @@ void State::count_user(Description& description, const Op<Open>* answered) {
     ++description.open->users.at(description.share());
 }
 
-io::Task<Granted> State::open_on_server(Description& description) {
-    FileState& file = *description.file;
-    Op<PutHandle> put(file.handle);
-    Op<Open> open(description.share());
+io::Task<Opened> State::open_on_server(const std::shared_ptr<Description>& description) {
+    FileState& file = *description->file;
+    Op<PutFh> put(file.handle);
+    Op<Open> open(description->share());
     Op<Access> access;
     Op<GetAttr> attributes;
-    Compound compound("OPEN", description.caller(), put, open, access, attributes);
+    Compound compound("OPEN", description->caller(), put, open, access, attributes);
     // The server may be waiting for our own delegation, whose return is waiting for this turn.
     compound.prepare = [&]() -> Result<void> {
         if (open.status == Status::delay && file.delegation && file.delegation->is_returning)
             return error_of(Status::delay);
         return {};
     };
-    const uint64_t asked = tick();
-    CO_TRY(co_await run_open(compound, open, description.open->owner));
-    accept_open(file, *description.open, open);
-    count_user(description, &open);
+    const uint64_t changes = file.changes;
+    CO_TRY(co_await run_open(compound, open, description->open->owner));
+    accept_open(file, *description->open, open);
+    count_user(*description, &open);
 
-    if (!attributes.succeeded()) co_return co_await backend_.access(compound.caller, file.handle);
-    CO_ASSIGN(const Attributes complete, co_await owners_.complete(attributes.result));
-    if (file.delegation && file.changed < asked) {
-        if (open.result.delegation.is_granted()) seed_delegation(file, complete, asked);
-        std::erase_if(file.delegation->rights,
-                      [&](const auto& known) { return known.first == description.credential->identity(); });
-        file.delegation->rights.emplace_back(description.credential->identity(), access.result.rights);
+    const DelegationId delegation = delegation_held(file);
+    Granted granted{access.result.rights, {}};
+    if (attributes.succeeded()) {
+        CO_ASSIGN(granted.attributes, co_await idmap_.complete(attributes.result));
+        if (open.result.delegation.is_granted() && file.changes == changes)
+            note_original(file, granted.attributes);
+    } else {
+        CO_ASSIGN(granted, co_await backend_.access(compound.caller, file.handle));
     }
-    co_return Granted{access.result.rights, complete};
+    // OPEN lets whoever may execute a file read it, and the other way round. It has checked writing.
+    const OpenMode unchecked{.read = description->mode.read, .execute = description->mode.execute};
+    if (!permits(granted, unchecked)) co_return Error(Layer::nfs, EACCES);
+    co_return Opened{description, granted.attributes, granted.rights, delegation};
 }
 
-io::Task<Opened> State::open(rpc::SharedCredential credential, const FileHandle& handle, OpenMode mode) {
+io::Task<Opened> State::open(rpc::SharedCredential credential, NfsInodeRef inode, OpenMode mode,
+                             DelegationId permitted_under) {
     for (int fault = 0; fault < max_state_faults; ++fault) {
-        Result<Opened> opened = co_await open_in_turn(credential, handle, mode);
+        Result<Opened> opened = co_await open_in_turn(credential, inode, mode, permitted_under);
         if (opened || status_of(opened.error()) != Status::delay) co_return opened;
-        CO_TRY(co_await return_delegation_of(handle));
+        CO_TRY(co_await return_delegation_of(inode->handle));
     }
     co_return state_is_gone();
 }
 
-io::Task<Opened> State::open_in_turn(rpc::SharedCredential credential, const FileHandle& handle,
-                                     OpenMode mode) {
-    const FileRef file = find_or_add(handle);
+io::Task<Opened> State::open_in_turn(rpc::SharedCredential credential, const NfsInodeRef& inode,
+                                     OpenMode mode, DelegationId permitted_under) {
+    const FileRef file = find_or_add(inode);
     CO_ASSIGN(auto turn, co_await file->turn.acquire_unless_cancelled());
     const std::shared_ptr<Description> description = describe(file, credential, mode);
-
-    Delegation* delegation = usable_delegation(handle);
-    bool is_local = false;
-    if (delegation != nullptr && (delegation->share & description->share()) == description->share()) {
-        is_local = std::ranges::any_of(delegation->rights, [&](const auto& known) {
-            return known.first == credential->identity() && permits({known.second, {}}, mode);
-        });
-    }
-    Result<Attributes> attributes;
-    if (is_local) {
+    if (permitted_under != DelegationId::none && permitted_under == usable_delegation(*inode) &&
+        (file->delegation->share & description->share()) == description->share()) {
         count_user(*description, nullptr);
-        const Caller caller = description->caller();
-        attributes = co_await backend_.get_attributes(caller, handle);
-    } else {
-        const Result<Granted> granted = co_await open_on_server(*description);
-        // OPEN lets whoever may execute a file read it, and the other way round. It has checked writing.
-        const OpenMode unchecked{.read = mode.read, .execute = mode.execute};
-        attributes = !granted                       ? granted.error()
-                     : permits(*granted, unchecked) ? Result<Attributes>(granted->attributes)
-                                                    : Error(Layer::nfs, EACCES);
+        co_return Opened{description};
     }
-    if (attributes) co_return Opened{description, *attributes};
+    Result<Opened> opened = co_await open_on_server(description);
     turn = {};
-    (void)co_await discard(description);
-    co_return attributes.error();
+    if (!opened) (void)co_await discard(description);
+    co_return opened;
 }
 
 io::Task<Opened> State::create(rpc::SharedCredential credential, const FileHandle& directory,
                                const std::string& name, OpenMode mode, Creation creation) {
-    Op<PutHandle> put(directory);
+    Op<PutFh> put(directory);
     Op<Open> open((mode.read ? share_read : 0) | (mode.write ? share_write : 0));
     open.arguments.claim = Open::Claim::name;
     open.arguments.name.value = name;
     open.arguments.how = creation.exclusive ? Open::How::exclusive : Open::How::guarded;
     open.arguments.verifier = std::bit_cast<Verifier>(environment_.random.next64());
-    open.arguments.attributes = SentAttributes::of_mode(creation.permissions);
-    Op<GetHandle> handle;
+    open.arguments.attributes = SentAttributes::of_mode(creation.mode);
+    Op<GetFh> handle;
     Op<Access> access;
     Op<GetAttr> attributes;
     Compound compound("OPEN", {credential.get()}, put, open, handle, access, attributes);
     const std::string owner = owner_for(*credential);
-    const uint64_t asked = tick();
     CO_TRY(co_await run_open(compound, open, owner));
     if (!handle.succeeded()) co_return absurd_reply("no handle for a new file");
 
-    const FileRef file = find_or_add(handle.result);
+    const FileRef file = find_or_add(backend_.inodes()->find_or_add({handle.result, {}}));
     const std::shared_ptr<Description> description = describe(file, credential, mode);
     accept_open(*file, *description->open, open);
     count_user(*description, &open);
 
-    const AttributeChanges changes = after_exclusive_create(creation);
+    Opened opened{description, {}, {}, delegation_held(*file)};
+    // Setting the mode again would override what the file has inherited.
+    const bool has_mode = open.result.set.has(Attribute::mode) || open.result.set.has(Attribute::mode_umask);
+    const AttributeChanges changes =
+        after_exclusive_create(has_mode ? std::nullopt : std::optional(creation.mode.masked()));
     auto completing = creation.exclusive
                           ? backend_.set_attributes(compound.caller, file->handle, changes, nullptr)
-                      : attributes.succeeded() ? owners_.complete(attributes.result)
+                      : attributes.succeeded() ? idmap_.complete(attributes.result)
                                                : backend_.get_attributes(compound.caller, file->handle);
     const Result<Attributes> complete = co_await completing;
     if (!complete) {
         (void)co_await discard(description);
         co_return complete.error();
     }
-    if (file->delegation && access.succeeded() && file->changed < asked) {
-        seed_delegation(*file, *complete, asked);
-        file->delegation->rights.emplace_back(credential->identity(), access.result.rights);
-    }
-    co_return Opened{description, *complete, true};
+    opened.attributes = *complete;
+    if (file->changes > 0) co_return opened;
+    note_original(*file, *complete);
+    if (access.succeeded()) opened.rights = access.result.rights;
+    co_return opened;
 }
 
 // For an open that a delegation stood in for, or that the server has lost.
 io::Task<void> State::reopen(FileState& file, OpenState& open, uint32_t share) {
     for (int attempt = 1; !open.covers(share); ++attempt) {
-        Op<PutHandle> put(file.handle);
+        Op<PutFh> put(file.handle);
         Op<Open> again(share);
         Compound compound("OPEN", {open.credential.get()}, put, again);
         compound.prepare = [&] {
@@ -248,7 +245,7 @@ io::Task<void> State::reopen(FileState& file, OpenState& open, uint32_t share) {
     co_return {};
 }
 
-io::Task<void> State::close(OpenFile& file) {
+io::Task<std::optional<Attributes>> State::close(OpenContext& file) {
     auto& description = static_cast<Description&>(file);
     const auto turn = co_await description.file->turn.acquire();
     co_return co_await release(description);
@@ -260,32 +257,32 @@ io::Task<void> State::discard(const std::shared_ptr<Description>& description) {
 }
 
 // The file's data is stable by now, so a failure here costs the application nothing.
-io::Task<void> State::release(Description& description) {
+io::Task<std::optional<Attributes>> State::release(Description& description) {
     FileState& file = *description.file;
     (void)co_await unlock_all_taken_through(description);
     // A recovery that has begun may be reclaiming this very open.
     const Caller caller = description.caller();
     (void)co_await session_.await_recovery(caller);
-    description.unlink();
     OpenState& open = *description.open;
     if (std::exchange(description.is_counted, false)) --open.users.at(description.share());
-    (void)co_await narrow(file, open);
+    const auto attributes = co_await narrow(file, open);
     if (open.wanted() == 0) std::erase(file.opens, description.open);
-    co_return {};
+    co_return attributes.value_or(std::nullopt);
 }
 
 // The server can only go back to a share access that it was once asked for.
-io::Task<void> State::narrow(FileState& file, OpenState& open) {
+io::Task<std::optional<Attributes>> State::narrow(FileState& file, OpenState& open) {
     const uint32_t access = OpenState::access_of(open.wanted());
     const auto is_due = [&] {
         return access == 0
                    ? open.is_open()
                    : (open.granted >> access & 1) != 0 && OpenState::access_of(open.granted) != access;
     };
-    if (!is_due()) co_return {};
-    Op<PutHandle> put(file.handle);
+    const std::optional<Attributes> no_attributes;
+    if (!is_due()) co_return no_attributes;
+    Op<PutFh> put(file.handle);
     Op<Close> close;
-    Op<Downgrade> downgrade(StateId{}, access);
+    Op<OpenDowngrade> downgrade(StateId{}, access);
     Op<GetAttr> attributes;
     Compound compound(access == 0 ? "CLOSE" : "OPEN_DOWNGRADE", {open.credential.get()}, put);
     compound.add(access == 0 ? static_cast<Step&>(close) : downgrade);
@@ -295,7 +292,6 @@ io::Task<void> State::narrow(FileState& file, OpenState& open) {
         close.arguments.stateid = downgrade.arguments.stateid = open.stateid;
         return {};
     };
-    const uint64_t asked = tick();
     Result<void> outcome = co_await session_.run(compound);
     // An OPEN whose reply never came has moved it on.
     if (status_of(outcome) == Status::old_stateid) {
@@ -304,15 +300,14 @@ io::Task<void> State::narrow(FileState& file, OpenState& open) {
     }
     if (access == 0) {
         open.granted = 0;
-        if (is_revoked(status_of(outcome))) co_return co_await free_stateid(open.stateid, false);
+        if (is_revoked(status_of(outcome))) CO_TRY(co_await free_stateid(open.stateid, false));
     } else if (outcome) {
         open.granted = 1U << access;
         open.stateid = downgrade.result;
     }
-    if (!outcome || !attributes.succeeded()) co_return outcome;
-    CO_ASSIGN(const Attributes complete, co_await owners_.complete(attributes.result));
-    offer_attributes(file.handle, complete, asked);
-    co_return {};
+    if (!outcome || !attributes.succeeded()) co_return no_attributes;
+    CO_ASSIGN(const Attributes complete, co_await idmap_.complete(attributes.result));
+    co_return std::optional(complete);
 }
 
 } // namespace nfsrdma::nfs4

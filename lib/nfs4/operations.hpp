@@ -1,13 +1,13 @@
 // The backend's operations as COMPOUNDs. Each group names its source file.
 #pragma once
 
-#include "lib/core/options.hpp"
+#include "lib/config/options.hpp"
 #include "lib/nfs4/callbacks.hpp"
-#include "lib/nfs4/lease.hpp"
+#include "lib/nfs4/state_manager.hpp"
 
 namespace nfsrdma::nfs4 {
 
-class Operations final : public Backend {
+class Operations final : public Backend, Extensions {
 public:
     Operations(rpc::Environment& environment, rpc::Client& client, const Options& options,
                rpc::SharedCredential credential, uint32_t minor_version);
@@ -18,16 +18,18 @@ public:
     const Limits& limits() const override { return limits_; }
     std::string version() const override { return "4." + std::to_string(session_.minor_version()); }
     io::Task<void> unmount() override;
+    Result<Extensions*> extensions() override { return static_cast<Extensions*>(this); }
 
     // metadata.cpp
     io::Task<Attributes> get_attributes(Caller caller, const FileHandle& handle) override;
     io::Task<Attributes> set_attributes(Caller caller, const FileHandle& handle,
-                                        const AttributeChanges& changes, OpenFile* file) override;
+                                        const AttributeChanges& changes, OpenContext* file) override;
     io::Task<Granted> access(Caller caller, const FileHandle& handle) override;
     io::Task<std::string> read_link(Caller caller, const FileHandle& handle) override;
     io::Task<SpaceUsage> space_usage(Caller caller, const FileHandle& handle) override;
 
     // names.cpp
+    io::Task<Entry> lookup_parent(Caller caller, const FileHandle& directory) override;
     io::Task<Walked> walk(Caller caller, const FileHandle& directory,
                           std::span<const std::string> names) override;
     io::Task<Entry> make_node(Caller caller, const FileHandle& directory, const std::string& name,
@@ -42,44 +44,41 @@ public:
                                            const DirectoryCursor& cursor, bool with_details) override;
 
     // data.cpp
-    io::Task<Opened> open(rpc::SharedCredential credential, const FileHandle& handle, OpenMode mode) override;
+    io::Task<Opened> open(rpc::SharedCredential credential, NfsInodeRef inode, OpenMode mode,
+                          DelegationId permitted_under) override {
+        return state_.open(std::move(credential), std::move(inode), mode, permitted_under);
+    }
     io::Task<Opened> create_new(rpc::SharedCredential credential, const FileHandle& directory,
                                 const std::string& name, OpenMode mode, Creation creation) override;
-    io::Task<void> close(OpenFile& file) override { return state_.close(file); }
-    bool is_delegated(const FileHandle& handle) override {
-        return state_.usable_delegation(handle) != nullptr;
-    }
-    io::Task<ReadReply> read(OpenFile& file, uint64_t offset, io::Payload destination) override;
-    io::Task<WriteReply> write(OpenFile& file, uint64_t offset, io::Payload source,
-                               Stability stability) override;
-    io::Task<Verifier> commit(OpenFile& file) override;
-    io::Task<ReadByName> read_by_name(Caller caller, const FileHandle& directory,
-                                      std::span<const std::string> names, io::Payload destination) override;
-    io::Task<WriteReply> copy(OpenFile& from, OpenFile& to, CopyRange range) override;
-    io::Task<void> clone(OpenFile& from, OpenFile& to, CopyRange range) override;
-    io::Task<uint64_t> seek(OpenFile& file, uint64_t offset, Content content) override;
-    io::Task<void> set_space(OpenFile& file, uint64_t offset, uint64_t length, Content content) override;
+    io::Task<std::optional<Attributes>> close(OpenContext& file) override { return state_.close(file); }
+    DelegationId delegation_of(const NfsInode& inode) override { return state_.usable_delegation(inode); }
+    io::Task<Verifier> commit(OpenContext& file, ServerId server) override;
+    io::Task<WriteReply> copy(OpenContext& from, OpenContext& to, CopyRange range) override;
+    io::Task<void> clone(OpenContext& from, OpenContext& to, CopyRange range) override;
+    io::Task<uint64_t> seek(OpenContext& file, uint64_t offset, Content content) override;
+    io::Task<void> set_space(OpenContext& file, uint64_t offset, uint64_t length, Content content) override;
 
-    io::Task<void> set_lock(OpenFile& file, const Lock& lock, bool will_wait) override {
+    io::Task<void> set_lock(OpenContext& file, const FileLock& lock, bool will_wait) override {
         return state_.set_lock(file, lock, will_wait);
     }
-    io::Task<std::optional<Lock>> test_lock(OpenFile& file, const Lock& lock) override {
+    io::Task<std::optional<FileLock>> test_lock(OpenContext& file, const FileLock& lock) override {
         return state_.test_lock(file, lock);
     }
-    bool holds_locks(const OpenFile& file, const LockOwner& owner) const override {
+    bool holds_locks(const OpenContext& file, const LockOwner& owner) const override {
         return State::holds_locks(file, owner);
     }
 
-    // carrier.cpp
-    std::unique_ptr<Carrier> make_carrier(rpc::Client& client) const override;
-    io::Task<Admission> admit_carrier(Admission former, io::TimePoint deadline) override {
-        return session_.admit(former, deadline);
-    }
-    std::optional<Ticket> ticket_for(const OpenFile& file) const override;
-    void note_carried_write(const FileHandle& handle) override { state_.note_change(handle); }
+    // read_write.cpp
+    io::Task<ReadReply> read(OpenContext& file, uint64_t offset, io::Payload destination) override;
+    io::Task<WriteReply> write(OpenContext& file, uint64_t offset, io::Payload source,
+                               Stability stability) override;
+    io::Task<ReadByName> read_by_name(Caller caller, const FileHandle& directory,
+                                      std::span<const std::string> names, io::Payload destination) override;
+    std::unique_ptr<ChannelOps> make_channel_ops(rpc::Client& client) override;
+    std::optional<IoTarget> target_for(const OpenContext& file) const override;
+    void note_write_by_channel(const OpenContext& file) override { state_.note_change(file.handle); }
 
     // xattrs.cpp
-    bool has_xattrs() const override { return true; }
     io::Task<std::string> get_xattr(Caller caller, const FileHandle& handle,
                                     const std::string& name) override;
     io::Task<void> set_xattr(Caller caller, const FileHandle& handle, const std::string& name,
@@ -91,7 +90,7 @@ private:
     // The LOOKUPs of as many names as one COMPOUND has room for, beside five other operations.
     class Lookups {
     public:
-        Lookups(Compound& compound, std::span<const std::string> names, const Channel& channel);
+        Lookups(Compound& compound, std::span<const std::string> names, const ChannelAttrs& channel);
         size_t count() const { return steps_.size(); }
         size_t succeeded() const;
 
@@ -104,25 +103,27 @@ private:
     // For a GETATTR that followed a change, and so may have failed by itself.
     io::Task<Attributes> attributes_or_ask(Caller caller, const FileHandle& handle, const Op<GetAttr>& given);
     io::Task<void> send_attributes(Caller caller, const FileHandle& handle, const SentAttributes& values,
-                                   OpenFile* file, Op<GetAttr>& after);
+                                   OpenContext* file, Op<GetAttr>& after);
     // Runs a COMPOUND that changes the file's data or attributes.
-    io::Task<void> change(const FileHandle& handle, Compound& compound, std::span<const StateUse> uses);
+    io::Task<void> change(const FileHandle& handle, Compound& compound, std::span<const StateUse> uses = {});
+    NewMode as_understood(NewMode mode) const;
     io::Task<void> prepare_removal(Caller caller, const FileHandle& directory, const std::string& name);
     // Null unless it is enough for I/O to name this stateid, with no care for locks or a recovery.
-    const StateId* settled_stateid(const OpenFile& file) const;
+    const StateId* settled_stateid(const OpenContext& file) const;
     template <class Arguments>
-    io::Task<void> run_between(std::string_view name, OpenFile& from, OpenFile& to, Op<Arguments>& operation);
+    io::Task<void> run_between(std::string_view name, OpenContext& from, OpenContext& to,
+                               Op<Arguments>& operation);
     Result<void> check_minor_version_2() const;
     Result<Name> user_xattr(const std::string& name) const;
 
     rpc::Environment& environment_;
     rpc::Client& client_;
     Session session_;
-    Owners owners_;
+    Idmap idmap_;
     State state_;
     Callbacks callbacks_;
-    LeaseKeeper keeper_;
-    rpc::PathVetter vetter_;
+    StateManager state_manager_;
+    rpc::TrunkingDetector trunking_;
     Entry root_;
     Limits limits_;
     Bitmap supported_;

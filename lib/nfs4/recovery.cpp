@@ -9,10 +9,9 @@ constexpr size_t reclaims_in_flight = 16;
 
 } // namespace
 
-std::vector<State::FileRef> State::all_files() const {
+std::vector<State::FileRef> State::all_files() {
     std::vector<FileRef> files;
-    files.reserve(files_.size());
-    for (const auto& [handle, file] : files_) files.push_back(file->shared_from_this());
+    for (FileState& file : files_) files.push_back(file.shared_from_this());
     return files;
 }
 
@@ -27,11 +26,8 @@ void State::forget_stateids() {
 
 // Invariant 3. Locks of other owners that still hold stay, so that they can be given up.
 void State::lose_locks(FileState& file) {
-    const Error lost = lost_lock();
-    if (!file.descriptions.empty() && !file.descriptions.back().broken) environment_.warn(lost.message());
-    for (Description& description : file.descriptions) description.broken = lost;
+    if (file.inode->break_opens()) environment_.warn(lost_lock().message());
     std::erase_if(file.locks, [](const auto& item) { return !item.second->stateid; });
-    backend_.observer().on_cache_void(file.handle);
 }
 
 // A refusal is final for that piece of state. Any other failure makes the whole recovery start again.
@@ -43,7 +39,7 @@ io::Task<void> State::reclaim_file(FileRef file) {
     for (const auto& open : opens) {
         for (uint32_t share = share_read; share <= share_both; ++share) {
             if (open->users.at(share) == 0 || (open->granted >> share & 1) != 0) continue;
-            Op<PutHandle> put(file->handle);
+            Op<PutFh> put(file->handle);
             Op<Open> again(share);
             again.arguments.claim = Open::Claim::previous;
             Compound compound("OPEN", {open->credential.get()}, put, again);
@@ -57,8 +53,8 @@ io::Task<void> State::reclaim_file(FileRef file) {
     for (const auto& [owner, held] : locks) {
         if (held->stateid && !held->is_half_reclaimed) continue;
         held->is_half_reclaimed = true;
-        const std::vector<Lock> ranges = held->ranges.all();
-        for (const Lock& lock : ranges) {
+        const std::vector<FileLock> ranges = held->ranges.all();
+        for (const FileLock& lock : ranges) {
             const Result<void> taken = co_await take_lock(*file, *held, lock, false, true);
             if (!taken && !is_refusal(taken) && !held->taken_through->broken) co_return taken;
             is_whole = is_whole && taken;
@@ -121,7 +117,7 @@ io::Task<void> State::check_stateids() {
     for (std::span<const Suspect> rest = suspects; !rest.empty();) {
         const auto batch = rest.first(std::min(rest.size(), stateids_per_test));
         rest = rest.subspan(batch.size());
-        Op<TestStateIds> test;
+        Op<TestStateId> test;
         for (const Suspect& suspect : batch)
             test.arguments.stateids.items.push_back(suspect.stateid.latest());
         Compound compound("TEST_STATEID", session_.machine(), test);

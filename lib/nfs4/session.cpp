@@ -1,7 +1,7 @@
 // Sending a COMPOUND on a slot. session_setup.cpp makes and ends the session.
 #include "lib/nfs4/session.hpp"
 
-#include "lib/core/operation_trace.hpp"
+#include "lib/proto/operation_trace.hpp"
 
 namespace nfsrdma::nfs4 {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 constexpr unsigned max_session_faults = 16;
 
 // Keeps a slot from other calls while the server may still be running one that was given up.
-struct SlotHold : io::Pinned {
+struct SlotHold : io::NonMovable {
     SlotHold(std::shared_ptr<SlotTable> slots, uint32_t number, io::Semaphore::Permit held)
         : table(std::move(slots)), slot(number), permit(std::move(held)) {}
     ~SlotHold() { table->give_back(slot); }
@@ -113,16 +113,20 @@ io::Task<void> Session::run(Compound& compound, bool is_recovery) {
                 sequence.status.reset();
                 const io::TimePoint began = environment_.loop.recently();
                 Result<void> called = co_await client_.call(*sent);
-                may_run_late = may_run_late || (sent->has_lost_copy && sent->modifies());
+                // A late probe changes nothing, but its cached reply would answer the next call with its
+                // number.
+                may_run_late =
+                    may_run_late || (sent->has_lost_copy && (sent->modifies() || sent->is_empty()));
                 // The server is still running the first copy of this call.
                 if (called && sequence.status == Status::delay)
                     called = co_await client_.pause(compound.caller, delays++);
                 verdict = judge(*table, *sent, called, began);
+                if (verdict && may_run_late && leaves_number_unused(sequence)) verdict = Verdict::try_again;
             }
             // Only the end of the session keeps the lost copy from running after the one that is sent next.
             may_run_late = may_run_late && verdict == Verdict::try_again && leaves_number_unused(sequence);
             if (may_run_late) note_lost(*table);
-            if (const auto remains = std::exchange(sent->remains, nullptr)) {
+            if (const auto remains = std::exchange(sent->orphan, nullptr)) {
                 remains->held = std::make_shared<SlotHold>(table, slot, std::move(permit));
             } else {
                 table->give_back(slot);
@@ -130,8 +134,8 @@ io::Task<void> Session::run(Compound& compound, bool is_recovery) {
             if (--in_flight_ == 0) drained_.notify_all();
         }
         if (!verdict) co_return verdict.error();
-        // A carrier has no recovery to wait for: the backend makes the call again at once.
-        if (may_run_late && is_carriers_) {
+        // A worker has no recovery to wait for: the backend makes the call again at once.
+        if (may_run_late && is_workers_) {
             const Result<void> ended =
                 co_await destroy_session(sequence.arguments.use.session, compound.caller);
             if (!ended && !is_lost_session(status_of(ended)))

@@ -3,7 +3,7 @@
 
 #include "lib/nfs4/compound.hpp"
 #include "lib/nfs4/slots.hpp"
-#include "rpc/path_vetter.hpp"
+#include "rpc/trunking_detector.hpp"
 
 namespace nfsrdma::nfs4 {
 
@@ -11,7 +11,7 @@ inline bool is_lost_session(Status status) {
     return status == Status::bad_session || status == Status::dead_session;
 }
 
-// What the lease keeper has to do. The first three hold ordinary calls back until it has.
+// What the state manager has to do. The first three hold ordinary calls back until it has.
 struct Needs {
     bool session = false;
     bool reclaim = false;
@@ -22,16 +22,21 @@ struct Needs {
     bool any_recovery() const { return session || reclaim || state_check; }
 };
 
-class Session : io::Pinned {
+struct SessionGrant {
+    SessionId session{};
+    uint32_t slots = 0;
+};
+
+class Session : io::NonMovable {
 public:
     Session(rpc::Environment& environment, rpc::Client& client, rpc::SharedCredential machine,
             uint32_t minor_version, bool wants_backchannel);
-    // A carrier's, which has no backchannel and can be used once it has joined.
+    // A worker's, which has no backchannel and can be used once it has joined.
     Session(rpc::Client& client, const Session& first);
 
     // Waits out a recovery, and tries again after DELAY, GRACE and the loss of the session.
     io::Task<void> run(Compound& compound);
-    // For the lease keeper and for carriers. It fails if the session is lost.
+    // For the state manager and for workers. It fails if the session is lost.
     io::Task<void> run_in_recovery(Compound& compound);
     io::Task<void> await_recovery(Caller caller);
 
@@ -40,11 +45,11 @@ public:
     // Of the path, or of whichever the call takes.
     io::Task<void> bind_connection(rpc::Path* path = nullptr);
     // trunking.cpp
-    io::Task<rpc::PathVetter::Verdict> vet(rpc::Path& path);
+    io::Task<rpc::TrunkingDetector::Verdict> detect_trunking(rpc::Path& path);
     io::Task<void> destroy();
-    // Makes one more session under the client id, for a carrier to join, and ends the `former`.
-    io::Task<Admission> admit(Admission former, io::TimePoint deadline);
-    void join(const Admission& admission);
+    // Makes one more session under the client id, for a worker to join, and ends the `former`.
+    io::Task<SessionGrant> create_another(SessionId former, io::TimePoint deadline);
+    void join(const SessionGrant& grant);
 
     void limit_slots(size_t count) { slots_->limit_to(count); }
     void need(bool Needs::* what);
@@ -58,7 +63,7 @@ public:
     uint64_t client_id() const { return client_id_; }
     // Null while there is no session.
     const SessionId* id() const { return slots_ ? &slots_->session() : nullptr; }
-    const Channel& channel() const { return channel_; }
+    const ChannelAttrs& channel() const { return channel_; }
     bool has_backchannel() const { return has_backchannel_; }
     Caller machine(io::TimePoint deadline = io::never) const { return {machine_.get(), deadline}; }
     // Not counting those that only say "not now".
@@ -83,7 +88,7 @@ private:
     io::Task<ExchangeIdResult> exchange_id(Caller caller, rpc::Path*& path);
     io::Task<void> create_session(Caller caller, rpc::Path* path);
     io::Task<void> run_creation(Op<CreateSession>& create, Caller caller, rpc::Path* path);
-    io::Task<Admission> create_for_carrier(Admission former, Caller caller);
+    io::Task<SessionGrant> create_for_worker(SessionId former, Caller caller);
     io::Task<void> destroy_session(SessionId session, Caller caller, bool waits_out_delay = true);
     void note_reply(Status status);
     void note_flags(uint32_t flags);
@@ -103,10 +108,10 @@ private:
     uint32_t creation_sequence_ = 0;
     uint32_t creations_in_doubt_ = 0; // counted in that sequence, though the server may not have
     io::Semaphore creating_;
-    std::vector<SessionId> carriers_sessions_;
-    bool is_carriers_ = false;
+    std::vector<SessionId> workers_sessions_;
+    bool is_workers_ = false;
     std::shared_ptr<SlotTable> slots_;
-    Channel channel_;
+    ChannelAttrs channel_;
     bool has_backchannel_ = false;
     io::TimePoint renewed_;
     io::TimePoint next_flag_check_;

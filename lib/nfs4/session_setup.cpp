@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "lib/core/options.hpp"
+#include "lib/config/options.hpp"
 #include "lib/nfs4/session.hpp"
 
 namespace nfsrdma::nfs4 {
@@ -37,7 +37,7 @@ Session::Session(rpc::Environment& environment, rpc::Client& client, rpc::Shared
 
 Session::Session(rpc::Client& client, const Session& first)
     : Session(client.environment(), client, first.machine_, first.minor_version_, false) {
-    is_carriers_ = true;
+    is_workers_ = true;
 }
 
 io::Task<void> Session::run_without_session(Compound& compound, bool waits_out_delay) {
@@ -72,7 +72,7 @@ io::Task<bool> Session::establish(Caller caller) {
             client_id_ = server_.client_id;
             creation_sequence_ = server_.sequence;
             creations_in_doubt_ = 0;
-            carriers_sessions_.clear();
+            workers_sessions_.clear();
             is_unreported_ = true;
         }
         created = co_await create_session(caller, path);
@@ -87,7 +87,7 @@ io::Task<bool> Session::establish(Caller caller) {
 }
 
 // A sequence number that may have been used is left behind: the server would answer it from its cache.
-// Only a carrier's creation has no path.
+// Only a worker's creation has no path.
 io::Task<void> Session::run_creation(Op<CreateSession>& create, Caller caller, rpc::Path* path) {
     create.arguments.client_id = client_id_;
     create.arguments.fore = {
@@ -133,31 +133,30 @@ io::Task<void> Session::create_session(Caller caller, rpc::Path* path) {
 
 io::Task<void> Session::bind_connection(rpc::Path* path) {
     const std::shared_ptr<SlotTable> table = slots_;
-    using enum BindConnection::Direction;
-    Op<BindConnection> bind(table->session(), is_carriers_ ? fore : fore_or_both);
+    using enum BindConnToSession::Direction;
+    Op<BindConnToSession> bind(table->session(), is_workers_ ? fore : fore_or_both);
     Compound compound("BIND_CONN_TO_SESSION", machine(), bind);
     compound.only_path = path;
     const Result<void> bound = co_await run_without_session(compound);
-    // A path that is still being vetted may lead to a server that never had the session.
+    // A path that is still being checked may lead to a server that never had the session.
     if (path == nullptr && is_lost_session(status_of(bound))) note_lost(*table);
     co_return bound;
 }
 
 // It counts as in flight, so that no recovery makes a session or a client id meanwhile.
-io::Task<Admission> Session::admit(Admission former, io::TimePoint deadline) {
+io::Task<SessionGrant> Session::create_another(SessionId former, io::TimePoint deadline) {
     CO_ASSIGN(const auto turn, co_await creating_.acquire_unless_cancelled());
     const Caller caller = machine(deadline);
     while (is_held_back()) CO_TRY(co_await await_recovery(caller));
     ++in_flight_;
-    Result<Admission> admission = co_await create_for_carrier(former, caller);
+    Result<SessionGrant> grant = co_await create_for_worker(former, caller);
     if (--in_flight_ == 0) drained_.notify_all();
-    co_return admission;
+    co_return grant;
 }
 
 // A recovery waits for this, so it does not wait for a server that says "not now".
-io::Task<Admission> Session::create_for_carrier(Admission former, Caller caller) {
-    if (std::erase(carriers_sessions_, former.session) > 0)
-        (void)co_await destroy_session(former.session, caller, false);
+io::Task<SessionGrant> Session::create_for_worker(SessionId former, Caller caller) {
+    if (std::erase(workers_sessions_, former) > 0) (void)co_await destroy_session(former, caller, false);
     Op<CreateSession> create;
     const Result<void> created = co_await run_creation(create, caller, nullptr);
     if (!created) {
@@ -166,15 +165,15 @@ io::Task<Admission> Session::create_for_carrier(Admission former, Caller caller)
         if (status_of(created) == Status::stale_client_id) need(&Needs::session);
         co_return created.error().prefixed("the server grants no further session");
     }
-    carriers_sessions_.push_back(create.result.session);
-    const Channel& granted = create.result.fore;
+    workers_sessions_.push_back(create.result.session);
+    const ChannelAttrs& granted = create.result.fore;
     if (granted.max_request < channel_.max_request || granted.max_reply < channel_.max_reply)
         co_return Error(Layer::nfs, ENOSPC, "the server grants a further session only with smaller messages");
-    co_return Admission{create.result.session, std::clamp(granted.slots, 1U, most_slots)};
+    co_return SessionGrant{create.result.session, std::clamp(granted.slots, 1U, most_slots)};
 }
 
-void Session::join(const Admission& admission) {
-    slots_ = std::make_shared<SlotTable>(environment_.loop, admission.session, admission.slots);
+void Session::join(const SessionGrant& grant) {
+    slots_ = std::make_shared<SlotTable>(environment_.loop, grant.session, grant.slots);
     needs = {};
 }
 
@@ -186,7 +185,7 @@ io::Task<void> Session::destroy_session(SessionId session, Caller caller, bool w
 
 io::Task<void> Session::destroy() {
     const Caller caller = machine();
-    for (const SessionId& session : carriers_sessions_) (void)co_await destroy_session(session, caller);
+    for (const SessionId& session : workers_sessions_) (void)co_await destroy_session(session, caller);
     if (slots_) (void)co_await destroy_session(slots_->session(), caller);
     if (client_id_ == 0) co_return {};
     Op<DestroyClientId> forget(client_id_);

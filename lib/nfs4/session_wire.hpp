@@ -8,14 +8,14 @@ namespace nfsrdma::nfs4 {
 inline constexpr uint32_t callback_program = 0x4000'0000;
 
 // The result's direction and RDMA mode are of no use here.
-struct BindConnectionResult {
+struct BindConnToSessionResult {
     SessionId session{};
     uint32_t direction = 0;
     bool rdma_mode = false;
     XDR_FIELDS { codec(self.session, self.direction, self.rdma_mode); }
 };
 // Linux refuses the plain back direction on a connection that a SEQUENCE has already bound.
-struct BindConnection : Operation<41, BindConnectionResult> {
+struct BindConnToSession : Operation<41, BindConnToSessionResult> {
     enum class Direction : uint32_t { fore = 1, fore_or_both = 3 };
     SessionId session{};
     Direction direction = Direction::fore_or_both;
@@ -48,7 +48,7 @@ struct ExchangeId : Operation<42, ExchangeIdResult> {
     XDR_FIELDS { codec(self.incarnation, self.owner, uint32_t{0}, uint32_t{0}, self.implementation); }
 };
 
-struct Channel {
+struct ChannelAttrs {
     uint32_t header_pad = 0;
     uint32_t max_request = 0, max_reply = 0, max_cached_reply = 0, max_operations = 0, slots = 0;
     xdr::Array<uint32_t, 1> read_depth;
@@ -60,7 +60,7 @@ struct Channel {
 struct CreateSessionResult {
     SessionId session{};
     uint32_t sequence = 0, flags = 0;
-    Channel fore, back;
+    ChannelAttrs fore, back;
     XDR_FIELDS { codec(self.session, self.sequence, self.flags, self.fore, self.back); }
 };
 // Callbacks are to come with one flavour, AUTH_NONE.
@@ -68,7 +68,7 @@ struct CreateSession : Operation<43, CreateSessionResult> {
     static constexpr uint32_t with_backchannel = 2;
     uint64_t client_id = 0;
     uint32_t sequence = 0, flags = 0;
-    Channel fore, back;
+    ChannelAttrs fore, back;
     XDR_FIELDS {
         codec(self.client_id, self.sequence, self.flags, self.fore, self.back, callback_program, uint32_t{1},
               rpc::AuthFlavor::none);

@@ -6,7 +6,7 @@
 
 namespace nfsrdma::nfs4 {
 
-class SlotTable : io::Pinned {
+class SlotTable : io::NonMovable {
 public:
     SlotTable(io::Loop& loop, const SessionId& session, size_t count)
         : session_(session), slots_(count), permits_(loop, count) {}

@@ -10,10 +10,9 @@
 #pragma once
 
 #include <deque>
-#include <unordered_map>
 
 #include "lib/nfs4/file_wire.hpp"
-#include "lib/nfs4/owners.hpp"
+#include "lib/nfs4/idmap.hpp"
 #include "lib/nfs4/session.hpp"
 #include "lib/nfs4/state_wire.hpp"
 
@@ -40,8 +39,8 @@ struct OpenState {
     uint32_t granted = 0;                       // bit N: the server has had an OPEN with share access N
 };
 
-struct Description : OpenFile, io::ListHook<> {
-    using OpenFile::OpenFile;
+struct Description : OpenContext {
+    using OpenContext::OpenContext;
     uint32_t share() const { return (mode.read ? share_read : 0) | (mode.write ? share_write : 0); }
 
     std::shared_ptr<FileState> file;
@@ -57,7 +56,7 @@ struct LockState {
     std::optional<StateId> stateid;
     LockRanges ranges;
     // LOCKs that timed out before it had a stateid, and may have been granted.
-    std::vector<Lock> unanswered;
+    std::vector<FileLock> unanswered;
     bool is_half_reclaimed = false;
 };
 
@@ -65,52 +64,57 @@ struct Delegation {
     StateId stateid;
     uint32_t share = 0; // what may be opened without asking
     rpc::SharedCredential credential;
-    uint64_t granted = 0;
+    DelegationId id{};
     io::TimePoint last_used;
     bool is_returning = false;
     bool is_recalled = false; // or revoked: someone else wants the file
     bool is_modified = false;
     // As first granted, for CB_GETATTR.
     std::optional<Attributes> original;
-    std::optional<Attributes> attributes;
-    uint64_t attributes_asked = 0;
-    std::vector<std::pair<rpc::Identity, uint32_t>> rights;
 };
 
-// Its hook is for the list of delegated files.
-struct FileState : io::ListHook<>, std::enable_shared_from_this<FileState>, io::Pinned {
-    FileState(State& owner, const FileHandle& file);
-    ~FileState();
+struct ByDelegation;
 
-    State& state;
-    const FileHandle handle;
+// It fills its inode's slot, and lives while the file is open or delegated.
+struct FileState : NfsInode::ProtocolState,
+                   io::ListHook<>,
+                   io::ListHook<ByDelegation>,
+                   std::enable_shared_from_this<FileState>,
+                   io::NonMovable {
+    FileState(io::Loop& loop, NfsInodeRef file);
+    ~FileState() { inode->protocol_state = nullptr; }
+
+    const NfsInodeRef inode;
+    const FileHandle& handle;
     io::Semaphore turn;
-    io::List<Description> descriptions;
     std::vector<std::shared_ptr<OpenState>> opens;
     std::map<LockOwner, std::shared_ptr<LockState>> locks;
     std::optional<Delegation> delegation;
     std::shared_ptr<FileState> held_for_delegation;
-    uint64_t changed = 0;
+    uint64_t changes = 0; // that this client has begun or ended
 };
 
 // Where a call names a stateid for I/O.
 struct StateUse {
-    OpenFile& file;
+    OpenContext& file;
     StateId& stateid;
 };
 
-// Times that are plain numbers come from tick(), and only say what came first.
-class State : io::Pinned {
+class State : io::NonMovable {
 public:
-    State(rpc::Environment& environment, Session& session, Owners& owners, Backend& backend);
-    ~State();
+    using FileRef = std::shared_ptr<FileState>;
+
+    State(rpc::Environment& environment, Session& session, Idmap& idmap, Backend& backend);
 
     // opens.cpp
-    io::Task<Opened> open(rpc::SharedCredential credential, const FileHandle& handle, OpenMode mode);
+    // Null unless the file is open or delegated.
+    FileRef find(const FileHandle& handle) const;
+    io::Task<Opened> open(rpc::SharedCredential credential, NfsInodeRef inode, OpenMode mode,
+                          DelegationId permitted_under);
     // Fails if the name exists.
     io::Task<Opened> create(rpc::SharedCredential credential, const FileHandle& directory,
                             const std::string& name, OpenMode mode, Creation creation);
-    io::Task<void> close(OpenFile& file);
+    io::Task<std::optional<Attributes>> close(OpenContext& file);
 
     // stateids.cpp
     // Opens the files again if the server has lost them.
@@ -119,19 +123,16 @@ public:
     static const StateId* stateid_for(const Description& description, bool by_lock);
 
     // locks.cpp
-    io::Task<void> set_lock(OpenFile& file, const Lock& lock, bool will_wait);
-    io::Task<std::optional<Lock>> test_lock(OpenFile& file, const Lock& lock);
-    static bool holds_locks(const OpenFile& file, const LockOwner& owner);
+    io::Task<void> set_lock(OpenContext& file, const FileLock& lock, bool will_wait);
+    io::Task<std::optional<FileLock>> test_lock(OpenContext& file, const FileLock& lock);
+    static bool holds_locks(const OpenContext& file, const LockOwner& owner);
 
     // delegations.cpp
-    uint64_t tick() { return ++clock_; }
     bool has_delegations() const { return delegation_count_ > 0; }
-    Delegation* usable_delegation(const FileHandle& handle);
-    std::optional<Attributes> cached_attributes(const FileHandle& handle);
-    void offer_attributes(const FileHandle& handle, const Attributes& attributes, uint64_t asked);
+    DelegationId usable_delegation(const NfsInode& inode);
     // Both before and after this client changes a file.
-    void note_change(const FileHandle& handle, bool may_change_rights = false);
-    void note_names_changed() { names_changed_ = tick(); }
+    void note_change(const FileHandle& handle);
+    void note_names_changed() { last_granted_before_rename_ = last_granted_; }
     io::Task<void> return_delegation_of(const FileHandle& handle);
     void return_delegations(size_t keep, io::TimePoint if_unused_since = io::never);
     // For the unmount. Also waits for the closing of opens that failed, and of orphans.
@@ -145,29 +146,26 @@ public:
     io::Task<void> check_stateids();
 
 private:
-    friend FileState;
-    using FileRef = std::shared_ptr<FileState>;
-
     // opens.cpp
-    FileRef find(const FileHandle& handle) const;
-    FileRef find_or_add(const FileHandle& handle);
+    FileRef find_or_add(const NfsInodeRef& inode);
     std::shared_ptr<Description> describe(const FileRef& file, const rpc::SharedCredential& credential,
                                           OpenMode mode);
     io::Task<void> run_open(Compound& compound, Op<Open>& open, const std::string& owner,
                             bool is_recovery = false);
     void accept_open(FileState& file, OpenState& open, const Op<Open>& answered);
     void count_user(Description& description, const Op<Open>* answered);
-    io::Task<Opened> open_in_turn(rpc::SharedCredential credential, const FileHandle& handle, OpenMode mode);
-    io::Task<Granted> open_on_server(Description& description);
+    io::Task<Opened> open_in_turn(rpc::SharedCredential credential, const NfsInodeRef& inode, OpenMode mode,
+                                  DelegationId permitted_under);
+    io::Task<Opened> open_on_server(const std::shared_ptr<Description>& description);
     io::Task<void> reopen(FileState& file, OpenState& open, uint32_t share);
     io::Task<void> discard(const std::shared_ptr<Description>& description);
-    io::Task<void> release(Description& description);
-    io::Task<void> narrow(FileState& file, OpenState& open);
+    io::Task<std::optional<Attributes>> release(Description& description);
+    io::Task<std::optional<Attributes>> narrow(FileState& file, OpenState& open);
 
     // locks.cpp
-    io::Task<void> take_lock(FileState& file, LockState& held, const Lock& lock, bool will_wait,
+    io::Task<void> take_lock(FileState& file, LockState& held, const FileLock& lock, bool will_wait,
                              bool reclaim);
-    io::Task<void> unlock(FileState& file, LockState& held, const Lock& lock);
+    io::Task<void> unlock(FileState& file, LockState& held, const FileLock& lock);
     io::Task<void> find_stateid(FileState& file, LockState& held);
     io::Task<void> unlock_all_taken_through(Description& description);
     io::Task<void> close_later(std::shared_ptr<Description> orphan);
@@ -176,24 +174,23 @@ private:
     // delegations.cpp
     void accept_delegation(FileState& file, const OfferedDelegation& offer, uint32_t share,
                            const rpc::SharedCredential& credential);
-    void seed_delegation(FileState& file, const Attributes& attributes, uint64_t asked);
     void start_return(FileState& file);
     io::Task<void> give_back(FileRef file);
     io::Task<void> send_return(FileState& file);
     void drop_delegation(FileState& file);
 
     // recovery.cpp
-    std::vector<FileRef> all_files() const;
+    std::vector<FileRef> all_files();
     io::Task<void> reclaim_file(FileRef file);
     void lose_locks(FileState& file);
     io::Task<void> free_stateid(StateId stateid, bool is_recovery);
 
     rpc::Environment& environment_;
     Session& session_;
-    Owners& owners_;
+    Idmap& idmap_;
     Backend& backend_;
-    std::unordered_map<FileHandle, FileState*, FileHandleHash> files_;
-    io::List<FileState> delegated_; // least recently used first; not those being returned
+    io::List<FileState> files_;
+    io::List<FileState, ByDelegation> delegated_; // least recently used first; not those being returned
     size_t delegation_count_ = 0;
     size_t returning_ = 0;
     io::Condition returned_;
@@ -203,8 +200,8 @@ private:
     std::deque<StateId> recalled_early_;
     bool server_notifies_locks_ = false;
     bool is_unmounting_ = false;
-    uint64_t clock_ = 0;
-    uint64_t names_changed_ = 0;
+    uint64_t last_granted_ = 0;
+    uint64_t last_granted_before_rename_ = 0;
 };
 
 // For Compound::prepare, when what the call was about is gone.

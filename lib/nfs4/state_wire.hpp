@@ -30,7 +30,7 @@ struct WithStateId : Base {
     StateId stateid;
     XDR_FIELDS { codec(self.stateid); }
 };
-using ReturnDelegation = WithStateId<Modifying<8>>;
+using DelegReturn = WithStateId<Modifying<8>>;
 using FreeStateId = WithStateId<Modifying<45>>;
 
 enum class LockKind : uint32_t { read = 1, write = 2, read_and_wait = 3, write_and_wait = 4 };
@@ -43,7 +43,7 @@ struct LockConflict {
 };
 
 // `stateid` is the open's for a new owner, and otherwise the owner's own.
-struct TakeLock : Modifying<12, StateId> {
+struct Lock : Modifying<12, StateId> {
     using Denial = LockConflict;
     LockKind kind = LockKind::read;
     bool reclaim = false;
@@ -59,7 +59,7 @@ struct TakeLock : Modifying<12, StateId> {
     }
 };
 
-struct TestLock : Operation<13> {
+struct LockT : Operation<13> {
     using Denial = LockConflict;
     LockKind kind = LockKind::read;
     uint64_t offset = 0, length = 0;
@@ -67,7 +67,7 @@ struct TestLock : Operation<13> {
     XDR_FIELDS { codec(self.kind, self.offset, self.length, self.owner); }
 };
 
-struct Unlock : Modifying<14, StateId> {
+struct LockU : Modifying<14, StateId> {
     StateId stateid;
     uint64_t offset = 0, length = 0;
     XDR_FIELDS { codec(LockKind::write, no_sequence, self.stateid, self.offset, self.length); }
@@ -132,14 +132,14 @@ struct Open : Modifying<18, OpenResult> {
     }
 };
 
-struct Downgrade : Modifying<21, StateId> {
+struct OpenDowngrade : Modifying<21, StateId> {
     StateId stateid;
     uint32_t share = 0;
     XDR_FIELDS { codec(self.stateid, no_sequence, self.share, deny_none); }
 };
 
 inline constexpr size_t stateids_per_test = 32;
-struct TestStateIds : Operation<55, xdr::Array<Status, stateids_per_test>> {
+struct TestStateId : Operation<55, xdr::Array<Status, stateids_per_test>> {
     xdr::Array<StateId, stateids_per_test> stateids;
     XDR_FIELDS { codec(self.stateids); }
 };

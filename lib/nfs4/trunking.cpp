@@ -11,8 +11,8 @@ bool names_same_server(const ExchangeIdResult& one, const ExchangeIdResult& othe
 
 } // namespace
 
-io::Task<rpc::PathVetter::Verdict> Session::vet(rpc::Path& path) {
-    using enum rpc::PathVetter::Verdict;
+io::Task<rpc::TrunkingDetector::Verdict> Session::detect_trunking(rpc::Path& path) {
+    using enum rpc::TrunkingDetector::Verdict;
     // An EXCHANGE_ID now would replace the unconfirmed client that the recovery is making.
     if (is_held_back() && client_.has_usable_path()) co_return not_yet_known;
     const std::shared_ptr<SlotTable> session = slots_;

@@ -1,6 +1,6 @@
 #include "lib/nfs4/wire.hpp"
 
-#include "lib/core/status.hpp"
+#include "lib/proto/status.hpp"
 
 namespace nfsrdma::nfs4 {
 

@@ -1,7 +1,7 @@
 // NFSv4.1's basic types and status codes (RFC 8881, sections 3 and 15).
 #pragma once
 
-#include "lib/core/backend.hpp"
+#include "lib/proto/backend.hpp"
 
 namespace nfsrdma::nfs4 {
 

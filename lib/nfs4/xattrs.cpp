@@ -20,7 +20,7 @@ Result<Name> Operations::user_xattr(const std::string& name) const {
 
 io::Task<std::string> Operations::get_xattr(Caller caller, const FileHandle& handle,
                                             const std::string& name) {
-    Op<PutHandle> put(handle);
+    Op<PutFh> put(handle);
     if (name == acl_name) {
         Op<GetAttr> acl(Bitmap{Attribute::acl});
         Compound compound("GETATTR", caller, put, acl);
@@ -48,33 +48,33 @@ io::Task<void> Operations::set_xattr(Caller caller, const FileHandle& handle, co
                                                         : outcome;
     }
     CO_ASSIGN(const Name key, user_xattr(name));
-    Op<PutHandle> put(handle);
+    Op<PutFh> put(handle);
     Op<SetXattr> set(mode, key, xdr::String<max_value>{value});
     Compound compound("SETXATTR", caller, put, set);
-    const std::span<const StateUse> no_stateid;
-    co_return co_await change(handle, compound, no_stateid);
+    co_return co_await change(handle, compound);
 }
 
 io::Task<void> Operations::remove_xattr(Caller caller, const FileHandle& handle, const std::string& name) {
     if (name == acl_name) co_return Error(Layer::usage, EINVAL, "an ACL can be replaced, but not removed");
     CO_ASSIGN(const Name key, user_xattr(name));
-    Op<PutHandle> put(handle);
+    Op<PutFh> put(handle);
     Op<RemoveXattr> removal(key);
     Compound compound("REMOVEXATTR", caller, put, removal);
-    const std::span<const StateUse> no_stateid;
-    co_return co_await change(handle, compound, no_stateid);
+    co_return co_await change(handle, compound);
 }
 
 io::Task<std::vector<std::string>> Operations::list_xattrs(Caller caller, const FileHandle& handle) {
     std::vector<std::string> names;
     if (supported_.has(Attribute::acl)) names.emplace_back(acl_name);
     if (session_.minor_version() < 2) co_return names;
-    Op<PutHandle> put(handle);
+    Op<PutFh> put(handle);
     Op<ListXattrs> list(uint64_t{0}, static_cast<uint32_t>(max_value));
     Compound compound("LISTXATTRS", caller, put, list);
     for (size_t total = 0; total <= max_value; list.arguments.cookie = list.result.cookie) {
         const Result<void> outcome = co_await session_.run(compound);
-        if (!outcome && outcome.error().code() == EOPNOTSUPP) co_return names;
+        // Whoever may not read the file still has its ACL listed, as by the kernel's client.
+        if (!outcome && (outcome.error().code() == EOPNOTSUPP || outcome.error().code() == EACCES))
+            co_return names;
         CO_TRY(outcome);
         for (const Name& name : list.result.names.items) {
             if (name.value.find('\0') != std::string::npos)

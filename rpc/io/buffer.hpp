@@ -12,7 +12,7 @@ namespace nfsrdma::io {
 inline constexpr size_t page_size = 4096;
 
 // Anonymous pages that a child process does not inherit: they may be pinned.
-class Pages : public ListHook<>, Pinned {
+class Pages : public ListHook<>, NonMovable {
 public:
     static Result<std::unique_ptr<Pages>> allocate(size_t size);
 
@@ -58,7 +58,7 @@ private:
 
 // Never waits: each of its users bounds its own share, so that none can starve another of the
 // memory that it needs in order to finish. Memory that lies unused goes back to the system.
-class BufferPool : Pinned {
+class BufferPool : NonMovable {
 public:
     explicit BufferPool(Loop& loop) : trim_timer_(loop, Callback::to<&BufferPool::trim>(this)) {}
     ~BufferPool();

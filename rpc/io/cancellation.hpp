@@ -7,10 +7,10 @@ namespace nfsrdma::io {
 
 // A task passes its own on to the tasks that it awaits, and never to those that it spawns. Only
 // RPCs and the waits that say so heed it. It outlives every task that runs under it.
-class Cancellation : Pinned {
+class Cancellation : NonMovable {
 public:
     // Called once for a cancellation, and again if the deadline passes afterwards.
-    class Watcher : public ListHook<Cancellation>, Pinned {
+    class Watcher : public ListHook<Cancellation>, NonMovable {
     public:
         explicit Watcher(Callback callback) : callback_(callback) {}
 

@@ -8,7 +8,7 @@ namespace nfsrdma::io {
 
 // It acts only while many calls are unanswered, and adapts so that a read takes at most a third of them.
 // The server so keeps most of its queue.
-class Coalescer : Pinned {
+class Coalescer : NonMovable {
 public:
     // What one reading of the socket found.
     struct Yield {

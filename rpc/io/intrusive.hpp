@@ -42,14 +42,14 @@ private:
 inline constexpr size_t cache_line = 128;
 
 // For objects that others point at.
-class Pinned {
+class NonMovable {
 public:
-    Pinned() = default;
-    Pinned(const Pinned&) = delete;
-    Pinned& operator=(const Pinned&) = delete;
+    NonMovable() = default;
+    NonMovable(const NonMovable&) = delete;
+    NonMovable& operator=(const NonMovable&) = delete;
 
 protected:
-    ~Pinned() = default;
+    ~NonMovable() = default;
 };
 
 } // namespace nfsrdma::io

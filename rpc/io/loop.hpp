@@ -21,7 +21,7 @@ inline constexpr TimePoint never = TimePoint::max();
 class Loop;
 
 // Tests replace it to make time pass at once.
-class Clock : Pinned {
+class Clock : NonMovable {
 public:
     virtual ~Clock() = default;
     virtual TimePoint now() const = 0;
@@ -32,7 +32,7 @@ public:
 std::shared_ptr<Clock> system_clock();
 
 // Something for the loop to run. Queueing it twice runs it once; destroying it cancels it.
-class Work : public ListHook<>, Pinned {
+class Work : public ListHook<>, NonMovable {
 public:
     explicit Work(Callback callback) : callback_(callback) {}
 
@@ -44,7 +44,7 @@ private:
 
 class Timer
     : public boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>,
-      Pinned {
+      NonMovable {
 public:
     Timer(Loop& loop, Callback callback) : loop_(loop), callback_(callback) {}
 
@@ -62,7 +62,7 @@ private:
 };
 
 // Level-triggered interest in a descriptor, which must stay open until the watch stops.
-class Watch : Pinned {
+class Watch : NonMovable {
 public:
     Watch(Loop& loop, Callback callback) : loop_(loop), callback_(callback) {}
     ~Watch() { stop(); }
@@ -82,7 +82,7 @@ private:
 };
 
 // A source of events that can be checked without a system call.
-class Poller : public ListHook<>, Pinned {
+class Poller : public ListHook<>, NonMovable {
 public:
     virtual ~Poller() = default;
     // True if it found work. It may unlink its own poller, but no other.
@@ -93,7 +93,7 @@ public:
     virtual bool is_expecting() const { return false; }
 };
 
-class Loop : Pinned {
+class Loop : NonMovable {
 public:
     static Result<std::unique_ptr<Loop>> create(std::shared_ptr<Clock> clock = system_clock());
 
@@ -161,7 +161,7 @@ private:
 };
 
 // Work that any thread may ask for, any number of times. It runs at least once after each.
-class Signal : Pinned {
+class Signal : NonMovable {
 public:
     Signal(Loop& loop, Callback callback) : loop_(loop), callback_(callback) {}
 

@@ -19,7 +19,7 @@ inline void copy_bytes(ConstBytes source, std::byte* destination) {
 }
 
 // What one protection domain holds on a region. Whichever of the two ends first destroys it.
-class Registration : public ListHook<>, Pinned {
+class Registration : public ListHook<>, NonMovable {
 public:
     explicit Registration(const void* domain) : domain_(domain) {}
     virtual ~Registration() = default;
@@ -34,7 +34,7 @@ struct Slice;
 
 // Memory that stays mapped for as long as this object lives, so that it is safe to keep pinned.
 // Registrations hang from the object and not from an address, which could be mapped anew.
-class Region : Pinned {
+class Region : NonMovable {
 public:
     explicit Region(Bytes bytes) : bytes_(bytes) {}
     ~Region() { registrations_.clear_and_dispose(std::default_delete<Registration>()); }

@@ -23,21 +23,4 @@ Result<std::thread> start_thread(const char* name, std::function<void()> body) {
     return thread;
 }
 
-Task<void> offload(Loop& loop, std::function<Result<void>()> job) {
-    Result<void> outcome;
-    ForeignWakeup end;
-    const auto body = [&] {
-        try {
-            outcome = job();
-        } catch (const std::bad_alloc&) {
-            outcome = Error(Layer::system, ENOMEM);
-        }
-        loop.post_from_any_thread(end);
-    };
-    CO_ASSIGN(std::thread thread, start_thread("nfsrdma-helper", body));
-    co_await end;
-    thread.join();
-    co_return outcome;
-}
-
 } // namespace nfsrdma::io

@@ -20,6 +20,22 @@ public:
 Result<std::thread> start_thread(const char* name, std::function<void()> body);
 
 // Runs `job` on a thread of its own while the loop carries on.
-Task<void> offload(Loop& loop, std::function<Result<void>()> job);
+template <class T = void>
+Task<T> offload(Loop& loop, std::type_identity_t<std::function<Result<T>()>> job) {
+    Result<T> outcome;
+    ForeignWakeup end;
+    const auto body = [&] {
+        try {
+            outcome = job();
+        } catch (const std::bad_alloc&) {
+            outcome = Error(Layer::system, ENOMEM);
+        }
+        loop.post_from_any_thread(end);
+    };
+    CO_ASSIGN(std::thread thread, start_thread("nfsrdma-helper", body));
+    co_await end;
+    thread.join();
+    co_return outcome;
+}
 
 } // namespace nfsrdma::io

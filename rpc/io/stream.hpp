@@ -14,7 +14,7 @@ namespace nfsrdma::io {
 // Nonblocking, and bound to `source` unless that is empty.
 Result<Descriptor> open_stream_socket(int family, const Address& source);
 
-class Stream : Pinned {
+class Stream : NonMovable {
 public:
     // Any of these may close the stream, but none may destroy it.
     class Handler {

@@ -98,7 +98,7 @@ private:
 };
 
 // A condition variable: wait in a loop that tests the condition.
-class Condition : Pinned {
+class Condition : NonMovable {
 public:
     class Wait : public Suspension {
     public:
@@ -139,7 +139,7 @@ private:
 };
 
 // Hands out amounts strictly in order of arrival. One larger than the whole is granted alone.
-class Semaphore : Pinned {
+class Semaphore : NonMovable {
 public:
     class Permit {
     public:
@@ -207,7 +207,7 @@ private:
 };
 
 // Runs tasks side by side. It must be joined before it, or anything that they use, is destroyed.
-class TaskGroup : Pinned {
+class TaskGroup : NonMovable {
 public:
     class Join : public Suspension {
     public:

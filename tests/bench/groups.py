@@ -113,7 +113,7 @@ def drop_in(bench):
     if not export.options.startswith("vers=3"):
         return  # which is what programs use libnfs for
     url = "nfs://" + export.source.replace(":/", "/")
-    ours = [export.build / "lib/cli/nfsrdma", "run", "-o", export.options, "--"]
+    ours = [export.build / "cli/nfsrdma", "run", "-o", export.options, "--"]
     for name, work in {**QUEUED, "4 KiB write, depth 32": {"depth": 32, "write": 1}}.items():
         yield Comparison(name, lambda: export.load("libnfs", url, ours, **work, **bench.timed),
                          lambda: export.load("libnfs", url, **work, **bench.timed), "libnfs", ("/s", "µs of CPU"))

@@ -147,8 +147,8 @@ private:
     static void answer_read(uint32_t version, xdr::Decoder& in, uint32_t count, xdr::Encoder& out) {
         if (version == 3) return out(status::ok, true, nfs3::FileAttributes{}, count, false, count);
         in.read<std::array<uint32_t, 4>>();
-        out(status::ok, 0U, 3U, nfs4::Sequence::opcode, status::ok, Server::confirm(in),
-            nfs4::PutHandle::opcode, status::ok, nfs4::Read::opcode, status::ok, false, count);
+        out(status::ok, 0U, 3U, nfs4::Sequence::opcode, status::ok, Server::confirm(in), nfs4::PutFh::opcode,
+            status::ok, nfs4::Read::opcode, status::ok, false, count);
     }
 
     io::Loop& loop_;

@@ -42,11 +42,12 @@ inline bool run(Bytes bytes) {
     Stack stack(fresh_world(), setup);
     require(stack.mount().has_value(), "the mount failed");
     const FileHandle handle = add_file(stack);
-    const auto file =
-        std::move(stack.world.finish(stack.files->open(stack.credential, handle, O_RDWR)).value());
+    const auto file = std::move(
+        stack.world.finish(vfs::open(*stack.files->inode_for({handle, {}}), stack.credential, O_RDWR))
+            .value());
     Input input(bytes);
     Blob data(input.byte(), std::byte{'w'});
-    require(stack.backend->is_delegated(handle) &&
+    require(stack.backend->delegation_of(file->inode()) != DelegationId::none &&
                 stack.world.finish(file->write(0, io::Slice{data.data(), data.size()})),
             "the file was not delegated and written");
 

@@ -28,7 +28,7 @@ inline void check_codecs(Bytes message) {
 class Calls {
 public:
     Calls(Stack& stack, const FileHandle& file)
-        : stack_(stack), file_(file, stack.credential, {true, true}) {}
+        : stack_(stack), file_(stack.files->inode_for({file, {}}), stack.credential, {true, true}) {}
 
     bool run() {
         Backend& backend = *stack_.backend;
@@ -67,7 +67,7 @@ private:
     }
 
     Stack& stack_;
-    OpenFile file_;
+    OpenContext file_;
     Blob first_ = Blob(700), second_ = Blob(1001), source_ = Blob(1500);
     size_t running_ = 0;
     bool all_answered_ = true;

@@ -1,8 +1,8 @@
 // Sources, URLs and options. The input is a source, a line end, and a list of options.
 #pragma once
 
-#include "lib/core/options.hpp"
-#include "lib/core/text.hpp"
+#include "lib/config/options.hpp"
+#include "lib/config/text.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace nfsrdma::fuzz::options {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/nfs3/nlm_wire.hpp"
-#include "lib/nfs3/request.hpp"
+#include "lib/nfs3/procedure_call.hpp"
 #include "rpc/record_reader.hpp"
 #include "tests/fuzz/loopback.hpp"
 
@@ -44,7 +44,7 @@ public:
 
 private:
     Blob sink_ = Blob(sink_size);
-    nfs3::Request<nfs3::Read> call_{anyone()};
+    nfs3::ProcedureCall<nfs3::Read> call_{anyone()};
 };
 
 // The reference: whole records, with nothing placed.
@@ -97,7 +97,7 @@ inline bool run_nlm(Input input) {
     using nfs3::nlm::Action;
     constexpr std::array actions{Action::test, Action::lock, Action::unlock, Action::ping};
     const nfs3::nlm::Question question{actions.at(input.byte() % actions.size())};
-    nfs3::nlm::Request call(question, anyone());
+    nfs3::nlm::LockCall call(question, anyone());
     const Bytes reply = input.rest();
     xdr::Decoder decoder(reply);
     if (!call.decode(decoder)) return false;

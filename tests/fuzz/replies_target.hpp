@@ -2,8 +2,8 @@
 // operation, and then gives each RPC reply without its XID.
 #pragma once
 
-#include "lib/core/directory.hpp"
-#include "lib/core/path.hpp"
+#include "lib/proto/pathname.hpp"
+#include "lib/vfs/directory.hpp"
 #include "tests/fuzz/records_target.hpp"
 #include "tests/fuzz/script.hpp"
 
@@ -21,8 +21,9 @@ struct Scene {
     Backend& backend = *stack.backend;
     Caller caller = stack.caller();
     FileHandle handle = add_file(stack);
-    std::unique_ptr<File> file =
-        std::move(stack.world.finish(stack.files->open(stack.credential, handle, O_RDWR)).value());
+    std::unique_ptr<vfs::OpenFile> file = std::move(
+        stack.world.finish(vfs::open(*stack.files->inode_for({handle, {}}), stack.credential, O_RDWR))
+            .value());
 };
 
 inline bool read_file(Scene& scene, size_t size) {
@@ -52,12 +53,12 @@ inline bool attributes(Scene& scene) {
     const AttributeChanges changes{.size = 10};
     return found &&
            scene.succeeds(
-               scene.backend.set_attributes(scene.caller, scene.handle, changes, &scene.file->state())) &&
+               scene.backend.set_attributes(scene.caller, scene.handle, changes, &scene.file->context())) &&
            scene.succeeds(scene.backend.space_usage(scene.caller, scene.handle));
 }
 
 inline bool list(Scene& scene) {
-    Directory directory(*scene.stack.files, scene.stack.credential, scene.stack.root);
+    vfs::Directory directory(scene.stack.files->root().ref(), scene.stack.credential);
     for (const bool with_details : {true, false}) {
         const auto entries = scene.stack.world.finish(directory.entries_after(0, with_details));
         if (!entries) return false;
@@ -83,27 +84,29 @@ inline bool names(Scene& scene) {
 inline bool create(Scene& scene) {
     Stack& stack = scene.stack;
     const auto made =
-        stack.world.finish(stack.files->create(stack.credential, stack.root, "new", O_RDWR | O_EXCL, 0600));
-    return made && scene.succeeds((*made)->close());
+        stack.world.finish(vfs::create(stack.files->root(), stack.credential, "new", O_RDWR | O_EXCL, 0600));
+    return made && scene.succeeds(made->file->close());
 }
 
 // The rest are for NFSv4 alone: NFSv3's locks would look for a lock manager.
 inline bool locks(Scene& scene) {
-    OpenFile& file = scene.file->state();
-    const Lock lock = Lock::of(LockType::exclusive, 0, 10);
+    OpenContext& file = scene.file->context();
+    const FileLock lock = FileLock::of(LockType::exclusive, 0, 10);
     const auto holder = scene.stack.world.finish(scene.backend.test_lock(file, lock));
     require(!holder || !*holder || (*holder)->start <= (*holder)->end, "a lock ends before it starts");
     return holder && scene.succeeds(scene.backend.set_lock(file, lock, false)) &&
-           scene.succeeds(scene.backend.set_lock(file, Lock::of(LockType::none, 0, 10), false));
+           scene.succeeds(scene.backend.set_lock(file, FileLock::of(LockType::none, 0, 10), false));
 }
 
 inline bool extras(Scene& scene) {
-    OpenFile& file = scene.file->state();
-    const auto offset = scene.stack.world.finish(scene.backend.seek(file, 5, Content::hole));
+    OpenContext& file = scene.file->context();
+    const auto offset =
+        scene.stack.world.finish(scene.backend.extensions().value()->seek(file, 5, Content::hole));
     require(!offset || (*offset >= 5 && *offset <= INT64_MAX), "a seek went backwards, or beyond any file");
-    return offset && scene.succeeds(scene.backend.copy(file, file, {0, 100, 10})) &&
-           scene.succeeds(scene.backend.get_xattr(scene.caller, scene.handle, "user.a")) &&
-           scene.succeeds(scene.backend.list_xattrs(scene.caller, scene.handle));
+    return offset && scene.succeeds(scene.backend.extensions().value()->copy(file, file, {0, 100, 10})) &&
+           scene.succeeds(
+               scene.backend.extensions().value()->get_xattr(scene.caller, scene.handle, "user.a")) &&
+           scene.succeeds(scene.backend.extensions().value()->list_xattrs(scene.caller, scene.handle));
 }
 
 // Null stands for the mount itself.

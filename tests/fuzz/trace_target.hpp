@@ -79,8 +79,9 @@ inline void check_counters(const trace::Counters& counters) {
     for (const trace::PathSample& path : sample.paths)
         require(!trace::name_of(path.state).empty(), "a path is in an unknown state");
     for (const trace::ProcedureSample& row : sample.procedures)
-        require(trace::percentile(row.latency, 0.5) <= trace::percentile(row.latency, 0.99),
-                "percentiles are out of order");
+        require(
+            trace::Histogram::percentile(row.latency, 0.5) <= trace::Histogram::percentile(row.latency, 0.99),
+            "percentiles are out of order");
 }
 
 inline bool read_ring(Input input) {

@@ -21,7 +21,7 @@ struct Shared {
     uint64_t last_forged_cookie = 100;
 };
 
-class Connection final : Link::Handler, io::Pinned {
+class Connection final : Link::Handler, io::NonMovable {
 public:
     Connection(Shared& shared, io::Descriptor client, io::Descriptor server, std::string address,
                const io::Address& source);

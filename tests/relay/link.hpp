@@ -19,7 +19,7 @@ inline size_t capacity_of(const rdma::Chunk& chunk) {
     return total;
 }
 
-class Link : io::Pinned {
+class Link : io::NonMovable {
 public:
     class Handler {
     public:

@@ -5,7 +5,7 @@
 
 namespace nfsrdma::relay {
 
-class Listener : io::Pinned {
+class Listener : io::NonMovable {
 public:
     Listener(Shared& shared, const io::Address& address)
         : shared_(shared),

@@ -28,7 +28,7 @@ void say(const std::string& line) {
     (void)std::fflush(stdout);
 }
 
-class Console : io::Pinned {
+class Console : io::NonMovable {
 public:
     Console(Shared& shared, std::list<Listener>& listeners)
         : shared_(shared),

@@ -31,7 +31,7 @@ private:
     size_t end_ = 0;
 };
 
-class Socket : io::Pinned {
+class Socket : io::NonMovable {
 public:
     // Gets the unread input and returns how much of it was used. 0 asks for more.
     using Reader = std::function<size_t(io::Bytes)>;

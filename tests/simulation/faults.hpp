@@ -5,7 +5,7 @@
 
 namespace nfsrdma::simulation {
 
-class Faults : io::Pinned {
+class Faults : io::NonMovable {
 public:
     Faults(Stack& stack, std::function<void()> after_restart)
         : stack_(stack),

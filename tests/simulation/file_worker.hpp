@@ -26,7 +26,7 @@ public:
     // A soft mount may take several attempts to outlast an outage.
     void ensure_open() {
         for (int attempt = 0; attempt < 20 && !file_; ++attempt) {
-            auto opened = world_.finish(stack_.files->open(stack_.credential, handle_, O_RDWR));
+            auto opened = world_.finish(vfs::open(*inode_, stack_.credential, O_RDWR));
             if (opened) file_ = std::move(*opened);
             require(opened || is_soft(), "a file did not open");
         }
@@ -138,8 +138,8 @@ private:
     }
 
     void reopen() {
-        launch("opens", Patience::may_give_up, stack_.files->open(stack_.credential, handle_, O_RDWR),
-               [this](Result<std::unique_ptr<File>>& opened, bool gave_up) {
+        launch("opens", Patience::may_give_up, vfs::open(*inode_, stack_.credential, O_RDWR),
+               [this](Result<std::unique_ptr<vfs::OpenFile>>& opened, bool gave_up) {
                    require_success(opened, gave_up);
                    if (opened) file_ = std::move(*opened);
                });
@@ -180,8 +180,7 @@ private:
     }
 
     void get_size() {
-        launch("requests for a size", Patience::may_give_up,
-               stack_.files->get_attributes(stack_.caller(), handle_),
+        launch("requests for a size", Patience::may_give_up, vfs::get_attributes(*inode_, stack_.caller()),
                [this](const Result<Attributes>& found, bool gave_up) {
                    require_success(found, gave_up);
                    require(
@@ -194,8 +193,8 @@ private:
         truncation_.size = size;
         model_.set_durable(size, span - size, false);
         launch("truncations", Patience::waits,
-               stack_.files->set_attributes(stack_.caller(), handle_, truncation_, &file_->state()),
-               [this, size](const Result<Attributes>& outcome, bool gave_up) {
+               vfs::set_attributes(*inode_, stack_.caller(), truncation_, &file_->context()),
+               [this, size](const Result<void>& outcome, bool gave_up) {
                    require_success(outcome, gave_up);
                    model_.truncate(size);
                });
@@ -206,7 +205,8 @@ private:
     size_t base_;
     bool is_shared_;
     Model model_;
-    std::unique_ptr<File> file_;
+    const vfs::InodeRef inode_ = stack_.files->inode_for({handle_, {}});
+    std::unique_ptr<vfs::OpenFile> file_;
     std::deque<Loan> loans_;
     size_t last_end_ = 0;
     AttributeChanges truncation_;

@@ -1,7 +1,7 @@
 // An NFSv3 server, with a duplicate request cache like Linux's.
 #pragma once
 
-#include "lib/nfs3/wire.hpp"
+#include "lib/nfs3/acl_wire.hpp"
 #include "tests/simulation/service.hpp"
 
 namespace nfsrdma::simulation {
@@ -12,6 +12,7 @@ public:
         : world_(world), storage_(storage), writes_may_move_(writes_may_move) {}
 
     std::optional<Answer> run(const Invocation& call, xdr::Decoder& in) override {
+        if (call.program == nfs3::acl_program) return get_acl(call.procedure, in);
         const bool modifies = call.procedure == nfs3::SetAttr::number ||
                               (call.procedure >= nfs3::Write::number && call.procedure <= nfs3::Link::number);
         if (const auto cached = cache_.find({call.source, call.xid}); cached != cache_.end()) {
@@ -57,6 +58,15 @@ private:
     }
     static nfs3::Handle handle_of(uint32_t number) { return Storage::handle_of<nfs3::Handle>(number); }
 
+    // No file has more than its mode.
+    Answer get_acl(uint32_t procedure, xdr::Decoder& in) const {
+        require(procedure == nfs3::GetAcl::number, "the client set an ACL");
+        const uint32_t file = storage_.number_of(in.opaque(64));
+        if (file == 0) return failure(status::stale);
+        const nfs3::WireAcl of_mode{4, {{{1, 0, 7}, {4, 0, 7}, {16, 0, 7}, {32, 0, 7}}}};
+        return success(attributes_of(file), nfs3::WireAcls{in.read<uint32_t>(), of_mode, {}});
+    }
+
     // Every procedure's arguments start with a handle.
     Answer execute(uint32_t procedure, xdr::Decoder& in) {
         const uint32_t file = storage_.number_of(in.opaque(64));
@@ -90,8 +100,8 @@ private:
             const uint32_t code = storage_.rename(from.value, in.read<nfs3::Where>().name.value);
             return code == status::ok ? success(change_of(file), change_of(file)) : failure(code);
         }
-        case nfs3::ReadDirectory<false>::number: return list<false>();
-        case nfs3::ReadDirectory<true>::number: return list<true>();
+        case nfs3::ReadDir<false>::number: return list<false>();
+        case nfs3::ReadDir<true>::number: return list<true>();
         case nfs3::FsStat::number: return success(nfs3::FsStat::Success{attributes});
         case nfs3::FsInfo::number:
             return success(nfs3::FsInfo::Success{.attributes = attributes,
@@ -135,7 +145,7 @@ private:
 
     template <bool plus>
     Answer list() const {
-        typename nfs3::ReadDirectory<plus>::Success page{.at_end = true};
+        typename nfs3::ReadDir<plus>::Success page{.at_end = true};
         for (const auto& [name, number] : storage_.names) {
             if (page.entries.items.size() == Storage::max_listed) break;
             page.entries.items.push_back({number, {name}, number, attributes_of(number), handle_of(number)});

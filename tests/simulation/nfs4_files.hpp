@@ -23,12 +23,12 @@ public:
         using namespace nfs4;
         Blob& result = out.results;
         switch (opcode) {
-        case PutRootHandle::opcode: current_ = Storage::root; break;
-        case PutHandle::opcode:
+        case PutRootFh::opcode: current_ = Storage::root; break;
+        case PutFh::opcode:
             current_ = storage_.number_of(in.opaque(128));
             return current_ != 0 ? status::ok : status::stale;
-        case GetHandle::opcode: append(result, Storage::handle_of(current_)); break;
-        case SaveHandle::opcode: break;
+        case GetFh::opcode: append(result, Storage::handle_of(current_)); break;
+        case SaveFh::opcode: break;
         case nfs4::Access::opcode: append(result, rights::all, in.read<uint32_t>()); break;
         case GetAttr::opcode: append(result, attributes_of(current_, in.read<Bitmap>())); break;
         case SetAttr::opcode: return set_attributes(in, result);
@@ -40,7 +40,7 @@ public:
         }
         // The workload always removes a name as what it is.
         case Verify::opcode:
-        case VerifyNot::opcode: in.read<SentAttributes>(); break;
+        case NVerify::opcode: in.read<SentAttributes>(); break;
         case Create::opcode: return make(in, result);
         case Remove::opcode: return with(storage_.remove(in.read<Name>().value), result, ChangeInfo{});
         case Rename::opcode: {
@@ -50,13 +50,13 @@ public:
         case ReadLink::opcode:
             append(result, ReadLink::Result{storage_.nodes.at(current_).link_target});
             break;
-        case ReadDirectory::opcode: list(in, result); break;
+        case ReadDir::opcode: list(in, result); break;
         case Open::opcode: return open(in, result);
         case Close::opcode: in.read<uint32_t>(); return with(check(in), result, stateid());
         case Read::opcode: return read(in, out);
         case Write::opcode: return write(in, result);
         case Commit::opcode: append(result, storage_.commit(current_)); break;
-        case ReturnDelegation::opcode: return check(in);
+        case DelegReturn::opcode: return check(in);
         default: return run_without_effect(opcode, result);
         }
         return status::ok;
@@ -73,9 +73,9 @@ private:
     uint32_t run_without_effect(uint32_t opcode, Blob& result) const {
         using namespace nfs4;
         switch (opcode) {
-        case TakeLock::opcode:
-        case Unlock::opcode: return with(status::ok, result, stateid());
-        case TestLock::opcode:
+        case Lock::opcode:
+        case LockU::opcode: return with(status::ok, result, stateid());
+        case LockT::opcode:
             append(result, LockConflict{0, 10, LockKind::write, {1, {"another"}}});
             return static_cast<uint32_t>(Status::denied);
         case Seek::opcode: return with(status::ok, result, SeekResult{false, 100});

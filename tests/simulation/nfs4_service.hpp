@@ -91,13 +91,13 @@ private:
             return Status::ok;
         }
         case nfs4::CreateSession::opcode: return create_session(in, result);
-        case nfs4::BindConnection::opcode: {
+        case nfs4::BindConnToSession::opcode: {
             const auto session = in.read<nfs4::SessionId>();
             if (!sessions_.contains(session)) return Status::bad_session;
             world_.note("connections bound to a session");
             append(result,
-                   nfs4::BindConnectionResult{
-                       session, static_cast<uint32_t>(nfs4::BindConnection::Direction::fore_or_both)});
+                   nfs4::BindConnToSessionResult{
+                       session, static_cast<uint32_t>(nfs4::BindConnToSession::Direction::fore_or_both)});
             return Status::ok;
         }
         case nfs4::DestroySession::opcode:

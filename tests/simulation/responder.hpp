@@ -133,7 +133,8 @@ private:
         in.read<std::array<rpc::IgnoredAuth, 2>>();
         require(in.ok() && words[0] == job->header.xid, "the client sent a malformed call");
 
-        const Invocation call{words[0], words[5], job->link->source, world_.now() + thinking_time()};
+        const Invocation call{words[0], words[5], job->link->source, world_.now() + thinking_time(),
+                              words[3]};
         world_.note(call.procedure == 0 ? "NULL calls run" : "NFS calls run", call.xid, call.procedure);
         if (!job->link->carries()) world_.note("calls run after their connection ended", call.xid);
         std::optional<Answer> answer = call.procedure == 0 ? Answer() : service_.run(call, in);

@@ -17,6 +17,7 @@ struct Invocation {
     std::string source;
     // It takes effect at once, but counts as running until then.
     io::TimePoint ends;
+    uint32_t program = 0;
 };
 
 struct Answer {
@@ -25,7 +26,7 @@ struct Answer {
     Blob data;
 };
 
-class Service : io::Pinned {
+class Service : io::NonMovable {
 public:
     virtual ~Service() = default;
     // Nothing, for a call that is dropped.

@@ -1,8 +1,10 @@
-// simulate [FIRST_SEED] [COUNT]: runs the client through one random history for each seed.
-// A count of 1 tells that history as it goes.
+// simulate [FIRST_SEED] [COUNT] [single|cluster]: runs two random histories for each seed, or just the one
+// that is named: of a single client over RDMA, and of a cluster of clients. A count of 1 tells them as they
+// go.
 #include <csignal>
 
-#include "lib/core/text.hpp"
+#include "lib/config/text.hpp"
+#include "tests/simulation/cluster/history.hpp"
 #include "tests/simulation/faults.hpp"
 #include "tests/simulation/file_worker.hpp"
 #include "tests/simulation/name_worker.hpp"
@@ -11,6 +13,7 @@ namespace nfsrdma::simulation {
 namespace {
 
 constexpr uint64_t default_count = 200;
+constexpr std::array<std::string_view, 2> kinds{"single", "cluster"};
 constexpr io::Duration longest_storm = 2min;
 // Many times what the longest timeout and backoff need.
 constexpr io::Duration patience_in_calm = 30min;
@@ -52,7 +55,7 @@ Setup choose_setup(Dice& dice) {
     return setup;
 }
 
-class History : io::Pinned {
+class History : io::NonMovable {
 public:
     explicit History(World& world)
         : world_(world), stack_(world, choose_setup(world.dice)), faults_(stack_, [this] {
@@ -84,7 +87,7 @@ public:
         for (FileWorker& worker : file_workers_) worker.read();
         await_workers();
         for (FileWorker& worker : file_workers_) worker.close();
-        require(world_.finish(stack_.files->drain()) && stack_.files->unstable_bytes() == 0,
+        require(world_.finish(stack_.files->drain()) && stack_.files->write_backs.bytes_held() == 0,
                 "the client holds data although every file is closed");
     }
 
@@ -138,14 +141,7 @@ void say_last_words(int number) {
     std::raise(number);
 }
 
-uint64_t digest_of(World& world, uint64_t seed) {
-    last_words = fmt::format("seed {0} failed; `simulate {0} 1` tells its history\n", seed);
-    world.begin(seed);
-    History(world).run();
-    return world.digest;
-}
-
-void simulate(uint64_t first, uint64_t count) {
+void simulate(uint64_t first, uint64_t count, std::string_view only_kind) {
     for (const int number : {SIGABRT, SIGSEGV, SIGTERM}) std::signal(number, say_last_words);
     World world;
     world.narrates = count == 1;
@@ -154,10 +150,22 @@ void simulate(uint64_t first, uint64_t count) {
         require(text.find("not the same server") == std::string::npos,
                 "there is only one server, but: ", text);
     };
-    const uint64_t digest = digest_of(world, first);
-    for (uint64_t seed = first + 1; seed < first + count; ++seed) digest_of(world, seed);
+    cluster::Histories clusters(world);
+    const auto digest_of = [&](uint64_t seed) {
+        uint64_t digest = 0;
+        for (const std::string_view kind : kinds) {
+            if (!only_kind.empty() && kind != only_kind) continue;
+            last_words = fmt::format("seed {0} failed; `simulate {0} 1 {1}` tells its history\n", seed, kind);
+            world.begin(seed);
+            kind == "single" ? History(world).run() : clusters.run_one();
+            digest ^= world.digest;
+        }
+        return digest;
+    };
+    const uint64_t digest = digest_of(first);
+    for (uint64_t seed = first + 1; seed < first + count; ++seed) digest_of(seed);
     const auto totals = world.totals;
-    if (count > 1) require(digest_of(world, first) == digest, "one seed gave two different histories");
+    if (count > 1) require(digest_of(first) == digest, "one seed gave two different histories");
     for (const auto& [what, total] : totals) fmt::print("{:>10} {}\n", total, what);
     fmt::print("{} seeds passed, from {}\n", count, first);
 }
@@ -170,11 +178,12 @@ int main(int argc, char** argv) try {
     const Result<uint64_t> first = argc > 1 ? text::parse_number(argv[1], 0, INT64_MAX) : 1;
     const Result<uint64_t> count =
         argc > 2 ? text::parse_number(argv[2], 1, INT64_MAX) : simulation::default_count;
-    if (argc > 3 || !first || !count) {
-        std::fputs("usage: simulate [FIRST_SEED] [COUNT]\n", stderr);
+    const std::string_view kind = argc > 3 ? argv[3] : "";
+    if (argc > 4 || !first || !count || (argc > 3 && std::ranges::count(simulation::kinds, kind) == 0)) {
+        std::fputs("usage: simulate [FIRST_SEED] [COUNT] [single|cluster]\n", stderr);
         return 2;
     }
-    simulation::simulate(*first, *count);
+    simulation::simulate(*first, *count, kind);
     return 0;
 } catch (const std::exception& error) {
     std::fprintf(stderr, "simulate: %s\n", error.what());

@@ -1,9 +1,9 @@
-// The real client, from FileSystem down to rdma::Transport, joined to the simulated server.
+// The real client, from the superblock down to rdma::Transport, joined to the simulated server.
 #pragma once
 
-#include "lib/core/file_system.hpp"
 #include "lib/nfs3/operations.hpp"
 #include "lib/nfs4/backend.hpp"
+#include "lib/vfs/operations.hpp"
 #include "tests/simulation/nfs3_service.hpp"
 #include "tests/simulation/nfs4_service.hpp"
 #include "tests/simulation/provider.hpp"
@@ -23,7 +23,7 @@ struct Setup {
     Options options{.path = "/", .domain = std::string(nfs4::max_owner, 'x')};
 };
 
-class Stack : io::Pinned {
+class Stack : io::NonMovable {
 public:
     Stack(World& owner, const Setup& chosen)
         : world(owner),
@@ -67,7 +67,7 @@ public:
             backend = std::move(made);
             TRY(world.finish(operations.start(caller(), setup.options, root, "/")));
         }
-        files = std::make_unique<FileSystem>(world.environment, *backend, setup.options);
+        files = std::make_unique<vfs::Superblock>(world.environment, *backend, setup.options);
         return {};
     }
 
@@ -84,7 +84,7 @@ public:
     Responder responder;
     std::unique_ptr<rpc::Client> client;
     std::unique_ptr<Backend> backend;
-    std::unique_ptr<FileSystem> files;
+    std::unique_ptr<vfs::Superblock> files;
 
 private:
     std::unique_ptr<Service> make_service() {

@@ -4,7 +4,7 @@
 #include <bit>
 #include <set>
 
-#include "lib/core/backend.hpp"
+#include "lib/proto/backend.hpp"
 #include "tests/simulation/world.hpp"
 
 namespace nfsrdma::simulation {

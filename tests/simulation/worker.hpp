@@ -6,7 +6,7 @@
 
 namespace nfsrdma::simulation {
 
-class Worker : io::Pinned {
+class Worker : io::NonMovable {
 public:
     explicit Worker(Stack& stack) : stack_(stack), world_(stack.world), dice_(stack.world.dice) {}
     virtual ~Worker() = default;

@@ -26,7 +26,7 @@ struct Weather {
 };
 
 // One serves many runs, since an Environment is dear. Nothing in a run depends on those before it.
-class World : io::Pinned {
+class World : io::NonMovable {
     struct Clock final : io::Clock {
         io::TimePoint now() const override { return time; }
         io::TimePoint time{1h};

@@ -34,6 +34,9 @@ def is_long(route, routes, test):
         return False
     if route.version == "4.1" and servers.Route(route.fabric, "4.2") in routes:
         return route.fabric != "rxe" or "nfs4" not in module
+    # Nothing in it depends on the server, and nfs-ganesha runs it.
+    if module == "test_contained_callers":
+        return True
     # Their subjects lie above the provider, and rxe runs them.
     if module not in ("test_library", "test_locks", "test_mount") or test.get_closest_marker("only"):
         return False

@@ -22,8 +22,22 @@ def here(folder, script):
 
 def test_a_local_acl_that_cannot_be_carried_leaves_no_right_behind(cli, server, tmp_path):
     here(tmp_path, SOURCES)
-    cli("cp", "-rp", tmp_path / "from", cli.url("to"))
+    cli("cp", "-rp", "-o", "noacl", tmp_path / "from", cli.url("to"))
     assert server.sh(f"cd to; {MODES}; getfacl -s *") == NARROWED
+
+
+@pytest.mark.only(fabric="iwarp", version="3")
+@pytest.mark.parametrize("way", ["up", "down", "across"])
+def test_posix_acls_are_carried_on_version_3(cli, server, tmp_path, way):
+    def local(script):
+        return here(tmp_path, script)
+
+    at_source, source = (local, tmp_path / "from") if way == "up" else (server.sh, cli.url("from"))
+    at_target, target = (local, tmp_path / "to") if way == "down" else (server.sh, cli.url("to"))
+    at_source(f"{SOURCES}; chmod u+s named")
+    at_target(TARGETS)
+    cli("cp", "-rpT", source, target)
+    assert at_target("cd to; getfacl -n . *") == at_source("cd from; getfacl -n . *")
 
 
 @with_nfs4_acls

@@ -49,7 +49,8 @@ def test_a_signal_unmounts_an_idle_mount(start, number):
 @one_version
 def test_an_unmount_is_logged(start):
     mnt, daemon = start()
-    assert mounts.unmount(mnt)
+    # The daemon's own first look at the mount may still be keeping it busy.
+    programs.eventually(lambda: mounts.unmount(mnt))
     assert "ending: it was unmounted" in daemon.communicate(timeout=60)[1] and daemon.returncode == 0
 
 

@@ -130,6 +130,7 @@ class TestInstalled:
         helper = installed["mount.nfsrdma-fuse"]
         programs.run(helper, route.source(server.export), mountpoint, "-o", route.options(), env={})
         assert mountpoint in programs.run(installed["nfsrdma-stat"], env={})
+        assert installed["mount.fuse.nfsrdma-fuse"].samefile(helper)
         assert {"nfsrdma.h", "nfsrdma.pc", "libnfsrdma.so.0", "nfsrdma-options.5"} <= installed.keys()
 
     def test_the_library_exports_only_its_api(self, installed):

@@ -10,7 +10,7 @@ from support import libnfs, programs
 
 pytest_plugins = ["support.libnfs"]
 pytestmark = pytest.mark.place("ganesha")
-SOURCES = programs.TOP / "lib/libnfs"
+SOURCES = programs.TOP / "compat/libnfs"
 # Prints where each library that it is asked for came from.
 LOADER = """import ctypes, sys
 for name in sys.argv[1:]:
@@ -72,7 +72,7 @@ def test_each_soname_is_redirected_even_by_its_path():
     real = programs.run(sys.executable, "-c", LOADER, "libnfs.so.13").strip()
     assert real.startswith("/usr/lib")
     loaded = libnfs.run("", sys.executable, "-c", LOADER, real, "libnfs.so.16.2.0").split()
-    assert loaded == [f"{programs.build}/lib/libnfs/libnfs.so.{soname}" for soname in (13, 16)]
+    assert loaded == [f"{programs.build}/compat/libnfs/libnfs.so.{soname}" for soname in (13, 16)]
 
 
 @pytest.mark.parametrize("name", ["libnfs.so.14", "libnfs.so"])

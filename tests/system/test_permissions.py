@@ -1,12 +1,14 @@
 """The checks that a client must make by itself, beside the kernel's client where there is one."""
+import ctypes
 import errno
 import os
 import pathlib
+import platform
 import socket
 
 import pytest
 
-from support import programs
+from support import mounts, programs
 from support.checks import as_user, descriptor, fails_with, in_child
 
 pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.2")
@@ -171,3 +173,99 @@ def test_anothers_private_file_cannot_be_linked(server, clients, machine):
             assert outcomes(BOB, {"link": lambda: os.link(mnt / "private", mnt / "mine")}) == {"link": "EPERM"}
     finally:
         machine.sh("sysctl -q fs.protected_hardlinks=0")
+
+
+@pytest.fixture
+def home(server, mount):
+    server.sh(f"mkdir -p home/work/sub; echo a > home/work/file; chown -R {ALICE} home; chmod 700 home")
+    return mount("actimeo=600") / "home"
+
+
+def test_a_refused_look_leaves_anothers_working_directory(home):
+    work = home / "work"
+
+    def by_way_of_a_descriptor():
+        with descriptor(work, os.O_PATH) as fd:
+            os.open("file", os.O_RDONLY, dir_fd=fd)
+
+    def work_there():
+        os.chdir(work)
+        assert pathlib.Path("file").read_text() and not pathlib.Path("absent").exists()
+        actions = {**actions_in(work), "itself": work.stat, "absent": (work / "absent").stat,
+                   "path": opening(work / "file", os.O_PATH), "held": by_way_of_a_descriptor}
+        refused = in_child(lambda: os.chdir("/") or outcomes(BOB, actions))
+        return refused, os.getcwd(), os.readlink("/proc/self/cwd")
+
+    refused, *places = in_child(work_there)
+    assert set(refused.values()) == {"EACCES"}, refused
+    assert places == [str(work)] * 2
+
+
+def test_a_private_mount_refuses_a_former_working_directory(server, mount):
+    server.sh(f"mkdir -p home/work; echo a > home/work/file; chown -R {ALICE} home")
+    home = mount(f"uid={ALICE},gid={ALICE},lookupcache=none") / "home"
+    assert in_child(lambda: os.chdir(home / "work") or pathlib.Path("file").read_text()) == "a\n"
+    home.chmod(0)
+    with fails_with(errno.EACCES):
+        (home / "work/file").read_text()
+
+
+def test_a_refused_user_gets_nothing_by_making_the_directory_its_root(home):
+    in_child(lambda: os.chdir(home / "work"))
+    new_user, new_mounts, bind, pivot_root = 0x10000000, 0x20000, 0x1000, {"x86_64": 155}.get(platform.machine(), 41)
+
+    def break_in():
+        assert mounts.libc.unshare(new_user | new_mounts) == 0
+        assert mounts.libc.mount(bytes(home / "work"), b"/mnt", None, ctypes.c_ulong(bind), None) == 0
+        assert mounts.libc.syscall(pivot_root, b"/mnt", b"/mnt") == 0
+        return pathlib.Path("/file").read_text()
+
+    with fails_with(errno.EACCES):
+        as_user(BOB, break_in)
+
+
+def test_a_refused_look_neither_detaches_nor_enters_a_mount(home):
+    below = home / "work/sub"
+    programs.run("mount", "-t", "tmpfs", "tmpfs", below)
+    try:
+        (below / "secret").write_text("a")
+        actions = {"above": (home / "work").stat, "inside": (below / "secret").read_text}
+        assert outcomes(BOB, actions) == {"above": "EACCES", "inside": "ENOMEM"}
+        assert as_user(ALICE, (below / "secret").read_text) == "a"
+    finally:
+        assert mounts.unmount(below)
+
+
+@in_guest
+@pytest.mark.parametrize("closing", ["chmod 700", "by ACL"])
+def test_closing_a_directory_hides_what_was_cached_below_it(server, mount, route, closing):
+    server.sh("mkdir -p top/sub; echo a > top/sub/file")
+    top = mount("actimeo=600") / "top"
+    look = {"stat": (top / "sub/file").stat}
+    assert outcomes(BOB, look) == {"stat": "done"}
+    by_acl = f"setfacl -m u:{BOB}:---" if route.version == "3" else f"nfs4_setfacl -a D::{BOB}:rwx"
+    programs.run(*(by_acl if closing == "by ACL" else closing).split(), top)
+    for _ in range(2):
+        assert outcomes(BOB, look) == {"stat": "EACCES"}
+        assert (top / "sub/file").stat().st_size == 2
+
+
+@in_guest
+def test_anothers_trap_in_a_sticky_directory_does_not_spring(server, clients, machine):
+    server.sh(f"mkdir -m 1777 tmp; cd tmp; touch file; mkfifo fifo; chmod 666 *; ln -s file link; "
+              f"ln -s . here; ln -s file tmp; chown -h {ALICE} *")
+    saved = machine.sh("sysctl fs.protected_symlinks fs.protected_regular fs.protected_fifos").replace(" ", "").split()
+    machine.sh("sysctl -q fs.protected_symlinks=1 fs.protected_regular=1 fs.protected_fifos=1")
+    try:
+        for mnt in clients:
+            tmp = mnt / "tmp"
+            assert (tmp / "fifo").is_fifo()
+            traps = {"link": (tmp / "link").read_text, "namesake": (tmp / "tmp").read_text,
+                     "file": opening(tmp / "file", os.O_WRONLY | os.O_CREAT),
+                     "fifo": opening(tmp / "fifo", os.O_RDWR | os.O_CREAT)}
+            others = {"target": (tmp / "link").readlink, "through": (tmp / "here/file").read_text,
+                      "plain": opening(tmp / "file", os.O_WRONLY)}
+            assert outcomes(ALICE, traps) == dict.fromkeys(traps, "done")
+            assert outcomes(BOB, traps | others) == dict.fromkeys(traps, "EACCES") | dict.fromkeys(others, "done")
+    finally:
+        machine.sh("sysctl -q " + " ".join(saved))

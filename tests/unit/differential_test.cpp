@@ -6,7 +6,7 @@
 #include <rapidcheck/gtest.h>
 #include <rpc/rpc.h>
 
-#include "lib/nfs3/request.hpp"
+#include "lib/nfs3/procedure_call.hpp"
 #include "rpc/null_call.hpp"
 #include "tests/unit/twins.hpp"
 
@@ -118,8 +118,8 @@ DIFFERENTIAL(REMOVE, 12, nfs3::Remove, diropargs3, REMOVE3res)
 DIFFERENTIAL(RMDIR, 13, nfs3::RemoveDirectory, diropargs3, REMOVE3res)
 DIFFERENTIAL(RENAME, 14, nfs3::Rename, RENAME3args, RENAME3res)
 DIFFERENTIAL(LINK, 15, nfs3::Link, LINK3args, LINK3res)
-DIFFERENTIAL(READDIR, 16, nfs3::ReadDirectory<false>, READDIR3args, READDIR3res)
-DIFFERENTIAL(READDIRPLUS, 17, nfs3::ReadDirectory<true>, READDIRPLUS3args, READDIRPLUS3res)
+DIFFERENTIAL(READDIR, 16, nfs3::ReadDir<false>, READDIR3args, READDIR3res)
+DIFFERENTIAL(READDIRPLUS, 17, nfs3::ReadDir<true>, READDIRPLUS3args, READDIRPLUS3res)
 DIFFERENTIAL(FSSTAT, 18, nfs3::FsStat, nfs_fh3, FSSTAT3res)
 DIFFERENTIAL(FSINFO, 19, nfs3::FsInfo, nfs_fh3, FSINFO3res)
 DIFFERENTIAL(PATHCONF, 20, nfs3::PathConf, nfs_fh3, PATHCONF3res)

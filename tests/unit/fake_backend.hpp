@@ -4,7 +4,8 @@
 #include <bit>
 #include <map>
 
-#include "lib/core/carrier.hpp"
+#include "lib/proto/backend.hpp"
+#include "lib/proto/channel_ops.hpp"
 #include "tests/unit/support.hpp"
 
 namespace nfsrdma::test {
@@ -31,13 +32,20 @@ public:
     }
     Node& node(const FileHandle& handle) { return nodes_.at(word_at(handle.bytes(), 0)); }
     void restart() {
-        ++boots_;
+        for (uint64_t& boot : boots) ++boot;
         for (auto& [id, each] : nodes_) each.data = each.stable;
+    }
+    void restart(ServerId server) {
+        ++boots.at(static_cast<size_t>(server));
+        for (auto& [id, each] : nodes_) copy_stripes(server, each.stable, each.data);
     }
     // Lets the calls that are being held take one more step.
     void release() { released_.notify_all(); }
 
     Limits transfer_limits{.max_read = 4096, .max_write = 4096};
+    // Stripes go to the servers in turn.
+    uint64_t stripe_size = UINT64_MAX;
+    std::vector<uint64_t> boots{1}; // of each server
     // How many release()s a READ, WRITE or COMMIT waits for, before it runs and again before its reply.
     std::function<unsigned()> delay = [] { return 0U; };
     std::function<void()> before_call = [] {};
@@ -56,14 +64,16 @@ public:
     const Entry& root() const override { return root_; }
     const Limits& limits() const override { return transfer_limits; }
     std::string version() const override { return "fake"; }
-    std::unique_ptr<Carrier> make_carrier(rpc::Client& /*client*/) const override { return nullptr; }
+    std::unique_ptr<ChannelOps> make_channel_ops(rpc::Client& /*client*/) override { return nullptr; }
     io::Task<void> unmount() override { co_return {}; }
 
     io::Task<Attributes> get_attributes(Caller /*caller*/, const FileHandle& handle) override {
-        co_return entry_of(handle).attributes;
+        const Attributes attributes = entry_of(handle).attributes;
+        CO_TRY(co_await travel());
+        co_return attributes;
     }
     io::Task<Attributes> set_attributes(Caller /*caller*/, const FileHandle& handle,
-                                        const AttributeChanges& changes, OpenFile* /*file*/) override {
+                                        const AttributeChanges& changes, OpenContext* /*file*/) override {
         if (changes.size) {
             node(handle).data.resize(*changes.size);
             node(handle).stable.resize(*changes.size);
@@ -91,17 +101,21 @@ public:
         co_return list(cursor);
     }
 
-    io::Task<Opened> open(rpc::SharedCredential credential, const FileHandle& handle,
-                          OpenMode mode) override {
-        co_return Opened{std::make_shared<OpenFile>(handle, credential, mode), entry_of(handle).attributes};
+    io::Task<Opened> open(rpc::SharedCredential credential, NfsInodeRef inode, OpenMode mode,
+                          DelegationId /*permitted_under*/) override {
+        co_return Opened{std::make_shared<OpenContext>(inode, credential, mode),
+                         entry_of(inode->handle).attributes};
     }
-    io::Task<void> close(OpenFile& /*file*/) override {
+    io::Task<std::optional<Attributes>> close(OpenContext& /*file*/) override {
         ++closes;
-        co_return {};
+        co_return std::optional<Attributes>();
     }
 
-    io::Task<ReadReply> read(OpenFile& file, uint64_t offset, io::Payload destination) override {
-        EXPECT_LE(destination.size(), transfer_limits.max_read);
+    Stripe stripe_at(const OpenContext& /*file*/, uint64_t offset) const override {
+        return {server_of(offset), stripe_size - offset % stripe_size};
+    }
+    io::Task<ReadReply> read(OpenContext& file, uint64_t offset, io::Payload destination) override {
+        EXPECT_LE(destination.size(), std::min(transfer_limits.max_read, stripe_at(file, offset).length));
         CO_TRY(co_await arrive(read_errno));
         const Blob& data = node(file.handle).data;
         const Blob found = part(data, offset, std::min(destination.size(), most_per_call));
@@ -110,30 +124,37 @@ public:
         CO_TRY(co_await travel());
         co_return reply;
     }
-    io::Task<WriteReply> write(OpenFile& file, uint64_t offset, io::Payload source,
+    io::Task<WriteReply> write(OpenContext& file, uint64_t offset, io::Payload source,
                                Stability stability) override {
-        EXPECT_LE(source.size(), transfer_limits.max_write);
+        EXPECT_LE(source.size(), std::min(transfer_limits.max_write, stripe_at(file, offset).length));
         ++writes;
         CO_TRY(co_await arrive(write_errno));
         if (commits_only_when_asked) stability = Stability::unstable;
-        const WriteReply reply{std::min(source.size(), most_per_call), stability, verifier()};
+        const WriteReply reply{std::min(source.size(), most_per_call), stability,
+                               verifier(server_of(offset))};
         store(node(file.handle).data, offset, source.sub(0, reply.count));
         if (stability == Stability::file_sync)
             store(node(file.handle).stable, offset, source.sub(0, reply.count));
         CO_TRY(co_await travel());
         co_return reply;
     }
-    io::Task<Verifier> commit(OpenFile& file) override {
+    io::Task<Verifier> commit(OpenContext& file, ServerId server) override {
         ++commits;
         CO_TRY(co_await arrive(commit_errno));
-        node(file.handle).stable = node(file.handle).data;
-        const Verifier reply = verifier();
+        node(file.handle).stable.resize(node(file.handle).data.size());
+        copy_stripes(server, node(file.handle).data, node(file.handle).stable);
+        const Verifier reply = verifier(server);
         CO_TRY(co_await travel());
         co_return reply;
     }
 
     io::Task<Granted> access(Caller /*caller*/, const FileHandle& handle) override {
         co_return Granted{rights::all, entry_of(handle).attributes};
+    }
+    io::Task<ReadByName> read_by_name(Caller /*caller*/, const FileHandle& /*directory*/,
+                                      std::span<const std::string> /*names*/,
+                                      io::Payload /*destination*/) override {
+        co_return unsupported();
     }
     io::Task<SpaceUsage> space_usage(Caller /*caller*/, const FileHandle& /*handle*/) override {
         co_return unsupported();
@@ -151,9 +172,10 @@ public:
                           const std::string& /*to_name*/) override {
         co_return unsupported();
     }
-    io::Task<Attributes> link(Caller /*caller*/, const FileHandle& /*handle*/,
-                              const FileHandle& /*directory*/, const std::string& /*name*/) override {
-        co_return unsupported();
+    io::Task<Attributes> link(Caller /*caller*/, const FileHandle& handle, const FileHandle& directory,
+                              const std::string& name) override {
+        node(directory).children[name] = handle;
+        co_return entry_of(handle).attributes;
     }
     io::Task<Opened> create_new(rpc::SharedCredential /*credential*/, const FileHandle& /*directory*/,
                                 const std::string& /*name*/, OpenMode /*mode*/,
@@ -161,13 +183,13 @@ public:
         co_return unsupported();
     }
 
-    io::Task<void> set_lock(OpenFile& /*file*/, const Lock& /*lock*/, bool /*will_wait*/) override {
+    io::Task<void> set_lock(OpenContext& /*file*/, const FileLock& /*lock*/, bool /*will_wait*/) override {
         co_return unsupported();
     }
-    io::Task<std::optional<Lock>> test_lock(OpenFile& /*file*/, const Lock& /*lock*/) override {
+    io::Task<std::optional<FileLock>> test_lock(OpenContext& /*file*/, const FileLock& /*lock*/) override {
         co_return unsupported();
     }
-    bool holds_locks(const OpenFile& /*file*/, const LockOwner& /*owner*/) const override { return false; }
+    bool holds_locks(const OpenContext& /*file*/, const LockOwner& /*owner*/) const override { return false; }
 
 private:
     static Error unsupported() { return {Layer::nfs, EOPNOTSUPP}; }
@@ -186,7 +208,17 @@ private:
     Entry entry_of(const FileHandle& handle) {
         return {handle, {.type = node(handle).type, .size = node(handle).data.size()}};
     }
-    Verifier verifier() const { return std::bit_cast<Verifier>(boots_); }
+    ServerId server_of(uint64_t offset) const {
+        return static_cast<ServerId>(offset / stripe_size % boots.size());
+    }
+    Verifier verifier(ServerId server) const {
+        return std::bit_cast<Verifier>(boots.at(static_cast<size_t>(server)));
+    }
+    void copy_stripes(ServerId server, const Blob& from, Blob& to) const {
+        for (size_t at = 0; at < to.size(); ++at) {
+            if (server_of(at) == server) to[at] = at < from.size() ? from[at] : std::byte{};
+        }
+    }
 
     io::Task<void> travel() {
         for (unsigned left = delay(); left > 0; --left) co_await released_.wait();
@@ -204,7 +236,6 @@ private:
 
     std::map<uint32_t, Node> nodes_;
     Entry root_;
-    uint64_t boots_ = 1;
     int calls_ = 0;
     io::Condition released_;
 };

@@ -4,7 +4,8 @@
 
 #include <random>
 
-#include "lib/core/file_system.hpp"
+#include "lib/vfs/operations.hpp"
+#include "lib/vfs/pathnames.hpp"
 #include "tests/unit/fake_backend.hpp"
 #include "trace/reader.hpp"
 
@@ -32,9 +33,11 @@ protected:
         return std::move(*outcome);
     }
 
-    std::unique_ptr<File> open(int flags) { return value_of(run(files.open(nullptr, handle, flags))); }
+    std::unique_ptr<vfs::OpenFile> open(int flags) {
+        return value_of(run(vfs::open(*inode, nullptr, flags)));
+    }
     // The source is overwritten afterwards, as a caller may do.
-    Result<void> write(File& to, uint64_t offset, Blob data) {
+    Result<void> write(vfs::OpenFile& to, uint64_t offset, Blob data) {
         Result<void> written = run(to.write(offset, slice_of(data)));
         std::ranges::fill(data, std::byte{0xee});
         return written;
@@ -44,10 +47,10 @@ protected:
         data.resize(value_of(run(file->read(offset, slice_of(data)))));
         return data;
     }
-    uint64_t size() { return value_of(run(files.get_attributes({}, handle))).size; }
+    uint64_t size() { return value_of(run(vfs::get_attributes(*inode, {}))).size; }
     void truncate(uint64_t size) {
         const AttributeChanges changes{.size = size};
-        ASSERT_TRUE(succeeded(run(files.set_attributes({}, handle, changes, nullptr))));
+        ASSERT_TRUE(succeeded(run(vfs::set_attributes(*inode, {}, changes, nullptr))));
     }
     void restart_before_call(int number) {
         backend.before_call = [this, number]() mutable {
@@ -58,8 +61,9 @@ protected:
     FakeBackend backend{*loop};
     FileHandle handle = backend.add(backend.root().handle, "file", FileType::regular);
     FakeBackend::Node& server = backend.node(handle);
-    FileSystem files;
-    std::unique_ptr<File> file = open(O_RDWR);
+    vfs::Superblock files;
+    vfs::InodeRef inode = files.inode_for({handle, {}});
+    std::unique_ptr<vfs::OpenFile> file = open(O_RDWR);
 };
 
 TEST_F(Files, ASyncThatIsCancelledLosesNothingEvenIfTheServerRestarts) {
@@ -124,7 +128,7 @@ TEST_F(Files, SmallSequentialWritesAreGathered) {
     EXPECT_EQ(server.stable, data);
     EXPECT_EQ(backend.writes, 4);
     EXPECT_EQ(backend.commits, 1);
-    EXPECT_EQ(files.unstable_bytes(), 0U);
+    EXPECT_EQ(files.write_backs.bytes_held(), 0U);
 }
 
 TEST_F(Files, ALoneWriteNeedsACommitOnlyIfTheServerLeftItUnstable) {
@@ -181,7 +185,7 @@ TEST_F(Files, AVerifierThatChangesOnEveryReplyIsAnError) {
         EXPECT_TRUE(failed(write(*open(O_WRONLY | O_SYNC), 0, pattern(8192)), EIO, "verifier changed"));
     }
     EXPECT_LT(backend.writes, 200);
-    EXPECT_EQ(files.unstable_bytes(), 0U);
+    EXPECT_EQ(files.write_backs.bytes_held(), 0U);
     EXPECT_THAT(warnings, testing::ElementsAre(testing::HasSubstr("did not reach the server")));
 }
 
@@ -211,12 +215,13 @@ TEST_F(Files, ALossThatNoSyncHasReportedReachesLaterOpens) {
     EXPECT_TRUE(failed(run(file->close()), ENOSPC));
     file.reset();
     backend.write_errno = 0;
-    EXPECT_TRUE(failed(open(O_WRONLY)->report_at_close(), ENOSPC));
-    EXPECT_TRUE(succeeded(open(O_WRONLY)->report_at_close()));
-    EXPECT_TRUE(failed(run(files.flush(handle)), ENOSPC));
+    EXPECT_TRUE(failed(run(open(O_WRONLY)->flush()), ENOSPC));
+    EXPECT_TRUE(succeeded(run(open(O_WRONLY)->flush())));
+    vfs::Pathnames pathnames(files, nullptr, "/");
+    EXPECT_TRUE(failed(run(pathnames.link("file", "link")), ENOSPC));
     EXPECT_TRUE(failed(run(open(O_RDONLY)->sync()), ENOSPC));
     EXPECT_TRUE(succeeded(run(open(O_WRONLY)->sync())));
-    EXPECT_TRUE(succeeded(run(files.flush(handle))));
+    EXPECT_TRUE(succeeded(run(pathnames.link("file", "link"))));
 }
 
 TEST_F(Files, OneOpensRefusalCostsAnotherNoData) {
@@ -233,6 +238,50 @@ TEST_F(Files, OneOpensRefusalCostsAnotherNoData) {
     EXPECT_EQ(part(server.stable, 4096), pattern(4096, 2) + pattern(10, 3));
 }
 
+TEST_F(Files, ARefusedCommitByAnOpenThatHasNoDataLeftLosesNothing) {
+    const auto other = open(O_WRONLY);
+    ASSERT_TRUE(succeeded(write(*other, 4096, pattern(4096, 2))));
+    backend.restart();
+    ASSERT_TRUE(succeeded(write(*file, 0, pattern(4096))));
+    backend.before_call = [&] { backend.commit_errno = backend.commits == 1 ? EACCES : 0; };
+    EXPECT_TRUE(succeeded(run(other->sync())));
+    EXPECT_EQ(backend.commits, 3);
+    EXPECT_EQ(server.stable, pattern(4096) + pattern(4096, 2));
+}
+
+TEST_F(Files, WithNoKernelAWriteInProgressDoesNotChangeTheSize) {
+    server.data = pattern(5000);
+    EXPECT_EQ(size(), 5000U);
+    server.data.clear();
+    backend.delay = [first = true]() mutable { return std::exchange(first, false) ? 1U : 0U; };
+    Blob data = pattern(100);
+    const auto written = launch(file->write_through(0, slice_of(data)));
+    EXPECT_EQ(value_of(finish(vfs::get_attributes(*inode, {}))).size, 0U);
+    EXPECT_TRUE(run_server_until([&] { return !is_pending(*written); }));
+    EXPECT_EQ(size(), 100U);
+}
+
+TEST_F(Files, WithNoKernelAttributesAreNeverOlderThanTheCallForThem) {
+    server.data = pattern(20);
+    backend.delay = [] { return 1U; };
+    const auto found = launch(vfs::get_attributes(*inode, {}));
+    inode->note_changed();
+    EXPECT_TRUE(run_server_until([&] { return !is_pending(*found); }));
+    EXPECT_EQ(value_of(std::move(*found)).size, 20U);
+}
+
+TEST_F(Files, AWriteThatIsRefusedAtOnceStillDropsTheKernelsPages) {
+    struct Kernel : vfs::KernelCache {
+        void expire_pages(const vfs::Inode& /*inode*/) override { ++expiries; }
+        int expiries = 0;
+    } kernel;
+    files.attach_kernel(kernel, {});
+    file->context().broken = lost_lock();
+    EXPECT_TRUE(failed(write(*file, 0, pattern(10)), EIO));
+    EXPECT_EQ(kernel.expiries, 1);
+    files.detach_kernel();
+}
+
 TEST_F(Files, GatheredDataIsCommittedOnceTheWriterPauses) {
     for (uint64_t at = 0; at < 1000; at += 100) {
         ASSERT_TRUE(succeeded(write(*file, at, part(pattern(1000), at, 100))));
@@ -241,6 +290,44 @@ TEST_F(Files, GatheredDataIsCommittedOnceTheWriterPauses) {
     EXPECT_EQ(backend.writes, 0);
     for (int tick = 0; tick < 2; ++tick) advance(40ms);
     EXPECT_EQ(server.stable, pattern(1000));
+}
+
+class StripedFiles : public Files {
+protected:
+    StripedFiles() {
+        backend.stripe_size = 3000;
+        backend.boots.resize(3, 1);
+    }
+};
+
+TEST_F(StripedFiles, EachServerGetsItsOwnPiecesAndItsOwnCommit) {
+    ASSERT_TRUE(succeeded(write(*open(O_WRONLY | O_SYNC), 100, pattern(20'000))));
+    EXPECT_EQ(server.stable, Blob(100) + pattern(20'000));
+    EXPECT_EQ(backend.writes, 7);
+    EXPECT_EQ(backend.commits, 3);
+    EXPECT_EQ(read(50, 30'000), Blob(50) + pattern(20'000));
+}
+
+TEST_F(StripedFiles, ARestartOfOneServerCostsOnlyItsOwnData) {
+    for (const uint64_t offset : {0U, 6000U, 3000U})
+        ASSERT_TRUE(succeeded(write(*file, offset, pattern(3000))));
+    EXPECT_EQ(size(), 9000U);
+    backend.restart(ServerId{1});
+    EXPECT_TRUE(succeeded(run(file->sync())));
+    EXPECT_EQ(server.stable, pattern(3000) + pattern(3000) + pattern(3000));
+    EXPECT_EQ(environment.tracer.counters().rewritten_bytes.get(), 3000U);
+}
+
+TEST_F(StripedFiles, ARestartOfAnyServerAtAnyPointLosesNothing) {
+    for (int call = 1; call <= 12; ++call) {
+        const auto writer = open(O_RDWR | O_TRUNC | (call % 2 == 0 ? O_SYNC : 0));
+        backend.before_call = [this, call, left = call]() mutable {
+            if (--left == 0) backend.restart(static_cast<ServerId>(call % 3));
+        };
+        EXPECT_TRUE(succeeded(write(*writer, 0, pattern(20'000))));
+        EXPECT_TRUE(succeeded(run(writer->sync())));
+        EXPECT_TRUE(server.stable == pattern(20'000)) << "restart before call " << call;
+    }
 }
 
 class AnsweredWrites : public Files {
@@ -288,7 +375,7 @@ TEST_F(Files, AWriterWaitsAtTheDirtyCap) {
     EXPECT_TRUE(is_pending(*written));
     size_t most_held = 0;
     run_server_until([&] {
-        most_held = std::max(most_held, files.unstable_bytes());
+        most_held = std::max(most_held, files.write_backs.bytes_held());
         return !is_pending(*written);
     });
     EXPECT_EQ(most_held, dirty_cap);
@@ -298,7 +385,7 @@ TEST_F(Files, AWriterWaitsAtTheDirtyCap) {
 
 TEST_F(Files, AnIdleFileGivesUpTheCapToABusyOne) {
     const FileHandle other = backend.add(backend.root().handle, "other", FileType::regular);
-    const auto busy = value_of(run(files.open(nullptr, other, O_WRONLY)));
+    const auto busy = value_of(run(vfs::open(*files.inode_for({other, {}}), nullptr, O_WRONLY)));
     backend.transfer_limits.max_write = 1 << 20;
     ASSERT_TRUE(succeeded(write(*file, 0, pattern(10))));
     EXPECT_TRUE(succeeded(write(*busy, 0, pattern(4 * dirty_cap))));
@@ -307,7 +394,7 @@ TEST_F(Files, AnIdleFileGivesUpTheCapToABusyOne) {
 
 TEST_F(Files, ReadsAndSizesSeeBufferedDataAndTheHoleBeforeIt) {
     ASSERT_TRUE(succeeded(write(*file, 9000, pattern(10))));
-    EXPECT_EQ(open(O_RDONLY)->attributes().size, 9010U);
+    EXPECT_EQ(open(O_RDONLY)->inode().attributes().size, 9010U);
     EXPECT_EQ(read(100, 50), Blob(50));
     ASSERT_TRUE(succeeded(write(*file, 9010, pattern(10, 2))));
     EXPECT_EQ(size(), 9020U);
@@ -321,8 +408,9 @@ TEST_F(Files, MisuseFailsAsItWouldLocally) {
     EXPECT_TRUE(failed(run(open(O_WRONLY)->read(0, slice_of(data))), EBADF));
     EXPECT_TRUE(failed(write(*file, INT64_MAX, data), EFBIG));
     EXPECT_TRUE(failed(run(file->read(UINT64_MAX, slice_of(data))), EINVAL));
-    FileSystem read_only(environment, backend, Options{.read_only = true});
-    EXPECT_TRUE(failed(run(read_only.open(nullptr, handle, O_RDONLY | O_TRUNC)), EROFS));
+    vfs::Superblock read_only(environment, backend, Options{.read_only = true});
+    EXPECT_TRUE(
+        failed(run(vfs::open(*read_only.inode_for({handle, {}}), nullptr, O_RDONLY | O_TRUNC)), EROFS));
 }
 
 // The parameter is a seed.
@@ -332,7 +420,7 @@ protected:
 
     uint32_t below(uint32_t limit) { return static_cast<uint32_t>(random_() % limit); }
 
-    void write_somewhere(File& to, uint32_t offset, uint32_t count, bool from_pool) {
+    void write_somewhere(vfs::OpenFile& to, uint32_t offset, uint32_t count, bool from_pool) {
         const Blob data = pattern(count, below(UINT32_MAX));
         model.resize(std::max<size_t>(model.size(), offset + count));
         std::ranges::copy(data, model.begin() + offset);
@@ -384,7 +472,7 @@ TEST_P(FilesAgainstAModel, RandomOperationsWithRestartsAndReorderingAgree) {
         case 6: write_somewhere(*synchronous, offset, count, false); break;
         default: write_somewhere(below(4) == 0 ? *second : *file, offset, count, below(4) == 0);
         }
-        EXPECT_LE(files.unstable_bytes(), dirty_cap);
+        EXPECT_LE(files.write_backs.bytes_held(), dirty_cap);
     }
     EXPECT_TRUE(succeeded(run(file->close())));
     EXPECT_TRUE(server.stable == model);

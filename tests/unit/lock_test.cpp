@@ -1,5 +1,5 @@
 // One owner's locked ranges, against a model that keeps a lock type for each byte.
-#include "lib/core/lock.hpp"
+#include "lib/proto/lock.hpp"
 
 #include <gtest/gtest.h>
 
@@ -15,17 +15,17 @@ namespace {
 constexpr size_t cells = 24;
 using Model = std::array<LockType, cells>;
 
-std::span<LockType> cells_of(Model& model, const Lock& lock) {
+std::span<LockType> cells_of(Model& model, const FileLock& lock) {
     return std::span(model).subspan(lock.start, std::min<uint64_t>(lock.end, cells) - lock.start);
 }
 
-Lock random_lock(std::minstd_rand& random) {
+FileLock random_lock(std::minstd_rand& random) {
     const auto type = static_cast<LockType>(random() % 3);
     const uint64_t start = random() % cells;
-    return Lock::of(type, start, random() % (cells - start));
+    return FileLock::of(type, start, random() % (cells - start));
 }
 
-void apply_to_both(const Lock& lock, LockRanges& ranges, Model& model) {
+void apply_to_both(const FileLock& lock, LockRanges& ranges, Model& model) {
     ranges.apply(lock);
     std::ranges::fill(cells_of(model, lock), lock.type);
 }
@@ -38,8 +38,8 @@ TEST(LockRanges, HoldWhatTheModelHoldsInTheFewestRanges) {
         apply_to_both(random_lock(random), ranges, model);
 
         Model held{};
-        Lock previous{.end = 0};
-        for (const Lock& range : ranges.all()) {
+        FileLock previous{.end = 0};
+        for (const FileLock& range : ranges.all()) {
             ASSERT_NE(range.type, LockType::none);
             ASSERT_LT(range.start, range.end);
             ASSERT_LE(previous.end, range.start);
@@ -59,7 +59,7 @@ TEST(LockRanges, ConflictWhereTheModelDoesAndNeverWithTheirOwner) {
     for (int step = 0; step < 5000; ++step) {
         apply_to_both(random_lock(random), ranges, model);
 
-        Lock wanted = random_lock(random);
+        FileLock wanted = random_lock(random);
         if (wanted.type == LockType::none) continue;
         ASSERT_FALSE(ranges.conflict_with(wanted));
         wanted.owner.id = 1;
@@ -70,10 +70,10 @@ TEST(LockRanges, ConflictWhereTheModelDoesAndNeverWithTheirOwner) {
     }
 }
 
-TEST(Lock, ALengthPastTheLargestOffsetGoesToTheEnd) {
-    EXPECT_EQ(Lock::of(LockType::shared, 1, INT64_MAX - 1).end, uint64_t{INT64_MAX});
-    EXPECT_EQ(Lock::of(LockType::shared, 1, INT64_MAX).end, Lock::to_the_end);
-    EXPECT_EQ(Lock::of(LockType::shared, UINT64_MAX, UINT64_MAX).length(), 0U);
+TEST(FileLock, ALengthPastTheLargestOffsetGoesToTheEnd) {
+    EXPECT_EQ(FileLock::of(LockType::shared, 1, INT64_MAX - 1).end, uint64_t{INT64_MAX});
+    EXPECT_EQ(FileLock::of(LockType::shared, 1, INT64_MAX).end, FileLock::to_the_end);
+    EXPECT_EQ(FileLock::of(LockType::shared, UINT64_MAX, UINT64_MAX).length(), 0U);
 }
 
 } // namespace

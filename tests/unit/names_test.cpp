@@ -1,8 +1,9 @@
 // Resolving paths and listing directories.
 #include <gmock/gmock.h>
 
-#include "lib/core/directory.hpp"
-#include "lib/core/path.hpp"
+#include "lib/proto/pathname.hpp"
+#include "lib/vfs/directory.hpp"
+#include "lib/vfs/superblock.hpp"
 #include "tests/unit/fake_backend.hpp"
 
 namespace nfsrdma::test {
@@ -105,9 +106,9 @@ TEST_F(Paths, FailAsTheyWouldLocally) {
 TEST_F(Paths, AParentIsFoundForANameThatNeedNotExist) {
     const auto parent_of = [&](const char* path) { return finish(resolve_parent(mounted, {}, path, EBUSY)); };
     const Parent parent = value_of(parent_of("a/b/new//"));
-    EXPECT_TRUE(parent.directory == b);
+    EXPECT_TRUE(parent.directory.handle == b);
     EXPECT_EQ(parent.name, "new");
-    EXPECT_TRUE(value_of(parent_of("new")).directory == root);
+    EXPECT_TRUE(value_of(parent_of("new")).directory.handle == root);
     for (const char* path : {"/", "a/.", "a/../"}) EXPECT_TRUE(failed(parent_of(path), EBUSY)) << path;
     EXPECT_TRUE(failed(parent_of("a/b/file/new"), ENOTDIR));
 }
@@ -144,8 +145,8 @@ protected:
     }
 
     FakeBackend backend{*loop};
-    FileSystem files{environment, backend, Options{}};
-    Directory directory{files, nullptr, backend.root().handle};
+    vfs::Superblock files{environment, backend, Options{}};
+    vfs::Directory directory{files.root().ref(), nullptr};
     std::vector<DirectoryCursor> cursors;
 };
 

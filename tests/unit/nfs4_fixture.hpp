@@ -3,8 +3,8 @@
 
 #include <fcntl.h>
 
-#include "lib/core/locking.hpp"
 #include "lib/nfs4/backend.hpp"
+#include "lib/vfs/operations.hpp"
 #include "tests/unit/nfs4_server.hpp"
 #include "tests/unit/test_call.hpp"
 
@@ -118,7 +118,7 @@ protected:
         TRY(run(client->connect()));
         TRY_ASSIGN(backend,
                    run(nfs4::mount(environment, *client, options, credential, 2, loop->now() + 20s)));
-        files = std::make_unique<FileSystem>(environment, *backend, options);
+        files = std::make_unique<vfs::Superblock>(environment, *backend, options);
         advance(1s);
         server.asked.clear();
         server.ran.clear();
@@ -150,22 +150,29 @@ protected:
         made.assign(words({number}));
         return made;
     }
-    File& keep(Result<std::unique_ptr<File>> opened) {
+    vfs::Inode& inode(uint32_t number = file_number) {
+        return *inodes_.emplace_back(files->inode_for({handle_of(number), {}}));
+    }
+    bool is_delegated() { return backend->delegation_of(inode()) != DelegationId::none; }
+    io::Task<std::unique_ptr<vfs::OpenFile>> opening(int flags, uint32_t number = file_number) {
+        return vfs::open(inode(number), credential, flags);
+    }
+    vfs::OpenFile& keep(Result<std::unique_ptr<vfs::OpenFile>> opened) {
         return *open_files.emplace_back(value_of(std::move(opened)));
     }
-    File& open(int flags = O_RDWR, uint32_t number = file_number) {
-        return keep(run(files->open(credential, handle_of(number), flags)));
+    vfs::OpenFile& open(int flags = O_RDWR, uint32_t number = file_number) {
+        return keep(run(opening(flags, number)));
     }
     // It lives as long as the fixture, and so outlasts a call that a failed test leaves behind.
     io::Slice buffer(Blob bytes) { return slice_of(buffers_.emplace_back(std::move(bytes))); }
-    io::Task<void> write(File& file, uint64_t offset, std::string_view text) {
+    io::Task<void> write(vfs::OpenFile& file, uint64_t offset, std::string_view text) {
         return file.write_through(offset, buffer(bytes_of(text)));
     }
-    io::Task<size_t> read(File& file) { return file.read(0, buffer(Blob(64))); }
-    io::Task<Attributes> stat() { return files->get_attributes({credential.get()}, handle); }
-    io::Task<Attributes> chmod() { return files->set_attributes({credential.get()}, handle, mode_, nullptr); }
-    Result<void> lock(File& file, LockType type) {
-        return run(set_lock(*files, file, Lock::of(type, 0, 10), nullptr));
+    io::Task<size_t> read(vfs::OpenFile& file) { return file.read(0, buffer(Blob(64))); }
+    io::Task<Attributes> stat() { return vfs::get_attributes(inode(), {credential.get()}); }
+    io::Task<void> chmod() { return vfs::set_attributes(inode(), {credential.get()}, mode_, nullptr); }
+    Result<void> lock(vfs::OpenFile& file, LockType type) {
+        return run(vfs::set_lock(file, FileLock::of(type, 0, 10), nullptr));
     }
 
     Nfs4Server server;
@@ -179,10 +186,11 @@ protected:
     std::vector<std::unique_ptr<rpc::Transport>> more_links; // for the next mount
     std::unique_ptr<rpc::Client> client;
     std::unique_ptr<Backend> backend;
-    std::unique_ptr<FileSystem> files;
-    std::vector<std::unique_ptr<File>> open_files;
+    std::unique_ptr<vfs::Superblock> files;
+    std::vector<std::unique_ptr<vfs::OpenFile>> open_files;
 
 private:
+    std::vector<vfs::InodeRef> inodes_;
     std::deque<Blob> buffers_;
     const AttributeChanges mode_{.permissions = 0600};
 };

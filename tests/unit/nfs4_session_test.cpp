@@ -1,7 +1,7 @@
 // NFSv4.1's session: slots, replays, rare answers to SEQUENCE, damaged replies and unmounting.
 #include <gmock/gmock.h>
 
-#include "lib/core/carrier.hpp"
+#include "lib/proto/channel_ops.hpp"
 #include "tests/unit/nfs4_fixture.hpp"
 
 namespace nfsrdma::test {
@@ -25,7 +25,7 @@ protected:
     }
 
     // `hold` says whether the server sees the WRITE.
-    void time_out_a_write(File& file, std::string& hold) {
+    void time_out_a_write(vfs::OpenFile& file, std::string& hold) {
         hold = "WRITE";
         EXPECT_TRUE(failed(run(write(file, 0, "old")), ETIMEDOUT));
         hold.clear();
@@ -83,7 +83,7 @@ TEST_F(Nfs4Session, MisorderWithNoUncertainCallMakesANewSession) {
 
 TEST_F(Nfs4Session, MisorderAfterCallsThatNeverArrivedStepsBack) {
     mount_soft();
-    File& file = open();
+    vfs::OpenFile& file = open();
     for (int call = 0; call < 20; ++call) time_out_a_write(file, link->holds_calls);
     EXPECT_TRUE(succeeded(run(write(file, 0, "new"))));
     EXPECT_EQ(contents, bytes_of("new"));
@@ -93,7 +93,7 @@ TEST_F(Nfs4Session, MisorderAfterCallsThatNeverArrivedStepsBack) {
 
 TEST_F(Nfs4Session, AWriteWhoseLostCopyCouldStillRunGoesAgainOnlyInANewSession) {
     mount();
-    File& file = open();
+    vfs::OpenFile& file = open();
     link->holds_calls = "WRITE";
     const auto written = launch(write(file, 0, "data"));
     settle();
@@ -107,13 +107,14 @@ TEST_F(Nfs4Session, AWriteWhoseLostCopyCouldStillRunGoesAgainOnlyInANewSession) 
     EXPECT_EQ(server.ran[op::write], 1);
 }
 
-TEST_F(Nfs4Session, ACarrierEndsItsSessionBeforeItLeavesSuchAWriteToTheBackend) {
+TEST_F(Nfs4Session, AChannelEndsItsSessionBeforeItLeavesSuchAWriteToTheBackend) {
     mount();
-    const Ticket ticket = backend->ticket_for(open().state()).value();
-    const std::unique_ptr<Carrier> carrier = backend->make_carrier(*client);
-    carrier->join(value_of(run(backend->admit_carrier({}, io::never))));
+    const IoTarget target = backend->target_for(open().context()).value();
+    const std::unique_ptr<ChannelOps> channel = backend->make_channel_ops(*client);
+    ASSERT_TRUE(succeeded(run(channel->create_session(io::never))));
+    channel->join_session();
     link->holds_calls = "WRITE";
-    const auto written = launch(carrier->write(ticket, 0, buffer(bytes_of("data")), Stability::file_sync));
+    const auto written = launch(channel->write(target, 0, buffer(bytes_of("data")), Stability::file_sync));
     settle();
     link->holds_calls.clear();
     server.refuse(op::sequence, err::bad_slot);
@@ -128,7 +129,7 @@ TEST_F(Nfs4Session, ACarrierEndsItsSessionBeforeItLeavesSuchAWriteToTheBackend) 
 
 TEST_F(Nfs4Session, ACallThatTimedOutButRanDoesNotAnswerTheNext) {
     mount_soft();
-    File& file = open();
+    vfs::OpenFile& file = open();
     time_out_a_write(file, link->holds_replies);
     EXPECT_TRUE(succeeded(run(write(file, 0, "new"))));
     EXPECT_EQ(contents, bytes_of("new"));
@@ -136,7 +137,7 @@ TEST_F(Nfs4Session, ACallThatTimedOutButRanDoesNotAnswerTheNext) {
 
 TEST_F(Nfs4Session, ACallThatTimedOutAndIsStillRunningDoesNotAnswerTheNext) {
     mount_soft();
-    File& file = open();
+    vfs::OpenFile& file = open();
     time_out_a_write(file, link->holds_replies);
     server.slots[0].is_running = true;
     const auto written = launch(write(file, 0, "new"));
@@ -149,7 +150,7 @@ TEST_F(Nfs4Session, ACallThatTimedOutAndIsStillRunningDoesNotAnswerTheNext) {
 
 TEST_F(Nfs4Session, ALostSessionIsReplacedAndALiveClientIdKeepsItsState) {
     mount();
-    File& file = open();
+    vfs::OpenFile& file = open();
     server.session = 0;
     EXPECT_TRUE(succeeded(run(write(file, 0, "data"))));
     EXPECT_EQ(server.ran[op::create_session], 1);
@@ -159,7 +160,7 @@ TEST_F(Nfs4Session, ALostSessionIsReplacedAndALiveClientIdKeepsItsState) {
 
 TEST_F(Nfs4Session, ALostClientIdHasItsOpensAndLocksReclaimed) {
     mount();
-    File& file = open();
+    vfs::OpenFile& file = open();
     ASSERT_TRUE(succeeded(lock(file, LockType::exclusive)));
     server.restart();
     EXPECT_TRUE(succeeded(run(write(file, 0, "data"))));
@@ -211,7 +212,7 @@ TEST_F(Nfs4Session, ARetiredSlotStartsAfresh) {
 
 TEST_F(Nfs4Session, ALateReplyThatRetiresALiveSlotCostsNoWrite) {
     mount();
-    File& file = open();
+    vfs::OpenFile& file = open();
     server.highest_slot = 0;
     link->holds_replies = "GETATTR";
     const auto late = launch(stat());
@@ -249,7 +250,9 @@ TEST_F(Nfs4Session, DelayOnTheAttributesAfterAChangeDoesNotRepeatIt) {
     mount();
     contents = pattern(7);
     server.refuse(op::getattr, err::delay, 2);
-    EXPECT_EQ(value_of(run(chmod())).size, 7U);
+    const vfs::Inode& changed = inode();
+    EXPECT_TRUE(succeeded(run(chmod())));
+    EXPECT_EQ(changed.attributes().size, 7U);
     EXPECT_EQ(server.asked[op::setattr], 1);
 }
 

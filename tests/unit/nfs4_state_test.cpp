@@ -1,5 +1,5 @@
 // What an NFSv4 server holds for us: opens, locks, delegations with their callbacks, and unstable copies.
-#include "lib/core/server_side.hpp"
+#include "lib/vfs/operations.hpp"
 #include "tests/unit/nfs4_fixture.hpp"
 
 namespace nfsrdma::test {
@@ -26,17 +26,17 @@ protected:
     }
     uint32_t answer_to(const Blob& message) { return word_at(link->call_back(message), status_at); }
 
-    File& open_delegated() {
+    vfs::OpenFile& open_delegated() {
         server.delegates = true;
-        File& file = open(O_RDONLY);
-        EXPECT_TRUE(backend->is_delegated(handle));
+        vfs::OpenFile& file = open(O_RDONLY);
+        EXPECT_TRUE(is_delegated());
         return file;
     }
 };
 
 TEST_F(Nfs4State, ALockWhoseReclaimIsRefusedBreaksItsFileAndIsNeverRetaken) {
     mount();
-    File& file = open();
+    vfs::OpenFile& file = open();
     ASSERT_TRUE(succeeded(lock(file, LockType::exclusive)));
     ASSERT_TRUE(succeeded(run(file.write(0, buffer(bytes_of("guarded"))))));
     server.restart();
@@ -54,7 +54,7 @@ TEST_F(Nfs4State, ALockWhoseReclaimIsRefusedBreaksItsFileAndIsNeverRetaken) {
 
 TEST_F(Nfs4State, AnOpenWhoseReclaimIsRefusedIsMadeAgain) {
     mount();
-    File& file = open();
+    vfs::OpenFile& file = open();
     server.restart();
     server.refuse(op::open, err::no_grace);
     EXPECT_TRUE(succeeded(run(write(file, 0, "data"))));
@@ -63,7 +63,7 @@ TEST_F(Nfs4State, AnOpenWhoseReclaimIsRefusedIsMadeAgain) {
 
 TEST_F(Nfs4State, ALockThatTheServerHasDroppedBreaksItsFile) {
     mount();
-    File& file = open();
+    vfs::OpenFile& file = open();
     ASSERT_TRUE(succeeded(lock(file, LockType::exclusive)));
     server.stateids.erase(std::prev(server.stateids.end()));
     EXPECT_TRUE(failed(run(write(file, 0, "data")), EIO, "lost a lock"));
@@ -74,8 +74,8 @@ TEST_F(Nfs4State, ALockThatTheServerHasDroppedBreaksItsFile) {
 TEST_F(Nfs4State, AReadThatUnlocksKeepOvertakingStillEnds) {
     mount();
     contents = pattern(5);
-    File& file = open();
-    File& bystander = open();
+    vfs::OpenFile& file = open();
+    vfs::OpenFile& bystander = open();
     ASSERT_TRUE(succeeded(lock(file, LockType::shared)));
     link->holds_calls = "READ";
     const auto count = launch(read(bystander));
@@ -90,14 +90,14 @@ TEST_F(Nfs4State, AReadThatUnlocksKeepOvertakingStillEnds) {
 
 TEST_F(Nfs4State, AnUnlockWaitsForItsOwnersReadsAndDirectWrites) {
     mount();
-    File& file = open();
+    vfs::OpenFile& file = open();
     for (const char* held : {"READ", "WRITE"}) {
         ASSERT_TRUE(succeeded(lock(file, LockType::exclusive)));
         link->holds_calls = held;
         const auto reading = launch(read(file));
         const auto writing = launch(file.write_through(0, buffer(bytes_of("guarded"))));
         const int unlocks = server.ran[op::locku];
-        const auto unlocked = launch(set_lock(*files, file, Lock(), nullptr));
+        const auto unlocked = launch(vfs::set_lock(file, FileLock(), nullptr));
         settle();
         EXPECT_EQ(server.ran[op::locku], unlocks) << held;
         link->holds_calls = "";
@@ -110,7 +110,7 @@ TEST_F(Nfs4State, AnUnlockWaitsForItsOwnersReadsAndDirectWrites) {
 
 TEST_F(Nfs4State, AnUnlockWhoseReplyIsCutShortIsNotTakenForDone) {
     mount();
-    File& file = open();
+    vfs::OpenFile& file = open();
     ASSERT_TRUE(succeeded(lock(file, LockType::exclusive)));
     server.refuse(op::locku, err::delay);
     link->damage = [](Blob& reply) { reply.resize(reply.size() - 4); };
@@ -119,9 +119,34 @@ TEST_F(Nfs4State, AnUnlockWhoseReplyIsCutShortIsNotTakenForDone) {
     EXPECT_EQ(server.ran[op::locku], 1);
 }
 
+TEST_F(Nfs4State, ALockWhoseUnlockIsUnansweredIsNotReclaimed) {
+    mount();
+    vfs::OpenFile& file = open();
+    ASSERT_TRUE(succeeded(lock(file, LockType::exclusive)));
+    link->holds_replies = "LOCKU";
+    const auto unlocking = launch(vfs::set_lock(file, FileLock(), nullptr));
+    advance(1s);
+    ASSERT_EQ(server.ran[op::locku], 1);
+    link->holds_replies.clear();
+    server.restart();
+    break_connection();
+    EXPECT_TRUE(succeeded(await(unlocking)));
+    EXPECT_EQ(server.asked[op::lock], 1);
+}
+
+TEST_F(Nfs4State, WhatWasWrittenBeforeALockNoLongerCountsInTheSize) {
+    mount();
+    vfs::OpenFile& file = open();
+    ASSERT_TRUE(succeeded(run(write(file, 0, "rather long"))));
+    contents.clear();
+    ASSERT_TRUE(succeeded(lock(file, LockType::exclusive)));
+    ASSERT_TRUE(succeeded(run(file.write(0, buffer(bytes_of("short"))))));
+    EXPECT_EQ(value_of(run(stat())).size, 5U);
+}
+
 TEST_F(Nfs4State, ALockThatACloseCouldNotGiveUpIsFreedWhenTheServerIsBack) {
     mount_soft();
-    const auto file = value_of(run(files->open(credential, handle, O_RDWR)));
+    const auto file = value_of(run(opening(O_RDWR)));
     ASSERT_TRUE(succeeded(lock(*file, LockType::exclusive)));
     link->holds_calls = "LOCKU";
     EXPECT_TRUE(succeeded(run(file->close())));
@@ -134,8 +159,8 @@ TEST_F(Nfs4State, ALockThatACloseCouldNotGiveUpIsFreedWhenTheServerIsBack) {
 
 TEST_F(Nfs4State, SuchALockDoesNotTakeItsOwnersNextOneWithIt) {
     mount_soft();
-    const auto file = value_of(run(files->open(credential, handle, O_RDWR)));
-    File& next = open();
+    const auto file = value_of(run(opening(O_RDWR)));
+    vfs::OpenFile& next = open();
     ASSERT_TRUE(succeeded(lock(*file, LockType::exclusive)));
     link->holds_calls = "LOCKU";
     EXPECT_TRUE(succeeded(run(file->close())));
@@ -144,12 +169,12 @@ TEST_F(Nfs4State, SuchALockDoesNotTakeItsOwnersNextOneWithIt) {
     EXPECT_EQ(server.ran[op::locku], 1);
     advance(10s, 100);
     EXPECT_EQ(server.ran[op::locku], 1);
-    EXPECT_TRUE(backend->holds_locks(next.state(), {}));
+    EXPECT_TRUE(next.holds_locks({}));
 }
 
 TEST_F(Nfs4State, ACloseOutlastsAnAbortedReclaimOfItsLock) {
     mount();
-    File& file = open();
+    vfs::OpenFile& file = open();
     ASSERT_TRUE(succeeded(lock(file, LockType::exclusive)));
     link->holds_calls = "LOCK";
     server.restart();
@@ -168,10 +193,10 @@ TEST_F(Nfs4State, WithoutABackchannelDelegationsAreDeclinedAndGivenBack) {
     server.offers_backchannel = false;
     server.delegates = true;
     mount();
-    const File& file = open(O_RDONLY);
+    const vfs::OpenFile& file = open(O_RDONLY);
     EXPECT_EQ(server.last_share, 0x401U);
-    EXPECT_FALSE(file.state().hears_of_unlocks);
-    EXPECT_FALSE(backend->is_delegated(handle));
+    EXPECT_FALSE(file.context().hears_of_unlocks);
+    EXPECT_FALSE(is_delegated());
     EXPECT_EQ(server.ran[op::delegreturn], 1);
 }
 
@@ -195,7 +220,7 @@ TEST_F(Nfs4State, ADelegationIsNotTrustedWithoutAConnection) {
     open_delegated();
     link->is_dead = true;
     break_connection();
-    EXPECT_FALSE(backend->is_delegated(handle));
+    EXPECT_FALSE(is_delegated());
 }
 
 TEST_F(Nfs4State, ADelegationThatWentWithItsSessionIsNotTrusted) {
@@ -214,12 +239,12 @@ TEST_F(Nfs4State, ARecallThatOvertakesItsGrantIsHonoured) {
     mount();
     server.delegates = true;
     link->holds_replies = "OPEN";
-    const auto opened = launch(files->open(credential, handle, O_RDONLY));
+    const auto opened = launch(opening(O_RDONLY));
     settle();
     EXPECT_EQ(answer_to(recall(1)), 0U);
     link->release();
     keep(await(opened));
-    EXPECT_FALSE(backend->is_delegated(handle));
+    EXPECT_FALSE(is_delegated());
     EXPECT_EQ(server.ran[op::delegreturn], 1);
 }
 
@@ -227,7 +252,7 @@ TEST_F(Nfs4State, AnOpenThatWaitsForOurOwnDelegationLetsItGoBack) {
     mount();
     open_delegated();
     server.refuse(op::open, err::delay, Nfs4Server::always);
-    const auto opened = launch(files->open(credential, handle, O_RDWR));
+    const auto opened = launch(opening(O_RDWR));
     settle();
     EXPECT_EQ(answer_to(recall(1)), 0U);
     advance(5s, 50);
@@ -241,7 +266,7 @@ TEST_F(Nfs4State, ACallbackIsReplayedFromItsCacheAndRefusedOutOfOrder) {
     open_delegated();
     EXPECT_EQ(answer_to(recall(0)), err::misordered);
     EXPECT_EQ(answer_to(recall(2)), err::misordered);
-    EXPECT_TRUE(backend->is_delegated(handle));
+    EXPECT_TRUE(is_delegated());
     const Blob first = link->call_back(recall(1));
     settle();
     EXPECT_EQ(word_at(first, status_at), 0U);
@@ -285,27 +310,27 @@ TEST_F(Nfs4State, NoTruncationOfARecallSucceedsOrTakesEffect) {
             << size;
         if (size >= sequenced) ++number;
     }
-    EXPECT_TRUE(backend->is_delegated(handle));
+    EXPECT_TRUE(is_delegated());
     EXPECT_EQ(answer_to(recall(number)), 0U);
 }
 
 TEST_F(Nfs4State, ACopyIsMadeAgainIfItsCommitHasAnotherVerifier) {
     mount();
     const Blob source = server.files[3] = pattern(1000);
-    File& from = open(O_RDONLY, 3);
-    File& to = open();
+    vfs::OpenFile& from = open(O_RDONLY, 3);
+    vfs::OpenFile& to = open();
     int losses = 1;
     server.before_commit = [&] {
         if (losses-- <= 0) return;
         ++server.verifier;
         contents.clear();
     };
-    EXPECT_EQ(value_of(run(copy_range(*files, from, to, {.length = 5000}))), source.size());
+    EXPECT_EQ(value_of(run(vfs::copy_range(from, to, {.length = 5000}))), source.size());
     EXPECT_EQ(contents, source);
     EXPECT_EQ(server.ran[op::copy], 2);
 
     losses = Nfs4Server::always;
-    EXPECT_TRUE(failed(run(copy_range(*files, from, to, {.length = 5000})), EIO));
+    EXPECT_TRUE(failed(run(vfs::copy_range(from, to, {.length = 5000})), EIO));
 }
 
 } // namespace

@@ -55,7 +55,7 @@ TEST_F(Nfs4Trunking, OneThatAppearsLaterIsReportedAndCarriesNothing) {
 TEST_F(Nfs4Trunking, BothPathsOutliveARestartWithOneNewSession) {
     add_path_to(server);
     mount();
-    File& file = open();
+    vfs::OpenFile& file = open();
     server.restart();
     break_connection();
     second_link->break_off();

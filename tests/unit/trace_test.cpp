@@ -276,19 +276,20 @@ TEST(Latencies, EachBucketBeginsWhereTheLastEnds) {
 
 TEST(Latencies, PercentilesOfAnEvenSpreadAreClose) {
     trace::Latencies latencies{};
-    EXPECT_EQ(trace::percentile(latencies, 0.5), 0U);
+    EXPECT_EQ(trace::Histogram::percentile(latencies, 0.5), 0U);
     for (uint64_t microseconds = 1; microseconds <= 1024; ++microseconds)
         ++latencies[Histogram::bucket_of(microseconds * 1024 - 1)];
     for (const double fraction : {0.1, 0.5, 0.9, 0.99, 1.0})
-        EXPECT_NEAR(static_cast<double>(trace::percentile(latencies, fraction)), fraction * (1 << 20), 1024);
+        EXPECT_NEAR(static_cast<double>(trace::Histogram::percentile(latencies, fraction)),
+                    fraction * (1 << 20), 1024);
 }
 
 TEST(Latencies, AnOutlierMovesOnlyTheTail) {
     trace::Latencies latencies{};
     latencies[Histogram::bucket_of(50'000)] = 995;
     latencies[Histogram::bucket_of(2'000'000'000)] = 5;
-    EXPECT_NEAR(static_cast<double>(trace::percentile(latencies, 0.99)), 50e3, 50e3 / 4);
-    EXPECT_NEAR(static_cast<double>(trace::percentile(latencies, 0.999)), 2e9, 2e9 / 4);
+    EXPECT_NEAR(static_cast<double>(trace::Histogram::percentile(latencies, 0.99)), 50e3, 50e3 / 4);
+    EXPECT_NEAR(static_cast<double>(trace::Histogram::percentile(latencies, 0.999)), 2e9, 2e9 / 4);
 }
 
 // Long enough for it to learn the counter's rate, and then to follow the counter.

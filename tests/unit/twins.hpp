@@ -167,10 +167,10 @@ private:
     }
     void draw(nfs3::Rename::Arguments& a, RENAME3args& b) { (*this)(a[0], b.from, a[1], b.to); }
     void draw(nfs3::Link::Arguments& a, LINK3args& b) { (*this)(a.file, b.file, a.where, b.link); }
-    void draw(nfs3::ReadDirectory<false>::Arguments& a, READDIR3args& b) {
+    void draw(nfs3::ReadDir<false>::Arguments& a, READDIR3args& b) {
         (*this)(a.directory, b.dir, a.cookie, b.cookie, a.verifier, b.cookieverf, a.reply_bytes, b.count);
     }
-    void draw(nfs3::ReadDirectory<true>::Arguments& a, READDIRPLUS3args& b) {
+    void draw(nfs3::ReadDir<true>::Arguments& a, READDIRPLUS3args& b) {
         (*this)(a.directory, b.dir, a.cookie, b.cookie, a.verifier, b.cookieverf);
         (*this)(a.name_bytes, b.dircount, a.reply_bytes, b.maxcount);
     }
@@ -198,10 +198,10 @@ private:
     void draw(nfs3::Linked& a, LINK3resok& b) {
         (*this)(a.attributes, b.file_attributes, a.directory, b.linkdir_wcc);
     }
-    void draw(nfs3::ReadDirectory<false>::Item& a, entry3& b) {
+    void draw(nfs3::ReadDir<false>::Item& a, entry3& b) {
         (*this)(a.fileid, b.fileid, a.name, b.name, a.cookie, b.cookie);
     }
-    void draw(nfs3::ReadDirectory<true>::Item& a, entryplus3& b) {
+    void draw(nfs3::ReadDir<true>::Item& a, entryplus3& b) {
         (*this)(a.fileid, b.fileid, a.name, b.name, a.cookie, b.cookie);
         (*this)(a.attributes, b.name_attributes, a.handle, b.name_handle);
     }

@@ -27,8 +27,9 @@ ProcedureSample all_procedures(const Sample& sample) {
 }
 
 std::string latency(const ProcedureSample& procedure, double fraction) {
-    return procedure.calls == 0 ? "-"
-                                : brief_time(static_cast<double>(percentile(procedure.latency, fraction)));
+    return procedure.calls == 0
+               ? "-"
+               : brief_time(static_cast<double>(Histogram::percentile(procedure.latency, fraction)));
 }
 
 // A table that is cut short says so in its last line.
@@ -88,7 +89,7 @@ std::vector<Line> Dashboard::graphs(size_t width) const {
             graph("sent/s", brief_bytes, rate_of(&ProcedureSample::sent_bytes)),
             graph("received/s", brief_bytes, rate_of(&ProcedureSample::received_bytes)),
             graph("p99 latency", brief_time, [](const Sample& sample) {
-                return static_cast<double>(percentile(all_procedures(sample).latency, 0.99));
+                return static_cast<double>(Histogram::percentile(all_procedures(sample).latency, 0.99));
             })};
 }
 

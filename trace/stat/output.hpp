@@ -4,12 +4,12 @@
 #include <string>
 #include <string_view>
 
+#include "lib/base/printable.hpp"
 #include "trace/schema.hpp"
 
 namespace nfsrdma::trace {
 
-// Escapes control characters and invalid UTF-8, so that a name cannot drive the terminal.
-std::string printable(std::string_view text);
+using base::printable;
 
 // At most five characters, as in 999, 12.3k and 456M.
 std::string brief_count(double count);

@@ -1,6 +1,8 @@
 #include "trace/stat/prometheus.hpp"
 
-#include <fmt/core.h>
+#include <fmt/ostream.h>
+
+#include <iomanip>
 
 #include "trace/stat/output.hpp"
 
@@ -14,12 +16,7 @@ constexpr size_t bound_step = 8;
 
 // printable() leaves valid UTF-8 with no line feed, and keeps different names different.
 std::string label(std::string_view name, std::string_view value) {
-    std::string escaped;
-    for (const char character : printable(value)) {
-        if (character == '\\' || character == '"') escaped += '\\';
-        escaped += character;
-    }
-    return fmt::format(R"(,{}="{}")", name, escaped);
+    return fmt::format(",{}={}", name, fmt::streamed(std::quoted(printable(value))));
 }
 
 std::string labels_of(const ClientSample& /*client*/) {

@@ -27,12 +27,12 @@ std::string procedure_table(const Sample& sample) {
     std::string rows;
     for (const ProcedureSample& each : sample.procedures) {
         if (each.calls == 0) continue;
-        rows += fmt::format(row, printable(each.name), count(each.calls),
-                            brief_count(sample.per_second(each.calls)),
-                            brief_bytes(sample.per_second(each.sent_bytes)),
-                            brief_bytes(sample.per_second(each.received_bytes)), count(each.errors),
-                            count(each.retransmissions), time(each.nanoseconds / each.calls),
-                            time(percentile(each.latency, 0.5)), time(percentile(each.latency, 0.99)));
+        rows += fmt::format(
+            row, printable(each.name), count(each.calls), brief_count(sample.per_second(each.calls)),
+            brief_bytes(sample.per_second(each.sent_bytes)),
+            brief_bytes(sample.per_second(each.received_bytes)), count(each.errors),
+            count(each.retransmissions), time(each.nanoseconds / each.calls),
+            time(Histogram::percentile(each.latency, 0.5)), time(Histogram::percentile(each.latency, 0.99)));
     }
     if (rows.empty()) return "No call completed.\n";
     return fmt::format(row, "PROCEDURE", "CALLS", "CALLS/s", "SENT/s", "RECV/s", "ERRORS", "RESENT", "MEAN",
@@ -54,10 +54,10 @@ Json with_counters(Json object, const Sample& sample, const Row& row, const auto
 Json latencies_as_json(const ProcedureSample& procedure) {
     if (procedure.calls == 0) return nullptr;
     return {{"mean", procedure.nanoseconds / procedure.calls},
-            {"p50", percentile(procedure.latency, 0.5)},
-            {"p90", percentile(procedure.latency, 0.9)},
-            {"p99", percentile(procedure.latency, 0.99)},
-            {"p999", percentile(procedure.latency, 0.999)}};
+            {"p50", Histogram::percentile(procedure.latency, 0.5)},
+            {"p90", Histogram::percentile(procedure.latency, 0.9)},
+            {"p99", Histogram::percentile(procedure.latency, 0.99)},
+            {"p999", Histogram::percentile(procedure.latency, 0.999)}};
 }
 
 Json procedure_as_json(const Sample& sample, const ProcedureSample& procedure) {

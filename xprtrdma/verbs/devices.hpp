@@ -12,10 +12,10 @@ namespace nfsrdma::rdma::verbs {
 
 class Domain;
 
-class Devices : io::Pinned {
+class Devices : io::NonMovable {
 public:
     // An endpoint's place among the users of its device, which it leaves when destroyed.
-    class User : public io::ListHook<>, io::Pinned {
+    class User : public io::ListHook<>, io::NonMovable {
     public:
         // `entry` is the device's entry in sysfs. `on_removal` must lead to this object's end, but not at
         // once.

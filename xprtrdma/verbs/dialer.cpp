@@ -11,10 +11,10 @@ Result<void> Dialer::start(std::function<int()> connect) {
     TRY_ASSIGN(refusal_->signal, io::Descriptor::adopt(eventfd(0, EFD_CLOEXEC), "eventfd"));
     TRY(watch_.start(refusal_->signal.get(), EPOLLIN));
     auto dial = [connect = std::move(connect), refusal = refusal_,
-                 remains = std::make_shared<std::future<std::shared_ptr<void>>>(remains_.get_future())] {
+                 attempt = std::make_shared<std::future<std::shared_ptr<void>>>(attempt_.get_future())] {
         refusal->code = connect();
         if (refusal->code != 0) eventfd_write(refusal->signal.get(), 1);
-        remains->get().reset(); // get() moves them out of the promise
+        attempt->get().reset(); // get() moves them out of the promise
     };
     TRY_ASSIGN(thread_, io::start_thread("nfsrdma-dialer", std::move(dial)));
     return {};
@@ -22,14 +22,14 @@ Result<void> Dialer::start(std::function<int()> connect) {
 
 int Dialer::finish() {
     watch_.stop();
-    remains_.set_value(nullptr);
+    attempt_.set_value(nullptr);
     thread_.join();
     return std::exchange(refusal_, nullptr)->code;
 }
 
-void Dialer::abandon(std::shared_ptr<void> remains) {
+void Dialer::abandon(std::shared_ptr<void> attempt) {
     watch_.stop();
-    remains_.set_value(std::move(remains));
+    attempt_.set_value(std::move(attempt));
     thread_.detach();
 }
 

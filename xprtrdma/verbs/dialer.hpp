@@ -14,7 +14,7 @@
 namespace nfsrdma::rdma::verbs {
 
 // finish() or abandon() must follow a start() that has succeeded.
-class Dialer : io::Pinned {
+class Dialer : io::NonMovable {
 public:
     // `on_refused` runs on the loop if the attempt fails with no event from the connection manager.
     Dialer(io::Loop& loop, io::Callback on_refused) : watch_(loop, on_refused) {}
@@ -24,8 +24,8 @@ public:
     bool is_dialing() const { return thread_.joinable(); }
     // Once the attempt has an outcome, and so no longer blocks. Gives what `connect` gave.
     int finish();
-    // The thread destroys `remains`, which may wait for the kernel, once `connect` has returned.
-    void abandon(std::shared_ptr<void> remains);
+    // The thread destroys `attempt`, which may wait for the kernel, once `connect` has returned.
+    void abandon(std::shared_ptr<void> attempt);
 
 private:
     struct Refusal {
@@ -35,7 +35,7 @@ private:
 
     std::shared_ptr<Refusal> refusal_;
     io::Watch watch_;
-    std::promise<std::shared_ptr<void>> remains_;
+    std::promise<std::shared_ptr<void>> attempt_;
     std::thread thread_;
 };
 

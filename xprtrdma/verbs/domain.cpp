@@ -5,6 +5,8 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "lib/base/id_map.hpp"
+
 namespace nfsrdma::rdma::verbs {
 namespace {
 
@@ -17,8 +19,8 @@ unsigned remote_right(Access access) {
 size_t memory_lock_limit() {
     __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
     std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-    const bool is_exempt =
-        syscall(SYS_capget, &header, sets.data()) == 0 && (sets[0].effective >> CAP_IPC_LOCK & 1) != 0;
+    const bool is_exempt = syscall(SYS_capget, &header, sets.data()) == 0 &&
+                           (sets[0].effective >> CAP_IPC_LOCK & 1) != 0 && !base::is_in_user_namespace();
     rlimit limit{};
     return is_exempt || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 ? SIZE_MAX : limit.rlim_cur;
 }

@@ -13,7 +13,7 @@
 
 namespace nfsrdma::rdma::verbs {
 
-class Domain : io::Pinned {
+class Domain : io::NonMovable {
 public:
     static Result<std::unique_ptr<Domain>> create(Devices& devices, uint16_t path, ibv_context* device,
                                                   bool try_windows);

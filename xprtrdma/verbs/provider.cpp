@@ -136,16 +136,16 @@ void VerbsProvider::close() {
 
 // What is left to the dialer can reach no memory, since every registration ends here.
 void VerbsProvider::abandon_attempt() {
-    struct Remains {
+    struct AbandonedAttempt {
         decltype(channel_) channel;
         decltype(id_) id;
         Queues::Shell shell;
     };
-    auto remains =
-        std::make_shared<Remains>(Remains{std::move(channel_), std::move(id_), queues_->take_shell()});
+    auto attempt = std::make_shared<AbandonedAttempt>(
+        AbandonedAttempt{std::move(channel_), std::move(id_), queues_->take_shell()});
     queues_.reset();
-    devices_.abandoned_attempts[listener_->path_number()] = remains;
-    dialer_.abandon(std::move(remains));
+    devices_.abandoned_attempts[listener_->path_number()] = attempt;
+    dialer_.abandon(std::move(attempt));
 }
 
 // The event is acknowledged first: destroying an id waits for that.

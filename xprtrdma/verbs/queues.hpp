@@ -13,7 +13,7 @@
 
 namespace nfsrdma::rdma::verbs {
 
-class Queues : io::Pinned {
+class Queues : io::NonMovable {
 public:
     // The objects that cannot be destroyed during a connection attempt, in the order of their making.
     struct Shell {

@@ -142,8 +142,12 @@ int nfsrdma_set_log(nfsrdma_client* client, void (*log)(const char* line, void* 
 
 /* Files */
 
+/* A mode for nfsrdma_open(), nfsrdma_mkdir() or nfsrdma_mknod() that the umask `mask` limits, unless the
+ * folder hands down an ACL. Release 0.1 of the library reads it as `mode & ~mask`. */
+#define NFSRDMA_UMASKED(mode, mask) (((mode) & ~(0777U & (mask))) | (0777U & (mode) & (mask)) << 16)
+
 /* Takes an access mode and O_CREAT, O_EXCL, O_TRUNC, O_NOFOLLOW, O_SYNC, O_DSYNC and O_DIRECT.
- * The umask is not applied to `mode`. */
+ * The process's umask is not applied to `mode`. */
 int nfsrdma_open(nfsrdma_client* client, const char* path, int flags, uint32_t mode, nfsrdma_file** file);
 
 /* Waits for the file's operations and syncs it. The file is freed even if this fails. */
@@ -221,7 +225,8 @@ int nfsrdma_futimens(nfsrdma_file* file, const struct nfsrdma_time* times);
 int nfsrdma_truncate(nfsrdma_client* client, const char* path, uint64_t size);
 int nfsrdma_ftruncate(nfsrdma_file* file, uint64_t size);
 
-/* As the system calls of these names: system.nfs4_acl on NFSv4, and the user namespace on NFSv4.2. */
+/* As the system calls of these names: system.posix_acl_access and system.posix_acl_default on NFSv3,
+ * system.nfs4_acl on NFSv4, and the user namespace on NFSv4.2. */
 
 ssize_t nfsrdma_getxattr(nfsrdma_client* client, const char* path, const char* name, void* value,
                          size_t size);

@@ -110,26 +110,26 @@ Result<T> check(int64_t outcome) {
 
 inline int to_int(int64_t number) { return static_cast<int>(std::clamp<int64_t>(number, INT_MIN, INT_MAX)); }
 
-struct Session {
-    ~Session() { if (raw != nullptr) nfsrdma_disconnect(raw); }
+struct RawClient {
+    ~RawClient() { if (raw != nullptr) nfsrdma_disconnect(raw); }
 
     nfsrdma_client* raw = nullptr;
     std::mutex mutex;
     Result<> unreported; // the first failure of a close that had no caller
 };
-using SharedSession = std::shared_ptr<Session>;
+using SharedClient = std::shared_ptr<RawClient>;
 
 template <class Raw, int (*Close)(Raw*)>
 struct Opened {
-    Opened(SharedSession owner, Raw* opened) : session(std::move(owner)), raw(opened) {}
+    Opened(SharedClient owner, Raw* opened) : parent(std::move(owner)), raw(opened) {}
     ~Opened() {
         if (raw == nullptr) return;
         Result<> closed = check(Close(raw));
-        const std::lock_guard lock(session->mutex);
-        if (session->unreported) session->unreported = std::move(closed);
+        const std::lock_guard lock(parent->mutex);
+        if (parent->unreported) parent->unreported = std::move(closed);
     }
 
-    SharedSession session;
+    SharedClient parent;
     std::atomic<Raw*> raw;
 };
 using OpenedFile = Opened<nfsrdma_file, nfsrdma_close>;
@@ -163,14 +163,14 @@ inline auto lower(std::array<Time, 2>& times) { return std::tuple(times.data());
 inline auto lower(Vectors& vectors) { return std::tuple(vectors.data(), to_int(std::ssize(vectors))); }
 
 // What a result from C becomes.
-auto lift(const auto& plain, const SharedSession&) { return plain; }
-inline auto lift(nfsrdma_file* raw, const SharedSession& owner) { return std::make_shared<OpenedFile>(owner, raw); }
-inline auto lift(nfsrdma_dir* raw, const SharedSession& owner) { return std::make_shared<OpenedDir>(owner, raw); }
-inline std::optional<Entry> lift(const nfsrdma_dirent* raw, const SharedSession&) {
+auto lift(const auto& plain, const SharedClient&) { return plain; }
+inline auto lift(nfsrdma_file* raw, const SharedClient& owner) { return std::make_shared<OpenedFile>(owner, raw); }
+inline auto lift(nfsrdma_dir* raw, const SharedClient& owner) { return std::make_shared<OpenedDir>(owner, raw); }
+inline std::optional<Entry> lift(const nfsrdma_dirent* raw, const SharedClient&) {
     if (raw == nullptr) return {};
     return Entry{raw->name, raw->fileid, raw->attributes ? std::optional(*raw->attributes) : std::nullopt};
 }
-inline std::vector<Export> lift(nfsrdma_export* raw, const SharedSession&) {
+inline std::vector<Export> lift(nfsrdma_export* raw, const SharedClient&) {
     const std::unique_ptr<nfsrdma_export, void (*)(nfsrdma_export*)> list(raw, nfsrdma_free_exports);
     std::vector<Export> exports;
     for (const nfsrdma_export* each = raw; each != nullptr; each = each->next) {
@@ -192,8 +192,8 @@ struct Call {
     auto lowered() {
         return std::apply([](auto&... each) { return std::tuple_cat(detail::lower(each)...); }, arguments);
     }
-    const SharedSession& session() const {
-        if constexpr (requires { std::get<0>(arguments)->session; }) return std::get<0>(arguments)->session;
+    const SharedClient& parent() const {
+        if constexpr (requires { std::get<0>(arguments)->parent; }) return std::get<0>(arguments)->parent;
         else return std::get<0>(arguments);
     }
 
@@ -205,7 +205,7 @@ struct Call {
     Outcome finish(int64_t outcome) {
         if constexpr (std::is_void_v<T> || std::is_integral_v<T>) return check<T>(outcome);
         else if (outcome < 0) return error_of(outcome);
-        else return T(detail::lift(std::get<sizeof...(Arguments) - 1>(arguments).raw, session()));
+        else return T(detail::lift(std::get<sizeof...(Arguments) - 1>(arguments).raw, parent()));
     }
 
     std::tuple<Arguments...> arguments;
@@ -235,7 +235,7 @@ public:
             return false;
         }
         waiter_ = waiter;
-        if (token_.stop_possible()) on_stop_.emplace(token_, Cancel{call_.session()->raw, this});
+        if (token_.stop_possible()) on_stop_.emplace(token_, Cancel{call_.parent()->raw, this});
         return true;
     }
 
@@ -366,9 +366,9 @@ public:
 private:
     friend class Client;
     struct Free {
-        detail::SharedSession session;
+        detail::SharedClient parent;
         size_t size;
-        void operator()(std::byte* memory) const { nfsrdma_free(session->raw, memory); }
+        void operator()(std::byte* memory) const { nfsrdma_free(parent->raw, memory); }
     };
     Buffer(std::byte* memory, Free release) : memory_(memory, std::move(release)) {}
     std::unique_ptr<std::byte, Free> memory_;
@@ -379,16 +379,16 @@ private:
 class Batch {
     friend class Client;
     struct End {
-        detail::SharedSession session;
+        detail::SharedClient parent;
         void operator()(nfsrdma_client* client) const { nfsrdma_end_batch(client); }
     };
-    explicit Batch(const detail::SharedSession& session) : client_(session->raw, End{session}) {}
+    explicit Batch(const detail::SharedClient& parent) : client_(parent->raw, End{parent}) {}
     std::unique_ptr<nfsrdma_client, End> client_;
 };
 
 // Copies share one connection, which ends with the last of them and of their files, directories, buffers,
 // batches and operations. Only disconnect() tells whether that went well.
-class Client : public detail::Handle<detail::Session> {
+class Client : public detail::Handle<detail::RawClient> {
     using Text = const std::string&;
 
 public:
@@ -400,16 +400,16 @@ public:
     // Fails with EBUSY, and does nothing, while anything else shares the connection or service() is running.
     Result<> disconnect() {
         if (holder_.use_count() > 1) return Error{EBUSY, "the client still has copies, files, buffers or operations"};
-        const detail::SharedSession session = std::move(holder_);
-        Result<> ended = detail::check(nfsrdma_disconnect(session ? std::exchange(session->raw, nullptr) : nullptr));
-        if (!session) return ended;
-        const std::lock_guard lock(session->mutex);
-        return session->unreported ? ended : session->unreported;
+        const detail::SharedClient parent = std::move(holder_);
+        Result<> ended = detail::check(nfsrdma_disconnect(parent ? std::exchange(parent->raw, nullptr) : nullptr));
+        if (!parent) return ended;
+        const std::lock_guard lock(parent->mutex);
+        return parent->unreported ? ended : parent->unreported;
     }
 
     Result<int> service(std::chrono::milliseconds timeout = forever) const {
         // A coroutine that ends in there may destroy this object, and a callback must not disconnect.
-        const detail::SharedSession session = holder_;
+        const detail::SharedClient parent = holder_;
         return detail::check<int>(nfsrdma_service(native(), detail::to_int(timeout.count())));
     }
     Result<int> fd() const { return detail::check<int>(nfsrdma_fd(native())); }
@@ -478,9 +478,9 @@ public:
 private:
     static Result<Client> make(decltype(nfsrdma_create)* maker, Text url, Text options) {
         if (detail::has_nul(url) || detail::has_nul(options)) return detail::nul_error();
-        auto session = std::make_shared<detail::Session>();
-        const Result<> made = detail::check(maker(url.c_str(), options.c_str(), &session->raw));
-        return made ? Result<Client>(Client(std::move(session))) : made.error();
+        auto parent = std::make_shared<detail::RawClient>();
+        const Result<> made = detail::check(maker(url.c_str(), options.c_str(), &parent->raw));
+        return made ? Result<Client>(Client(std::move(parent))) : made.error();
     }
 
     template <class Writer, class... Names>

@@ -52,7 +52,7 @@ class Real:
 
     @property
     def ours(self):
-        return programs.build / f"lib/libnfs/libnfs.so.{self.soname}"
+        return programs.build / f"compat/libnfs/libnfs.so.{self.soname}"
 
     def program(self, name):
         """One of tests/libnfs, tied to the real library by a DT_RPATH, as conda's programs are."""

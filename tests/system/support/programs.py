@@ -12,7 +12,7 @@ build = command = mount_helper = stat = shared_library = None
 def locate(folder):
     global build, command, mount_helper, stat, shared_library
     build = pathlib.Path(folder).resolve()
-    command = build / "lib/cli/nfsrdma"
+    command = build / "cli/nfsrdma"
     mount_helper = build / "fuse/mount.nfsrdma-fuse"
     stat = build / "trace/nfsrdma-stat"
     shared_library = build / "lib/libnfsrdma.so"

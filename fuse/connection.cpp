@@ -1,0 +1,148 @@
+#include "fuse/connection.hpp"
+
+#include <linux/fuse.h>
+#include <malloc.h>
+
+#include <cstring>
+
+#include "fuse/handshake.hpp"
+#include "fuse/operations.hpp"
+
+namespace nfsrdma::fuse {
+namespace {
+
+constexpr size_t read_buffer_bytes = size_t{64} << 20;
+constexpr size_t forgets_per_trim = 10'000;
+
+bool has_one_identity(const Options& options) {
+    return options.uid || options.gid;
+}
+
+void keep_complaint(fuse_log_level /*level*/, const char* format, va_list arguments) {
+    std::array<char, 512> text{};
+    (void)vsnprintf(text.data(), text.size(), format, arguments);
+    libfuse_complaint().assign(text.data(), strcspn(text.data(), "\n"));
+}
+
+} // namespace
+
+std::string& libfuse_complaint() {
+    static std::string complaint;
+    return complaint;
+}
+
+Connection::Connection(vfs::Superblock& served, const Options& asked, rpc::SharedCredential own,
+                       vfs::KernelCache& kernel, Processes& callers)
+    : superblock(served),
+      options(asked),
+      processes(callers),
+      send_reply([this](io::ConstBytes reply) {
+          (void)!write(fuse_session_fd(session_), reply.data(), reply.size());
+      }),
+      nodes(served),
+      credentials(served.loop(), callers, std::move(own),
+                  has_one_identity(asked) || asked.flavor == rpc::AuthFlavor::none),
+      retries(served.loop()),
+      read_budget(served.loop(), read_buffer_bytes),
+      closed_a_file(served.loop()),
+      request_ended_(served.loop()),
+      watch_timer_(served.loop(), io::Callback::to<&Connection::release_killed_callers>(this)),
+      trim_timer_(served.loop(), io::Callback::to<&Connection::return_memory>(this)) {
+    const MountOptions& mount = options.mount;
+    superblock.attach_kernel(
+        kernel, {.files = mount.file_attributes,
+                 .directories = mount.directory_attributes,
+                 .names = mount.lookup_cache,
+                 .close_to_open = mount.close_to_open,
+                 .is_shared = mount.allow_other.value_or(geteuid() == 0 && !has_one_identity(options))});
+    checks_ways = superblock.policy().is_shared;
+}
+
+Connection::~Connection() {
+    superblock.detach_kernel();
+    if (session_ != nullptr) fuse_session_destroy(session_);
+}
+
+Result<void> Connection::create_session() {
+    fuse_lowlevel_ops operations{};
+    add_attribute_operations(operations);
+    add_lookup_operations(operations);
+    add_name_operations(operations);
+    add_directory_operations(operations);
+    add_opening_operations(operations);
+    add_file_operations(operations);
+    add_lock_operations(operations);
+    add_xattr_operations(operations);
+
+    std::string program = "nfsrdma-fuse";
+    std::array<char*, 2> words{program.data(), nullptr};
+    fuse_args arguments = FUSE_ARGS_INIT(1, words.data());
+    fuse_set_log_func(keep_complaint);
+    session_ = fuse_session_new(&arguments, &operations, sizeof operations, this);
+    fuse_opt_free_args(&arguments);
+    if (session_ == nullptr) return Error(Layer::system, EINVAL, libfuse_complaint());
+    return {};
+}
+
+// libfuse takes no other request until it has seen this one. Its own answer goes to a number that the kernel
+// does not know, and is dropped.
+void Connection::shake_hands(io::Bytes request) {
+    fuse_in_header header{};
+    std::memcpy(&header, request.data(), sizeof header);
+    const Handshake handshake(request.subspan(sizeof header), options.mount);
+    can_expire_names = handshake.can_expire_names;
+    const struct {
+        fuse_out_header header;
+        fuse_init_out body;
+    } reply{{sizeof reply, 0, header.unique}, handshake.answer};
+    send_reply(std::as_bytes(std::span(&reply, 1)));
+    header.unique = UINT64_MAX;
+    std::memcpy(request.data(), &header, sizeof header);
+}
+
+void Connection::dispatch(io::Buffer& buffer, io::Bytes request) {
+    fuse_in_header header{};
+    std::memcpy(&header, request.data(), sizeof header);
+    heading = {header.opcode, header.nodeid};
+    incoming = &buffer;
+    if (header.opcode == FUSE_INIT) shake_hands(request);
+    const fuse_buf whole{.size = request.size(), .mem = request.data()};
+    fuse_session_process_buf(session_, &whole);
+}
+
+io::Task<void> Connection::close() {
+    for (Request& request : active_) request.abandon();
+    while (!active_.empty()) co_await request_ended_.wait();
+    while (!listings.empty()) io::take_front(listings).held_for_kernel.reset();
+    Result<void> outcome;
+    while (!open_files.empty()) {
+        const Result<void> closed = co_await close_file(*this, open_files.front().held_for_kernel);
+        if (outcome) outcome = closed;
+    }
+    retries.let_go_of_files();
+    (void)co_await superblock.drain();
+    co_return outcome;
+}
+
+// Its caller would otherwise wait in the kernel, uninterruptibly, for as long as the server is away.
+void Connection::release_killed_callers() {
+    for (Request& request : active_) request.check_caller();
+}
+
+Worker* Connection::next_worker() {
+    worker_turn_ = (worker_turn_ + 1) % (workers.size() + 1);
+    return worker_turn_ < workers.size() ? workers[worker_turn_].get() : nullptr;
+}
+
+void Connection::forget(fuse_ino_t id, uint64_t lookups) {
+    nodes.forget(id, lookups);
+    if (++forgotten_ == forgets_per_trim) trim_timer_.start_after(std::chrono::seconds(1));
+}
+
+// The allocator would keep a million forgotten inodes' memory for good.
+void Connection::return_memory() {
+    forgotten_ = 0;
+    malloc_trim(0);
+}
+
+} // namespace nfsrdma::fuse

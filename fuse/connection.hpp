@@ -1,0 +1,85 @@
+// One connection to the kernel, as Linux's fuse_conn: it turns requests into calls of lib/vfs. Who reads the
+// requests, and where the replies go, is not its concern.
+#pragma once
+
+#include "fuse/credentials.hpp"
+#include "fuse/handles.hpp"
+#include "fuse/stale_retries.hpp"
+#include "lib/io/worker.hpp"
+
+namespace nfsrdma::fuse {
+
+class Request;
+
+// close() must end before it is destroyed.
+class Connection : io::NonMovable {
+public:
+    // `own` is the credential of whoever mounts.
+    Connection(vfs::Superblock& served, const Options& asked, rpc::SharedCredential own,
+               vfs::KernelCache& kernel, Processes& callers);
+    ~Connection();
+
+    static Connection& of(fuse_req_t request) {
+        return *static_cast<Connection*>(fuse_req_userdata(request));
+    }
+
+    // Makes libfuse's session, and mounts nothing.
+    Result<void> create_session();
+    fuse_session* session() const { return session_; }
+    // `request` lies in `buffer`, which a WRITE takes.
+    void dispatch(io::Buffer& buffer, io::Bytes request);
+    // Once no more requests can come: ends those in progress, and closes every file.
+    io::Task<void> close();
+
+    // Each in turn, to copy a large reply. Null for the caller's own thread.
+    Worker* next_worker();
+    void forget(fuse_ino_t id, uint64_t lookups);
+
+    vfs::Superblock& superblock;
+    const Options& options;
+    Processes& processes;
+    std::span<const std::unique_ptr<Worker>> workers;
+    bool can_expire_names = false; // see Handshake
+    // Whether a caller can be somewhere that it may not be. With one user, that takes a refusal that was put
+    // off.
+    bool checks_ways = false;
+
+    // Sends a reply that libfuse has no part in. By default it goes to the session's descriptor.
+    std::function<void(io::ConstBytes)> send_reply;
+
+    Nodes nodes;
+    Credentials credentials;
+    StaleRetries retries;
+    io::List<OpenHandle> open_files;
+    io::List<Listing> listings;
+    io::Semaphore read_budget;
+    io::Condition closed_a_file;
+
+    // Of the request that is being dispatched.
+    io::Buffer* incoming = nullptr;
+    struct Heading {
+        uint32_t opcode = 0;
+        uint64_t node = 0;
+    } heading;
+
+private:
+    friend Request;
+    void shake_hands(io::Bytes request);
+    void release_killed_callers();
+    void return_memory();
+
+    fuse_session* session_ = nullptr;
+    io::List<Request> active_;
+    std::vector<const Request*> orphans_;
+    io::Condition request_ended_;
+    io::Timer watch_timer_;
+    std::string last_logged_;
+    size_t worker_turn_ = 0;
+    size_t forgotten_ = 0;
+    io::Timer trim_timer_;
+};
+
+// What libfuse last complained of. It reports through one global function, with no argument of ours.
+std::string& libfuse_complaint();
+
+} // namespace nfsrdma::fuse

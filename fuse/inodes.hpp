@@ -1,0 +1,66 @@
+// The inodes that the kernel has: their ids, and how many lookups of each it has counted.
+#pragma once
+
+#include "fuse/forgotten_handles.hpp"
+#include "fuse/kernel_size.hpp"
+#include "fuse/libfuse.hpp"
+#include "fuse/offsets.hpp"
+#include "lib/vfs/operations.hpp"
+
+namespace nfsrdma::fuse {
+
+using vfs::Inode;
+using vfs::InodeRef;
+
+// It ends when the kernel forgets the inode, so no reference to it may be kept across a wait.
+struct KernelInode final : vfs::KernelCache::InodeState, vfs::HandleHook {
+    static KernelInode& of(Inode& inode);
+
+    fuse_ino_t id = 0; // until the kernel is first told of it
+    uint64_t lookups = 0;
+    InodeRef held_for_kernel;
+    KernelSize size;
+    // Of a listing that has not reached its end, for whoever goes on with it through another open.
+    std::shared_ptr<Offsets> offsets;
+    bool has_lent_attributes = false; // the kernel may have them for a reader
+    bool was_read = false;            // since it last had attributes, so it doubts the access time
+    bool has_owners = false;          // for the root, which the kernel begins without
+    bool was_entered = false;         // it may be someone's working directory
+};
+
+class Nodes : io::NonMovable {
+public:
+    explicit Nodes(vfs::Superblock& superblock) : superblock_(superblock) {}
+
+    // An id comes from the server's handle, so that a file has the same one each time that the kernel learns
+    // of it.
+    fuse_ino_t give_id(Inode& inode);
+    // Null once the kernel has forgotten it.
+    InodeRef find(fuse_ino_t id) const;
+    std::optional<FileHandle> handle_of(fuse_ino_t id) const;
+    void forget(fuse_ino_t id, uint64_t lookups);
+
+private:
+    struct IdOf {
+        using type = fuse_ino_t;
+        fuse_ino_t operator()(const KernelInode& inode) const { return inode.id; }
+    };
+
+    vfs::Superblock& superblock_;
+    boost::intrusive::set<KernelInode, boost::intrusive::key_of_value<IdOf>,
+                          boost::intrusive::constant_time_size<false>>
+        by_id_;
+    ForgottenHandles forgotten_;
+};
+
+// 0 if the kernel has not been told of it.
+fuse_ino_t node_id(const Inode& inode);
+// Once the kernel has had a reply with the inode's id.
+void count_lookup(Inode& inode);
+
+uint64_t inode_number(const vfs::Superblock& superblock, const Attributes& attributes);
+inline uint64_t inode_number(const Inode& inode) {
+    return inode_number(inode.superblock, inode.attributes());
+}
+
+} // namespace nfsrdma::fuse

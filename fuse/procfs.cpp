@@ -1,0 +1,259 @@
+#include "fuse/procfs.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <climits>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <set>
+#include <thread>
+
+#include "lib/base/mountinfo.hpp"
+#include "lib/config/text.hpp"
+#include "rpc/io/offload.hpp"
+
+namespace nfsrdma::fuse {
+namespace {
+
+std::string folder_of(pid_t thread) {
+    return "/proc/" + std::to_string(thread);
+}
+
+// Never /proc/PID/stat: that waits for a lock which execve holds while it flushes our files.
+io::Descriptor open_status(pid_t thread) {
+    return io::Descriptor(open((folder_of(thread) + "/status").c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+// Empty once the thread is gone, even if another has its number.
+std::string text_of(const io::Descriptor& status) {
+    for (std::string text(4096, '\0');; text.resize(2 * text.size())) {
+        const auto size =
+            static_cast<size_t>(std::max<ssize_t>(pread(status.get(), text.data(), text.size(), 0), 0));
+        if (size < text.size()) return text.erase(size);
+    }
+}
+
+std::string status_of(pid_t thread) {
+    return text_of(open_status(thread));
+}
+
+std::vector<uint64_t> numbers_in(std::string_view status, const std::string& field, int base) {
+    const size_t start = status.find("\n" + field + ":");
+    if (start == std::string_view::npos) return {};
+    status.remove_prefix(start + field.size() + 2);
+    std::vector<uint64_t> numbers;
+    for (const std::string_view word : text::split(status.substr(0, status.find('\n')), " \t")) {
+        std::from_chars(word.begin(), word.end(), numbers.emplace_back(), base);
+    }
+    return numbers;
+}
+
+constexpr uint64_t bit(int signal) {
+    return uint64_t{1} << (signal - 1);
+}
+
+// It sends the file system no request.
+std::optional<uint64_t> inode_on(dev_t device, const std::string& path, bool may_be_bound = true) {
+    struct statx status{};
+    if (statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_INO, &status) != 0 ||
+        makedev(status.stx_dev_major, status.stx_dev_minor) != device ||
+        (!may_be_bound && (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0))
+        return std::nullopt;
+    return status.stx_ino;
+}
+
+// In a user namespace of its own, anyone could have bound any name that the kernel has cached, and made that
+// its root.
+bool has_trusted_mounts(pid_t thread) {
+    std::error_code failure;
+    return std::filesystem::equivalent(folder_of(thread) + "/ns/user", "/proc/self/ns/user", failure);
+}
+
+std::vector<std::string> mount_points_of(pid_t thread) {
+    std::vector<std::string> points;
+    for (const base::MountInfo& mount :
+         base::read_mountinfo(std::ifstream(folder_of(thread) + "/mountinfo"))) {
+        if (mount.type == "fuse.nfsrdma-fuse") points.push_back(folder_of(thread) + "/root" + mount.point);
+    }
+    return points;
+}
+
+struct HeldFile {
+    std::string link; // in /proc
+    uint64_t inode = 0;
+};
+
+// O_PATH descriptors are left out, since the kernel makes them without asking.
+std::vector<HeldFile> open_files_of(pid_t thread, dev_t device) {
+    std::vector<HeldFile> held;
+    std::error_code failure;
+    for (std::filesystem::directory_iterator entry(folder_of(thread) + "/fd", failure), end;
+         !failure && entry != end; entry.increment(failure)) {
+        const std::optional<uint64_t> inode = inode_on(device, entry->path());
+        // A link's own mode shows how its file is open.
+        struct stat link{};
+        if (inode && lstat(entry->path().c_str(), &link) == 0 && (link.st_mode & S_IRWXU) != 0)
+            held.push_back({entry->path(), *inode});
+    }
+    return held;
+}
+
+std::vector<uint64_t> starting_points_of(pid_t thread, dev_t device) {
+    const bool may_be_bound = has_trusted_mounts(thread);
+    std::vector<std::string> paths = may_be_bound ? mount_points_of(thread) : std::vector<std::string>();
+    paths.insert(paths.end(), {folder_of(thread) + "/cwd", folder_of(thread) + "/root"});
+    for (HeldFile& file : open_files_of(thread, device)) paths.push_back(std::move(file.link));
+
+    std::vector<uint64_t> inodes;
+    for (std::string& path : paths) {
+        for (; path.size() < PATH_MAX; path += "/..") {
+            const std::optional<uint64_t> inode = inode_on(device, path, may_be_bound);
+            if (!inode || std::ranges::count(inodes, *inode) > 0) break;
+            inodes.push_back(*inode);
+        }
+    }
+    return inodes;
+}
+
+// The file holds the number, six arguments and two registers; or "running", until the thread has gone to
+// sleep.
+std::optional<SystemCall> read_system_call(pid_t thread) {
+    constexpr int most_attempts = 2000;
+    constexpr size_t argument_count = 6;
+    for (int attempt = 0; attempt < most_attempts; ++attempt) {
+        std::ifstream file(folder_of(thread) + "/syscall");
+        if (file.peek() == 'r') {
+            std::this_thread::sleep_for(std::chrono::microseconds(attempt + 1));
+            continue;
+        }
+        SystemCall call{0, std::vector<uint64_t>(argument_count)};
+        uint64_t stack = 0;
+        uint64_t instruction = 0;
+        file >> call.number >> std::hex;
+        for (uint64_t& argument : call.arguments) file >> argument;
+        // An io_uring worker has no instruction, and the other registers of whoever started it.
+        if (file >> stack >> instruction && instruction != 0) return call;
+        break;
+    }
+    return std::nullopt;
+}
+
+void add_mount_points(const std::string& mountinfo, dev_t device, std::vector<std::string>& points) {
+    const std::vector<base::MountInfo> mounts = base::read_mountinfo(std::ifstream(mountinfo));
+    for (const base::MountInfo& ours : mounts) {
+        if (ours.device != device) continue;
+        for (const base::MountInfo& child : mounts) {
+            if (child.parent_id != ours.id) continue;
+            const auto below = std::filesystem::path(child.point).lexically_relative(ours.point);
+            points.push_back(below == "." ? ours.root : (ours.root / below).string());
+        }
+    }
+}
+
+} // namespace
+
+// In a pid namespace of its own, the daemon may have been left with its parent's /proc.
+Procfs::Procfs(io::Loop& loop) : loop_(loop) {
+    std::error_code failure;
+    knows_threads = std::filesystem::read_symlink("/proc/self", failure) == std::to_string(getpid());
+    user_namespace = rpc::UserNamespace::of_process();
+}
+
+io::Task<std::vector<uint32_t>> Procfs::listed_groups(uint32_t uid) {
+    return io::offload<std::vector<uint32_t>>(loop_, [uid] { return rpc::listed_groups(uid); });
+}
+
+io::Task<std::vector<std::string>> Procfs::mount_points() {
+    return io::offload<std::vector<std::string>>(loop_, [this] {
+        std::vector<std::string> points;
+        std::set<std::filesystem::path> namespaces;
+        std::error_code failure;
+        add_mount_points("/proc/self/mountinfo", device, points);
+        for (std::filesystem::directory_iterator entry("/proc", failure), end; !failure && entry != end;
+             entry.increment(failure)) {
+            std::error_code not_a_process;
+            const auto name = read_symlink(entry->path() / "ns/mnt", not_a_process);
+            if (!not_a_process && namespaces.insert(name).second)
+                add_mount_points(entry->path() / "mountinfo", device, points);
+        }
+        return points;
+    });
+}
+
+std::vector<uint32_t> Procfs::groups_of(pid_t thread) {
+    if (thread == 0) return {};
+    OpenStatus& kept = statuses_[static_cast<size_t>(thread) % statuses_.size()];
+    std::string status = std::exchange(kept.thread, thread) == thread ? text_of(kept.file) : "";
+    if (status.empty()) {
+        kept.file = open_status(thread);
+        status = text_of(kept.file);
+    }
+    const std::vector<uint64_t> groups = numbers_in(status, "Groups", 10);
+    return {groups.begin(), groups.end()};
+}
+
+bool Procfs::is_being_killed(pid_t thread) {
+    constexpr uint64_t harmless_by_default = bit(SIGCHLD) | bit(SIGCONT) | bit(SIGSTOP) | bit(SIGTSTP) |
+                                             bit(SIGTTIN) | bit(SIGTTOU) | bit(SIGURG) | bit(SIGWINCH);
+    const std::string status = status_of(thread);
+    const auto mask = [&](const char* field) {
+        const std::vector<uint64_t> numbers = numbers_in(status, field, 16);
+        return numbers.empty() ? 0 : numbers.front();
+    };
+    const uint64_t survived = harmless_by_default | mask("SigBlk") | mask("SigIgn") | mask("SigCgt");
+    return ((mask("SigPnd") | mask("ShdPnd")) & ~survived) != 0;
+}
+
+bool Procfs::is_exiting(pid_t thread) {
+    const std::string status = status_of(thread);
+    return !status.empty() && numbers_in(status, "VmSize", 10).empty();
+}
+
+int Procfs::protection(const std::string& name) {
+    int level = 0;
+    return std::ifstream("/proc/sys/fs/protected_" + name) >> level ? level : 1;
+}
+
+io::Task<bool> Procfs::can_start_at_any(pid_t thread, std::vector<uint64_t> inodes) {
+    return io::offload<bool>(loop_, [this, thread, wanted = std::move(inodes)] {
+        if (tgkill(getpid(), thread, 0) == 0) return true; // one of the daemon's own
+        return std::ranges::find_first_of(wanted, starting_points_of(thread, device)) != wanted.end();
+    });
+}
+
+io::Task<std::optional<SystemCall>> Procfs::system_call_of(pid_t thread) {
+    return io::offload<std::optional<SystemCall>>(loop_, [thread] { return read_system_call(thread); });
+}
+
+io::Task<std::string> Procfs::text_at(pid_t thread, uint64_t address) {
+    return io::offload<std::string>(loop_, [=] {
+        const io::Descriptor memory(open((folder_of(thread) + "/mem").c_str(), O_RDONLY | O_CLOEXEC));
+        std::array<char, PATH_MAX + 1> text{};
+        (void)!pread(memory.get(), text.data(), PATH_MAX, static_cast<off_t>(address));
+        return std::string(text.data());
+    });
+}
+
+io::Task<bool> Procfs::stat_until_size(pid_t thread, uint64_t inode, uint64_t size) {
+    return io::offload<bool>(loop_, [=, this] {
+        constexpr int most_attempts = 8;
+        const std::vector<HeldFile> held = open_files_of(thread, device);
+        const auto file = std::ranges::find(held, inode, &HeldFile::inode);
+        for (int attempt = 0; file != held.end() && attempt < most_attempts; ++attempt) {
+            struct statx status{};
+            if (statx(AT_FDCWD, file->link.c_str(), AT_STATX_FORCE_SYNC, STATX_SIZE, &status) == 0 &&
+                statx(AT_FDCWD, file->link.c_str(), AT_STATX_DONT_SYNC, STATX_SIZE, &status) == 0 &&
+                status.stx_size == size)
+                return true;
+        }
+        return false;
+    });
+}
+
+} // namespace nfsrdma::fuse

@@ -1,0 +1,77 @@
+#include "lib/io/paths.hpp"
+
+#include <fmt/core.h>
+
+#include "lib/config/address_list.hpp"
+#include "rpc/tcp_transport.hpp"
+#include "xprtrdma/iwarp/provider.hpp"
+#include "xprtrdma/transport.hpp"
+#include "xprtrdma/verbs/provider.hpp"
+
+namespace nfsrdma {
+namespace {
+
+// What Linux's server asks for.
+constexpr size_t callback_credits = 2;
+
+std::vector<rdma::ProviderChoice> providers_for(io::Loop& loop, rdma::verbs::Devices& devices,
+                                                const Options& options) {
+    std::vector<rdma::ProviderChoice> providers;
+    if (options.provider != ProviderName::iwarp)
+        providers.push_back({"verbs", [&devices] { return rdma::verbs::make_provider(devices); }});
+    if (options.provider != ProviderName::verbs) {
+        providers.push_back(
+            {"iwarp", [&loop, crc = options.crc] { return rdma::iwarp::make_provider(loop, crc); }});
+    }
+    return providers;
+}
+
+Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Environment& environment,
+                                                                     rdma::verbs::Devices& devices,
+                                                                     const Options& options,
+                                                                     const Servers& servers) {
+    const std::vector<io::Address>& locals = options.local_addresses;
+    const size_t choices = std::max(servers.addresses.size(), locals.size());
+    const size_t most = max_connections / options.rdma.threads;
+    const size_t count = options.connections.value_or(std::min(choices, most));
+    const size_t first = count < choices ? servers.rotation % choices : 0;
+    rdma::Settings settings = options.rdma;
+    settings.connections = devices.connections = count;
+    if (options.versions.front() != Version::v3) settings.callback_credits = callback_credits;
+
+    std::vector<std::unique_ptr<rpc::Transport>> transports;
+    for (size_t path = first; path < first + count; ++path) {
+        const io::Address peer =
+            servers.addresses[path % servers.addresses.size()].with_port(options.effective_port());
+        const io::Address local = locals.empty() ? io::Address() : locals[path % locals.size()];
+        if (local && local.family() != peer.family()) {
+            return Error(Layer::usage, EAFNOSUPPORT,
+                         fmt::format("{} in localports cannot reach {}; use one version of IP for both",
+                                     local.host(), peer.host()));
+        }
+        if (options.protocol == Protocol::tcp) {
+            transports.push_back(std::make_unique<rpc::TcpTransport>(environment, peer, options.reserved_port,
+                                                                     options.coalescing));
+        } else {
+            transports.push_back(std::make_unique<rdma::Transport>(
+                environment, peer, settings, providers_for(environment.loop, devices, options)));
+        }
+        transports.back()->bind_to(local);
+    }
+    return transports;
+}
+
+} // namespace
+
+io::Task<std::unique_ptr<Paths>> Paths::connect(rpc::Environment& environment, const Options& options,
+                                                const Servers& servers) {
+    environment.loop.limit_spinning(options.busy_poll);
+    std::unique_ptr<Paths> paths(new Paths(environment, options.rdma.threads));
+    CO_ASSIGN(auto transports, make_transports(environment, paths->devices_, options, servers));
+    paths->client_ = std::make_unique<rpc::Client>(environment, std::move(transports), options.retry);
+    paths->devices_.on_return = [&client = paths->client()] { client.revive_paths(); };
+    CO_TRY(co_await paths->client().connect());
+    co_return paths;
+}
+
+} // namespace nfsrdma

@@ -1,0 +1,177 @@
+#include "lib/proto/pathname.hpp"
+
+#include <fmt/format.h>
+
+#include <climits>
+
+#include "lib/config/text.hpp"
+#include "lib/proto/backend.hpp"
+
+namespace nfsrdma {
+namespace {
+
+using Names = std::vector<std::string>;
+
+// A trailing slash becomes ".", which demands a directory before it.
+Result<Names> names_in(std::string_view path) {
+    if (path.empty()) return Error(Layer::usage, ENOENT);
+    if (path.size() >= PATH_MAX) return Error(Layer::usage, ENAMETOOLONG);
+    Names names;
+    for (const std::string_view name : text::split(path, "/")) {
+        TRY(check_name(name));
+        names.emplace_back(name);
+    }
+    if (path.ends_with('/')) names.emplace_back(".");
+    return names;
+}
+
+bool is_dots(const std::string& name) {
+    return name == "." || name == "..";
+}
+
+// names_[0, done_) are real directories that lead to `at_`. To step back, it walks them again from the
+// root: that is rare, and lets a backend look up a whole run of names in one call.
+class Walk {
+public:
+    Walk(Root root, Caller caller, Names names)
+        : root_(root), caller_(caller), names_(std::move(names)), at_(*root.entry) {}
+
+    void forbid_dots_at_root() { may_stay_at_root_ = false; }
+    std::string path() const { return fmt::format("/{}", fmt::join(names_, "/")); }
+
+    io::Task<Entry> run(Follow follow) {
+        for (;;) {
+            const bool is_last = done_ == names_.size();
+            if (at_.attributes.type == FileType::symlink && done_ > 0 &&
+                (!is_last || follow == Follow::last_link)) {
+                CO_TRY(co_await replace_link());
+            } else if (is_last) {
+                co_return at_;
+            } else if (at_.attributes.type != FileType::directory) {
+                co_return Error(Layer::usage, ENOTDIR);
+            } else if (names_[done_] == ".") {
+                names_.erase(position(done_));
+            } else if (names_[done_] == "..") {
+                if (done_ == 0 && !may_stay_at_root_) co_return way_out();
+                names_.erase(position(done_ > 0 ? done_ - 1 : 0), position(done_ + 1));
+                start_again();
+            } else {
+                const std::span<const std::string> plain(
+                    position(done_), std::find_if(position(done_), names_.end(), is_dots));
+                CO_ASSIGN(const Walked walked, co_await root_.backend->walk(caller_, at_.handle, plain));
+                at_ = walked.entry;
+                done_ += walked.names;
+            }
+        }
+    }
+
+    // Puts the target of the link that the walk has reached in its place.
+    io::Task<void> replace_link() {
+        if (++links_ > max_symlinks) co_return Error(Layer::usage, ELOOP);
+        CO_ASSIGN(const std::string target, co_await root_.backend->read_link(caller_, at_.handle));
+        latest_link_ = fmt::format("'{}' -> '{}'", names_[done_ - 1], target);
+        forbid_dots_at_root();
+        CO_ASSIGN(Names inserted, names_in(target));
+        const bool is_absolute = target.starts_with('/');
+        if (is_absolute) CO_TRY(remove_way_to_root(inserted));
+        const auto gap = names_.erase(position(is_absolute ? 0 : done_ - 1), position(done_));
+        names_.insert(gap, inserted.begin(), inserted.end());
+        start_again();
+        co_return {};
+    }
+
+    // Empty, unless the path ends in the name of an entry.
+    std::string take_last_name() {
+        if (names_.empty() || is_dots(names_.back())) return "";
+        return std::exchange(names_.back(), ".");
+    }
+
+private:
+    Names::iterator position(size_t index) { return names_.begin() + static_cast<ptrdiff_t>(index); }
+
+    void start_again() {
+        at_ = *root_.entry;
+        done_ = 0;
+    }
+
+    // An absolute target is a path of the server's.
+    Result<void> remove_way_to_root(Names& target) const {
+        auto next = target.begin();
+        for (const std::string_view name : text::split(root_.path_on_server, "/")) {
+            next = std::find_if(next, target.end(), [](const std::string& each) { return each != "."; });
+            if (next == target.end() || *next != name) return way_out();
+            ++next;
+        }
+        target.erase(target.begin(), next);
+        return {};
+    }
+
+    Error way_out() const {
+        const std::string how = links_ > 0 ? "by way of the symbolic link " + latest_link_ : "through ..";
+        return {Layer::usage, EXDEV,
+                fmt::format("the path leaves the mounted folder {} {}", root_.path_on_server, how)};
+    }
+
+    Root root_;
+    Caller caller_;
+    Names names_;
+    Entry at_;
+    size_t done_ = 0;
+    int links_ = 0;
+    std::string latest_link_;
+    bool may_stay_at_root_ = true;
+};
+
+} // namespace
+
+std::optional<Names> plain_names_in(std::string_view path) {
+    Result<Names> names = names_in(path);
+    if (!names || std::ranges::any_of(*names, is_dots)) return std::nullopt;
+    return std::move(*names);
+}
+
+io::Task<Entry> resolve(Root root, Caller caller, std::string_view path, Follow follow) {
+    CO_ASSIGN(Names names, names_in(path));
+    Walk walk(root, caller, std::move(names));
+    co_return co_await walk.run(follow);
+}
+
+io::Task<Entry> resolve_source(Root root, Caller caller, std::string_view path) {
+    CO_ASSIGN(Names names, names_in(path));
+    Walk walk(root, caller, std::move(names));
+    if (root.path_on_server != "/") walk.forbid_dots_at_root();
+    co_return co_await walk.run(Follow::last_link);
+}
+
+io::Task<std::string> real_path(Root root, Caller caller, std::string_view path) {
+    CO_ASSIGN(Names names, names_in(path));
+    Walk walk(root, caller, std::move(names));
+    CO_TRY(co_await walk.run(Follow::last_link));
+    co_return walk.path();
+}
+
+io::Task<Parent> resolve_parent(Root root, Caller caller, std::string_view path, int if_no_name) {
+    if (path.empty()) co_return Error(Layer::usage, ENOENT);
+    path = path.substr(0, path.find_last_not_of('/') + 1);
+    const size_t name_start = path.rfind('/') + 1;
+    Parent parent{{}, std::string(path.substr(name_start))};
+    if (parent.name.empty() || is_dots(parent.name)) co_return Error(Layer::usage, if_no_name);
+    CO_TRY(check_name(parent.name));
+    const std::string directory_path = "/" + std::string(path.substr(0, name_start));
+    CO_ASSIGN(parent.directory, co_await resolve(root, caller, directory_path, Follow::last_link));
+    co_return parent;
+}
+
+io::Task<std::string> destination_of_link(Root root, Caller caller, std::string_view path) {
+    CO_ASSIGN(Names names, names_in(path));
+    Walk walk(root, caller, std::move(names));
+    CO_ASSIGN(const Entry link, co_await walk.run(Follow::not_last_link));
+    // Someone has just put another file in its place.
+    if (link.attributes.type != FileType::symlink) co_return std::string(path);
+    CO_TRY(co_await walk.replace_link());
+    const std::string name = walk.take_last_name();
+    CO_TRY(co_await walk.run(Follow::last_link));
+    co_return walk.path() + "/" + name;
+}
+
+} // namespace nfsrdma

@@ -1,0 +1,75 @@
+#include "tests/differential/known.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <regex>
+
+namespace nfsrdma::differential {
+namespace {
+
+struct Known {
+    bool (*matches)(const Difference&);
+    std::string_view reason;
+};
+
+bool is_among(const Difference& difference, std::initializer_list<std::string_view> kinds) {
+    return std::ranges::count(kinds, difference.kind) > 0;
+}
+
+bool mentions(const Difference& difference, std::string_view flag) {
+    return difference.call.find(flag) != std::string::npos;
+}
+
+constexpr auto table = std::to_array<Known>({
+    {[](const Difference& it) {
+         return is_among(it, {"unlink", "rmdir", "rename", "renameat2"}) &&
+                (it.ours.error == EISDIR || it.ours.error == ENOTDIR) &&
+                (it.kernels.error == EACCES || it.kernels.error == EPERM);
+     },
+     "a removal of the wrong type, without the right to it: may_delete refuses the type before any request, "
+     "and fuse_permission does not ask the daemon"},
+    {[](const Difference& it) {
+         return is_among(it, {"open", "open O_CREAT", "reopen"}) && mentions(it, "O_NOATIME") &&
+                it.ours.error == EPERM && it.kernels.error == EACCES;
+     },
+     "O_NOATIME on another's file, without the right to open it: may_open refuses the flag before OPEN is "
+     "sent"},
+    {[](const Difference& it) { return mentions(it, "O_APPEND|O_DIRECT") && it.kernels.error == EINVAL; },
+     "O_APPEND with O_DIRECT: FUSE sends no request for F_SETFL, so the two must work together"},
+    {[](const Difference& it) {
+         return it.kind == "link" && it.follows_silly_rename && it.ours.error == ENOENT &&
+                std::regex_search(it.call, std::regex("link\\(fd\\d,"));
+     },
+     "a link to a removed file that is open: fuse_entry_unlinked lowers the count, and vfs_link refuses 0"},
+    {[](const Difference& it) { return mentions(it, "(guarded dots)") && it.kernels.error == EACCES; },
+     "a dot or two in a directory that the caller may not search: the walk sends no request for them, "
+     "and fuse_permission does not ask the daemon"},
+    {[](const Difference& it) {
+         const std::string type = it.kernels.fact("type");
+         return it.kind == "open O_PATH" && it.ours.error == EACCES && !type.empty() && type != "file" &&
+                type != "directory" && type != "symlink";
+     },
+     "O_PATH of a special file that the caller may not use: the kernel would open it again with no request"},
+    {[](const Difference& it) {
+         return is_among(it, {"set POSIX ACL", "remove POSIX ACL"}) && it.kernels.error == EOPNOTSUPP &&
+                (it.ours.error == EPERM || it.ours.error == EINVAL || mentions(it, "posix_acl_default"));
+     },
+     "a POSIX ACL on NFSv4: set_posix_acl checks the owner, the type and the entries before any request"},
+    {[](const Difference& it) {
+         constexpr int kernels_own_enotsupp = 524;
+         return it.kind == "set NFSv4 ACL" && it.ours.error == EOPNOTSUPP &&
+                (it.kernels.error == kernels_own_enotsupp || it.kernels.error == EIO);
+     },
+     "an NFSv4 ACL that the server does not support: Linux's client gives EIO, or 524, which FUSE refuses"},
+});
+
+} // namespace
+
+std::optional<std::string_view> reason_for(const Difference& difference) {
+    for (const Known& known : table) {
+        if (known.matches(difference)) return known.reason;
+    }
+    return std::nullopt;
+}
+
+} // namespace nfsrdma::differential
