@@ -4,19 +4,28 @@
 namespace nfsrdma::fuse {
 namespace {
 
-// Nothing in the request shows AT_STATX_FORCE_SYNC. But if the kernel has attributes and asks all the same,
-// it has been told to, or has reason to doubt them.
-io::Task<bool> is_forced(Request& request, Inode& inode) {
-    if (may_kernel_keep(request.connection, inode) && !KernelInode::of(inode).was_read) co_return true;
-    co_return co_await may_force_sync(request);
+// Whether the listing of its directory has brought new attributes, and they will do.
+io::Task<bool> refresh_from_listing(Request& request, Inode& inode) {
+    const InodeRef directory = inode.parent()->ref();
+    const std::string name = *inode.names.front().name;
+    CO_ASSIGN(const bool may_be_forced, co_await may_force_sync(request));
+    if (may_be_forced) co_return false;
+    CO_TRY(co_await vfs::refresh_from_listing(inode, *directory, request.credential(), name));
+    co_return inode.trust_left() > io::Duration();
 }
 
 // A request with a file is for the kernel's own use. Attributes that are still trusted need no credential,
-// which is dear.
+// which is dear. Nothing in the request shows AT_STATX_FORCE_SYNC.
 io::Task<void> get_attributes(Request& request, InodeRef inode, FileRef handle) {
     Connection& connection = request.connection;
     Result<bool> must_ask = inode->trust_left() == io::Duration();
-    if (!*must_ask && !handle) must_ask = co_await is_forced(request, *inode);
+    if (!*must_ask && !handle) {
+        must_ask = co_await may_force_sync(request);
+    } else if (!handle && inode->parent() != nullptr && vfs::may_have_listed_details(*inode->parent()) &&
+               vfs::may_be_in_listing(*inode)) {
+        const Result<bool> is_refreshed = co_await refresh_from_listing(request, *inode);
+        must_ask = !is_refreshed.value_or(false);
+    }
     Attributes attributes = inode->attributes();
     if (must_ask.value_or(true)) {
         const Caller caller = handle ? handle->file->context().caller() : request.caller();
@@ -52,11 +61,6 @@ AttributeChanges changes_from(const struct stat& wanted, int fields, const rpc::
     return changes;
 }
 
-bool may_be_mapped_to_write(const Inode& inode) {
-    return std::ranges::any_of(inode.contexts,
-                               [](const OpenContext& open) { return open.mode.read && open.mode.write; });
-}
-
 io::Task<void> set_attributes(Request& request, InodeRef inode, struct stat wanted, int fields,
                               FileRef handle) {
     constexpr int settable = FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID | FUSE_SET_ATTR_SIZE |
@@ -88,7 +92,6 @@ io::Task<void> check_access(Request& request, InodeRef inode, int mode) {
 io::Task<void> read_link(Request& request, InodeRef inode) {
     CO_TRY(co_await check_may_follow(request, inode));
     CO_ASSIGN(const std::string target, co_await vfs::read_link(*inode, request.caller()));
-    KernelInode::of(*inode).was_read = true;
     request.reply(fuse_reply_readlink, target.c_str());
     co_return {};
 }

@@ -54,6 +54,7 @@ Connection::Connection(vfs::Superblock& served, const Options& asked, rpc::Share
                  .directories = mount.directory_attributes,
                  .names = mount.lookup_cache,
                  .close_to_open = mount.close_to_open,
+                 .lists_details = mount.readdirplus,
                  .is_shared = mount.allow_other.value_or(geteuid() == 0 && !has_one_identity(options))});
     checks_ways = superblock.policy().is_shared;
 }
@@ -111,6 +112,7 @@ void Connection::dispatch(io::Buffer& buffer, io::Bytes request) {
 }
 
 io::Task<void> Connection::close() {
+    superblock.prefetching.cancel();
     for (Request& request : active_) request.abandon();
     while (!active_.empty()) co_await request_ended_.wait();
     while (!listings.empty()) io::take_front(listings).held_for_kernel.reset();

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "fuse/inherited_mount.hpp"
+#include "fuse/operations.hpp"
 #include "fuse/pipe.hpp"
 #include "rpc/io/offload.hpp"
 
@@ -200,8 +201,7 @@ io::Task<void> Device::leave_mount_point() {
     // Dropping pages hands over those that were changed through a mapping.
     std::vector<InodeRef> mappable;
     for (const OpenHandle& handle : connection_.open_files) {
-        if (handle.file->mode().read && handle.file->mode().write)
-            mappable.push_back(handle.file->inode().ref());
+        if (may_be_mapped_to_write(handle.file->inode())) mappable.push_back(handle.file->inode().ref());
     }
     is_collecting_pages_ = true;
     for (const InodeRef& inode : mappable) (void)co_await notifier_.drop_pages(*inode);

@@ -75,6 +75,11 @@ io::Task<void> find_offset(Inode& inode, Listing& listing, off_t offset) {
     co_return {};
 }
 
+vfs::Named learn_new_entry(Inode& directory, const std::string& name, const Entry& entry,
+                           const vfs::ListedPage& page) {
+    return vfs::learn_entry(directory, name, entry, page.asked, page.horizon);
+}
+
 template <bool plus>
 io::Task<void> list(Request& request, InodeRef inode, size_t size, off_t offset, ListingRef listing) {
     const MountOptions& options = request.connection.options.mount;
@@ -83,12 +88,19 @@ io::Task<void> list(Request& request, InodeRef inode, size_t size, off_t offset,
     CO_TRY(co_await find_offset(*inode, *listing, offset));
     Offsets& offsets = *listing->offsets;
     const uint64_t cookie = offsets.cookie_at(std::min(offset, offsets.last()));
+    io::TaskGroup examining(superblock.loop());
     if (plus && inode->entries.needs_acl())
-        CO_TRY(co_await vfs::examine_acl(*inode, listing->directory.credential()));
+        examining.spawn(
+            vfs::examine_acl(*inode, listing->directory.credential()).under(request.cancellation()));
     // Even a plain listing is far more useful with its entries' types, which only the details give.
-    CO_ASSIGN(const auto entries, co_await listing->directory.entries_after(cookie, options.readdirplus));
-    KernelInode::of(*inode).was_read = true;
-    if (entries.empty()) KernelInode::of(*inode).offsets.reset();
+    const auto listed = co_await listing->directory.entries_after(cookie, options.readdirplus);
+    CO_TRY(co_await examining.join());
+    CO_ASSIGN(const auto entries, listed);
+    const vfs::ListedPage& page = listing->directory.page();
+    if (entries.empty()) {
+        KernelInode::of(*inode).offsets.reset();
+        vfs::ListingCache::of(*inode).note_read_to_end();
+    }
 
     Batch batch(size, plus);
     if (offset == 0) batch.add(".", bare_entry(superblock, inode->attributes()), Offsets::after_dot);
@@ -110,18 +122,20 @@ io::Task<void> list(Request& request, InodeRef inode, size_t size, off_t offset,
                       bare_entry(superblock,
                                  {.type = {}, .fsid = inode->attributes().fsid, .fileid = entry.fileid}),
                       next);
-        } else if (!with_inodes) {
-            batch.add(entry.name, bare_entry(superblock, entry.details->attributes), next);
-        } else {
-            const vfs::Named child =
-                vfs::learn_entry(*inode, entry.name, *entry.details, listing->directory.asked());
-            told.push_back(child.inode);
-            batch.add(entry.name, entry_of(request.connection, child), next);
+            continue;
         }
+        const auto learn = listing->directory.is_from_cache() ? vfs::learn_kept_entry : learn_new_entry;
+        const vfs::Named child = with_inodes ? learn(*inode, entry.name, *entry.details, page) : vfs::Named();
+        if (child.inode) told.push_back(child.inode);
+        batch.add(entry.name,
+                  child.inode ? entry_of(request.connection, child)
+                              : bare_entry(superblock, entry.details->attributes),
+                  next);
     }
     if (!batch.send(request)) co_return {};
     listing->inodes_told += told.size();
     for (const InodeRef& child : told) count_lookup(*child);
+    note_listed(request.connection, *listing, told);
     co_return {};
 }
 

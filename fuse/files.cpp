@@ -12,13 +12,18 @@ constexpr size_t least_direct_in_place = size_t{128} << 10;
 // The reply's count has 32 bits.
 constexpr size_t largest_copy = size_t{1} << 30;
 
-io::Task<void> read_file(Request& request, InodeRef inode, size_t size, uint64_t offset, FileRef handle) {
+io::Task<void> read_file(Request& request, InodeRef inode, size_t size, uint64_t offset, FileRef handle,
+                         int flags) {
     Connection& connection = request.connection;
     CO_ASSIGN(const auto permit, co_await connection.read_budget.acquire_unless_cancelled(size));
     CO_ASSIGN(const io::Buffer buffer, connection.superblock.environment.buffers.acquire(size));
     const io::Payload destination(buffer.first(size));
-    CO_ASSIGN(const size_t count, co_await handle->file->read(offset, destination));
-    KernelInode::of(*inode).was_read = true;
+    std::optional<size_t> kept;
+    if ((flags & O_DIRECT) == 0) kept = handle->file->read_written(offset, destination);
+    size_t count = kept.value_or(0);
+    if (!kept) {
+        CO_ASSIGN(count, co_await handle->file->read(offset, destination));
+    }
     if (count < size) KernelInode::of(*inode).size.note_end_of_file(offset + count);
     const std::span data(reinterpret_cast<const char*>(buffer.slice().data), count);
     // A lone read gains nothing from a hand-over.
@@ -136,8 +141,16 @@ io::Task<void> drop_pages(InodeRef inode) {
     return io::detachable(background, drop_pages_of(std::move(inode)));
 }
 
+bool may_be_mapped_to_write(const Inode& inode) {
+    return std::ranges::any_of(inode.contexts,
+                               [](const OpenContext& open) { return open.mode.read && open.mode.write; });
+}
+
 void add_file_operations(fuse_lowlevel_ops& operations) {
-    operations.read = Serve<read_file>::start;
+    operations.read = [](fuse_req_t request, fuse_ino_t node, size_t size, off_t offset,
+                         fuse_file_info* info) {
+        Serve<read_file>::start(request, node, size, offset, info, info->flags);
+    };
     operations.write = start_write;
     operations.copy_file_range = Serve<copy_file_range, Kind::change>::start;
     operations.lseek = Serve<seek_file>::start;

@@ -28,6 +28,7 @@ struct Listing : io::ListHook<>, io::NonMovable {
     vfs::Directory directory;
     std::shared_ptr<Offsets> offsets;
     size_t inodes_told = 0;
+    fuse_ino_t last_told = 0;
     uint32_t lookups_at_open;
     io::Semaphore turn;
 };

@@ -22,8 +22,10 @@ struct KernelInode final : vfs::KernelCache::InodeState, vfs::HandleHook {
     KernelSize size;
     // Of a listing that has not reached its end, for whoever goes on with it through another open.
     std::shared_ptr<Offsets> offsets;
+    fuse_ino_t next_listed = 0;
+    bool was_asked_for_acl = false; // since it was listed
+    bool follows_one_asked = false;
     bool has_lent_attributes = false; // the kernel may have them for a reader
-    bool was_read = false;            // since it last had attributes, so it doubts the access time
     bool has_owners = false;          // for the root, which the kernel begins without
     bool was_entered = false;         // it may be someone's working directory
 };

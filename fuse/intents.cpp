@@ -10,7 +10,7 @@ namespace nfsrdma::fuse {
 namespace {
 
 io::Task<std::optional<SystemCall>> system_call_of(Request& request) {
-    if (request.sender.is_anonymous()) co_return std::optional<SystemCall>();
+    if (request.sender.is_anonymous() || request.is_answered()) co_return std::optional<SystemCall>();
     co_return co_await request.connection.processes.system_call_of(request.sender.thread);
 }
 
@@ -60,6 +60,30 @@ std::optional<uint64_t> flags_of_open(const SystemCall& call) {
     return call.number == SYS_openat ? std::optional(call.arguments.at(2)) : std::nullopt;
 }
 
+struct Making {
+    uint64_t path = 0; // its address
+    bool is_exclusive = true;
+};
+
+// link(2) and rename(2) are left out, since they look up a second path.
+std::optional<Making> making_in(const SystemCall& call) {
+    const std::vector<uint64_t>& arguments = call.arguments;
+    if (const std::optional<uint64_t> flags = flags_of_open(call)) {
+        const bool is_exclusive = (*flags & O_EXCL) != 0;
+        // On a read-only mount, the kernel would refuse an open for reading that needed no create.
+        if ((*flags & (O_CREAT | O_PATH)) != O_CREAT || (!is_exclusive && (*flags & O_ACCMODE) == O_RDONLY))
+            return std::nullopt;
+        return Making{arguments.at(call.number == SYS_openat ? 1 : 0), is_exclusive};
+    }
+#ifdef SYS_mkdir
+    if (call.number == SYS_mkdir || call.number == SYS_mknod) return Making{arguments.at(0)};
+    if (call.number == SYS_symlink) return Making{arguments.at(1)};
+#endif
+    if (call.number == SYS_mkdirat || call.number == SYS_mknodat) return Making{arguments.at(1)};
+    if (call.number == SYS_symlinkat) return Making{arguments.at(2)};
+    return std::nullopt;
+}
+
 bool reads_a_link(long number) {
 #ifdef SYS_readlink
     if (number == SYS_readlink) return true;
@@ -88,6 +112,23 @@ io::Task<std::optional<int>> access_intended(Request& request) {
 io::Task<bool> only_examines(Request& request) {
     CO_ASSIGN(const std::optional<SystemCall> call, co_await system_call_of(request));
     co_return call.has_value() && only_looks(call->number) && !is_forced_statx(*call);
+}
+
+io::Task<bool> only_examines_or_opens(Request& request) {
+    CO_ASSIGN(const std::optional<SystemCall> call, co_await system_call_of(request));
+    if (!call) co_return false;
+    const bool opens = (flags_of_open(*call).value_or(O_CREAT) & O_CREAT) == 0;
+    co_return opens || (only_looks(call->number) && !is_forced_statx(*call));
+}
+
+io::Task<bool> is_making(Request& request, const std::string& name, bool must_be_exclusive) {
+    CO_ASSIGN(const std::optional<SystemCall> call, co_await system_call_of(request));
+    const std::optional<Making> making = call ? making_in(*call) : std::nullopt;
+    if (!making || (must_be_exclusive && !making->is_exclusive)) co_return false;
+    CO_ASSIGN(const std::string path,
+              co_await request.connection.processes.text_at(request.sender.thread, making->path));
+    const std::vector<std::string_view> steps = text::split(path, "/");
+    co_return !path.ends_with('/') && std::ranges::count(steps, name) == 1 && steps.back() == name;
 }
 
 io::Task<bool> may_force_sync(Request& request) {

@@ -57,21 +57,39 @@ io::Task<void> refuse(Request& request, InodeRef directory, std::string name, Er
 }
 
 // Under close-to-open an open must ask the server, so the kernel keeps no absent names, and the daemon does.
+// Whoever makes a name needs no lookup at all, since the server will say if it is taken.
 io::Task<bool> is_absent_for(Request& request, Inode& directory, const std::string& name) {
-    if (!directory.entries.is_absent(name)) co_return false;
-    CO_ASSIGN(const bool may_use_cache, co_await only_examines(request));
-    if (!may_use_cache) co_return false;
-    Result<bool> may_know = true;
-    if (directory.superblock.policy().is_shared)
-        may_know = co_await vfs::may_search(directory, request.credential());
-    co_return may_know.value_or(false) && directory.entries.is_absent(name);
+    Result<bool> will_do = false;
+    if (vfs::may_presume_absent(directory, name, true))
+        will_do = co_await is_making(request, name, !vfs::may_presume_absent(directory, name, false));
+    const bool is_presumed = will_do.value_or(false);
+    // Or else the kernel could not keep the new name.
+    if (is_presumed && directory.entries.is_guarded() && directory.entries.needs_acl())
+        CO_TRY(co_await vfs::examine_acl(directory, request.credential()));
+    if (!is_presumed && directory.entries.is_absent(name)) will_do = co_await only_examines(request);
+    if (will_do.value_or(false) && directory.superblock.policy().is_shared)
+        will_do = co_await vfs::may_search(directory, request.credential());
+    co_return will_do.value_or(false) &&
+        (is_presumed ? !directory.entries.inode_named(name) : directory.entries.is_absent(name));
+}
+
+io::Task<vfs::Named> find_in_listing(Request& request, Inode& directory, const std::string& name) {
+    CO_ASSIGN(const bool will_do, co_await only_examines_or_opens(request));
+    if (!will_do) co_return vfs::Named{};
+    co_return co_await vfs::lookup_in_listing(directory, request.credential(), name);
 }
 
 io::Task<vfs::Named> find(Request& request, InodeRef directory, const std::string& name) {
     if (request.connection.checks_ways) CO_TRY(co_await check_reachable(request, directory));
     const bool may_use_cache = !request.connection.retries.is_retrying(request.sender);
-    CO_ASSIGN(const bool is_absent, co_await is_absent_for(request, *directory, name));
-    if (is_absent && may_use_cache) co_return vfs::Named{};
+    if (may_use_cache) {
+        CO_ASSIGN(const bool is_absent, co_await is_absent_for(request, *directory, name));
+        if (is_absent) co_return vfs::Named{};
+    }
+    if (may_use_cache && vfs::may_have_listed_details(*directory)) {
+        Result<vfs::Named> listed = co_await find_in_listing(request, *directory, name);
+        if (listed && listed->inode) co_return listed;
+    }
     co_return co_await vfs::lookup(*directory, request.credential(), name, may_use_cache);
 }
 

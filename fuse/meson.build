@@ -12,9 +12,9 @@ fuse_layer = declare_dependency(
 )
 mount_program = executable(
   'mount.nfsrdma-fuse',
-  'command_line.cpp', 'control.cpp', 'daemon.cpp', 'device.cpp', 'fusermount.cpp', 'inherited_mount.cpp', 'main.cpp',
-  'memory_pressure.cpp', 'mount_point.cpp', 'mount_search.cpp', 'notifier.cpp', 'placement.cpp', 'procfs.cpp',
-  'remount.cpp', 'sentinel.cpp', 'service.cpp',
+  'command_line.cpp', 'control.cpp', 'daemon.cpp', 'device.cpp', 'fusermount.cpp', 'inherited_mount.cpp',
+  'job_queue.cpp', 'main.cpp', 'memory_pressure.cpp', 'mount_point.cpp', 'mount_search.cpp', 'notifier.cpp',
+  'placement.cpp', 'procfs.cpp', 'remount.cpp', 'sentinel.cpp', 'service.cpp',
   dependencies: fuse_layer,
   install: true,
   install_dir: get_option('sbindir'),

@@ -75,19 +75,35 @@ io::Task<void> prepare_removal(Request& request, const Inode& directory, const s
     co_return {};
 }
 
+// Linux applies the sticky bit before its own client sees the call, so EPERM comes before any other refusal.
+Result<void> with_sticky_first(Request& request, const Inode& directory, const std::string& name,
+                               Result<void> outcome) {
+    if (outcome || (outcome.error().code() != EACCES && outcome.error().code() != EINVAL) ||
+        (directory.attributes().permissions & S_ISVTX) == 0)
+        return outcome;
+    const InodeRef victim = directory.entries.inode_named(name);
+    if (!victim || request.sender.uid == 0 || owns(request, directory) || owns(request, *victim))
+        return outcome;
+    return outcome.error().with_code(EPERM);
+}
+
 template <bool is_directory>
 io::Task<void> remove(Request& request, InodeRef directory, std::string name) {
     CO_TRY(co_await prepare_removal(request, *directory, name));
-    co_return co_await vfs::remove(*directory, request.credential(), name, is_directory);
+    const Result<void> removed = co_await vfs::remove(*directory, request.credential(), name, is_directory);
+    co_return with_sticky_first(request, *directory, name, removed);
 }
 
 io::Task<void> rename(Request& request, InodeRef from, std::string from_name, InodeRef to,
                       std::string to_name, unsigned flags) {
     // NFS can neither exchange names nor refuse to replace one.
-    if (flags != 0) co_return Error(Layer::usage, EINVAL);
-    CO_TRY(co_await request.will_change(from->entries.inode_named(from_name)));
-    CO_TRY(co_await prepare_removal(request, *to, to_name));
-    co_return co_await vfs::rename(*from, request.credential(), from_name, *to, to_name);
+    Result<void> renamed = Error(Layer::usage, EINVAL);
+    if (flags == 0) {
+        CO_TRY(co_await request.will_change(from->entries.inode_named(from_name)));
+        CO_TRY(co_await prepare_removal(request, *to, to_name));
+        renamed = co_await vfs::rename(*from, request.credential(), from_name, *to, to_name);
+    }
+    co_return with_sticky_first(request, *to, to_name, with_sticky_first(request, *from, from_name, renamed));
 }
 
 } // namespace

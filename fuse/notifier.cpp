@@ -1,7 +1,5 @@
 #include "fuse/notifier.hpp"
 
-#include "rpc/io/offload.hpp"
-
 namespace nfsrdma::fuse {
 namespace {
 
@@ -17,8 +15,8 @@ void expire_entry(auto function, auto... arguments) {
 } // namespace
 
 Result<void> Notifier::start(const Connection& connection) {
-    TRY(names_.start());
-    TRY(pages_.start());
+    TRY(names_.start("nfsrdma-notify"));
+    TRY(pages_.start("nfsrdma-notify"));
     connection_ = &connection;
     session_ = connection.session();
     return {};
@@ -74,45 +72,6 @@ io::Task<void> Notifier::drop_pages(const Inode& inode) {
         fuse_lowlevel_notify_inval_inode(session, node, 0, 0);
     });
     co_return co_await dropping;
-}
-
-Result<void> Notifier::Queue::start() {
-    TRY_ASSIGN(thread_, io::start_thread("nfsrdma-notify", [this] { work(); }));
-    return {};
-}
-
-io::Task<void> Notifier::Queue::stop() {
-    if (!thread_.joinable()) co_return {};
-    auto ending = add_and_wait(nullptr);
-    CO_TRY(co_await ending);
-    thread_.join();
-    co_return {};
-}
-
-void Notifier::Queue::add(std::function<void()> job, io::Work* done) {
-    const std::lock_guard lock(mutex_);
-    jobs_.emplace_back(std::move(job), done);
-    wakeup_.notify_one();
-}
-
-io::Task<void> Notifier::Queue::add_and_wait(std::function<void()> job) {
-    io::ForeignWakeup done;
-    add(std::move(job), &done);
-    co_await done;
-    co_return {};
-}
-
-void Notifier::Queue::work() {
-    for (bool more = true; more;) {
-        std::unique_lock lock(mutex_);
-        wakeup_.wait(lock, [this] { return !jobs_.empty(); });
-        const auto [job, done] = std::move(jobs_.front());
-        jobs_.pop_front();
-        lock.unlock();
-        more = static_cast<bool>(job);
-        if (more) job();
-        if (done != nullptr) loop_.post_from_any_thread(*done);
-    }
 }
 
 } // namespace nfsrdma::fuse

@@ -1,12 +1,8 @@
 // Sends the kernel its notifications. Whatever can wait for a request runs on threads of its own.
 #pragma once
 
-#include <condition_variable>
-#include <deque>
-#include <functional>
-#include <thread>
-
 #include "fuse/connection.hpp"
+#include "fuse/job_queue.hpp"
 
 namespace nfsrdma::fuse {
 
@@ -26,32 +22,12 @@ public:
     io::Task<void> drop_pages(const Inode& inode) override;
 
 private:
-    // A thread that runs jobs in order.
-    class Queue {
-    public:
-        explicit Queue(io::Loop& loop) : loop_(loop) {}
-
-        Result<void> start();
-        io::Task<void> stop();
-        void add(std::function<void()> job, io::Work* done = nullptr);
-        io::Task<void> add_and_wait(std::function<void()> job);
-
-    private:
-        void work();
-
-        io::Loop& loop_;
-        std::mutex mutex_;
-        std::condition_variable wakeup_;
-        std::deque<std::pair<std::function<void()>, io::Work*>> jobs_; // an empty one ends the thread
-        std::thread thread_;
-    };
-
     fuse_session* session_ = nullptr; // null unless the threads take jobs
     const Connection* connection_ = nullptr;
     // Names wait for their directory's lock, and pages for no inode's. Kept apart, pages can be awaited by a
     // request that holds one.
-    Queue names_;
-    Queue pages_;
+    JobQueue names_;
+    JobQueue pages_;
 };
 
 } // namespace nfsrdma::fuse

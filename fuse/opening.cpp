@@ -1,6 +1,9 @@
 // Opening and closing files. OPEN names an inode, which the kernel found through names that it may have
 // cached long ago, and its reply carries no attributes.
 #include <fcntl.h>
+#include <linux/fuse.h>
+
+#include <cstring>
 
 #include "fuse/operations.hpp"
 
@@ -11,21 +14,34 @@ using OwnedFile = std::unique_ptr<vfs::OpenFile>;
 
 // The kernel's __FMODE_EXEC, which marks execve's open.
 constexpr int open_to_execute = 0x20;
+// From Linux 6.2. libfuse 3.14 cannot send it, so the replies here are the kernel's own structs.
+constexpr uint32_t parallel_direct_writes = 1U << 6;
 
 bool has_no_name(const Inode& inode) {
     return inode.names.empty() && !inode.superblock.silly_renames.has_silly_name(inode);
 }
 
-// The name is checked beside the open, unless the open would truncate what may be the wrong file.
+// One call is enough if it can be had. Where the open's attributes will vouch for the name, the check comes
+// after it, and where the check's will vouch for the rights, before. So it does if the open would truncate
+// what may be the wrong file. Otherwise the two go side by side.
 io::Task<OwnedFile> open_checked(Request& request, Inode& inode, int flags) {
+    const vfs::Moment began = inode.superblock.now();
     const bool truncates = (flags & O_TRUNC) != 0;
+    const bool executes = (flags & open_to_execute) != 0;
+    const bool checks_after = !truncates && vfs::has_names_at_rest(inode);
     io::TaskGroup checking(inode.superblock.loop());
-    checking.spawn(vfs::revalidate_name(inode, request.caller()).under(request.cancellation()));
-    if (truncates) {
+    const auto check = [&] {
+        checking.spawn(vfs::revalidate_name(inode, request.caller(), began).under(request.cancellation()));
+    };
+    if (!checks_after) check();
+    if (truncates ||
+        (!checks_after && vfs::opens_on_known_rights(inode, *request.credential(), flags, executes))) {
         const Result<void> checked_first = co_await checking.join();
         if (!checked_first || has_no_name(inode)) co_return walk_again();
     }
-    auto file = co_await vfs::open(inode, request.credential(), flags, (flags & open_to_execute) != 0);
+    auto opening = vfs::open(inode, request.credential(), flags, executes, began);
+    auto file = co_await opening;
+    if (checks_after) check();
     const Result<void> checked = co_await checking.join();
     // sendfile and mmap go by the kernel's idea of the size, which only a lookup can correct in time.
     const KernelSize& known = KernelInode::of(inode).size;
@@ -37,6 +53,20 @@ io::Task<OwnedFile> open_checked(Request& request, Inode& inode, int flags) {
     co_return walk_again();
 }
 
+struct CreatedReply {
+    fuse_entry_out entry;
+    fuse_open_out opened;
+};
+
+// libfuse converts an entry only for a listing, where it comes first.
+CreatedReply created_reply(const fuse_entry_param& entry, const fuse_open_out& opened) {
+    alignas(fuse_entry_out) std::array<char, sizeof(fuse_direntplus)> listed{};
+    fuse_add_direntry_plus(nullptr, listed.data(), listed.size(), "", &entry, 0);
+    CreatedReply reply{{}, opened};
+    std::memcpy(&reply.entry, listed.data(), sizeof reply.entry);
+    return reply;
+}
+
 // With an `entry`, it answers a CREATE.
 io::Task<void> hand_over(Request& request, OwnedFile file, int flags, const fuse_entry_param* entry) {
     Inode& inode = file->inode();
@@ -45,13 +75,11 @@ io::Task<void> hand_over(Request& request, OwnedFile file, int flags, const fuse
     handle->held_for_kernel = handle;
     request.connection.open_files.push_back(*handle);
 
-    fuse_file_info info{};
-    info.fh = reinterpret_cast<uintptr_t>(handle.get());
+    fuse_open_out opened{.fh = reinterpret_cast<uintptr_t>(handle.get())};
     // Otherwise the kernel would wait for O_DIRECT I/O in a way that no signal can end.
-    info.direct_io = (flags & O_DIRECT) != 0;
-    info.keep_cache = inode.revalidate_pages();
-    if (entry == nullptr ? request.reply(fuse_reply_open, &info)
-                         : request.reply(fuse_reply_create, entry, &info)) {
+    if ((flags & O_DIRECT) != 0) opened.open_flags = FOPEN_DIRECT_IO | parallel_direct_writes;
+    if (inode.revalidate_pages()) opened.open_flags |= FOPEN_KEEP_CACHE;
+    if (entry == nullptr ? request.reply_with(opened) : request.reply_with(created_reply(*entry, opened))) {
         if (entry != nullptr) count_lookup(inode);
         co_return {};
     }

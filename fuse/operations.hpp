@@ -23,8 +23,14 @@ inline Error walk_again() {
 // As KernelCache's, but a cancellation ends the wait: the pages' WRITEs may be waiting for an orphan.
 io::Task<void> drop_pages(InodeRef inode);
 
+bool may_be_mapped_to_write(const Inode& inode);
+
 // For a file that the kernel has released, or never will.
 io::Task<void> close_file(Connection& connection, FileRef handle);
+
+// xattrs.cpp: `ls -l` asks for each file's POSIX ACL, in the order of the listing. For a program that does
+// so, they are fetched side by side.
+void note_listed(Connection& connection, Listing& listing, const std::vector<InodeRef>& inodes);
 
 // intents.cpp. If the caller's system call cannot be read, those that give a bool give false, unless they
 // begin with "may".
@@ -33,6 +39,10 @@ io::Task<void> close_file(Connection& connection, FileRef handle);
 io::Task<std::optional<int>> access_intended(Request& request);
 // Whether it opens and changes nothing, and will take what is cached.
 io::Task<bool> only_examines(Request& request);
+// The same, or an open without O_CREAT.
+io::Task<bool> only_examines_or_opens(Request& request);
+// Whether it creates what its path names, and `name` is at the end of that path and nowhere else in it.
+io::Task<bool> is_making(Request& request, const std::string& name, bool must_be_exclusive);
 // AT_STATX_FORCE_SYNC.
 io::Task<bool> may_force_sync(Request& request);
 // With inotify or fanotify, which would tell it of changes with no request.

@@ -80,9 +80,10 @@ io::Task<void> check_special_file(Request& request, InodeRef inode) {
     CO_TRY(co_await check_may_open_in_sticky(request, inode));
     const FileType type = inode->attributes().type;
     CO_ASSIGN(const uint32_t granted, co_await vfs::rights_of(*inode, request.credential()));
-    if (rights::cover(granted, type == FileType::socket ? W_OK : R_OK | W_OK, type)) co_return {};
+    if (rights::cover(granted, R_OK | W_OK, type)) co_return {};
 
     CO_ASSIGN(const std::optional<int> needed, co_await access_intended(request));
+    if (!needed && type == FileType::socket && rights::cover(granted, W_OK, type)) co_return {};
     // In doubt, only the owner is let through, who could give itself the right.
     if (needed ? rights::cover(granted, *needed, type) : owns(request, *inode)) co_return {};
     co_return Error(Layer::usage, EACCES);

@@ -2,13 +2,17 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/uio.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
 #include <climits>
 #include <csignal>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <set>
@@ -16,6 +20,8 @@
 
 #include "lib/base/mountinfo.hpp"
 #include "lib/config/text.hpp"
+#include "rpc/io/buffer.hpp"
+#include "rpc/io/detachable.hpp"
 #include "rpc/io/offload.hpp"
 
 namespace nfsrdma::fuse {
@@ -26,21 +32,21 @@ std::string folder_of(pid_t thread) {
 }
 
 // Never /proc/PID/stat: that waits for a lock which execve holds while it flushes our files.
-io::Descriptor open_status(pid_t thread) {
-    return io::Descriptor(open((folder_of(thread) + "/status").c_str(), O_RDONLY | O_CLOEXEC));
+io::Descriptor open_file(pid_t thread, const char* name) {
+    return io::Descriptor(open((folder_of(thread) + '/' + name).c_str(), O_RDONLY | O_CLOEXEC));
 }
 
 // Empty once the thread is gone, even if another has its number.
-std::string text_of(const io::Descriptor& status) {
+std::string text_of(const io::Descriptor& file) {
     for (std::string text(4096, '\0');; text.resize(2 * text.size())) {
         const auto size =
-            static_cast<size_t>(std::max<ssize_t>(pread(status.get(), text.data(), text.size(), 0), 0));
+            static_cast<size_t>(std::max<ssize_t>(pread(file.get(), text.data(), text.size(), 0), 0));
         if (size < text.size()) return text.erase(size);
     }
 }
 
 std::string status_of(pid_t thread) {
-    return text_of(open_status(thread));
+    return text_of(open_file(thread, "status"));
 }
 
 std::vector<uint64_t> numbers_in(std::string_view status, const std::string& field, int base) {
@@ -121,27 +127,70 @@ std::vector<uint64_t> starting_points_of(pid_t thread, dev_t device) {
     return inodes;
 }
 
-// The file holds the number, six arguments and two registers; or "running", until the thread has gone to
-// sleep.
-std::optional<SystemCall> read_system_call(pid_t thread) {
-    constexpr int most_attempts = 2000;
-    constexpr size_t argument_count = 6;
-    for (int attempt = 0; attempt < most_attempts; ++attempt) {
-        std::ifstream file(folder_of(thread) + "/syscall");
-        if (file.peek() == 'r') {
-            std::this_thread::sleep_for(std::chrono::microseconds(attempt + 1));
-            continue;
-        }
-        SystemCall call{0, std::vector<uint64_t>(argument_count)};
-        uint64_t stack = 0;
-        uint64_t instruction = 0;
-        file >> call.number >> std::hex;
-        for (uint64_t& argument : call.arguments) file >> argument;
-        // An io_uring worker has no instruction, and the other registers of whoever started it.
-        if (file >> stack >> instruction && instruction != 0) return call;
-        break;
+// What a thread's file says until the thread has gone to sleep.
+bool is_running(std::string_view system_call) {
+    return system_call.starts_with("running");
+}
+
+// The file holds the number, six arguments and two registers.
+// A 32-bit program's calls have other numbers. Only those are told apart that are wrong to take for unknown.
+long native_number([[maybe_unused]] long number_of_32_bit_program) {
+#ifdef __x86_64__
+    constexpr std::array<std::pair<long, long>, 3> numbers{
+        {{85, SYS_readlink}, {305, SYS_readlinkat}, {383, SYS_statx}}};
+    for (const auto& [theirs, ours] : numbers) {
+        if (theirs == number_of_32_bit_program) return ours;
     }
-    return std::nullopt;
+#endif
+    return -1;
+}
+
+std::optional<SystemCall> system_call_in(std::string_view text) {
+    constexpr size_t argument_count = 6;
+    const std::vector<std::string_view> words = text::split(text, " \n");
+    // An io_uring worker has no instruction, and the other registers of whoever started it.
+    if (words.size() != argument_count + 3 || words.back() == "0x0") return std::nullopt;
+    SystemCall call;
+    std::from_chars(words[0].begin(), words[0].end(), call.number);
+    for (const std::string_view word : std::span(words).subspan(1, argument_count))
+        std::from_chars(word.substr(2).begin(), word.end(), call.arguments.emplace_back(), 16);
+    const auto is_low = [](std::string_view address) { return address.size() <= sizeof("0xffffffff") - 1; };
+    if (sizeof(long) > sizeof(uint32_t) && std::ranges::all_of(std::span(words).last(2), is_low))
+        call.number = native_number(call.number);
+    return call;
+}
+
+std::optional<SystemCall> await_system_call(pid_t thread) {
+    constexpr int most_attempts = 2000;
+    const io::Descriptor file = open_file(thread, "syscall");
+    std::string text = text_of(file);
+    for (int attempt = 1; attempt < most_attempts && is_running(text); ++attempt) {
+        std::this_thread::sleep_for(std::chrono::microseconds(attempt));
+        text = text_of(file);
+    }
+    return system_call_in(text);
+}
+
+// Before Linux 5.7, an execve holds the lock of its thread's syscall file throughout its lookups.
+bool has_wide_exec_lock() {
+    utsname system{};
+    uname(&system);
+    return strverscmp(std::data(system.release), "5.7") < 0;
+}
+
+using Text = std::array<char, PATH_MAX + 1>;
+
+// Page by page, so that it never waits for one that lies beyond the string's end.
+Text read_text(pid_t thread, uint64_t address) {
+    Text text{};
+    for (size_t done = 0; done < PATH_MAX && std::strlen(text.data()) == done;) {
+        const size_t size = std::min(PATH_MAX - done, io::page_size - (address + done) % io::page_size);
+        const iovec ours{&text.at(done), size};
+        const iovec theirs{reinterpret_cast<void*>(address + done), size}; // NOLINT(*-int-to-ptr)
+        if (process_vm_readv(thread, &ours, 1, &theirs, 1, 0) < 0) break;
+        done += size;
+    }
+    return text;
 }
 
 void add_mount_points(const std::string& mountinfo, dev_t device, std::vector<std::string>& points) {
@@ -159,7 +208,7 @@ void add_mount_points(const std::string& mountinfo, dev_t device, std::vector<st
 } // namespace
 
 // In a pid namespace of its own, the daemon may have been left with its parent's /proc.
-Procfs::Procfs(io::Loop& loop) : loop_(loop) {
+Procfs::Procfs(io::Loop& loop) : loop_(loop), reader_(loop) {
     std::error_code failure;
     knows_threads = std::filesystem::read_symlink("/proc/self", failure) == std::to_string(getpid());
     user_namespace = rpc::UserNamespace::of_process();
@@ -186,15 +235,17 @@ io::Task<std::vector<std::string>> Procfs::mount_points() {
     });
 }
 
+std::string Procfs::KeptFiles::read(pid_t thread) {
+    Kept& kept = kept_[static_cast<size_t>(thread) % kept_.size()];
+    std::string text = std::exchange(kept.thread, thread) == thread ? text_of(kept.file) : "";
+    if (!text.empty()) return text;
+    kept.file = open_file(thread, name_);
+    return text_of(kept.file);
+}
+
 std::vector<uint32_t> Procfs::groups_of(pid_t thread) {
     if (thread == 0) return {};
-    OpenStatus& kept = statuses_[static_cast<size_t>(thread) % statuses_.size()];
-    std::string status = std::exchange(kept.thread, thread) == thread ? text_of(kept.file) : "";
-    if (status.empty()) {
-        kept.file = open_status(thread);
-        status = text_of(kept.file);
-    }
-    const std::vector<uint64_t> groups = numbers_in(status, "Groups", 10);
+    const std::vector<uint64_t> groups = numbers_in(statuses_.read(thread), "Groups", 10);
     return {groups.begin(), groups.end()};
 }
 
@@ -227,17 +278,41 @@ io::Task<bool> Procfs::can_start_at_any(pid_t thread, std::vector<uint64_t> inod
     });
 }
 
+// The loop may read this file, though it takes execve's lock: the thread waits for a reply, and an execve
+// takes that lock only after its last lookup, and after every other thread has ended.
 io::Task<std::optional<SystemCall>> Procfs::system_call_of(pid_t thread) {
-    return io::offload<std::optional<SystemCall>>(loop_, [thread] { return read_system_call(thread); });
+    static const bool may_block = has_wide_exec_lock();
+    constexpr int quick_attempts = 4;
+    for (int attempt = 0; attempt < quick_attempts && !may_block; ++attempt) {
+        const std::string text = system_calls_.read(thread);
+        if (!is_running(text)) co_return system_call_in(text);
+        sched_yield();
+    }
+    auto waiting =
+        io::offload<std::optional<SystemCall>>(loop_, [thread] { return await_system_call(thread); });
+    if (!may_block) co_return co_await waiting;
+    constexpr std::chrono::milliseconds patience{100};
+    io::Cancellation limit(loop_, loop_.now() + patience);
+    auto limited = io::detachable(blocked_, std::move(waiting));
+    const Result<std::optional<SystemCall>> call = co_await std::move(limited).under(&limit);
+    co_return call.value_or(std::nullopt);
 }
 
+// Never on the loop: the page may be one of this mount's.
 io::Task<std::string> Procfs::text_at(pid_t thread, uint64_t address) {
-    return io::offload<std::string>(loop_, [=] {
-        const io::Descriptor memory(open((folder_of(thread) + "/mem").c_str(), O_RDONLY | O_CLOEXEC));
-        std::array<char, PATH_MAX + 1> text{};
-        (void)!pread(memory.get(), text.data(), PATH_MAX, static_cast<off_t>(address));
-        return std::string(text.data());
-    });
+    if (is_reading_) {
+        auto reading =
+            io::offload<std::string>(loop_, [=] { return std::string(read_text(thread, address).data()); });
+        co_return co_await reading;
+    }
+    if (!reader_.is_running()) CO_TRY(reader_.start("nfsrdma-helper"));
+    Text text{};
+    auto reading = reader_.add_and_wait([&] { text = read_text(thread, address); });
+    is_reading_ = true;
+    const Result<void> outcome = co_await reading;
+    is_reading_ = false;
+    CO_TRY(outcome);
+    co_return std::string(text.data());
 }
 
 io::Task<bool> Procfs::stat_until_size(pid_t thread, uint64_t inode, uint64_t size) {

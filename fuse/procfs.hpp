@@ -3,9 +3,11 @@
 
 #include <array>
 
+#include "fuse/job_queue.hpp"
 #include "fuse/processes.hpp"
 #include "rpc/io/descriptor.hpp"
 #include "rpc/io/loop.hpp"
+#include "rpc/io/sync.hpp"
 
 namespace nfsrdma::fuse {
 
@@ -27,14 +29,30 @@ public:
     dev_t device = 0; // the mount's
 
 private:
-    // Opening a thread's file is half the cost of reading it.
-    struct OpenStatus {
-        pid_t thread = 0;
-        io::Descriptor file;
+    // One file of the latest threads, since opening it is half the cost of reading it.
+    class KeptFiles {
+    public:
+        explicit KeptFiles(const char* name) : name_(name) {}
+        // Empty if it cannot be read.
+        std::string read(pid_t thread);
+
+    private:
+        struct Kept {
+            pid_t thread = 0;
+            io::Descriptor file;
+        };
+
+        const char* name_;
+        std::array<Kept, 64> kept_;
     };
 
     io::Loop& loop_;
-    std::array<OpenStatus, 64> statuses_;
+    KeptFiles statuses_{"status"};
+    KeptFiles system_calls_{"syscall"};
+    // For the memory of one caller at a time, any of whose pages may be slow to come.
+    JobQueue reader_;
+    bool is_reading_ = false;
+    io::TaskGroup blocked_{loop_}; // reads that outlasted their request
 };
 
 } // namespace nfsrdma::fuse

@@ -44,6 +44,7 @@ public:
     // A dying process closes its files after its signal was delivered, so no interrupt comes for that.
     void watch_caller();
     bool may_be_dying() const;
+    bool is_answered() const { return request_ == nullptr; }
     // Called once, on any signal to the caller. It must not reply.
     void on_interrupt(std::function<void()> handler);
 
@@ -66,6 +67,13 @@ public:
     }
     // The worker copies the data to the kernel.
     io::Task<void> reply_through(Worker& worker, std::span<const char> data);
+    // As reply(), for a whole struct of the kernel's.
+    bool reply_with(const auto& answer) {
+        const auto send = [&answer](fuse_req_t raw) {
+            return fuse_reply_buf(raw, reinterpret_cast<const char*>(&answer), sizeof answer);
+        };
+        return reply(send);
+    }
     void reply_entry(const vfs::Named& named);
     // Replies with the outcome alone, unless there has been a reply.
     void finish(const Result<void>& outcome);

@@ -14,10 +14,10 @@ client = declare_dependency(
     'nfs4/xattrs.cpp',
     'io/channel.cpp', 'io/io_engine.cpp', 'io/paths.cpp', 'io/shared_loop.cpp', 'io/worker.cpp',
     'vfs/access.cpp', 'vfs/attributes.cpp', 'vfs/dentry.cpp', 'vfs/directory.cpp', 'vfs/guarding.cpp', 'vfs/inode.cpp',
-    'vfs/locking.cpp',
+    'vfs/listing_cache.cpp', 'vfs/locking.cpp',
     'vfs/name_locks.cpp', 'vfs/names.cpp', 'vfs/open_file.cpp', 'vfs/opening.cpp', 'vfs/pathnames.cpp',
-    'vfs/server_side.cpp', 'vfs/silly_rename.cpp', 'vfs/superblock.cpp', 'vfs/write_back.cpp',
-    'vfs/write_back_set.cpp', 'vfs/xattrs.cpp',
+    'vfs/server_side.cpp', 'vfs/silly_rename.cpp', 'vfs/stat_ahead.cpp', 'vfs/superblock.cpp',
+    'vfs/write_back.cpp', 'vfs/write_back_set.cpp', 'vfs/xattrs.cpp',
     'client/exports.cpp', 'client/mount.cpp',
     dependencies: [xprtrdma, dependency('libnfsidmap', include_type: 'system')], kwargs: layer,
   ),
@@ -28,10 +28,10 @@ public_headers = include_directories('include')
 symbol_map = files('api/libnfsrdma.map')
 library = shared_library(
   'nfsrdma',
-  'api/attributes.cpp', 'api/clients.cpp', 'api/deadlines.cpp', 'api/disconnect_watch.cpp', 'api/exit.cpp',
-  'api/exports.cpp', 'api/files.cpp', 'api/handles.cpp', 'api/inspection.cpp', 'api/memory.cpp', 'api/names.cpp',
-  'api/operation.cpp', 'api/ranges.cpp', 'api/reads.cpp', 'api/registered_memory.cpp', 'api/whole_files.cpp',
-  'api/xattrs.cpp',
+  'api/attributes.cpp', 'api/clients.cpp', 'api/deadlines.cpp', 'api/directories.cpp', 'api/disconnect_watch.cpp',
+  'api/exit.cpp', 'api/exports.cpp', 'api/files.cpp', 'api/handles.cpp', 'api/inspection.cpp', 'api/memory.cpp',
+  'api/names.cpp', 'api/operation.cpp', 'api/ranges.cpp', 'api/reads.cpp', 'api/reads_by_path.cpp',
+  'api/registered_memory.cpp', 'api/shared_folders.cpp', 'api/xattrs.cpp',
   include_directories: public_headers,
   dependencies: client,
   # The thread that watches devices outlives every client, so dlclose must leave its code in place.

@@ -141,6 +141,12 @@ ssize_t *nfsrdma_read_files*(client, struct nfsrdma_whole_file \*files, size_t c
 	first's _result_. It returns how many failed, and *nfsrdma_error*() tells of
 	the first of those.
 
+ssize_t *nfsrdma_read_ranges*(client, struct nfsrdma_range \*ranges, size_t count)
+	As *nfsrdma_read_files*(), but each element also has an _offset_, and its
+	_result_ is what *nfsrdma_pread*() would return. Both look up once each folder
+	that many paths share, and open no file. On NFSv4 a range of up to *rsize*
+	bytes is one round trip, and on NFSv3 two.
+
 int *nfsrdma_lock*(file, int type, offset, length, int flags)++
 int *nfsrdma_test_lock*(file, int \*type, uint64_t \*offset, uint64_t \*length)
 	A lock belongs to the open file, and ends when that is closed. _type_ is
@@ -276,7 +282,41 @@ int *nfsrdma_closedir*(dir)
 	Reading returns 1 with an entry, or 0 at the end, and leaves out *.* and
 	*..* itself. The entry lasts until the next call on _dir_, and has a
 	_name_, a _fileid_ and _attributes_, which may be NULL. While a read is in
-	progress, other calls on _dir_ give *-EBUSY*.
+	progress, another read and a close give *-EBUSY*.
+
+## Paths from a directory
+
+Every path is walked anew, which on NFSv3 is a call for each name. From a
+directory's handle only the rest of the way is.
+
+int *nfsrdma_finddir*(client, path, nfsrdma_dir \*\*dir)++
+int *nfsrdma_finddirat*(dir, path, nfsrdma_dir \*\*found)
+	As *nfsrdma_opendir*(), but nothing is read until *nfsrdma_readdir*(), so the
+	right to search the directory is enough. Close it with *nfsrdma_closedir*().
+
+int *nfsrdma_openat*(dir, path, int flags, mode, nfsrdma_file \*\*file)++
+ssize_t *nfsrdma_read_filesat*(dir, struct nfsrdma_whole_file \*files, size_t count)++
+ssize_t *nfsrdma_read_rangesat*(dir, struct nfsrdma_range \*ranges, size_t count)++
+int *nfsrdma_accessat*(dir, path, int mode)++
+int *nfsrdma_chmodat*(dir, path, mode)++
+int *nfsrdma_mkdirat*(dir, path, mode)++
+int *nfsrdma_mknodat*(dir, path, mode, uint32_t rdev_major, uint32_t rdev_minor)++
+int *nfsrdma_symlinkat*(dir, target, path)++
+int *nfsrdma_readlinkat*(dir, path, char \*target, size)++
+int *nfsrdma_linkat*(dir, existing_path, nfsrdma_dir \*new_dir, new_path)++
+int *nfsrdma_renameat*(dir, old_path, nfsrdma_dir \*new_dir, new_path)
+	As the functions without *at*, but a path with no slash in front begins at
+	_dir_, wherever that has been moved. If it has been removed they give
+	*-ESTALE* or *-ENOENT*. Any number may use one directory at a time, and it may
+	be closed once they are submitted. Directories of two clients give *-EXDEV*.
+
+int *nfsrdma_statat*(dir, path, int flags, struct nfsrdma_attributes \*attributes)++
+int *nfsrdma_chownat*(dir, path, uid, gid, int flags)++
+int *nfsrdma_utimensat*(dir, path, const struct nfsrdma_time \*times, int flags)
+	The same. _flags_ is 0 or *AT_SYMLINK_NOFOLLOW*.
+
+int *nfsrdma_unlinkat*(dir, path, int flags)
+	The same. With *AT_REMOVEDIR* it is *nfsrdma_rmdir*().
 
 ## Registered memory
 
@@ -340,6 +380,15 @@ Each operation has a twin: *nfsrdma_mount_async*(),
 *nfsrdma_link_async*(), *nfsrdma_rename_async*(),
 *nfsrdma_unlink_async*(), *nfsrdma_rmdir_async*(), *nfsrdma_opendir_async*() and
 *nfsrdma_readdir_async*().
+So have *nfsrdma_read_ranges_async*(), *nfsrdma_finddir_async*(),
+*nfsrdma_finddirat_async*(), *nfsrdma_openat_async*(),
+*nfsrdma_read_filesat_async*(), *nfsrdma_read_rangesat_async*(),
+*nfsrdma_statat_async*(), *nfsrdma_accessat_async*(), *nfsrdma_chmodat_async*(),
+*nfsrdma_chownat_async*(), *nfsrdma_utimensat_async*(),
+*nfsrdma_mkdirat_async*(), *nfsrdma_mknodat_async*(),
+*nfsrdma_symlinkat_async*(), *nfsrdma_readlinkat_async*(),
+*nfsrdma_linkat_async*(), *nfsrdma_renameat_async*() and
+*nfsrdma_unlinkat_async*().
 
 A twin returns *int*, and takes the same arguments and two more: a _callback_
 and its _user_data_. The callback may not be NULL. *nfsrdma_connect*(),
@@ -354,8 +403,8 @@ typedef void (\**nfsrdma_callback*)(int64_t result, void \*user_data)
 
 Paths, names, times and arrays of vectors are copied at once. All else that an
 argument points to is the library's until the callback begins, even after a
-cancellation: buffers, places for results, and the array of
-*nfsrdma_read_files*() with its paths. Operations start in the order of their
+cancellation: buffers, places for results, and arrays of files or
+ranges with their paths. Operations start in the order of their
 calls, and may end in any order.
 
 int *nfsrdma_service*(client, int timeout_ms)

@@ -179,7 +179,8 @@ for *1* *yes*, *on* and *true*.
 *rdirplus*, *forcerdirplus*, *rdirplus=force*|*none*
 	Fetch attributes with listings (on by default). The kernel gets them for
 	the first 1,024 entries, and for the rest once a name in the directory is
-	looked up, or always with *forcerdirplus*.
+	looked up, or always with *forcerdirplus*. A program that examines many names
+	of a directory without listing it is answered from a listing too.
 
 *lock*, *nolock*, *local_lock=none*|*flock*|*posix*|*all*
 	Locks go to the server, unless *nolock* or *local_lock* keeps them on this

@@ -40,10 +40,12 @@ Result<void> check_flags(int flags) {
     return {};
 }
 
-Job open_path(nfsrdma_client& client, std::string path, int flags, uint32_t mode, nfsrdma_file*& file) {
+Job open_path(nfsrdma_client& client, Start start, std::string path, int flags, uint32_t mode,
+              nfsrdma_file*& file) {
     file = nullptr;
     CO_TRY(check_flags(flags));
-    auto opening = client.pathnames->open(path, flags, new_mode_from(mode));
+    CO_ASSIGN(vfs::Pathnames paths, start.in(client));
+    auto opening = paths.open(path, flags, new_mode_from(mode));
     CO_ASSIGN(auto opened, co_await opening);
     file = new nfsrdma_file(client, std::move(opened));
     client.open_files.push_back(*file);
@@ -140,7 +142,10 @@ Result<void> api::check_buffer(const void* buffer, size_t count, size_t so_far) 
 
 DEFINE_TWINS(int, nfsrdma_open,
              (nfsrdma_client* client, const char* path, int flags, uint32_t mode, nfsrdma_file** file),
-             open_path, client, path, flags, mode, file)
+             open_path, client, nullptr, path, flags, mode, file)
+DEFINE_TWINS(int, nfsrdma_openat,
+             (nfsrdma_dir * dir, const char* path, int flags, uint32_t mode, nfsrdma_file** file), open_path,
+             client_of(dir), dir, path, flags, mode, file)
 DEFINE_TWINS(int, nfsrdma_close, (nfsrdma_file* file), close_handle, client_of(file), file)
 DEFINE_TWINS(ssize_t, nfsrdma_preadv, (nfsrdma_file* file, const iovec* vectors, int count, uint64_t offset),
              transfer_many, file, Way::read, VectorArray{vectors, count}, offset)

@@ -1,5 +1,6 @@
 #include "lib/api/handles.hpp"
 
+#include <fcntl.h>
 #include <pthread.h>
 
 #include "lib/api/exit.hpp"
@@ -23,6 +24,28 @@ nfsrdma_time to_public(const Time& time) {
 }
 
 } // namespace
+
+Start::Start(const nfsrdma_dir* dir) {
+    if (dir == nullptr) return;
+    client_ = &dir->client;
+    directory_ = dir->place;
+}
+
+Result<vfs::Pathnames> Start::in(const nfsrdma_client& client) const {
+    if (client_ == nullptr) return *client.pathnames;
+    if (client_ != &client) return Error(Layer::usage, EXDEV, "the directories belong to different clients");
+    return client.pathnames->starting_at(directory_);
+}
+
+Result<void> check_at_flags(int flags, int known) {
+    if ((flags & ~known) != 0) return Error(Layer::usage, EINVAL, "a flag is not supported");
+    return {};
+}
+
+Result<Follow> follow_from(int flags) {
+    TRY(check_at_flags(flags, AT_SYMLINK_NOFOLLOW));
+    return flags != 0 ? Follow::not_last_link : Follow::last_link;
+}
 
 int fail(const Error& error, const char* subject) noexcept {
     outwait_exit();
@@ -83,6 +106,11 @@ nfsrdma_file::nfsrdma_file(nfsrdma_client& owner, std::unique_ptr<nfsrdma::vfs::
     : client(owner), file(std::move(opened)), serial(++owner.files_opened), idle(owner.environment.loop) {
     if (!owner.workers.empty() && file->mode().read) file->publish_target(owner.workers.size());
 }
+
+nfsrdma_dir::nfsrdma_dir(nfsrdma_client& owner, const nfsrdma::Entry& found)
+    : client(owner),
+      place(found),
+      directory(owner.superblock().inode_for(found), owner.pathnames->credential) {}
 
 nfsrdma_client::nfsrdma_client(std::unique_ptr<nfsrdma::SharedLoop> owned, nfsrdma::Options asked)
     : process(nfsrdma::api::process_generation()),

@@ -23,10 +23,10 @@ struct nfsrdma_file : nfsrdma::io::ListHook<> {
 };
 
 struct nfsrdma_dir : nfsrdma::io::ListHook<> {
-    nfsrdma_dir(nfsrdma_client& owner, nfsrdma::vfs::Directory listing)
-        : client(owner), directory(std::move(listing)) {}
+    nfsrdma_dir(nfsrdma_client& owner, const nfsrdma::Entry& found);
 
     nfsrdma_client& client;
+    const nfsrdma::Entry place;
     nfsrdma::vfs::Directory directory;
     // While no read is in progress, the application's thread may take entries from the page.
     std::atomic<bool> is_busy = false;
@@ -71,6 +71,23 @@ struct nfsrdma_client {
 // NOLINTEND(readability-identifier-naming)
 
 namespace nfsrdma::api {
+
+// Where a call's paths begin: at a directory or, with none, at the mounted folder. It is made on the caller's
+// thread, so the directory may be closed at once.
+class Start {
+public:
+    explicit Start(const nfsrdma_dir* dir);
+    // EXDEV if the directory is another client's.
+    Result<vfs::Pathnames> in(const nfsrdma_client& client) const;
+
+private:
+    const nfsrdma_client* client_ = nullptr;
+    Entry directory_;
+};
+
+// For the flags of a call that takes only `known`.
+Result<void> check_at_flags(int flags, int known);
+Result<Follow> follow_from(int flags);
 
 // These set the thread's message, and give the negative errno.
 int fail(const Error& error, const char* subject = nullptr) noexcept;

@@ -111,17 +111,19 @@ io::Task<ReadReply> IoEngine::read_on(size_t worker, const IoTarget& target, uin
 }
 
 io::Task<WriteVerifiers> IoEngine::write(OpenContext& file, uint64_t offset, io::Payload source,
-                                         Stability stability) {
+                                         Stability stability, std::optional<Stamp>* after) {
     WriteVerifiers verifiers;
-    auto writing = split(
-        file, offset, source, backend_.limits().max_write,
-        [&](uint64_t at, io::Payload piece) { return write_piece(file, at, piece, stability, verifiers); });
+    auto writing =
+        split(file, offset, source, backend_.limits().max_write, [&](uint64_t at, io::Payload piece) {
+            return write_piece(file, at, piece, stability, verifiers, after);
+        });
     CO_TRY(co_await writing);
     co_return verifiers;
 }
 
 io::Task<size_t> IoEngine::write_piece(OpenContext& file, uint64_t offset, io::Payload source,
-                                       Stability stability, WriteVerifiers& verifiers) {
+                                       Stability stability, WriteVerifiers& verifiers,
+                                       std::optional<Stamp>* after) {
     const ServerId server = backend_.stripe_at(file, offset).server;
     for (size_t done = 0; done < source.size();) {
         const auto call = [at = offset + done, stability](auto& via, auto& to, io::Payload rest) {
@@ -134,6 +136,7 @@ io::Task<size_t> IoEngine::write_piece(OpenContext& file, uint64_t offset, io::P
         done += reply.count;
         ++transfers_;
         verifiers.add(server, reply);
+        if (after != nullptr) *after = reply.after;
     }
     co_return source.size();
 }

@@ -31,9 +31,9 @@ public:
                                 io::Payload destination);
     static bool is_left_to_home(const Error& error) { return error.layer() == Layer::nfs; }
 
-    // `source` may be needed again until a commit() has covered it.
+    // `source` may be needed again until a commit() has covered it. `after` gets that of the last reply.
     io::Task<WriteVerifiers> write(OpenContext& file, uint64_t offset, io::Payload source,
-                                   Stability stability);
+                                   Stability stability, std::optional<Stamp>* after = nullptr);
     // Sends and commits until the verifiers agree.
     io::Task<void> commit(OpenContext& file, Send send, OnCommitted on_committed = nullptr);
 
@@ -53,7 +53,7 @@ private:
                                        MovePiece move);
     io::Task<size_t> read_piece(OpenContext& file, uint64_t offset, io::Payload destination);
     io::Task<size_t> write_piece(OpenContext& file, uint64_t offset, io::Payload source, Stability stability,
-                                 WriteVerifiers& verifiers);
+                                 WriteVerifiers& verifiers, std::optional<Stamp>* after);
     io::Task<WriteVerifiers> copy_unstably(OpenContext& from, OpenContext& to, CopyRange range,
                                            uint64_t& done);
 

@@ -157,16 +157,15 @@ void Operations::note_directory(const FileHandle& directory, const PostOpAttribu
         inode->known_acls.reset();
 }
 
-// If nothing but our own change came between, the ACLs are as they were (RFC 1813, section 2.6, wcc_data).
-void Operations::note_directory(const FileHandle& directory, const CacheData& changed) const {
-    const NfsInodeRef inode = acl_support_ == AclSupport::present ? inodes()->find(directory) : nullptr;
-    if (!inode || !inode->known_acls) return;
-    KnownAcls& known = *inode->known_acls;
+// If nothing but our own change came between, the ACLs are as they were.
+void Operations::follow_acls(NfsInode& directory, const CacheData& changed) {
+    if (!directory.known_acls) return;
+    KnownAcls& known = *directory.known_acls;
     if (changed.before && changed.after && change_at(changed.before->changed) == known.change) {
         known.change = change_at(changed.after->changed);
         known.has_followed_changes = true;
     } else {
-        inode->known_acls.reset();
+        directory.known_acls.reset();
     }
 }
 

@@ -13,12 +13,6 @@ using nlm::Status;
 constexpr io::Duration ping_interval = 5s;
 constexpr io::Duration reclaim_interval = 500ms;
 
-bool is_covered_by(const LockRanges& ranges, const FileLock& lock) {
-    return std::ranges::all_of(ranges.all(), [&lock](const FileLock& range) {
-        return lock.start <= range.start && range.end <= lock.end;
-    });
-}
-
 FileLock lock_in(const nlm::Question& question) {
     const LockType type = question.action == Action::unlock ? LockType::none
                           : question.exclusive              ? LockType::exclusive
@@ -158,7 +152,7 @@ io::Task<void> Locks::set_once(OpenContext& file, const FileLock& lock, bool wil
     if (watching_.running() == 0) watching_.spawn(watch());
 
     // An owner's last UNLOCK also covers whatever it was granted without hearing of it.
-    const FileLock sent = unlocks && is_covered_by(held.ranges, lock) ? FileLock() : lock;
+    const FileLock sent = unlocks && held.ranges.lie_within(lock) ? FileLock() : lock;
     const nlm::Question asked =
         question(unlocks ? Action::unlock : Action::lock, file.handle, held.process, sent);
     const Result<nlm::Answer> answer = co_await ask(file, asked, unlocks || !will_wait, &held);

@@ -65,7 +65,11 @@ io::Task<Attributes> Operations::set_attributes(Caller caller, const FileHandle&
     request.arguments.file = to_wire(handle);
     CO_ASSIGN(request.arguments.attributes, to_wire(changes));
     CO_TRY(co_await request.run(client_));
-    co_return co_await attributes_or_ask(caller, handle, request.result().after);
+    const CacheData& changed = request.result();
+    if (const NfsInodeRef inode =
+            changed.before && changed.after && !changes.size ? find_inode(handle) : nullptr)
+        inode->follow_attributes(change_at(changed.before->changed), from_wire(*changed.after));
+    co_return co_await attributes_or_ask(caller, handle, changed.after);
 }
 
 io::Task<Granted> Operations::access(Caller caller, const FileHandle& handle) {
@@ -104,13 +108,22 @@ io::Task<Walked> Operations::walk(Caller caller, const FileHandle& directory,
     co_return walked;
 }
 
+// RFC 1813, section 2.6, wcc_data.
+void Operations::follow_entries(const FileHandle& directory, const CacheData& changed) const {
+    const NfsInodeRef inode = find_inode(directory);
+    if (!inode) return;
+    follow_acls(*inode, changed);
+    if (changed.before && changed.after)
+        inode->follow_entries(change_at(changed.before->changed), change_at(changed.after->changed));
+}
+
 template <class Called>
 io::Task<Entry> Operations::make(ProcedureCall<Called>& request, const FileHandle& directory,
                                  const std::string& name) {
     request.arguments.where = to_wire(directory, name);
     CO_TRY(co_await request.run(client_));
     const Made& made = request.result();
-    note_directory(directory, made.directory);
+    follow_entries(directory, made.directory);
     if (made.handle && made.attributes) co_return Entry{from_wire(*made.handle), from_wire(*made.attributes)};
     co_return co_await lookup(request.caller, directory, name);
 }
@@ -150,24 +163,24 @@ io::Task<void> Operations::remove_with(Caller caller, const FileHandle& director
     ProcedureCall<Called> request(caller);
     request.arguments = to_wire(directory, name);
     CO_TRY(co_await request.run(client_));
-    note_directory(directory, request.result());
+    follow_entries(directory, request.result());
     co_return {};
 }
 
 io::Task<void> Operations::remove(Caller caller, const FileHandle& directory, const std::string& name,
-                                  bool is_directory) {
+                                  bool is_directory, Victim /*victim*/) {
     return is_directory ? remove_with<RemoveDirectory>(caller, directory, name)
                         : remove_with<Remove>(caller, directory, name);
 }
 
 io::Task<void> Operations::rename(Caller caller, const FileHandle& from_directory,
                                   const std::string& from_name, const FileHandle& to_directory,
-                                  const std::string& to_name) {
+                                  const std::string& to_name, Victim /*victim*/) {
     ProcedureCall<Rename> request(caller);
     request.arguments = {to_wire(from_directory, from_name), to_wire(to_directory, to_name)};
     CO_TRY(co_await request.run(client_));
-    note_directory(from_directory, request.result()[0]);
-    if (to_directory != from_directory) note_directory(to_directory, request.result()[1]);
+    follow_entries(from_directory, request.result()[0]);
+    if (to_directory != from_directory) follow_entries(to_directory, request.result()[1]);
     co_return {};
 }
 
@@ -176,7 +189,7 @@ io::Task<Attributes> Operations::link(Caller caller, const FileHandle& handle, c
     ProcedureCall<Link> request(caller);
     request.arguments = {to_wire(handle), to_wire(directory, name)};
     CO_TRY(co_await request.run(client_));
-    note_directory(directory, request.result().directory);
+    follow_entries(directory, request.result().directory);
     co_return co_await attributes_or_ask(caller, handle, request.result().attributes);
 }
 
@@ -216,16 +229,17 @@ io::Task<Opened> Operations::open(rpc::SharedCredential credential, NfsInodeRef 
     CO_ASSIGN(const Granted granted, co_await access(caller, inode->handle));
     CO_TRY(check_openable(granted.attributes.type));
     if (!permits(granted, mode)) co_return Error(Layer::nfs, EACCES);
-    co_return Opened{std::make_shared<OpenContext>(inode, credential, mode), granted.attributes};
+    co_return Opened{std::make_shared<OpenContext>(inode, credential, mode), granted.attributes,
+                     granted.rights};
 }
 
 // An exclusive CREATE keeps its verifier in the file's times, so that a repeat of it succeeds even
 // after a server restart. The real attributes are set afterwards.
 io::Task<Entry> Operations::make_file(Caller caller, const FileHandle& directory, const std::string& name,
-                                      uint32_t permissions, bool is_exclusive) {
+                                      uint32_t permissions, const Creation& creation) {
     ProcedureCall<Create> request(caller);
     request.arguments.attributes.mode = permissions;
-    if (is_exclusive) {
+    if (creation.needs_verifier()) {
         request.arguments.how = Create::How::exclusive;
         request.arguments.verifier = std::bit_cast<Verifier>(environment_.random.next64());
         Result<Entry> entry = co_await make(request, directory, name);
@@ -236,7 +250,14 @@ io::Task<Entry> Operations::make_file(Caller caller, const FileHandle& directory
         if (entry || entry.error().code() != EOPNOTSUPP) co_return entry;
     }
     request.arguments.how = Create::How::guarded;
-    co_return co_await make(request, directory, name);
+    if (creation.mark) {
+        request.arguments.attributes.accessed = {
+            TimeChange::To::given_time,
+            {static_cast<uint32_t>(creation.mark->seconds), creation.mark->nanoseconds}};
+    }
+    const Result<Entry> made = co_await make(request, directory, name);
+    if (made || made.error().code() != EEXIST || !creation.mark || !request.was_repeated) co_return made;
+    co_return co_await find_marked(caller, directory, name, *creation.mark);
 }
 
 io::Task<Opened> Operations::create_new(rpc::SharedCredential credential, const FileHandle& directory,
@@ -244,11 +265,10 @@ io::Task<Opened> Operations::create_new(rpc::SharedCredential credential, const 
     const Caller caller{credential.get()};
     Inheritance inheritance{creation.mode.permissions, {}};
     // The mode that follows an exclusive create would override what the server has let the file inherit.
-    if (creation.mode.umask || creation.exclusive) {
+    if (creation.mode.umask || creation.needs_verifier()) {
         CO_ASSIGN(inheritance, co_await inheritance_in(caller, directory, creation.mode, FileType::regular));
     }
-    CO_ASSIGN(Entry made,
-              co_await make_file(caller, directory, name, inheritance.permissions, creation.exclusive));
+    CO_ASSIGN(Entry made, co_await make_file(caller, directory, name, inheritance.permissions, creation));
     CO_ASSIGN(made, co_await hand_down(caller, made, inheritance));
     co_return Opened{std::make_shared<OpenContext>(inodes()->find_or_add(made), credential, mode),
                      made.attributes};

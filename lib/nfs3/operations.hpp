@@ -50,9 +50,9 @@ public:
     io::Task<Entry> make_node(Caller caller, const FileHandle& directory, const std::string& name,
                               const NewNode& node) override;
     io::Task<void> remove(Caller caller, const FileHandle& directory, const std::string& name,
-                          bool is_directory) override;
+                          bool is_directory, Victim victim) override;
     io::Task<void> rename(Caller caller, const FileHandle& from_directory, const std::string& from_name,
-                          const FileHandle& to_directory, const std::string& to_name) override;
+                          const FileHandle& to_directory, const std::string& to_name, Victim victim) override;
     io::Task<Attributes> link(Caller caller, const FileHandle& handle, const FileHandle& directory,
                               const std::string& name) override;
     io::Task<DirectoryPage> read_directory(Caller caller, const FileHandle& directory,
@@ -74,8 +74,7 @@ public:
     io::Task<ReadReply> read(OpenContext& file, uint64_t offset, io::Payload destination) override;
     io::Task<WriteReply> write(OpenContext& file, uint64_t offset, io::Payload source,
                                Stability stability) override;
-    io::Task<ReadByName> read_by_name(Caller caller, const FileHandle& directory,
-                                      std::span<const std::string> names, io::Payload destination) override;
+    io::Task<ReadByName> read_by_name(Caller caller, const FileHandle& directory, NamedRead read) override;
     std::unique_ptr<ChannelOps> make_channel_ops(rpc::Client& client) override;
     std::optional<IoTarget> target_for(const OpenContext& file) const override;
 
@@ -108,9 +107,11 @@ private:
     template <bool plus>
     io::Task<DirectoryPage> list(Caller caller, const FileHandle& directory, const DirectoryCursor& cursor);
     io::Task<Entry> make_file(Caller caller, const FileHandle& directory, const std::string& name,
-                              uint32_t permissions, bool is_exclusive);
+                              uint32_t permissions, const Creation& creation);
     io::Task<Entry> make_other(Caller caller, const FileHandle& directory, const std::string& name,
                                const NewNode& node, uint32_t permissions);
+
+    void follow_entries(const FileHandle& directory, const CacheData& changed) const;
 
     // acls.cpp
     io::Task<void> ask_for_acls(ProcedureCall<GetAcl>& request);
@@ -121,7 +122,7 @@ private:
     io::Task<Entry> hand_down(Caller caller, Entry made, const Inheritance& inheritance);
     // These keep or drop the directory's known ACLs.
     void note_directory(const FileHandle& directory, const PostOpAttributes& seen) const;
-    void note_directory(const FileHandle& directory, const CacheData& changed) const;
+    static void follow_acls(NfsInode& directory, const CacheData& changed);
 
     rpc::Environment& environment_;
     rpc::Client& client_;

@@ -27,14 +27,17 @@ public:
     typename Called::Arguments arguments;
     // How much of a list the arguments allow the reply to hold.
     size_t list_bytes = 0;
+    bool was_repeated = false; // after an attempt that may have run
 
 private:
     // Asks again for as long as the server says to try later.
     io::Task<void> ask(rpc::Client& client) {
         for (unsigned round = 0;; ++round) {
             CO_TRY(co_await client.call(*this));
+            was_repeated = was_repeated || has_lost_copy;
             if (reply_.status == 0) co_return {};
             if (reply_.status != status_try_later) co_return nfs_error(reply_.status);
+            was_repeated = true;
             CO_TRY(co_await client.pause(caller, round));
         }
     }

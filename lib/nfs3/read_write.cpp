@@ -25,7 +25,12 @@ struct WriteCall {
             {to_wire(file.handle), offset, static_cast<uint32_t>(source.size())}, stability, {source}};
     }
     WriteReply reply() {
-        return {request.result().count, request.result().stability, request.result().verifier};
+        const Write::Arguments& sent = request.arguments;
+        const Write::Success& result = request.result();
+        WriteReply reply{result.count, result.stability, result.verifier};
+        if (result.file.after && may_be_kept(sent.range.offset, sent.range.count, sent.stability))
+            reply.after.emplace(from_wire(*result.file.after));
+        return reply;
     }
 
     ProcedureCall<Write> request;
@@ -91,24 +96,24 @@ io::Task<ReadReply> Operations::read(OpenContext& file, uint64_t offset, io::Pay
 
 // A server lets a file's owner read it whatever its mode, and anyone who may execute it. So this does without
 // ACCESS only where the mode shows that neither matters.
-io::Task<ReadByName> Operations::read_by_name(Caller caller, const FileHandle& directory,
-                                              std::span<const std::string> names, io::Payload destination) {
+io::Task<ReadByName> Operations::read_by_name(Caller caller, const FileHandle& directory, NamedRead read) {
     const Error needs_opening(Layer::usage, EOPNOTSUPP);
     Entry at{directory, {.type = FileType::directory}};
-    for (const std::string& name : names) {
+    for (const std::string& name : read.names) {
         if (at.attributes.type != FileType::directory) co_return needs_opening;
         CO_ASSIGN(at, co_await lookup(caller, at.handle, name));
     }
     const uint32_t readable = at.attributes.permissions & 0444;
     const uint32_t executable = at.attributes.permissions & 0111;
     const bool mode_decides = (readable & S_IRUSR) != 0 && (executable << 2 & ~readable) == 0;
-    if (at.attributes.type != FileType::regular || !mode_decides || at.attributes.size > destination.size())
-        co_return needs_opening;
+    const uint64_t left = at.attributes.size - std::min(at.attributes.size, read.offset);
+    const bool is_too_large = read.wants_whole_file && left > read.destination.size();
+    if (at.attributes.type != FileType::regular || !mode_decides || is_too_large) co_return needs_opening;
 
     // Asking for no more than is there lets a small file come inline. One byte more shows that it has not
     // grown.
-    destination = destination.sub(0, std::min<uint64_t>(destination.size(), at.attributes.size + 1));
-    ReadCall call(caller, at.handle, 0, destination);
+    const io::Payload room = read.destination.sub(0, std::min<uint64_t>(read.destination.size(), left + 1));
+    ReadCall call(caller, at.handle, read.offset, room);
     CO_TRY(co_await call.request.run(client_));
     co_return ReadByName{at.handle, call.reply()};
 }

@@ -130,13 +130,11 @@ void ReceivedAttributes::xdr_fields(const ReceivedAttributes& self, xdr::Bound& 
     bound(self.present, uint32_t{});
 }
 
-SentAttributes SentAttributes::of_mode(NewMode mode) {
+SentAttributes SentAttributes::of_new_file(NewMode mode, std::optional<Time> accessed) {
     SentAttributes sent;
-    if (mode.umask) {
-        sent.add(Attribute::mode_umask, mode.permissions, *mode.umask);
-    } else {
-        sent.add(Attribute::mode, mode.permissions);
-    }
+    if (!mode.umask) sent.add(Attribute::mode, mode.permissions);
+    if (accessed) add_time(sent, Attribute::set_accessed, {TimeChange::To::given_time, *accessed});
+    if (mode.umask) sent.add(Attribute::mode_umask, mode.permissions, *mode.umask);
     return sent;
 }
 

@@ -129,8 +129,8 @@ struct SentAttributes {
         values.value.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     }
 
-    // For a new file. A umask needs a server that has mode_umask.
-    static SentAttributes of_mode(NewMode mode);
+    // A umask needs a server that has mode_umask.
+    static SentAttributes of_new_file(NewMode mode, std::optional<Time> accessed = {});
     // The two names stand for the changes' uid and gid.
     static SentAttributes of(const AttributeChanges& changes, const std::string& owner,
                              const std::string& group);

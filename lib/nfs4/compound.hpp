@@ -94,6 +94,7 @@ public:
     Result<void> outcome() const;
 
     uint32_t minor_version = 0;
+    bool was_repeated = false; // after an attempt that may have run
     // Null for the operations that make and end a session.
     Op<Sequence>* sequence = nullptr;
     // Fills in stateids just before each fresh attempt, since a recovery may have replaced them.

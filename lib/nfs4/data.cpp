@@ -14,7 +14,7 @@ io::Task<Opened> Operations::create_new(rpc::SharedCredential credential, const 
                                         const std::string& name, OpenMode mode, Creation creation) {
     creation.mode = as_understood(creation.mode);
     Result<Opened> opened = co_await state_.create(credential, directory, name, mode, creation);
-    if (opened || !creation.exclusive ||
+    if (opened || !creation.needs_verifier() ||
         (opened.error().code() != EOPNOTSUPP && opened.error().code() != EINVAL))
         co_return opened;
     creation.exclusive = false;

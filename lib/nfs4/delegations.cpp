@@ -5,7 +5,7 @@ namespace nfsrdma::nfs4 {
 namespace {
 
 // Each keeps a file open on the server.
-constexpr size_t max_delegations = 1024;
+constexpr size_t max_delegations = 4096;
 constexpr size_t max_recalled_early = 64;
 
 } // namespace
@@ -83,13 +83,23 @@ io::Task<void> State::send_return(FileState& file) {
     const rpc::SharedCredential credential = file.delegation->credential;
     Op<PutFh> put(file.handle);
     Op<DelegReturn> give;
+    Op<Close> close;
     Compound compound("DELEGRETURN", {credential.get()}, put, give);
+    const auto idle = std::ranges::find_if(opens, [&](const auto& open) {
+        return open->is_idle() && open->credential->identity() == credential->identity();
+    });
+    if (idle != opens.end()) {
+        close.arguments.stateid = (*idle)->stateid;
+        compound.add(close);
+    }
     compound.prepare = [&]() -> Result<void> {
         if (!file.delegation) return state_is_gone();
         give.arguments.stateid = file.delegation->stateid;
         return {};
     };
     const Result<void> outcome = co_await session_.run(compound);
+    if (close.succeeded()) (*idle)->granted = 0;
+    if (give.succeeded()) co_return {};
     if (is_revoked(status_of(outcome))) co_return co_await free_stateid(give.arguments.stateid, false);
     co_return outcome;
 }
@@ -102,6 +112,7 @@ void State::drop_delegation(FileState& file) {
     file.io::ListHook<ByDelegation>::unlink();
     --delegation_count_;
     if (is_wanted) file.inode->invalidate();
+    if (std::ranges::any_of(file.opens, &OpenState::is_idle)) discarding_.spawn(close_idle_opens(last_hold));
 }
 
 io::Task<void> State::return_delegation_of(const FileHandle& handle) {
@@ -121,8 +132,10 @@ void State::return_delegations(size_t keep, io::TimePoint if_unused_since) {
 
 io::Task<void> State::await_returns() {
     is_unmounting_ = true;
-    CO_TRY(co_await discarding_.join());
-    while (returning_ > 0) co_await returned_.wait();
+    do {
+        while (returning_ > 0) co_await returned_.wait();
+        CO_TRY(co_await discarding_.join());
+    } while (returning_ > 0);
     co_return {};
 }
 

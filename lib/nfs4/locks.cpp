@@ -66,15 +66,14 @@ io::Task<void> State::find_stateid(FileState& file, LockState& held) {
 
 io::Task<void> State::unlock(FileState& file, LockState& held, const FileLock& lock) {
     if (!held.stateid && held.ranges.empty()) CO_TRY(co_await find_stateid(file, held));
-    LockRanges left = held.ranges;
-    left.apply(lock);
+    const bool is_last = held.ranges.lie_within(lock);
     // An owner's last LOCKU also covers whatever it was granted without hearing of it.
-    const FileLock sent = left.empty() ? FileLock() : lock;
+    const FileLock sent = is_last ? FileLock() : lock;
     Op<PutFh> put(file.handle);
     Op<LockU> release(StateId{}, sent.start, wire_length(sent));
     Op<FreeStateId> free;
     Compound compound("LOCKU", {held.open->credential.get()}, put, release);
-    if (left.empty()) compound.add(free);
+    if (is_last) compound.add(free);
     compound.prepare = [&]() -> Result<void> {
         if (!held.stateid) return state_is_gone();
         release.arguments.stateid = free.arguments.stateid = held.stateid->latest();
@@ -82,12 +81,15 @@ io::Task<void> State::unlock(FileState& file, LockState& held, const FileLock& l
     };
     // The server may run it, grant the range to another and restart, all before the reply. So from here on
     // the range is not reclaimed.
-    LockRanges before = std::exchange(held.ranges, std::move(left));
+    const std::vector<FileLock> before = held.ranges.overlapping(lock);
+    held.ranges.apply(lock);
     const StateId granted = held.stateid.value_or(StateId{});
     const Result<void> outcome = co_await session_.run(compound);
     const bool is_lost = is_lost_state(status_of(outcome));
     if (!release.succeeded() && !is_lost) {
-        if (held.stateid && held.stateid->other == granted.other) held.ranges = std::move(before);
+        if (held.stateid && held.stateid->other == granted.other) {
+            for (const FileLock& range : before) held.ranges.apply(range);
+        }
         co_return outcome;
     }
     // The lock was lost before it was given up, and what it guarded may have been changed.

@@ -4,6 +4,16 @@
 namespace nfsrdma::nfs4 {
 namespace {
 
+// A COMPOUND is not atomic, so another client may write between its operations. That shows in the mtime,
+// unless this was set, or is too recent for a coarse clock to have moved on.
+bool rules_out_write(const Attributes& before, const AttributeChanges& changes, const Attributes& after) {
+    return changes.modified.to == TimeChange::To::unchanged && after.modified == before.modified &&
+           after.modified.seconds + 1 < after.changed.seconds;
+}
+
+} // namespace
+namespace {
+
 constexpr Bitmap space_attributes{Attribute::files_available, Attribute::files_free, Attribute::files_total,
                                   Attribute::space_available, Attribute::space_free, Attribute::space_total};
 
@@ -33,11 +43,14 @@ io::Task<void> Operations::change(const FileHandle& handle, Compound& compound,
 
 io::Task<void> Operations::send_attributes(Caller caller, const FileHandle& handle,
                                            const SentAttributes& values, OpenContext* file,
-                                           Op<GetAttr>& after) {
+                                           Op<GetAttr>& after, Op<GetAttr>* before) {
     Op<PutFh> put(handle);
     Op<SetAttr> set(StateId{}, values);
     Compound compound("SETATTR", file != nullptr ? Caller{file->credential.get(), caller.deadline} : caller,
-                      put, set, after);
+                      put);
+    if (before != nullptr) compound.add(*before);
+    compound.add(set);
+    compound.add(after);
     std::vector<StateUse> uses;
     if (file != nullptr) uses.push_back({*file, set.arguments.stateid});
     co_return co_await change(handle, compound, uses);
@@ -46,14 +59,22 @@ io::Task<void> Operations::send_attributes(Caller caller, const FileHandle& hand
 // Numbers are tried first. A server that maps names refuses them, and from then on gets names.
 io::Task<Attributes> Operations::set_attributes(Caller caller, const FileHandle& handle,
                                                 const AttributeChanges& changes, OpenContext* file) {
+    const NfsInodeRef inode = changes.size ? nullptr : find_inode(handle);
     for (bool by_name = owners_by_name_;; by_name = true) {
         CO_ASSIGN(const SentAttributes values, co_await idmap_.encode(changes, by_name));
+        const DelegationId delegation = inode ? delegation_of(*inode) : DelegationId::none;
+        Op<GetAttr> before(Bitmap{Attribute::change, Attribute::modified});
         Op<GetAttr> after;
         const Result<void> outcome =
-            co_await send_attributes(caller, handle, values, changes.size ? file : nullptr, after);
+            co_await send_attributes(caller, handle, values, changes.size ? file : nullptr, after,
+                                     inode && inode->has_cached_data() ? &before : nullptr);
         if (status_of(outcome) == Status::bad_owner && !by_name) continue;
         CO_TRY(outcome);
         owners_by_name_ = by_name;
+        if (before.succeeded() && after.succeeded() &&
+            ((delegation != DelegationId::none && delegation == delegation_of(*inode)) ||
+             rules_out_write(before.result.file, changes, after.result.file)))
+            inode->follow_attributes(before.result.file.change, after.result.file);
         co_return co_await attributes_or_ask(caller, handle, after);
     }
 }

@@ -67,11 +67,12 @@ io::Task<Entry> Operations::make_node(Caller caller, const FileHandle& directory
     if (node.link_target.size() >= max_link_length) co_return Error(Layer::usage, ENAMETOOLONG);
     Op<PutFh> put(directory);
     Op<Create> create(node.type, xdr::String<max_link_length>{node.link_target}, node.device, Name{name},
-                      SentAttributes::of_mode(as_understood(node.mode)));
+                      SentAttributes::of_new_file(as_understood(node.mode)));
     Op<GetFh> handle;
     Op<GetAttr> attributes;
     Compound compound("CREATE", caller, put, create, handle, attributes);
     CO_TRY(co_await session_.run(compound));
+    state_.follow_entries(directory, create.result.directory);
     if (!attributes.succeeded()) co_return co_await lookup(caller, directory, name);
     CO_ASSIGN(const Attributes complete, co_await idmap_.complete(attributes.result));
     co_return Entry{handle.result, complete};
@@ -79,17 +80,19 @@ io::Task<Entry> Operations::make_node(Caller caller, const FileHandle& directory
 
 // A delegation of a removed file would keep its space in use, and could no longer be given back.
 io::Task<void> Operations::prepare_removal(Caller caller, const FileHandle& directory,
-                                           const std::string& name) {
-    if (!state_.has_delegations()) co_return {};
+                                           const std::string& name, Victim victim) {
+    if (!state_.has_delegations() || (victim.is_known && victim.inode == nullptr)) co_return {};
+    if (victim.is_known) co_return co_await state_.return_delegation_of(victim.inode->handle);
     const Result<Entry> doomed = co_await lookup(caller, directory, name);
     if (doomed) co_return co_await state_.return_delegation_of(doomed->handle);
     co_return {};
 }
 
-// REMOVE takes either kind, so the same COMPOUND checks the type first.
+// REMOVE takes either kind, so the same COMPOUND checks the type first, unless it is known. At worst an empty
+// directory has just taken the file's place, as in Linux's nfs4_proc_remove().
 io::Task<void> Operations::remove(Caller caller, const FileHandle& directory, const std::string& name,
-                                  bool is_directory) {
-    if (!is_directory) CO_TRY(co_await prepare_removal(caller, directory, name));
+                                  bool is_directory, Victim victim) {
+    if (!is_directory) CO_TRY(co_await prepare_removal(caller, directory, name, victim));
     SentAttributes directory_type;
     directory_type.add(Attribute::type, FileType::directory);
     Op<PutFh> put(directory);
@@ -99,19 +102,26 @@ io::Task<void> Operations::remove(Caller caller, const FileHandle& directory, co
     Step& check = is_directory ? static_cast<Step&>(must_be_directory) : must_not_be_directory;
     Op<PutFh> put_again(directory);
     Op<Remove> removal(Name{name});
-    Compound compound("REMOVE", caller, put, find, check, put_again, removal);
+    Compound compound("REMOVE", caller, put);
+    if (!victim.is_known) {
+        compound.add(find);
+        compound.add(check);
+        compound.add(put_again);
+    }
+    compound.add(removal);
     const Result<void> outcome = co_await session_.run(compound);
+    if (outcome) state_.follow_entries(directory, removal.result);
     if (outcome || outcome.error().layer() != Layer::nfs) co_return outcome;
     if (check.status == Status::same || check.status == Status::not_same)
         co_return Error(Layer::nfs, is_directory ? ENOTDIR : EISDIR);
-    co_return is_directory&& outcome.error().code() == EEXIST ? outcome.error().with_code(ENOTEMPTY)
-                                                              : outcome.error();
+    if (is_directory && outcome.error().code() == EEXIST) co_return outcome.error().with_code(ENOTEMPTY);
+    co_return outcome;
 }
 
 io::Task<void> Operations::rename(Caller caller, const FileHandle& from_directory,
                                   const std::string& from_name, const FileHandle& to_directory,
-                                  const std::string& to_name) {
-    CO_TRY(co_await prepare_removal(caller, to_directory, to_name));
+                                  const std::string& to_name, Victim victim) {
+    CO_TRY(co_await prepare_removal(caller, to_directory, to_name, victim));
     Op<PutFh> put_from(from_directory);
     Op<SaveFh> save;
     Op<PutFh> put_to(to_directory);
@@ -119,6 +129,8 @@ io::Task<void> Operations::rename(Caller caller, const FileHandle& from_director
     Compound compound("RENAME", caller, put_from, save, put_to, move);
     const Result<void> outcome = co_await session_.run(compound);
     state_.note_names_changed();
+    if (outcome) state_.follow_entries(from_directory, move.result[0]);
+    if (outcome && to_directory != from_directory) state_.follow_entries(to_directory, move.result[1]);
     co_return outcome;
 }
 
@@ -132,6 +144,7 @@ io::Task<Attributes> Operations::link(Caller caller, const FileHandle& handle, c
     Op<GetAttr> attributes;
     Compound compound("LINK", caller, put_file, save, put_directory, add, restore, attributes);
     CO_TRY(co_await change(handle, compound));
+    state_.follow_entries(directory, add.result);
     co_return co_await attributes_or_ask(caller, handle, attributes);
 }
 

@@ -1,5 +1,6 @@
 // Opening and closing.
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <bit>
 
@@ -29,6 +30,13 @@ DelegationId delegation_held(const FileState& file) {
 // With the attributes that followed the grant in its own COMPOUND.
 void note_original(FileState& file, const Attributes& attributes) {
     if (file.delegation && !file.delegation->original) file.delegation->original = attributes;
+}
+
+// Its CLOSE can then go with the DELEGRETURN, unless that would bring attributes which are wanted.
+bool may_stay_open(const FileState& file, const OpenState& open) {
+    if (!file.delegation || file.delegation->is_returning) return false;
+    return (OpenState::access_of(open.granted) & ~file.delegation->share) == 0 &&
+           (!file.delegation->is_modified || file.inode->has_delegated_attributes());
 }
 
 } // namespace
@@ -187,15 +195,22 @@ io::Task<Opened> State::create(rpc::SharedCredential credential, const FileHandl
     Op<Open> open((mode.read ? share_read : 0) | (mode.write ? share_write : 0));
     open.arguments.claim = Open::Claim::name;
     open.arguments.name.value = name;
-    open.arguments.how = creation.exclusive ? Open::How::exclusive : Open::How::guarded;
+    open.arguments.how = creation.needs_verifier() ? Open::How::exclusive : Open::How::guarded;
     open.arguments.verifier = std::bit_cast<Verifier>(environment_.random.next64());
-    open.arguments.attributes = SentAttributes::of_mode(creation.mode);
+    open.arguments.attributes = SentAttributes::of_new_file(creation.mode, creation.mark);
     Op<GetFh> handle;
     Op<Access> access;
     Op<GetAttr> attributes;
     Compound compound("OPEN", {credential.get()}, put, open, handle, access, attributes);
     const std::string owner = owner_for(*credential);
-    CO_TRY(co_await run_open(compound, open, owner));
+    const Result<void> made = co_await run_open(compound, open, owner);
+    if (!made && made.error().code() == EEXIST && creation.mark && compound.was_repeated) {
+        CO_ASSIGN(const Entry own,
+                  co_await backend_.find_marked(compound.caller, directory, name, *creation.mark));
+        co_return co_await open_marked(credential, own, mode);
+    }
+    CO_TRY(made);
+    follow_entries(directory, open.result.directory);
     if (!handle.succeeded()) co_return absurd_reply("no handle for a new file");
 
     const FileRef file = find_or_add(backend_.inodes()->find_or_add({handle.result, {}}));
@@ -208,7 +223,7 @@ io::Task<Opened> State::create(rpc::SharedCredential credential, const FileHandl
     const bool has_mode = open.result.set.has(Attribute::mode) || open.result.set.has(Attribute::mode_umask);
     const AttributeChanges changes =
         after_exclusive_create(has_mode ? std::nullopt : std::optional(creation.mode.masked()));
-    auto completing = creation.exclusive
+    auto completing = creation.needs_verifier()
                           ? backend_.set_attributes(compound.caller, file->handle, changes, nullptr)
                       : attributes.succeeded() ? idmap_.complete(attributes.result)
                                                : backend_.get_attributes(compound.caller, file->handle);
@@ -222,6 +237,31 @@ io::Task<Opened> State::create(rpc::SharedCredential credential, const FileHandl
     note_original(*file, *complete);
     if (access.succeeded()) opened.rights = access.result.rights;
     co_return opened;
+}
+
+// A file's creator may open it whatever its mode, but the server no longer knows who that is.
+io::Task<Opened> State::open_marked(rpc::SharedCredential credential, const Entry& made, OpenMode mode) {
+    const Caller caller{credential.get()};
+    const NfsInodeRef inode = backend_.inodes()->find_or_add(made);
+    Result<Opened> opened = co_await open(credential, inode, mode, DelegationId::none);
+    if (opened || opened.error().code() != EACCES) co_return opened;
+
+    AttributeChanges changes{.permissions = made.attributes.permissions | S_IRUSR | S_IWUSR};
+    CO_TRY(co_await backend_.set_attributes(caller, made.handle, changes, nullptr));
+    opened = co_await open(credential, inode, mode, DelegationId::none);
+    changes.permissions = made.attributes.permissions;
+    const Result<Attributes> restored =
+        co_await backend_.set_attributes(caller, made.handle, changes, nullptr);
+    CO_TRY(opened);
+    if (restored) co_return Opened{opened->context, *restored};
+    const auto description = std::static_pointer_cast<Description>(opened->context);
+    (void)co_await discard(description);
+    co_return restored.error();
+}
+
+void State::follow_entries(const FileHandle& directory, const ChangeInfo& changed) const {
+    if (const NfsInodeRef inode = changed.atomic ? backend_.find_inode(directory) : nullptr)
+        inode->follow_entries(changed.before, changed.after);
 }
 
 // For an open that a delegation stood in for, or that the server has lost.
@@ -265,9 +305,22 @@ io::Task<std::optional<Attributes>> State::release(Description& description) {
     (void)co_await session_.await_recovery(caller);
     OpenState& open = *description.open;
     if (std::exchange(description.is_counted, false)) --open.users.at(description.share());
+    if (open.is_idle() && may_stay_open(file, open)) co_return std::optional<Attributes>();
     const auto attributes = co_await narrow(file, open);
     if (open.wanted() == 0) std::erase(file.opens, description.open);
     co_return attributes.value_or(std::nullopt);
+}
+
+// Invariant 5.
+io::Task<void> State::close_idle_opens(FileRef file) {
+    const auto turn = co_await file->turn.acquire();
+    const auto opens = file->opens;
+    for (const auto& open : opens) {
+        if (!open->is_idle()) continue;
+        (void)co_await narrow(*file, *open);
+        std::erase(file->opens, open);
+    }
+    co_return {};
 }
 
 // The server can only go back to a share access that it was once asked for.

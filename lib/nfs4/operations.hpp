@@ -17,6 +17,7 @@ public:
     const Entry& root() const override { return root_; }
     const Limits& limits() const override { return limits_; }
     std::string version() const override { return "4." + std::to_string(session_.minor_version()); }
+    bool keeps_opens() const override { return true; }
     io::Task<void> unmount() override;
     Result<Extensions*> extensions() override { return static_cast<Extensions*>(this); }
 
@@ -35,9 +36,9 @@ public:
     io::Task<Entry> make_node(Caller caller, const FileHandle& directory, const std::string& name,
                               const NewNode& node) override;
     io::Task<void> remove(Caller caller, const FileHandle& directory, const std::string& name,
-                          bool is_directory) override;
+                          bool is_directory, Victim victim) override;
     io::Task<void> rename(Caller caller, const FileHandle& from_directory, const std::string& from_name,
-                          const FileHandle& to_directory, const std::string& to_name) override;
+                          const FileHandle& to_directory, const std::string& to_name, Victim victim) override;
     io::Task<Attributes> link(Caller caller, const FileHandle& handle, const FileHandle& directory,
                               const std::string& name) override;
     io::Task<DirectoryPage> read_directory(Caller caller, const FileHandle& directory,
@@ -72,8 +73,7 @@ public:
     io::Task<ReadReply> read(OpenContext& file, uint64_t offset, io::Payload destination) override;
     io::Task<WriteReply> write(OpenContext& file, uint64_t offset, io::Payload source,
                                Stability stability) override;
-    io::Task<ReadByName> read_by_name(Caller caller, const FileHandle& directory,
-                                      std::span<const std::string> names, io::Payload destination) override;
+    io::Task<ReadByName> read_by_name(Caller caller, const FileHandle& directory, NamedRead read) override;
     std::unique_ptr<ChannelOps> make_channel_ops(rpc::Client& client) override;
     std::optional<IoTarget> target_for(const OpenContext& file) const override;
     void note_write_by_channel(const OpenContext& file) override { state_.note_change(file.handle); }
@@ -103,11 +103,12 @@ private:
     // For a GETATTR that followed a change, and so may have failed by itself.
     io::Task<Attributes> attributes_or_ask(Caller caller, const FileHandle& handle, const Op<GetAttr>& given);
     io::Task<void> send_attributes(Caller caller, const FileHandle& handle, const SentAttributes& values,
-                                   OpenContext* file, Op<GetAttr>& after);
+                                   OpenContext* file, Op<GetAttr>& after, Op<GetAttr>* before = nullptr);
     // Runs a COMPOUND that changes the file's data or attributes.
     io::Task<void> change(const FileHandle& handle, Compound& compound, std::span<const StateUse> uses = {});
     NewMode as_understood(NewMode mode) const;
-    io::Task<void> prepare_removal(Caller caller, const FileHandle& directory, const std::string& name);
+    io::Task<void> prepare_removal(Caller caller, const FileHandle& directory, const std::string& name,
+                                   Victim victim);
     // Null unless it is enough for I/O to name this stateid, with no care for locks or a recovery.
     const StateId* settled_stateid(const OpenContext& file) const;
     template <class Arguments>

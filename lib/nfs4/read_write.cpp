@@ -100,19 +100,18 @@ io::Task<ReadReply> Operations::read(OpenContext& file, uint64_t offset, io::Pay
 }
 
 // With the anonymous stateid. ACCESS is there because READ also serves whoever may only execute.
-io::Task<ReadByName> Operations::read_by_name(Caller caller, const FileHandle& directory,
-                                              std::span<const std::string> names, io::Payload destination) {
+io::Task<ReadByName> Operations::read_by_name(Caller caller, const FileHandle& directory, NamedRead read) {
     Op<PutFh> put(directory);
     Op<GetFh> handle;
     Op<Access> check;
-    Op<Read> fetch(StateId{}, uint64_t{0}, static_cast<uint32_t>(destination.size()));
+    Op<Read> fetch(StateId{}, read.offset, static_cast<uint32_t>(read.destination.size()));
     Compound compound("READ", caller, put);
-    const Lookups lookups(compound, names, session_.channel());
-    if (lookups.count() < names.size()) co_return Error(Layer::usage, EOPNOTSUPP);
+    const Lookups lookups(compound, read.names, session_.channel());
+    if (lookups.count() < read.names.size()) co_return Error(Layer::usage, EOPNOTSUPP);
     compound.add(handle);
     compound.add(check);
     compound.add(fetch);
-    compound.sink = fetch.result.data.memory = destination;
+    compound.sink = fetch.result.data.memory = read.destination;
     CO_TRY(co_await session_.run(compound));
     if ((check.result.rights & rights::read) == 0) co_return Error(Layer::nfs, EACCES);
     co_return ReadByName{handle.result, {fetch.result.data.length, fetch.result.at_end}};
@@ -121,9 +120,13 @@ io::Task<ReadByName> Operations::read_by_name(Caller caller, const FileHandle& d
 io::Task<WriteReply> Operations::write(OpenContext& file, uint64_t offset, io::Payload source,
                                        Stability stability) {
     WriteCall call(file, StateId(), offset, source, stability);
+    Op<GetAttr> after(Bitmap{Attribute::change, Attribute::size, Attribute::modified});
+    if (may_be_kept(offset, source.size(), stability)) call.compound.add(after);
     const std::array uses{StateUse{file, call.store.arguments.stateid}};
     CO_TRY(co_await change(file.handle, call.compound, uses));
-    co_return call.reply();
+    WriteReply reply = call.reply();
+    if (after.succeeded()) reply.after.emplace(after.result.file);
+    co_return reply;
 }
 
 std::unique_ptr<ChannelOps> Operations::make_channel_ops(rpc::Client& client) {

@@ -113,6 +113,7 @@ io::Task<void> Session::run(Compound& compound, bool is_recovery) {
                 sequence.status.reset();
                 const io::TimePoint began = environment_.loop.recently();
                 Result<void> called = co_await client_.call(*sent);
+                sent->was_repeated = sent->was_repeated || sent->has_lost_copy;
                 // A late probe changes nothing, but its cached reply would answer the next call with its
                 // number.
                 may_run_late =
@@ -153,6 +154,8 @@ io::Task<void> Session::run(Compound& compound, bool is_recovery) {
         } else if (status != Status::delay && status != Status::grace) {
             co_return outcome;
         }
+        // Linux's server can make a file and then fail to open it.
+        sent->was_repeated = sent->was_repeated || status == Status::delay;
         CO_TRY(co_await client_.pause(compound.caller, pauses++));
     }
 }

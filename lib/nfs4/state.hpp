@@ -7,6 +7,7 @@
 //     and each call takes its stateids only once it is about to be sent.
 //  3. A lock that the server has lost is never taken again: the file's opens break instead.
 //  4. A delegation stands in for the server only while the session is healthy.
+//  5. An open that nobody uses stays on the server only for as long as a delegation that covers it.
 #pragma once
 
 #include <deque>
@@ -30,6 +31,7 @@ struct OpenState {
     // The union of the share accesses in a set of them.
     static uint32_t access_of(uint32_t shares);
     uint32_t wanted() const;
+    bool is_idle() const { return is_open() && wanted() == 0; }
     bool covers(uint32_t share) const { return (access_of(granted) & share) == share; }
 
     rpc::SharedCredential credential;
@@ -115,6 +117,7 @@ public:
     io::Task<Opened> create(rpc::SharedCredential credential, const FileHandle& directory,
                             const std::string& name, OpenMode mode, Creation creation);
     io::Task<std::optional<Attributes>> close(OpenContext& file);
+    void follow_entries(const FileHandle& directory, const ChangeInfo& changed) const;
 
     // stateids.cpp
     // Opens the files again if the server has lost them.
@@ -157,10 +160,12 @@ private:
     io::Task<Opened> open_in_turn(rpc::SharedCredential credential, const NfsInodeRef& inode, OpenMode mode,
                                   DelegationId permitted_under);
     io::Task<Opened> open_on_server(const std::shared_ptr<Description>& description);
+    io::Task<Opened> open_marked(rpc::SharedCredential credential, const Entry& made, OpenMode mode);
     io::Task<void> reopen(FileState& file, OpenState& open, uint32_t share);
     io::Task<void> discard(const std::shared_ptr<Description>& description);
     io::Task<std::optional<Attributes>> release(Description& description);
     io::Task<std::optional<Attributes>> narrow(FileState& file, OpenState& open);
+    io::Task<void> close_idle_opens(FileRef file);
 
     // locks.cpp
     io::Task<void> take_lock(FileState& file, LockState& held, const FileLock& lock, bool will_wait,

@@ -1,6 +1,7 @@
 // Files and their attributes, in terms that no NFS version owns.
 #pragma once
 
+#include <compare>
 #include <optional>
 #include <string>
 #include <vector>
@@ -43,7 +44,7 @@ std::optional<FileType> file_type_of(uint32_t mode);
 struct Time {
     int64_t seconds = 0;
     uint32_t nanoseconds = 0;
-    bool operator==(const Time&) const = default;
+    auto operator<=>(const Time&) const = default;
 };
 
 struct Device {
@@ -70,6 +71,16 @@ struct Attributes {
     uint64_t change = 0;
 
     uint32_t mode() const { return mode_bits_of(type) | permissions; }
+};
+
+// What tells one content of a file from another. NFSv3's change is a time, and may be coarse.
+struct Stamp {
+    explicit Stamp(const Attributes& of) : change(of.change), size(of.size), modified(of.modified) {}
+    bool operator==(const Stamp&) const = default;
+
+    uint64_t change;
+    uint64_t size;
+    Time modified;
 };
 
 struct TimeChange {

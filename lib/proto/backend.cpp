@@ -38,6 +38,19 @@ io::Task<Entry> Backend::lookup(Caller caller, const FileHandle& directory, cons
     co_return walked.entry;
 }
 
+io::Task<Entry> Backend::find_marked(Caller caller, const FileHandle& directory, const std::string& name,
+                                     Time mark) {
+    const Result<Entry> found = co_await lookup(caller, directory, name);
+    if (!found && found.error().layer() != Layer::nfs) co_return found;
+    if (found && found->attributes.type == FileType::regular && found->attributes.accessed == mark)
+        co_return found;
+    co_return Error(Layer::nfs, EEXIST);
+}
+
+NfsInodeRef Backend::find_inode(const FileHandle& handle) const {
+    return inodes_ != nullptr ? inodes_->find(handle) : nullptr;
+}
+
 io::Task<Entry> Backend::lookup_parent(Caller caller, const FileHandle& directory) {
     const std::string name = "..";
     co_return co_await lookup(caller, directory, name);

@@ -19,8 +19,20 @@ struct Opened {
 };
 
 struct Creation {
+    // The protocol's verifier takes the place of the file's times, which a second call must then set.
+    bool needs_verifier() const { return exclusive && !mark; }
+
     NewMode mode;
     bool exclusive = false;
+    // An access time that no other file has. It tells a repeat of the call, after a server restart, that the
+    // file which it finds is its own.
+    std::optional<Time> mark;
+};
+
+// What has a name that is about to be removed or replaced, if the caller knows.
+struct Victim {
+    bool is_known = false;
+    const NfsInode* inode = nullptr; // null for nothing
 };
 
 struct Granted {
@@ -36,6 +48,13 @@ struct FoundAcls {
 struct Walked {
     Entry entry;
     size_t names = 0;
+};
+
+struct NamedRead {
+    std::span<const std::string> names;
+    uint64_t offset = 0;
+    io::Payload destination;
+    bool wants_whole_file = false; // so that one which does not fit need not be read
 };
 
 struct ReadByName {
@@ -82,6 +101,9 @@ public:
     virtual const Entry& root() const = 0;
     virtual const Limits& limits() const = 0;
     virtual std::string version() const = 0;
+    // Whether the server knows which files are open, and in what mode. If not, a plain OpenContext is an
+    // open.
+    virtual bool keeps_opens() const { return false; }
     // Lets go of everything held on the server, without waiting long for one that is down.
     virtual io::Task<void> unmount() = 0;
 
@@ -106,11 +128,12 @@ public:
     virtual io::Task<Entry> lookup_parent(Caller caller, const FileHandle& directory);
     virtual io::Task<Entry> make_node(Caller caller, const FileHandle& directory, const std::string& name,
                                       const NewNode& node) = 0;
+    // A `victim` that is known is not a directory.
     virtual io::Task<void> remove(Caller caller, const FileHandle& directory, const std::string& name,
-                                  bool is_directory) = 0;
+                                  bool is_directory, Victim victim) = 0;
     virtual io::Task<void> rename(Caller caller, const FileHandle& from_directory,
                                   const std::string& from_name, const FileHandle& to_directory,
-                                  const std::string& to_name) = 0;
+                                  const std::string& to_name, Victim victim) = 0;
     virtual io::Task<Attributes> link(Caller caller, const FileHandle& handle, const FileHandle& directory,
                                       const std::string& name) = 0;
     virtual io::Task<DirectoryPage> read_directory(Caller caller, const FileHandle& directory,
@@ -131,10 +154,8 @@ public:
     virtual io::Task<WriteReply> write(OpenContext& file, uint64_t offset, io::Payload source,
                                        Stability stability) = 0;
     virtual io::Task<Verifier> commit(OpenContext& file, ServerId server) = 0;
-    // Looks up the names and reads from the start of the file, all in one call.
-    virtual io::Task<ReadByName> read_by_name(Caller caller, const FileHandle& directory,
-                                              std::span<const std::string> names,
-                                              io::Payload destination) = 0;
+    // Looks up the names and reads, with no open.
+    virtual io::Task<ReadByName> read_by_name(Caller caller, const FileHandle& directory, NamedRead read) = 0;
     virtual Stripe stripe_at(const OpenContext& /*file*/, uint64_t /*offset*/) const { return {}; }
 
     // One attempt: EAGAIN on a conflict, and ENOLCK without locking. Closing `file` releases the
@@ -156,6 +177,11 @@ public:
     virtual Result<Extensions*> extensions() { return needs_version_4_2(); }
 
     io::Task<Entry> lookup(Caller caller, const FileHandle& directory, const std::string& name);
+    // For a create that was sent again and found its name taken. EEXIST unless the file has the mark.
+    io::Task<Entry> find_marked(Caller caller, const FileHandle& directory, const std::string& name,
+                                Time mark);
+    // Null unless something uses it.
+    NfsInodeRef find_inode(const FileHandle& handle) const;
 
 private:
     InodeTable* inodes_ = nullptr;

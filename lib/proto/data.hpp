@@ -16,7 +16,14 @@ struct WriteReply {
     size_t count = 0;
     Stability stability = Stability::unstable;
     Verifier verifier{};
+    std::optional<Stamp> after; // only if may_be_kept()
 };
+
+// Whether a WRITE may be all of a small file, which a mount then keeps for its next reader.
+inline bool may_be_kept(uint64_t offset, size_t size, Stability stability) {
+    constexpr size_t largest = size_t{128} << 10;
+    return offset == 0 && size <= largest && stability == Stability::file_sync;
+}
 
 struct CopyRange {
     uint64_t from = 0;

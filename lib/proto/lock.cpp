@@ -41,20 +41,31 @@ void LockRanges::apply(const FileLock& lock) {
     for (const FileLock& range : remnants) ranges_.emplace(range.start, range);
 }
 
+LockRanges::ByStart::const_iterator LockRanges::first_ending_after(uint64_t offset) const {
+    auto range = ranges_.upper_bound(offset);
+    if (range != ranges_.begin() && std::prev(range)->second.end > offset) --range;
+    return range;
+}
+
 std::optional<FileLock> LockRanges::conflict_with(const FileLock& lock) const {
-    for (const auto& [start, held] : ranges_) {
+    for (auto next = first_ending_after(lock.start); next != ranges_.end() && next->first < lock.end;
+         ++next) {
+        const FileLock& held = next->second;
         const bool excludes = held.type == LockType::exclusive || lock.type == LockType::exclusive;
-        if (excludes && held.owner != lock.owner && held.start < lock.end && lock.start < held.end)
-            return held;
+        if (excludes && held.owner != lock.owner) return held;
     }
     return std::nullopt;
 }
 
-std::vector<FileLock> LockRanges::all() const {
+std::vector<FileLock> LockRanges::overlapping(const FileLock& lock) const {
     std::vector<FileLock> locks;
-    locks.reserve(ranges_.size());
-    for (const auto& [start, held] : ranges_) locks.push_back(held);
+    for (auto next = first_ending_after(lock.start); next != ranges_.end() && next->first < lock.end; ++next)
+        locks.push_back(next->second);
     return locks;
+}
+
+bool LockRanges::lie_within(const FileLock& lock) const {
+    return empty() || (ranges_.begin()->first >= lock.start && ranges_.rbegin()->second.end <= lock.end);
 }
 
 } // namespace nfsrdma

@@ -42,11 +42,18 @@ public:
     // As in POSIX, it replaces whatever the owner held in its range.
     void apply(const FileLock& lock);
     std::optional<FileLock> conflict_with(const FileLock& lock) const;
-    std::vector<FileLock> all() const;
+    // Each that has a byte in the lock's range, whole.
+    std::vector<FileLock> overlapping(const FileLock& lock) const;
+    std::vector<FileLock> all() const { return overlapping({}); }
+    // Whether none has a byte outside the lock's range.
+    bool lie_within(const FileLock& lock) const;
     bool empty() const { return ranges_.empty(); }
 
 private:
-    std::map<uint64_t, FileLock> ranges_;
+    using ByStart = std::map<uint64_t, FileLock>;
+    ByStart::const_iterator first_ending_after(uint64_t offset) const;
+
+    ByStart ranges_;
 };
 
 } // namespace nfsrdma

@@ -30,6 +30,13 @@ public:
     // Nothing that is cached of it holds any more.
     virtual void invalidate() = 0;
     virtual void wake_lock_waiters() = 0;
+    // Only a change by this client lies between the change attribute `before` and what came after. The first
+    // is for a directory's entries, and the second for attributes other than the size.
+    virtual void follow_entries(uint64_t before, uint64_t after) = 0;
+    virtual void follow_attributes(uint64_t before, const Attributes& after) = 0;
+    // Whether the second would save anything.
+    virtual bool has_cached_data() const = 0;
+    virtual bool has_delegated_attributes() const = 0;
     // From `known_acls`, while those can be trusted.
     virtual io::Task<PosixAcls> posix_acls(Caller caller) = 0;
     // After the server has lost a lock on it. False if its opens knew that already.

@@ -29,15 +29,25 @@ bool is_dots(const std::string& name) {
     return name == "." || name == "..";
 }
 
-// names_[0, done_) are real directories that lead to `at_`. To step back, it walks them again from the
-// root: that is rare, and lets a backend look up a whole run of names in one call.
+// names_[0, done_) are real directories that lead from `start_` to `at_`. To step back, it walks them again:
+// that is rare, and lets a backend look up a whole run of names in one call.
 class Walk {
 public:
-    Walk(Root root, Caller caller, Names names)
-        : root_(root), caller_(caller), names_(std::move(names)), at_(*root.entry) {}
+    // `names` are those in `path`.
+    Walk(Root root, Caller caller, std::string_view path, Names names)
+        : root_(root),
+          caller_(caller),
+          names_(std::move(names)),
+          start_(root.start != nullptr && !path.starts_with('/') ? *root.start : *root.entry),
+          at_(start_) {}
 
     void forbid_dots_at_root() { may_stay_at_root_ = false; }
-    std::string path() const { return fmt::format("/{}", fmt::join(names_, "/")); }
+    std::string path() const {
+        if (starts_at_root()) return fmt::format("/{}", fmt::join(names_, "/"));
+        Names steps(climbs_, "..");
+        steps.insert(steps.end(), names_.begin(), names_.end());
+        return fmt::format("./{}", fmt::join(steps, "/"));
+    }
 
     io::Task<Entry> run(Follow follow) {
         for (;;) {
@@ -51,6 +61,8 @@ public:
                 co_return Error(Layer::usage, ENOTDIR);
             } else if (names_[done_] == ".") {
                 names_.erase(position(done_));
+            } else if (names_[done_] == ".." && done_ == 0 && !starts_at_root()) {
+                CO_TRY(co_await climb());
             } else if (names_[done_] == "..") {
                 if (done_ == 0 && !may_stay_at_root_) co_return way_out();
                 names_.erase(position(done_ > 0 ? done_ - 1 : 0), position(done_ + 1));
@@ -73,7 +85,10 @@ public:
         forbid_dots_at_root();
         CO_ASSIGN(Names inserted, names_in(target));
         const bool is_absolute = target.starts_with('/');
-        if (is_absolute) CO_TRY(remove_way_to_root(inserted));
+        if (is_absolute) {
+            CO_TRY(remove_way_to_root(inserted));
+            start_ = *root_.entry;
+        }
         const auto gap = names_.erase(position(is_absolute ? 0 : done_ - 1), position(done_));
         names_.insert(gap, inserted.begin(), inserted.end());
         start_again();
@@ -83,15 +98,28 @@ public:
     // Empty, unless the path ends in the name of an entry.
     std::string take_last_name() {
         if (names_.empty() || is_dots(names_.back())) return "";
-        return std::exchange(names_.back(), ".");
+        return std::exchange(names_.back(), std::string("."));
     }
 
 private:
     Names::iterator position(size_t index) { return names_.begin() + static_cast<ptrdiff_t>(index); }
 
+    bool starts_at_root() const { return start_.handle == root_.entry->handle; }
+
     void start_again() {
-        at_ = *root_.entry;
+        at_ = start_;
         done_ = 0;
+    }
+
+    // The start may have been moved since it was found, so only the server knows what is above it.
+    io::Task<void> climb() {
+        CO_ASSIGN(const Entry parent, co_await root_.backend->lookup_parent(caller_, start_.handle));
+        if (parent.handle == start_.handle) co_return way_out();
+        start_ = parent;
+        ++climbs_;
+        names_.erase(names_.begin());
+        start_again();
+        co_return {};
     }
 
     // An absolute target is a path of the server's.
@@ -115,6 +143,8 @@ private:
     Root root_;
     Caller caller_;
     Names names_;
+    Entry start_;
+    size_t climbs_ = 0; // from where the path began, to `start_`
     Entry at_;
     size_t done_ = 0;
     int links_ = 0;
@@ -132,20 +162,20 @@ std::optional<Names> plain_names_in(std::string_view path) {
 
 io::Task<Entry> resolve(Root root, Caller caller, std::string_view path, Follow follow) {
     CO_ASSIGN(Names names, names_in(path));
-    Walk walk(root, caller, std::move(names));
+    Walk walk(root, caller, path, std::move(names));
     co_return co_await walk.run(follow);
 }
 
 io::Task<Entry> resolve_source(Root root, Caller caller, std::string_view path) {
     CO_ASSIGN(Names names, names_in(path));
-    Walk walk(root, caller, std::move(names));
+    Walk walk(root, caller, path, std::move(names));
     if (root.path_on_server != "/") walk.forbid_dots_at_root();
     co_return co_await walk.run(Follow::last_link);
 }
 
 io::Task<std::string> real_path(Root root, Caller caller, std::string_view path) {
     CO_ASSIGN(Names names, names_in(path));
-    Walk walk(root, caller, std::move(names));
+    Walk walk(root, caller, path, std::move(names));
     CO_TRY(co_await walk.run(Follow::last_link));
     co_return walk.path();
 }
@@ -157,14 +187,14 @@ io::Task<Parent> resolve_parent(Root root, Caller caller, std::string_view path,
     Parent parent{{}, std::string(path.substr(name_start))};
     if (parent.name.empty() || is_dots(parent.name)) co_return Error(Layer::usage, if_no_name);
     CO_TRY(check_name(parent.name));
-    const std::string directory_path = "/" + std::string(path.substr(0, name_start));
+    const std::string_view directory_path = name_start > 0 ? path.substr(0, name_start) : ".";
     CO_ASSIGN(parent.directory, co_await resolve(root, caller, directory_path, Follow::last_link));
     co_return parent;
 }
 
 io::Task<std::string> destination_of_link(Root root, Caller caller, std::string_view path) {
     CO_ASSIGN(Names names, names_in(path));
-    Walk walk(root, caller, std::move(names));
+    Walk walk(root, caller, path, std::move(names));
     CO_ASSIGN(const Entry link, co_await walk.run(Follow::not_last_link));
     // Someone has just put another file in its place.
     if (link.attributes.type != FileType::symlink) co_return std::string(path);

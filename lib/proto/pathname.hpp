@@ -11,18 +11,19 @@ inline constexpr int max_symlinks = 40;
 
 enum class Follow : uint8_t { last_link, not_last_link };
 
-// The folder that paths start at. What it refers to must outlive the tasks that are given it.
+// The folder that paths cannot leave. What it refers to must outlive the tasks that are given it.
 struct Root {
     Backend* backend;
     const Entry* entry;              // whose attributes may be old
     std::string_view path_on_server; // which the absolute targets of links start with
+    const Entry* start = nullptr;    // where paths with no slash in front begin, if not at `entry`
 };
 
 // Until a link has been followed, .. at the root is the root, as it is at / locally.
 io::Task<Entry> resolve(Root root, Caller caller, std::string_view path, Follow follow);
 // For the rest of a path that the user has given from the server's top, so that .. is never the root itself.
 io::Task<Entry> resolve_source(Root root, Caller caller, std::string_view path);
-// The path from the root with no link, . or .. in it.
+// The path from the root with no link, . or .. in it. `root` has no other start.
 io::Task<std::string> real_path(Root root, Caller caller, std::string_view path);
 
 // The names in a path that has some, and no . or .., trailing slash or other fault.

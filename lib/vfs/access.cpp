@@ -24,6 +24,15 @@ io::Task<uint32_t> rights_of(Inode& inode, rpc::SharedCredential credential) {
     co_return granted.rights;
 }
 
+std::optional<uint32_t> recent_rights(const Inode& inode, const rpc::Credential& credential) {
+    const Superblock& superblock = inode.superblock;
+    const KnownRights* known = inode.rights_of(credential);
+    if (known == nullptr || !known->is_whole ||
+        superblock.loop().now() >= known->learned + superblock.policy().files.most)
+        return std::nullopt;
+    return known->rights;
+}
+
 io::Task<void> check_access(Inode& inode, rpc::SharedCredential credential, int mode) {
     CO_ASSIGN(const uint32_t granted, co_await rights_of(inode, credential));
     if (!rights::cover(granted, mode, inode.attributes().type)) co_return Error(Layer::nfs, EACCES);

@@ -26,10 +26,23 @@ io::Task<Attributes> refresh(Inode& inode, Caller caller, Learn learn) {
 
 // Servers let an owner write whatever the mode, for the sake of files that are open already.
 io::Task<void> check_may_truncate(Inode& inode, Caller caller) {
+    const Moment asked = inode.superblock.now();
     CO_ASSIGN(const Granted granted, co_await inode.superblock.backend().access(caller, inode.handle));
     if (granted.attributes.type == FileType::regular && (granted.rights & rights::modify) == 0)
         co_return Error(Layer::nfs, EACCES);
+    inode.learn_aside(granted.attributes, asked);
     co_return {};
+}
+
+// By name, POSIX sets the times only if the size changes. Linux's server would set them anyway.
+bool changes_nothing(const Inode& inode, const AttributeChanges& changes, Moment began) {
+    const bool is_size_alone = !changes.permissions && !changes.uid && !changes.gid &&
+                               changes.accessed.to == TimeChange::To::unchanged &&
+                               changes.modified.to == TimeChange::To::unchanged;
+    const bool is_busy = inode.has_unwritten() || inode.resizes > 0 ||
+                         (inode.write_back != nullptr && inode.write_back->errors().has_unseen());
+    return is_size_alone && !is_busy && inode.is_current(began) &&
+           inode.attributes().type == FileType::regular && changes.size == inode.attributes().size;
 }
 
 // Data sent again after a server restart would undo a new size or time, so it is committed first.
@@ -45,6 +58,7 @@ io::Task<void> change_attributes(Inode& inode, Caller caller, const AttributeCha
     const Moment asked = superblock.now();
     const Result<Attributes> changed =
         co_await superblock.backend().set_attributes(caller, inode.handle, changes, file);
+    if (changes.size) inode.drop_written();
     if (changes.permissions || changes.uid || changes.gid) inode.forget_rights();
     if (!changed) {
         inode.note_changed();
@@ -61,6 +75,7 @@ io::Task<void> change_attributes(Inode& inode, Caller caller, const AttributeCha
 
 io::Task<Attributes> get_attributes(Inode& inode, Caller caller, bool is_forced) {
     if (!is_forced && inode.trust_left() > io::Duration()) co_return inode.attributes();
+    if (inode.parent() != nullptr && may_be_in_listing(inode)) note_miss(*inode.parent());
     const Result<Attributes> refreshed = co_await refresh(inode, caller, &Inode::learn);
     // An answer that the inode could not put in order is still right for the call that asked.
     if (refreshed) co_return inode.superblock.has_kernel() ? inode.attributes() : *refreshed;
@@ -89,7 +104,11 @@ io::Task<void> set_attributes(Inode& inode, Caller caller, const AttributeChange
     CO_TRY(inode.superblock.check_writable());
     if (changes.size && beyond_any_file(*changes.size, 0)) co_return Error(Layer::usage, EFBIG);
     OpenContext* writer = file != nullptr && file->mode.write ? file : nullptr;
-    if (changes.size && writer == nullptr) CO_TRY(co_await check_may_truncate(inode, caller));
+    if (changes.size && writer == nullptr) {
+        const Moment began = inode.superblock.now();
+        CO_TRY(co_await check_may_truncate(inode, caller));
+        if (changes_nothing(inode, changes, began)) co_return {};
+    }
 
     if (changes.size) ++inode.resizes;
     const Result<void> outcome = co_await change_attributes(inode, caller, changes, writer);

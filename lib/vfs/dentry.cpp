@@ -21,6 +21,12 @@ bool Dentry::has_timed_out() const {
     return superblock.loop().now() >= confirmed + superblock.policy().directories.most + kernel_delay;
 }
 
+void Dentry::confirm(const Attributes& seen, Moment when, Horizon horizon) {
+    asked = when;
+    target_change = seen.change;
+    target_was_at_rest = horizon.finds_at_rest(seen);
+}
+
 const Dentry* DentryTable::find(const std::string& name) const {
     const auto found = by_name_.find(name);
     return found != by_name_.end() ? &found->second : nullptr;
@@ -37,6 +43,12 @@ bool DentryTable::is_absent(const std::string& name) const {
            directory_.superblock.loop().now() < known->confirmed + directory_.lifetime();
 }
 
+bool DentryTable::knows_all_names() const {
+    const Superblock& superblock = directory_.superblock;
+    return seen_alone_ && superblock.policy().names == LookupCache::all &&
+           superblock.loop().now() < *seen_alone_ + directory_.lifetime();
+}
+
 Dentry& DentryTable::set(const std::string& name, Inode* target) {
     // A directory has one name. If it had another, someone else has moved it.
     if (target != nullptr && target->is_directory() && !target->names.empty()) {
@@ -51,6 +63,7 @@ Dentry& DentryTable::set(const std::string& name, Inode* target) {
     dentry.directory = &directory_;
     dentry.name = &position->first;
     dentry.target = target;
+    dentry.target_was_at_rest = false;
     if (target != nullptr) {
         target->names.push_front(dentry);
     } else {
@@ -66,12 +79,16 @@ void DentryTable::drop(const std::string& name) {
     by_name_.erase(found);
 }
 
-std::chrono::seconds DentryTable::learn(const std::string& name, Inode& target, uint64_t target_change,
-                                        Moment asked) {
+void DentryTable::forget(const Dentry& dentry) {
+    seen_alone_.reset();
+    drop(*dentry.name);
+}
+
+std::chrono::seconds DentryTable::learn(const std::string& name, Inode& target, const Attributes& seen,
+                                        Moment asked, Horizon horizon) {
     if (!directory_.superblock.has_kernel()) return 0s;
     Dentry& dentry = set(name, &target);
-    dentry.asked = asked;
-    dentry.target_change = target_change;
+    dentry.confirm(seen, asked, horizon);
     return trust(dentry, asked);
 }
 
@@ -103,7 +120,8 @@ void DentryTable::learn_moved(const std::string& name, Inode& target, const Dent
 std::chrono::seconds DentryTable::trust(Dentry& dentry, Moment asked) {
     const Superblock& superblock = directory_.superblock;
     dentry.confirmed = superblock.loop().now();
-    if (superblock.policy().names == LookupCache::none || is_guarded() || asked < directory_.as_of() ||
+    const bool is_overtaken = asked < std::min(directory_.as_of(), change_seen_);
+    if (superblock.policy().names == LookupCache::none || is_guarded() || is_overtaken ||
         (dentry.target != nullptr && dentry.target->is_special()) || directory_.lifetime() == 0s)
         return 0s;
     trusted_.push_back(dentry);
@@ -144,21 +162,37 @@ bool DentryTable::needs_acl() const {
     const Superblock& superblock = directory_.superblock;
     if (!superblock.policy().is_shared) return false;
     if (!superblock.shows_acls) return &directory_ == &superblock.root();
-    return *superblock.shows_acls && acl_as_of_ <= acl_doubted_ && !has_closed_mode() && !is_exposed_;
+    return *superblock.shows_acls && acl_as_of_ <= change_seen_ && !has_closed_mode() && !is_exposed_;
 }
 
 // An answer that a change may have overtaken can close the directory, but not open it.
 void DentryTable::learn_acl(bool lets_all_search, Moment asked) {
     if (asked < acl_as_of_) return;
     acl_as_of_ = asked;
-    if (!lets_all_search || asked > acl_doubted_) acl_lets_all_search_ = lets_all_search;
+    if (!lets_all_search || asked > change_seen_) acl_lets_all_search_ = lets_all_search;
     review_guard();
 }
 
 void DentryTable::note_change() {
-    acl_doubted_ = directory_.superblock.now();
+    seen_alone_.reset();
     distrust();
+    note_own_change();
+}
+
+// The server's clock is coarse, so a new ACL could hide among this client's changes, and it would never time
+// out.
+void DentryTable::note_own_change() {
+    change_seen_ = directory_.superblock.now();
+    if (directory_.listing) directory_.listing->forget();
     review_guard();
+}
+
+void DentryTable::note_made() {
+    seen_alone_ = directory_.superblock.loop().now();
+}
+
+void DentryTable::note_still_alone() {
+    if (seen_alone_) note_made();
 }
 
 void DentryTable::note_rights_changed() {

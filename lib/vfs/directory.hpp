@@ -5,6 +5,12 @@
 
 namespace nfsrdma::vfs {
 
+enum class Purpose : uint8_t { names, names_and_details, details };
+
+// From the server. Under a kernel, the directory's ListingCache gets it too.
+io::Task<SharedPage> read_page(Inode& directory, const rpc::SharedCredential& credential,
+                               DirectoryCursor cursor, Purpose purpose);
+
 // One task at a time may use it.
 class Directory {
 public:
@@ -15,21 +21,19 @@ public:
     // Cookie 0 starts afresh.
     io::Task<std::span<const DirectoryEntry>> entries_after(uint64_t cookie, bool with_details);
     const rpc::SharedCredential& credential() const { return credential_; }
-    // When those entries were asked for.
-    Moment asked() const { return asked_; }
+    // The one that those entries are in.
+    const ListedPage& page() const { return *page_; }
     // A page is handed out over several calls, by which time its details may be out of date.
     bool has_fresh_details() const;
+    bool is_from_cache() const { return is_from_cache_; }
 
 private:
     io::Task<void> fetch(uint64_t cookie, bool with_details);
 
     InodeRef inode_;
     rpc::SharedCredential credential_;
-    DirectoryPage page_;
-    Moment asked_{};
-    io::TimePoint arrived_;
-    uint64_t page_start_ = 0;
-    uint64_t page_end_ = 0;
+    SharedPage page_;
+    bool is_from_cache_ = false;
     // For finding a cycle of cookies in constant memory (Brent's method).
     uint64_t landmark_ = 0;
     uint64_t pages_ = 0;

@@ -1,33 +1,29 @@
 // Which directories shut someone out. The kernel checks no permission on its way through the names that it
 // has cached, so it may cache those, and what lies below, only in the other directories.
-#include <linux/posix_acl.h>
-#include <linux/posix_acl_xattr.h>
+#include <sys/stat.h>
 
 #include <climits>
-#include <cstring>
 
+#include "lib/proto/backend.hpp"
 #include "lib/vfs/operations.hpp"
 #include "rpc/xdr/decoder.hpp"
 
 namespace nfsrdma::vfs {
 namespace {
 
-bool posix_acl_lets_all_search(io::ConstBytes acl) {
-    posix_acl_xattr_entry entry{};
-    for (size_t at = sizeof(posix_acl_xattr_header); at + sizeof entry <= acl.size(); at += sizeof entry) {
-        std::memcpy(&entry, &acl[at], sizeof entry);
-        if ((le16toh(entry.e_perm) & ACL_EXECUTE) == 0) return false;
-    }
-    return true;
+bool posix_acl_lets_all_search(std::string_view value) {
+    const Result<PosixAcl> acl = PosixAcl::of_xattr(value);
+    return acl && std::ranges::all_of(acl->entries(),
+                                      [](const AclEntry& entry) { return (entry.rights & S_IXOTH) != 0; });
 }
 
 // The first entry that matches a user and names the right decides (RFC 8881, section 6.2.1).
-bool nfs4_acl_lets_all_search(io::ConstBytes acl) {
+bool nfs4_acl_lets_all_search(std::string_view acl) {
     constexpr uint32_t allow = 0;
     constexpr uint32_t deny = 1;
     constexpr uint32_t inherit_only = 0x8;
     constexpr uint32_t execute = 0x20;
-    xdr::Decoder decoder(acl);
+    xdr::Decoder decoder(std::as_bytes(std::span(acl)));
     for (auto left = decoder.read<uint32_t>(); left > 0 && decoder.ok(); --left) {
         uint32_t type = 0;
         uint32_t flags = 0;
@@ -47,7 +43,7 @@ bool can_be_skipped_by_the_refused(const Inode& directory) {
 
 io::Task<void> ask_for_acl(Inode& directory, rpc::SharedCredential credential) {
     Superblock& superblock = directory.superblock;
-    const bool is_posix = superblock.version() == "3";
+    const bool is_posix = !superblock.backend().extensions();
     const std::string name = is_posix ? "system.posix_acl_access" : "system.nfs4_acl";
     const Moment asked = superblock.now();
     const Result<std::string> acl = co_await get_xattr(directory, credential, name);
@@ -58,10 +54,8 @@ io::Task<void> ask_for_acl(Inode& directory, rpc::SharedCredential credential) {
         co_return acl.error();
 
     bool lets_all_search = is_unsupported || code == ENODATA;
-    if (acl && !is_unsupported) {
-        const io::ConstBytes bytes = std::as_bytes(std::span(*acl));
-        lets_all_search = is_posix ? posix_acl_lets_all_search(bytes) : nfs4_acl_lets_all_search(bytes);
-    }
+    if (acl && !is_unsupported)
+        lets_all_search = is_posix ? posix_acl_lets_all_search(*acl) : nfs4_acl_lets_all_search(*acl);
     if (&directory == &superblock.root() && !superblock.shows_acls) superblock.shows_acls = !is_unsupported;
     directory.entries.learn_acl(lets_all_search, asked);
     co_return {};

@@ -8,10 +8,6 @@ namespace {
 
 constexpr size_t max_known_rights = 64;
 
-bool is_later(const Time& one, const Time& other) {
-    return std::pair(one.seconds, one.nanoseconds) > std::pair(other.seconds, other.nanoseconds);
-}
-
 } // namespace
 
 // It may stand for a file whose last inode ended while an answer was on its way.
@@ -24,11 +20,12 @@ Inode::Inode(Superblock& owner, const Entry& entry)
 
 Inode::~Inode() {
     superblock.last_forgotten_write = std::max(superblock.last_forgotten_write, last_write_);
+    superblock.last_forgotten_change = std::max({superblock.last_forgotten_change, last_write_, changed_});
     drop_names();
 }
 
 void Inode::drop_names() {
-    while (!names.empty()) names.front().directory->entries.drop(*names.front().name);
+    while (!names.empty()) names.front().directory->entries.forget(names.front());
 }
 
 void Inode::on_evicted() {
@@ -37,16 +34,12 @@ void Inode::on_evicted() {
     kernel_state.reset();
 }
 
-bool Inode::is_special() const {
-    return attributes_.type != FileType::regular && attributes_.type != FileType::symlink && !is_directory();
-}
-
 // The server may run overlapping requests in any order. So, as in Linux's nfs_inode_attrs_cmp(), its own time
 // of change decides between those, and the order in which they began only where that is the same.
 bool Inode::is_news(const Attributes& attributes, Moment asked) const {
     const bool follows_own_changes = asked > changed_;
     if (as_of_ == Moment() || (follows_own_changes && asked > answered_)) return true;
-    if (attributes.changed != attributes_.changed) return is_later(attributes.changed, attributes_.changed);
+    if (attributes.changed != attributes_.changed) return attributes.changed > attributes_.changed;
     return follows_own_changes && asked > as_of_;
 }
 
@@ -61,10 +54,14 @@ void Inode::learn_aside(const Attributes& attributes, Moment asked) {
     if (kernel_state && before != Stamp(attributes_)) superblock.kernel().expire_attributes(*this);
 }
 
+void Inode::note_age(Moment asked, io::TimePoint arrived) {
+    if (as_of_ == asked) learned_ = arrived;
+}
+
 // Attributes that overlapped it may be from before or after, so they are trusted no more than its own.
 void Inode::learn_change(const Attributes& attributes, Moment asked) {
     const bool is_alone = asked > std::max(answered_, changed_);
-    if (is_alone || !is_later(attributes_.changed, attributes.changed)) take_in(attributes, asked);
+    if (is_alone || attributes_.changed <= attributes.changed) take_in(attributes, asked);
     note_changed();
     is_stale_ = !is_alone;
 }
@@ -93,7 +90,24 @@ void Inode::take_in(Attributes attributes, Moment asked) {
     answered_ = superblock.now();
     is_stale_ = (is_stale_ && asked < changed_) || (differs && asked < delegated_since_);
     learned_ = now;
-    if (differs && is_directory()) entries.note_change();
+    if (!differs || !is_directory()) return;
+    if (std::exchange(followed_change_, std::nullopt) == attributes.change && !has_new_rights)
+        return entries.note_own_change();
+    entries.note_change();
+}
+
+void Inode::follow_entries(uint64_t before, uint64_t after) {
+    if (std::exchange(followed_change_, after).value_or(attributes_.change) == before)
+        return entries.note_still_alone();
+    entries.note_change();
+}
+
+void Inode::follow_attributes(uint64_t before, const Attributes& after) {
+    const auto follow = [&](std::optional<Stamp>& stamp) {
+        if (stamp && stamp->change == before && stamp->size == after.size) stamp.emplace(after);
+    };
+    follow(cached_pages_);
+    if (written_) follow(written_->stamp);
 }
 
 void Inode::note_changed() {
@@ -160,13 +174,29 @@ void Inode::learn_rights(KnownRights known, Moment asked) {
     std::erase_if(
         rights_, [&](const auto& old) { return old.credential->identity() == known.credential->identity(); });
     if (rights_.size() == max_known_rights) rights_.erase(rights_.begin());
-    known.expiry = superblock.loop().now() + lifetime_;
+    known.learned = superblock.loop().now();
+    known.expiry = known.learned + lifetime_;
     rights_.push_back(std::move(known));
 }
 
 bool Inode::revalidate_pages() {
     const Stamp stamp(attributes_);
     return std::exchange(cached_pages_, stamp) == stamp;
+}
+
+void Inode::distrust_pages() {
+    cached_pages_.reset();
+    drop_written();
+}
+
+void Inode::keep_written(io::ConstBytes data, Stamp after) {
+    if (superblock.has_kernel() && writes_ == 0 && after.size == data.size())
+        written_ = std::make_unique<WrittenFile>(superblock.cache_budget, data, after);
+}
+
+std::optional<io::ConstBytes> Inode::written_contents() const {
+    if (!written_ || is_stale_ || written_->stamp != Stamp(attributes_)) return std::nullopt;
+    return written_->bytes;
 }
 
 bool Inode::counts_writes_at_once() const {
@@ -193,6 +223,7 @@ void Inode::note_write_answered() {
 void Inode::note_server_change(uint64_t end) {
     note_write_answered();
     note_changed();
+    drop_written();
     attributes_.size = std::max(attributes_.size, end);
 }
 

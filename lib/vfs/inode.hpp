@@ -6,6 +6,8 @@
 #include "lib/proto/nfs_inode.hpp"
 #include "lib/vfs/dentry.hpp"
 #include "lib/vfs/kernel_cache.hpp"
+#include "lib/vfs/listing_cache.hpp"
+#include "lib/vfs/written_file.hpp"
 #include "rpc/io/sync.hpp"
 
 namespace nfsrdma::vfs {
@@ -14,15 +16,16 @@ class Superblock;
 class WriteBack;
 struct LockWait;
 
-// On the one clock by which a superblock orders its requests, their answers and its own changes. No two are
-// alike, and all are later than Moment().
-enum class Moment : uint64_t {};
+// The kernel serves such a file by itself, once it has looked it up.
+inline bool is_special(FileType type) {
+    return type != FileType::regular && type != FileType::symlink && type != FileType::directory;
+}
 
 struct KnownRights {
     rpc::SharedCredential credential;
     uint32_t rights = 0;
-    io::TimePoint expiry;
     bool is_whole = true; // or only what a lookup has shown
+    io::TimePoint learned, expiry;
 };
 
 using HandleHook =
@@ -37,8 +40,7 @@ public:
     InodeRef ref() { return std::static_pointer_cast<Inode>(shared_from_this()); }
     const Attributes& attributes() const { return attributes_; }
     bool is_directory() const { return attributes_.type == FileType::directory; }
-    // The kernel serves it by itself, once it has looked it up.
-    bool is_special() const;
+    bool is_special() const { return vfs::is_special(attributes_.type); }
 
     // Takes in attributes that were asked for at `asked`, unless newer ones are known.
     void learn(const Attributes& attributes, Moment asked);
@@ -46,6 +48,8 @@ public:
     void learn_aside(const Attributes& attributes, Moment asked);
     // The same, for those that came with the answer to a change by this client.
     void learn_change(const Attributes& attributes, Moment asked);
+    // After learn(), for attributes that had been kept since they arrived.
+    void note_age(Moment asked, io::TimePoint arrived);
     // After one of those three, if the file had this delegation all along.
     void note_delegation(DelegationId delegation, const Attributes& told);
     // After this client has changed the file or its entries, so that no older answer is believed.
@@ -66,7 +70,7 @@ public:
     io::Duration trust_left() const;
     // Under which the known rights hold, whatever their expiry.
     DelegationId delegation() const;
-    bool has_delegated_attributes() const;
+    bool has_delegated_attributes() const override;
     // Whether none of its known names can have been taken from it without a recall.
     bool has_delegated_names() const;
     // Some servers count no links for any directory.
@@ -78,7 +82,13 @@ public:
 
     // At an open: whether the pages that the kernel has from before still hold.
     bool revalidate_pages();
-    void distrust_pages() { cached_pages_.reset(); }
+    void distrust_pages();
+    // After a write of all of it, unless another has begun since.
+    void keep_written(io::ConstBytes data, Stamp after);
+    // Nothing unless the file is still as that write left it.
+    std::optional<io::ConstBytes> written_contents() const;
+    bool keeps_written() const { return written_ && written_->stamp; }
+    void drop_written() { written_.reset(); }
 
     // Around each write. The first gives what the second needs.
     uint64_t begin_write(uint64_t end);
@@ -97,6 +107,9 @@ public:
     io::Task<void> write_out() override;
     bool has_unwritten() const override;
     void wake_lock_waiters() override;
+    void follow_entries(uint64_t before, uint64_t after) override;
+    void follow_attributes(uint64_t before, const Attributes& after) override;
+    bool has_cached_data() const override { return cached_pages_ || written_; }
     io::Task<PosixAcls> posix_acls(Caller caller) override; // in xattrs.cpp
 
     // Null for the root, and for a directory that has been removed.
@@ -111,6 +124,7 @@ public:
     std::unique_ptr<KernelCache::InodeState> kernel_state;
     io::List<Dentry, ByTarget> names;
     DentryTable entries;
+    std::unique_ptr<ListingCache> listing;
     std::unique_ptr<std::string> link_target;
     // Its dirty data, direct I/O and errors. Null unless it is open, being changed, or has an unreported
     // loss.
@@ -125,18 +139,9 @@ public:
     uint32_t ending_holds = 0;
     bool was_removed = false;     // by this client, which took its last name
     bool has_lost_a_name = false; // the same, but it may have had others
+    bool has_acls_coming = false;
 
 private:
-    // What tells one content of a file from another. NFSv3's change is a time, and may be coarse.
-    struct Stamp {
-        explicit Stamp(const Attributes& of) : change(of.change), size(of.size), modified(of.modified) {}
-        bool operator==(const Stamp&) const = default;
-
-        uint64_t change;
-        uint64_t size;
-        Time modified;
-    };
-
     // A kernel has counted a write by when it sends it, and the next append must land behind this one. Anyone
     // else is shown only what could be read.
     bool counts_writes_at_once() const;
@@ -161,6 +166,9 @@ private:
     uint64_t change_when_delegated_ = 0;
     std::vector<KnownRights> rights_;
     std::optional<Stamp> cached_pages_;
+    std::unique_ptr<WrittenFile> written_;
+    // The change attribute that this client's changes of a directory's entries have led to.
+    std::optional<uint64_t> followed_change_;
 };
 
 } // namespace nfsrdma::vfs

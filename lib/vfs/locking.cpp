@@ -1,4 +1,5 @@
 // Locks.
+#include "lib/proto/backend.hpp"
 #include "lib/vfs/operations.hpp"
 #include "rpc/io/detachable.hpp"
 
@@ -14,7 +15,7 @@ constexpr io::Duration poll_beside_notices = 5s;
 
 // flock(2) takes any open file, but NFSv4 ties a lock to the mode of its open.
 bool may_take(const OpenFile& file, const FileLock& lock) {
-    if (lock.type == LockType::none || (lock.is_flock && file.inode().superblock.version() == "3"))
+    if (lock.type == LockType::none || (lock.is_flock && !file.inode().superblock.backend().keeps_opens()))
         return true;
     return lock.type == LockType::shared ? file.mode().read : file.mode().write;
 }
@@ -66,6 +67,7 @@ io::Task<void> set_lock(OpenFile& file, FileLock lock, LockWait* wait) {
         co_return {};
     }
     const Caller caller = file.context().caller();
+    inode.drop_written();
     Result<void> forgotten = co_await revalidate(inode, caller);
     if (forgotten) forgotten = co_await kernel.drop_pages(inode);
     // Giving it up would take part of the earlier locks with it. The caller's close releases them all.

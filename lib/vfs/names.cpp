@@ -1,4 +1,6 @@
 // Names in a directory.
+#include <sys/stat.h>
+
 #include "lib/proto/backend.hpp"
 #include "lib/vfs/operations.hpp"
 
@@ -23,15 +25,20 @@ struct Suspect {
 // Gives the file's change attribute.
 io::Task<uint64_t> confirm(Inode& inode, Caller caller, const Suspect& suspect) {
     const Moment asked = inode.superblock.now();
+    const Horizon horizon = inode.superblock.horizon();
     CO_ASSIGN(const Entry found,
               co_await inode.superblock.backend().lookup(caller, suspect.directory->handle, suspect.name));
     if (found.handle != inode.handle) co_return Error(Layer::usage, ESTALE);
     for (Dentry& dentry : inode.names) {
-        if (dentry.directory != suspect.directory.get() || *dentry.name != suspect.name) continue;
-        dentry.asked = asked;
-        dentry.target_change = found.attributes.change;
+        if (dentry.directory == suspect.directory.get() && *dentry.name == suspect.name)
+            dentry.confirm(found.attributes, asked, horizon);
     }
+    inode.learn_aside(found.attributes, asked);
     co_return found.attributes.change;
+}
+
+bool is_at_rest(const Dentry& dentry) {
+    return dentry.target_was_at_rest && dentry.target_change == dentry.target->attributes().change;
 }
 
 InodeRef recent_step(const Inode& directory, const std::string& name) {
@@ -70,22 +77,25 @@ io::Task<void> take_name_from(InodeRef victim, io::Task<void> removal) {
 
 void note_removed(Inode& directory, const std::string& name) {
     if (const InodeRef inode = directory.entries.inode_named(name)) inode->note_changed();
-    directory.note_changed();
     directory.entries.drop(name);
 }
 
 } // namespace
 
-Named learn_entry(Inode& directory, const std::string& name, const Entry& entry, Moment asked) {
+Named learn_entry(Inode& directory, const std::string& name, const Entry& entry, Moment asked,
+                  Horizon horizon) {
     const InodeRef inode = directory.superblock.inode_for(entry);
     inode->learn(entry.attributes, asked);
-    return {inode, directory.entries.learn(name, *inode, entry.attributes.change, asked)};
+    return {inode, directory.entries.learn(name, *inode, entry.attributes, asked, horizon)};
 }
 
 io::Task<Named> lookup(Inode& directory, rpc::SharedCredential credential, const std::string& name,
                        bool may_use_cache) {
     Superblock& superblock = directory.superblock;
-    CO_TRY(check_name(name));
+    if (const Result<void> valid = check_name(name); !valid) {
+        CO_ASSIGN(const bool is_allowed, co_await may_search(directory, credential));
+        co_return is_allowed ? valid.error() : Error(Layer::nfs, EACCES);
+    }
     ++directory.entries.lookups;
     // The kernel asks again for a name that it has without locking its directory.
     CO_ASSIGN(auto guard, co_await superblock.name_locks.to_look(directory.handle, name));
@@ -99,12 +109,15 @@ io::Task<Named> lookup(Inode& directory, rpc::SharedCredential credential, const
     const Caller caller{credential.get()};
     if (directory.entries.needs_acl()) CO_TRY(co_await examine_acl(directory, credential));
     const Moment asked = superblock.now();
+    const Horizon horizon = superblock.horizon();
     const Result<Entry> found = co_await superblock.backend().lookup(caller, directory.handle, name);
     if (!found && found.error().code() != ENOENT) co_return found.error();
     if (superblock.policy().is_shared) note_searched(directory, credential, asked);
+    if (!found && directory.listing) directory.listing->note_absent(name);
     if (!found) CO_TRY(co_await check_still_there(directory, caller, name));
-    named = found ? learn_entry(directory, name, *found, asked)
+    named = found ? learn_entry(directory, name, *found, asked, horizon)
                   : Named{nullptr, directory.entries.learn_absent(name, asked)};
+    if (found && !named.inode->is_special()) note_miss(directory);
     named.guard = std::move(guard);
     co_return named;
 }
@@ -129,13 +142,19 @@ io::Task<InodeRef> lookup_parent(Inode& directory, Caller caller) {
     co_return parent;
 }
 
-io::Task<void> revalidate_name(Inode& inode, Caller caller) {
+bool has_names_at_rest(const Inode& inode) {
+    return !inode.is_stale() && inode.was_settled(inode.as_of()) &&
+           std::ranges::all_of(inode.names, is_at_rest);
+}
+
+io::Task<void> revalidate_name(Inode& inode, Caller caller, Moment began) {
     Superblock& superblock = inode.superblock;
     if (!superblock.policy().close_to_open || inode.has_delegated_names()) co_return {};
     std::vector<Suspect> suspects;
     size_t names = 0;
     for (const Dentry& dentry : inode.names) {
         const bool is_latest = ++names == 1;
+        if (inode.is_current(began) && is_at_rest(dentry)) continue;
         if (dentry.directory->entries.may_be_skipped() && (is_latest || !dentry.has_timed_out()))
             suspects.push_back({dentry.directory->ref(), *dentry.name, dentry.target_change});
     }
@@ -154,6 +173,15 @@ io::Task<void> revalidate_name(Inode& inode, Caller caller) {
     co_return {};
 }
 
+// In a sticky directory, a file that is there needs checks of its own. For a plain O_CREAT, Linux's client
+// has a LOOKUP too, whose answer shows whether the directory has a new default ACL.
+bool may_presume_absent(const Inode& directory, const std::string& name, bool is_exclusive) {
+    if (!directory.entries.knows_all_names() || directory.entries.inode_named(name) || !check_name(name))
+        return false;
+    return is_exclusive || ((directory.attributes().permissions & S_ISVTX) == 0 &&
+                            !directory.superblock.backend().check_posix_acls());
+}
+
 io::Task<Named> make_node(Inode& directory, rpc::SharedCredential credential, const std::string& name,
                           const NewNode& node) {
     Superblock& superblock = directory.superblock;
@@ -165,7 +193,9 @@ io::Task<Named> make_node(Inode& directory, rpc::SharedCredential credential, co
     const Result<Entry> made = co_await superblock.backend().make_node(caller, directory.handle, name, node);
     directory.note_changed();
     if (!made) co_return made.error();
-    co_return learn_entry(directory, name, *made, asked);
+    Named named = learn_entry(directory, name, *made, asked);
+    if (named.inode->is_directory()) named.inode->entries.note_made();
+    co_return named;
 }
 
 io::Task<Named> link(Inode& file, Caller caller, Inode& directory, const std::string& name) {
@@ -183,7 +213,7 @@ io::Task<Named> link(Inode& file, Caller caller, Inode& directory, const std::st
         co_return linked.error();
     }
     file.learn_change(*linked, asked);
-    co_return Named{file.ref(), directory.entries.learn(name, file, linked->change, asked)};
+    co_return Named{file.ref(), directory.entries.learn(name, file, *linked, asked)};
 }
 
 io::Task<void> rename(Inode& from, rpc::SharedCredential credential, const std::string& from_name, Inode& to,
@@ -199,7 +229,10 @@ io::Task<void> rename(Inode& from, rpc::SharedCredential credential, const std::
 
     auto renaming = take_name_from(
         victim, superblock.silly_renames.rename(credential, from, from_name, to, to_name, victim));
-    CO_TRY(co_await renaming);
+    const Result<void> renamed = co_await renaming;
+    from.note_changed();
+    to.note_changed();
+    CO_TRY(renamed);
     note_removed(from, from_name);
     note_removed(to, to_name);
     if (moved) to.entries.learn_moved(to_name, *moved, from.entries);
@@ -214,9 +247,12 @@ io::Task<void> remove(Inode& directory, rpc::SharedCredential credential, const 
     CO_ASSIGN(const auto guard, co_await superblock.name_locks.to_change(directory.handle, name));
     const InodeRef victim = directory.entries.inode_named(name);
     auto removing = take_name_from(
-        victim, is_directory ? superblock.backend().remove(caller, directory.handle, name, true)
+        victim, is_directory ? superblock.backend().remove(caller, directory.handle, name, true, Victim())
                              : superblock.silly_renames.remove(credential, directory, name, victim));
-    CO_TRY(co_await removing);
+    const Result<void> removed = co_await removing;
+    // A failure, too, may be news of the directory.
+    directory.note_changed();
+    CO_TRY(removed);
     note_removed(directory, name);
     co_return {};
 }

@@ -36,6 +36,16 @@ io::Task<size_t> OpenFile::read(uint64_t offset, io::Payload destination) {
     co_return co_await engine.read(*context_, offset, destination);
 }
 
+std::optional<size_t> OpenFile::read_written(uint64_t offset, io::Payload destination) {
+    const std::optional<io::ConstBytes> whole = inode_.written_contents();
+    if (!whole || !mode().read) return std::nullopt;
+    const io::ConstBytes rest = whole->subspan(std::min<uint64_t>(offset, whole->size()));
+    destination.copy_from(rest);
+    // From here on the kernel has it.
+    if (offset == 0 && rest.size() <= destination.size()) inode_.drop_written();
+    return std::min(rest.size(), destination.size());
+}
+
 void OpenFile::publish_target(size_t workers) {
     published_ = std::make_unique<PublishedTarget>(write_back_->revision(), workers);
     renew_target();

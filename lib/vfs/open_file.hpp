@@ -19,6 +19,8 @@ public:
 
     // Short only at the end of the file.
     io::Task<size_t> read(uint64_t offset, io::Payload destination);
+    // The same, if this mount still has what it wrote.
+    std::optional<size_t> read_written(uint64_t offset, io::Payload destination);
     // Lets workers read by themselves, whenever nothing is buffered or locked.
     void publish_target(size_t workers);
     // Null before that.

@@ -1,5 +1,6 @@
 // Opening and creating files.
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "lib/proto/backend.hpp"
 #include "lib/vfs/operations.hpp"
@@ -25,12 +26,28 @@ DelegationId delegation_permitting(const Inode& inode, const rpc::Credential* cr
 
 void learn_from(const Opened& opened, Inode& inode, Moment asked) {
     if (!opened.attributes) return;
-    inode.learn_aside(*opened.attributes, asked);
-    if (opened.delegation == DelegationId::none) return;
+    if (inode.superblock.policy().close_to_open || opened.delegation != DelegationId::none ||
+        inode.trust_left() == io::Duration())
+        inode.learn_aside(*opened.attributes, asked);
+    if (opened.delegation == DelegationId::none) {
+        if (opened.rights) inode.learn_rights({opened.context->credential, *opened.rights}, asked);
+        return;
+    }
     const bool is_unchanged = asked > inode.changed();
     inode.note_delegation(opened.delegation, *opened.attributes);
     if (opened.rights && is_unchanged)
         inode.learn_rights({opened.context->credential, *opened.rights}, inode.superblock.now());
+}
+
+// Only a server that keeps times to the nanosecond can keep one. It is in the past, as an access time should
+// be.
+std::optional<Time> new_mark(const Inode& directory, NewMode mode) {
+    Superblock& superblock = directory.superblock;
+    // After a verifier the mode is set by itself, which takes other rights for these bits.
+    if ((mode.permissions & (S_ISUID | S_ISGID)) != 0) return std::nullopt;
+    if (!superblock.keeps_marks || directory.attributes().changed.nanoseconds % 100 == 0) return std::nullopt;
+    return Time{superblock.time_of_day().seconds - 1,
+                static_cast<uint32_t>(superblock.environment.random.next64() % std::nano::den)};
 }
 
 io::Task<void> truncate(OpenFile& file) {
@@ -63,6 +80,8 @@ io::Task<OwnedFile> create_or_open(Inode& directory, const rpc::SharedCredential
         if (made) {
             auto& inode = static_cast<Inode&>(*made->context->inode);
             learn_from(*made, inode, asked);
+            if (creation.mark && inode.attributes().accessed != *creation.mark)
+                superblock.keeps_marks = false;
             co_return std::make_unique<OpenFile>(made->context, std::make_unique<SillyRenames::Hold>(inode),
                                                  flags);
         }
@@ -85,24 +104,45 @@ io::Task<OwnedFile> create_or_open(Inode& directory, const rpc::SharedCredential
 
 } // namespace
 
-io::Task<OwnedFile> open(Inode& inode, rpc::SharedCredential credential, int flags, bool to_execute) {
+bool opens_on_known_rights(const Inode& inode, const rpc::Credential& credential, int flags,
+                           bool to_execute) {
+    if (inode.superblock.backend().keeps_opens() || inode.attributes().type != FileType::regular)
+        return false;
+    const Attributes& attributes = inode.attributes();
+    // An owner needs no leave to read back what this client has just written.
+    const bool reads_own = inode.keeps_written() && credential.identity().uid == attributes.uid &&
+                           (attributes.permissions & S_IRUSR) != 0;
+    const uint32_t known = recent_rights(inode, credential).value_or(reads_own ? rights::read : 0);
+    return permits({known, attributes}, mode_of(flags, to_execute));
+}
+
+io::Task<OwnedFile> open(Inode& inode, rpc::SharedCredential credential, int flags, bool to_execute,
+                         std::optional<Moment> began) {
     Superblock& superblock = inode.superblock;
     const OpenMode mode = mode_of(flags, to_execute);
     if (mode.write || (flags & O_TRUNC) != 0) CO_TRY(superblock.check_writable());
     auto hold = std::make_unique<SillyRenames::Hold>(inode);
     CO_TRY(co_await superblock.silly_renames.await_removals(inode));
     const Moment asked = superblock.now();
-    auto opening = superblock.backend().open(credential, inode.ref(), mode,
-                                             delegation_permitting(inode, credential.get(), mode));
-    CO_ASSIGN(const Opened opened, co_await opening);
+    const bool is_fresh = superblock.policy().close_to_open ? inode.is_current(began.value_or(asked))
+                                                            : inode.trust_left() > io::Duration();
+    const bool needs_server = !is_fresh || !opens_on_known_rights(inode, *credential, flags, to_execute);
+    Opened opened;
+    if (needs_server) {
+        auto opening = superblock.backend().open(credential, inode.ref(), mode,
+                                                 delegation_permitting(inode, credential.get(), mode));
+        CO_ASSIGN(opened, co_await opening);
+    } else {
+        opened.context = std::make_shared<OpenContext>(inode.ref(), credential, mode);
+    }
     auto file = std::make_unique<OpenFile>(opened.context, std::move(hold), flags);
-    if (superblock.policy().close_to_open || opened.delegation != DelegationId::none)
-        learn_from(opened, inode, asked);
+    learn_from(opened, inode, asked);
 
     Result<void> outcome;
     if ((flags & O_TRUNC) != 0) {
         outcome = co_await truncate(*file);
-    } else if (!opened.attributes && !inode.has_unwritten() && !inode.has_delegated_attributes()) {
+    } else if (needs_server && !opened.attributes && !inode.has_unwritten() &&
+               !inode.has_delegated_attributes()) {
         outcome = co_await revalidate(inode, opened.context->caller());
     }
     if (outcome) co_return file;
@@ -116,13 +156,14 @@ io::Task<Created> create(Inode& directory, rpc::SharedCredential credential, con
     Superblock& superblock = directory.superblock;
     CO_TRY(superblock.check_writable());
     CO_TRY(check_name(name));
-    const Creation creation{.mode = mode, .exclusive = (flags & O_EXCL) != 0};
+    const bool is_exclusive = (flags & O_EXCL) != 0;
+    const Creation creation{mode, is_exclusive, is_exclusive ? new_mark(directory, mode) : std::nullopt};
     CO_ASSIGN(const auto guard, co_await superblock.name_locks.to_look(directory.handle, name));
     const Moment asked = superblock.now();
     Created created;
     CO_ASSIGN(created.file, co_await create_or_open(directory, credential, name, flags, creation));
     Inode& inode = created.file->inode();
-    created.named = {inode.ref(), directory.entries.learn(name, inode, inode.attributes().change, asked)};
+    created.named = {inode.ref(), directory.entries.learn(name, inode, inode.attributes(), asked)};
     co_return created;
 }
 

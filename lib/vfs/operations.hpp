@@ -29,12 +29,17 @@ io::Task<void> set_xattr(Inode& inode, rpc::SharedCredential credential, const s
 io::Task<void> remove_xattr(Inode& inode, rpc::SharedCredential credential, const std::string& name);
 // As listxattr(2) gives them.
 io::Task<std::string> list_xattrs(Inode& inode, Caller caller);
+bool is_posix_acl(std::string_view name);
+// In the background, unless they are known or could not be kept.
+void prefetch_posix_acls(Inode& inode, const rpc::SharedCredential& credential);
 
 // access.cpp: what the server lets each user do to a file. Its answers are kept for as long as the file's
 // attributes.
 
 // As ACCESS bits.
 io::Task<uint32_t> rights_of(Inode& inode, rpc::SharedCredential credential);
+// Those that hold if the file is found not to have changed.
+std::optional<uint32_t> recent_rights(const Inode& inode, const rpc::Credential& credential);
 // `mode` is access(2)'s.
 io::Task<void> check_access(Inode& inode, rpc::SharedCredential credential, int mode);
 // For opendir(3), with close-to-open consistency.
@@ -61,7 +66,8 @@ struct Named {
 };
 
 // Takes in an entry that the server has shown.
-Named learn_entry(Inode& directory, const std::string& name, const Entry& entry, Moment asked);
+Named learn_entry(Inode& directory, const std::string& name, const Entry& entry, Moment asked,
+                  Horizon horizon = {});
 
 // ESTALE if the directory itself has gone.
 io::Task<Named> lookup(Inode& directory, rpc::SharedCredential credential, const std::string& name,
@@ -69,8 +75,14 @@ io::Task<Named> lookup(Inode& directory, rpc::SharedCredential credential, const
 // These two find an inode without learning a name for it.
 io::Task<InodeRef> lookup_handle(Superblock& superblock, Caller caller, const FileHandle& handle);
 io::Task<InodeRef> lookup_parent(Inode& directory, Caller caller);
-// ESTALE unless the server, too, has the file under each name by which the kernel may have found it.
-io::Task<void> revalidate_name(Inode& inode, Caller caller);
+// ESTALE unless, at some time since `began`, the server too had the file under each name by which the kernel
+// may have found it.
+io::Task<void> revalidate_name(Inode& inode, Caller caller, Moment began);
+// Whether that will need no call, if attributes come first and show no change.
+bool has_names_at_rest(const Inode& inode);
+// Whether the name may be called absent without asking, to a caller who is about to ask the server to make
+// it. `is_exclusive` unless that caller would open a file that is there.
+bool may_presume_absent(const Inode& directory, const std::string& name, bool is_exclusive);
 
 io::Task<Named> make_node(Inode& directory, rpc::SharedCredential credential, const std::string& name,
                           const NewNode& node);
@@ -81,10 +93,28 @@ io::Task<void> rename(Inode& from, rpc::SharedCredential credential, const std::
 io::Task<void> remove(Inode& directory, rpc::SharedCredential credential, const std::string& name,
                       bool is_directory);
 
+// stat_ahead.cpp: answering from a directory's listing, once a program asks about many of its names. An
+// answer is as old as cached attributes may be, so a caller who changes anything must not get one.
+
+void note_miss(Inode& directory);
+bool may_have_listed_details(const Inode& directory);
+// Whether its attributes have merely expired.
+bool may_be_in_listing(const Inode& inode);
+// From these two, the inode is null if the server must be asked after all.
+Named learn_kept_entry(Inode& directory, const std::string& name, const Entry& entry, const ListedPage& page);
+io::Task<Named> lookup_in_listing(Inode& directory, rpc::SharedCredential credential,
+                                  const std::string& name);
+// For an inode that has that name. If the server must be asked after all, its attributes stay expired.
+io::Task<void> refresh_from_listing(Inode& inode, Inode& directory, rpc::SharedCredential credential,
+                                    const std::string& name);
+
 // opening.cpp: opening files, with close-to-open consistency. `flags` are open(2)'s.
 
+// Attributes that were asked for after `began` are fresh enough.
 io::Task<std::unique_ptr<OpenFile>> open(Inode& inode, rpc::SharedCredential credential, int flags,
-                                         bool to_execute = false);
+                                         bool to_execute = false, std::optional<Moment> began = {});
+// Whether such attributes would leave it nothing to ask, if they show no change.
+bool opens_on_known_rights(const Inode& inode, const rpc::Credential& credential, int flags, bool to_execute);
 
 struct Created {
     std::unique_ptr<OpenFile> file;

@@ -25,16 +25,30 @@ Result<void> check_nothing_lost(const Inode* inode) {
 
 } // namespace
 
-Root Pathnames::root() const {
-    return {&superblock.backend(), &superblock.backend().root(), path_on_server_};
+Pathnames Pathnames::starting_at(const Entry& directory) const {
+    Pathnames below = *this;
+    below.start_ = directory;
+    return below;
 }
 
-// The walk starts from the root's attributes as of the mount.
+Root Pathnames::root() const {
+    return {&superblock.backend(), &superblock.backend().root(), path_on_server_,
+            start_ ? &*start_ : nullptr};
+}
+
+io::Task<Entry> Pathnames::find_directory(std::string_view path) {
+    CO_ASSIGN(const Entry entry, co_await resolve(root(), caller(), path, Follow::last_link));
+    if (entry.attributes.type != FileType::directory) co_return Error(Layer::usage, ENOTDIR);
+    co_return entry;
+}
+
+// The attributes of the root and of the start are from when those were found.
 io::Task<InodeRef> Pathnames::find(std::string_view path, Follow follow) {
     const Moment asked = superblock.now();
     CO_ASSIGN(const Entry entry, co_await resolve(root(), caller(), path, follow));
     InodeRef inode = superblock.inode_for(entry);
-    if (inode.get() != &superblock.root()) inode->learn(entry.attributes, asked);
+    if (inode.get() != &superblock.root() && (!start_ || entry.handle != start_->handle))
+        inode->learn(entry.attributes, asked);
     co_return inode;
 }
 
@@ -117,19 +131,24 @@ io::Task<std::unique_ptr<OpenFile>> Pathnames::open_existing(const std::string& 
     }
 }
 
-io::Task<std::optional<size_t>> Pathnames::read_unopened(const Inode& directory, std::string_view path,
+io::Task<std::optional<size_t>> Pathnames::read_unopened(std::string_view path,
+                                                         std::optional<uint64_t> offset,
                                                          io::Payload destination) {
     const std::optional<size_t> undecided;
+    const size_t largest = superblock.limits().max_read;
     const std::optional<std::vector<std::string>> names = plain_names_in(path);
-    if (!names || destination.empty()) co_return undecided;
-    const io::Payload start = destination.sub(0, std::min(destination.size(), superblock.limits().max_read));
+    if (!names || destination.empty() || (offset && destination.size() > largest)) co_return undecided;
+    const FileHandle& directory =
+        start_ && !path.starts_with('/') ? start_->handle : superblock.root().handle;
+    const NamedRead wanted{*names, offset.value_or(0),
+                           destination.sub(0, std::min(destination.size(), largest)), !offset};
     const Moment asked = superblock.now();
-    const Result<ReadByName> read =
-        co_await superblock.backend().read_by_name(caller(), directory.handle, *names, start);
+    const Result<ReadByName> read = co_await superblock.backend().read_by_name(caller(), directory, wanted);
     if (!read && (read.error().code() == ENOENT || read.error().layer() == Layer::rpc))
         co_return read.error();
-    if (!read || !read->reply.at_end || !superblock.was_settled(read->handle, asked)) co_return undecided;
-    co_return std::optional(read->reply.count);
+    if (!read || !superblock.was_settled(read->handle, asked)) co_return undecided;
+    const bool has_all = read->reply.at_end || (offset && read->reply.count == destination.size());
+    co_return has_all ? std::optional(read->reply.count) : undecided;
 }
 
 io::Task<void> Pathnames::make_node(std::string_view path, const NewNode& node) {
@@ -140,9 +159,9 @@ io::Task<void> Pathnames::make_node(std::string_view path, const NewNode& node) 
     co_return {};
 }
 
-io::Task<void> Pathnames::link(std::string_view existing_path, std::string_view new_path) {
+io::Task<void> Pathnames::link(std::string_view existing_path, Pathnames& target, std::string_view new_path) {
     CO_ASSIGN(const InodeRef file, co_await find(existing_path, Follow::not_last_link));
-    const Result<Place> found = co_await place_for_new_file(new_path);
+    const Result<Place> found = co_await target.place_for_new_file(new_path);
     CO_ASSIGN(const Place place, blaming(new_path, found));
     if (file->has_unwritten()) CO_TRY(co_await file->write_back->flush());
     CO_TRY(check_nothing_lost(file.get()));
@@ -151,9 +170,9 @@ io::Task<void> Pathnames::link(std::string_view existing_path, std::string_view 
 }
 
 // What has the name is unknown, and may be a directory with written files below it.
-io::Task<void> Pathnames::rename(std::string_view old_path, std::string_view new_path) {
+io::Task<void> Pathnames::rename(std::string_view old_path, Pathnames& target, std::string_view new_path) {
     CO_ASSIGN(const Place from, co_await place_to_change(old_path, EBUSY));
-    const Result<Place> found = co_await place_to_change(new_path, EBUSY);
+    const Result<Place> found = co_await target.place_to_change(new_path, EBUSY);
     CO_ASSIGN(const Place to, blaming(new_path, found));
     if (old_path.ends_with('/') || new_path.ends_with('/')) CO_TRY(co_await check_is_directory(from));
     CO_TRY(co_await superblock.write_backs.flush());

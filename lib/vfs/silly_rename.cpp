@@ -16,6 +16,11 @@ bool is_let_go_of(const Inode& file) {
     return file.ending_holds == file.holds;
 }
 
+// A kernel has just looked the name up.
+Victim as_known(const Superblock& superblock, const Inode* victim) {
+    return {superblock.has_kernel() && (victim == nullptr || !victim->is_directory()), victim};
+}
+
 } // namespace
 
 SillyRenames::Hold::Hold(Inode& file) : file_(file.ref()) {
@@ -90,8 +95,11 @@ io::Task<void> SillyRenames::remove(rpc::SharedCredential credential, Inode& dir
     const Caller caller{credential.get()};
     Removal removal(*this, std::move(victim));
     CO_TRY(co_await begin(removal, credential, directory, name));
-    if (!removal.hold) co_return co_await superblock_.backend().remove(caller, directory.handle, name, false);
-    const Result<void> renamed = co_await send_rename(caller, directory, name, directory, removal.silly.name);
+    const Victim known = removal.victim ? as_known(superblock_, removal.victim.get()) : Victim();
+    if (!removal.hold)
+        co_return co_await superblock_.backend().remove(caller, directory.handle, name, false, known);
+    const Result<void> renamed =
+        co_await send_rename(caller, directory, name, directory, removal.silly.name, nullptr);
     co_return note_outcome(removal, renamed);
 }
 
@@ -99,19 +107,20 @@ io::Task<void> SillyRenames::rename(rpc::SharedCredential credential, Inode& fro
                                     const std::string& from_name, Inode& to, const std::string& to_name,
                                     InodeRef victim) {
     const Caller caller{credential.get()};
-    // A kernel has just looked the name up.
     const bool may_replace = (victim || !superblock_.has_kernel()) && (&from != &to || from_name != to_name);
     Removal removal(*this, std::move(victim));
     if (may_replace) CO_TRY(co_await begin(removal, credential, to, to_name));
-    if (!removal.hold) co_return co_await send_rename(caller, from, from_name, to, to_name);
+    if (!removal.hold)
+        co_return co_await send_rename(caller, from, from_name, to, to_name, removal.victim.get());
     const Result<void> renamed = co_await rename_over_held(removal, from, from_name, to_name);
     co_return note_outcome(removal, renamed);
 }
 
 io::Task<void> SillyRenames::send_rename(Caller caller, const Inode& from, const std::string& from_name,
-                                         const Inode& to, const std::string& to_name) {
+                                         const Inode& to, const std::string& to_name, const Inode* victim) {
+    const Victim known = as_known(superblock_, victim);
     const Result<void> renamed =
-        co_await superblock_.backend().rename(caller, from.handle, from_name, to.handle, to_name);
+        co_await superblock_.backend().rename(caller, from.handle, from_name, to.handle, to_name, known);
     superblock_.last_rename = superblock_.now();
     co_return renamed;
 }
@@ -144,7 +153,8 @@ io::Task<void> SillyRenames::rename_over_held(Removal& removal, const Inode& fro
     if (may_link)
         linked = co_await superblock_.backend().link(caller, removal.victim->handle, to.handle, silly.name);
     if (linked) {
-        const Result<void> renamed = co_await send_rename(caller, from, from_name, to, to_name);
+        const Result<void> renamed =
+            co_await send_rename(caller, from, from_name, to, to_name, removal.victim.get());
         if (renamed || renamed.error().layer() != Layer::nfs) co_return renamed;
         auto undoing = io::detachable(superblock_.background, delete_name(silly), true);
         (void)co_await undoing;
@@ -153,14 +163,15 @@ io::Task<void> SillyRenames::rename_over_held(Removal& removal, const Inode& fro
     if (linked.error().layer() != Layer::nfs) co_return linked.error();
 
     // Once the victim has been moved aside, its name must get one file or the other.
-    CO_TRY(co_await send_rename(caller, to, to_name, to, silly.name));
+    CO_TRY(co_await send_rename(caller, to, to_name, to, silly.name, nullptr));
     io::Cancellation& never = superblock_.uncancellable;
-    const Result<void> renamed = co_await send_rename(caller, from, from_name, to, to_name).under(&never);
+    const Result<void> renamed =
+        co_await send_rename(caller, from, from_name, to, to_name, nullptr).under(&never);
     if (renamed) co_return renamed;
     // After a restart, the failure may be that of a repeat, and then the name has the new file.
     const Result<Entry> found =
         co_await superblock_.backend().lookup(caller, to.handle, to_name).under(&never);
-    if (!found) (void)co_await send_rename(caller, to, silly.name, to, to_name).under(&never);
+    if (!found) (void)co_await send_rename(caller, to, silly.name, to, to_name, nullptr).under(&never);
     co_return renamed;
 }
 
@@ -186,7 +197,8 @@ io::Task<void> SillyRenames::await_deletions(const Inode* file) {
 io::Task<void> SillyRenames::delete_name(SillyName silly) {
     const Caller caller{silly.credential.get()};
     Inode& directory = *silly.directory;
-    (void)co_await superblock_.backend().remove(caller, directory.handle, silly.name, false);
+    const Victim known = as_known(superblock_, silly.file.get());
+    (void)co_await superblock_.backend().remove(caller, directory.handle, silly.name, false, known);
     directory.note_changed();
     if (directory.entries.find(silly.name) != nullptr)
         superblock_.kernel().expire_name(directory, silly.name, true);

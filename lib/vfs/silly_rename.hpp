@@ -68,7 +68,7 @@ private:
     io::Task<void> begin(Removal& removal, const rpc::SharedCredential& credential, Inode& directory,
                          const std::string& name);
     io::Task<void> send_rename(Caller caller, const Inode& from, const std::string& from_name,
-                               const Inode& to, const std::string& to_name);
+                               const Inode& to, const std::string& to_name, const Inode* victim);
     io::Task<void> rename_over_held(Removal& removal, const Inode& from, const std::string& from_name,
                                     const std::string& to_name);
     io::Task<bool> may_remove_link(const Removal& removal);

@@ -3,6 +3,18 @@
 #include "lib/proto/backend.hpp"
 
 namespace nfsrdma::vfs {
+namespace {
+
+// For the coarsest of servers' clocks, and as much again by which this machine's may be ahead.
+constexpr int64_t seconds_to_rest = 2;
+
+Time system_time() {
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME, &now);
+    return {now.tv_sec, static_cast<uint32_t>(now.tv_nsec)};
+}
+
+} // namespace
 
 Superblock::Superblock(rpc::Environment& shared, Backend& backend, const Options& options)
     : environment(shared),
@@ -10,8 +22,11 @@ Superblock::Superblock(rpc::Environment& shared, Backend& backend, const Options
       is_synchronous(options.synchronous),
       background(shared.loop),
       uncancellable(shared.loop, io::never),
+      prefetching(shared.loop, io::never),
+      acls_arrived(shared.loop),
       placing_appends(shared.loop, 1),
       size_settled(shared.loop),
+      time_of_day(system_time),
       backend_(backend),
       is_read_only_(options.read_only),
       root_(inode_for(backend.root())),
@@ -54,6 +69,11 @@ InodeRef Superblock::inode_for(const Entry& entry) {
 bool Superblock::was_settled(const FileHandle& handle, Moment asked) {
     const InodeRef inode = find_inode(handle);
     return inode ? inode->was_settled(asked) : asked > last_forgotten_write;
+}
+
+Horizon Superblock::horizon() const {
+    const Time now = time_of_day();
+    return {{now.seconds - seconds_to_rest, now.nanoseconds}};
 }
 
 Result<void> Superblock::check_writable() const {

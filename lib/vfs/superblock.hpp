@@ -17,6 +17,7 @@ struct CachePolicy {
     Lifetimes directories{};
     LookupCache names = LookupCache::none;
     bool close_to_open = true;
+    bool lists_details = false;
     bool is_shared = false; // the kernel shows what it caches to several users
 };
 
@@ -48,6 +49,7 @@ public:
     io::Loop& loop() const { return environment.loop; }
     // Take it before asking the server.
     Moment now() { return Moment{++moments_}; }
+    Horizon horizon() const;
     Result<void> check_writable() const;
     const Limits& limits() const;
     std::string version() const;
@@ -63,11 +65,17 @@ public:
     // For work that outlasts a caller who has given up.
     io::TaskGroup background;
     io::Cancellation uncancellable;
-    io::Semaphore placing_appends; // keeps those that must first ask for a size in order
-    io::Condition size_settled;    // an inode's appends or resizes have ended
-    Moment last_forgotten_write{}; // to a file that has no inode any more
+    io::Cancellation prefetching; // for background work that nobody has asked for yet
+    io::Condition acls_arrived;
+    io::Semaphore placing_appends;  // keeps those that must first ask for a size in order
+    io::Condition size_settled;     // an inode's appends or resizes have ended
+    Moment last_forgotten_write{};  // to a file that has no inode any more
+    Moment last_forgotten_change{}; // the same, for any change by this client
     Moment last_rename{};
-    std::optional<bool> shows_acls; // unset until the root's has been asked for
+    std::optional<bool> shows_acls;    // unset until the root's has been asked for
+    bool keeps_marks = true;           // until the server has changed a Creation's
+    std::function<Time()> time_of_day; // the simulator has its own
+    CacheBudget cache_budget;
 
 private:
     NfsInodeRef find(const FileHandle& handle) override { return find_inode(handle); }

@@ -189,7 +189,9 @@ void WriteBack::send(Extent& extent, Stability stability) {
     extent.state = State::sending;
     ++sending_;
     if (extent.sealed) ++sealed_sending_;
-    io::start(engine_.write(*extent.file, extent.offset, extent.data, stability),
+    stamp_after_write_.reset();
+    std::optional<Stamp>* after = stability == Stability::file_sync ? &stamp_after_write_ : nullptr;
+    io::start(engine_.write(*extent.file, extent.offset, extent.data, stability, after),
               [self = shared_from_this(), &extent](const Result<WriteVerifiers>& answer) {
                   self->on_answer(extent, answer);
               });
@@ -214,7 +216,10 @@ void WriteBack::on_answer(Extent& extent, const Result<WriteVerifiers>& answer) 
     if (answer) extent.verifiers = *answer;
     extent.is_refused = !answer;
     extent.state = State::unstable;
+    const std::optional<Stamp> after = std::exchange(stamp_after_write_, std::nullopt);
     if (!extent.verifiers.is_stable()) return;
+    if (answer && after && extent.offset == 0 && extents_.size() == 1)
+        inode_->keep_written(extent.data.bytes(), *after);
     extents_.erase(uint64_t{extent.offset});
     set_.publish_level();
 }

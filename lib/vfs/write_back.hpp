@@ -132,6 +132,7 @@ private:
     size_t sealed_sending_ = 0;
     uint64_t run_start_ = 0; // of the latest run of sequential writes
     uint64_t run_end_ = 0;
+    std::optional<Stamp> stamp_after_write_; // of the lone write that a sync has made stable by itself
     ErrorSequence errors_;
     bool was_written_lately_ = false;
     bool sync_is_queued_ = false;

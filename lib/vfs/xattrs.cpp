@@ -12,10 +12,6 @@ namespace {
 constexpr std::string_view access_acl_name = "system.posix_acl_access";
 constexpr std::string_view default_acl_name = "system.posix_acl_default";
 
-bool is_posix_acl(const std::string& name) {
-    return name == access_acl_name || name == default_acl_name;
-}
-
 Result<void> check_may_have_posix_acls(const Inode& inode) {
     if (inode.attributes().type == FileType::symlink) return Error(Layer::usage, EOPNOTSUPP);
     return inode.superblock.backend().check_posix_acls();
@@ -42,6 +38,15 @@ io::Task<FoundAcls> fetch_acls(Inode& inode, Caller caller) {
                                                                  superblock.loop().now() + inode.lifetime()});
     }
     co_return found;
+}
+
+io::Task<void> fetch_acls_unasked(InodeRef inode, rpc::SharedCredential credential) {
+    const Caller caller{credential.get()};
+    inode->has_acls_coming = true;
+    (void)co_await fetch_acls(*inode, caller);
+    inode->has_acls_coming = false;
+    inode->superblock.acls_arrived.notify_all();
+    co_return {};
 }
 
 io::Task<std::string> get_posix_acl(Inode& inode, Caller caller, const std::string& name) {
@@ -94,7 +99,7 @@ io::Task<std::string> list_posix_acls(Inode& inode, Caller caller) {
     co_return text::terminate_each(names);
 }
 
-// Linux's xattr_permission() comes before a file system can say that it lacks a namespace. `mode` is
+// Linux's xattr_permission() comes before a file system can refuse a name. `mode` is
 // access(2)'s. The kernel's client leaves writing to a directory for the server to check.
 template <class T>
 io::Task<T> refusing_first(Inode& inode, rpc::SharedCredential credential, const std::string& name, int mode,
@@ -102,7 +107,8 @@ io::Task<T> refusing_first(Inode& inode, rpc::SharedCredential credential, const
     Result<T> outcome = co_await operation;
     const bool is_unchecked = name.starts_with("system.") || name.starts_with("security.") ||
                               name.starts_with("trusted.") || (mode == W_OK && inode.is_directory());
-    if (!outcome && outcome.error().code() == EOPNOTSUPP && !is_unchecked)
+    if (!outcome && (outcome.error().code() == EOPNOTSUPP || outcome.error().code() == EINVAL) &&
+        !is_unchecked)
         CO_TRY(co_await check_access(inode, credential, mode));
     co_return outcome;
 }
@@ -131,7 +137,20 @@ io::Task<void> remove_other(Inode& inode, Caller caller, const std::string& name
 
 } // namespace
 
+bool is_posix_acl(std::string_view name) {
+    return name == access_acl_name || name == default_acl_name;
+}
+
+void prefetch_posix_acls(Inode& inode, const rpc::SharedCredential& credential) {
+    if (inode.has_acls_coming || inode.trust_left() == io::Duration() || !check_may_have_posix_acls(inode) ||
+        (inode.known_acls && still_hold(*inode.known_acls, inode)))
+        return;
+    Superblock& superblock = inode.superblock;
+    superblock.background.spawn(fetch_acls_unasked(inode.ref(), credential).under(&superblock.prefetching));
+}
+
 io::Task<PosixAcls> Inode::posix_acls(Caller caller) {
+    while (has_acls_coming) CO_TRY(co_await superblock.acls_arrived.wait_unless_cancelled());
     if (known_acls && still_hold(*known_acls, *this)) co_return known_acls->acls;
     CO_ASSIGN(const FoundAcls found, co_await fetch_acls(*this, caller));
     co_return found.acls;

@@ -75,10 +75,10 @@ inline bool names(Scene& scene) {
     const FileHandle& root = scene.stack.root;
     const NewNode link{FileType::symlink, 0777, {}, "file"};
     return scene.succeeds(scene.backend.make_node(scene.caller, root, "a", link)) &&
-           scene.succeeds(scene.backend.rename(scene.caller, root, "a", root, "b")) &&
+           scene.succeeds(scene.backend.rename(scene.caller, root, "a", root, "b", {})) &&
            scene.succeeds(
                resolve({&scene.backend, &scene.backend.root(), "/"}, scene.caller, "b", Follow::last_link)) &&
-           scene.succeeds(scene.backend.remove(scene.caller, root, "b", false));
+           scene.succeeds(scene.backend.remove(scene.caller, root, "b", false, {}));
 }
 
 inline bool create(Scene& scene) {

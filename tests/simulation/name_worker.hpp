@@ -18,12 +18,12 @@ private:
         } else if (kind < 35) {
             old_name_ = std::exchange(name_, fresh_name());
             change("renames", ENOENT,
-                   backend.rename(stack_.caller(), stack_.root, old_name_, stack_.root, name_));
+                   backend.rename(stack_.caller(), stack_.root, old_name_, stack_.root, name_, {}));
         } else if (kind < 70) {
             old_name_ = std::exchange(name_, "");
-            change(
-                "removals", ENOENT,
-                backend.remove(stack_.caller(), stack_.root, old_name_, node_.type == FileType::directory));
+            change("removals", ENOENT,
+                   backend.remove(stack_.caller(), stack_.root, old_name_, node_.type == FileType::directory,
+                                  {}));
         } else if (kind < 90 && node_.type == FileType::symlink) {
             read_link();
         } else {

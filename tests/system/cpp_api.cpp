@@ -138,6 +138,37 @@ Script use_names(const Client& client) {
     fails(ENOTEMPTY, co_await client.rmdir("dir"));
     const std::string with_nul("file\0.bak", 9);
     fails(EINVAL, co_await client.unlink(with_nul));
+
+    const Directory top = ok(co_await client.finddir("."));
+    ok(co_await top.mkdirat("here"));
+    const Directory here = ok(co_await top.finddirat("here"));
+    File made = ok(co_await here.openat("file", O_CREAT | O_WRONLY));
+    ok(co_await made.pwrite(bytes("content"), 0));
+    ok(co_await made.close());
+    ok(co_await here.mknodat("fifo", S_IFIFO | 0600));
+    ok(co_await here.symlinkat("file", "link"));
+    ok(co_await here.chmodat("link", 0640));
+    ok(co_await here.chownat("link", 15, 16));
+    ok(co_await here.utimensat("file", {500, 0}, {600, 0}));
+    ok(co_await here.accessat("file", R_OK));
+    ok(co_await here.linkat("file", top, "twin"));
+    ok(co_await top.renameat("twin", here, "twin"));
+    const Attributes twin = ok(co_await here.statat("twin"));
+    expect(twin.nlink == 2 && twin.uid == 15 && twin.mtime.seconds == 600 && (twin.mode & 0777) == 0640);
+    const size_t link_length = ok(co_await here.readlinkat("link", target));
+    expect(text(target, link_length) == "file");
+    std::array<WholeFile, 1> whole{{{"link", target.data(), target.size()}}};
+    ok(co_await here.read_filesat(whole));
+    expect(whole[0].result == 7);
+    std::array<Range, 1> range{{{"here/file", target.data(), 3, 1}}};
+    ok(co_await client.read_ranges(range));
+    expect(text(target, 3) == "ont");
+    range[0].offset = 4;
+    ok(co_await top.read_rangesat(range));
+    expect(text(target, 3) == "ent");
+    const std::array names{"file", "fifo", "link", "twin"};
+    for (const char* name : names) ok(co_await here.unlinkat(name));
+    ok(co_await top.unlinkat("here", AT_REMOVEDIR));
 }
 
 Script use_data(const Client& client) {

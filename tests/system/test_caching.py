@@ -172,5 +172,10 @@ def test_a_listing_spares_the_lookups_of_its_names(mount, server):
         return seen.procedures().count("LOOKUP")
 
     assert lookups("rm", "-r", mnt / "few") < 10
+    assert lookups("ls", "-l", mnt / "many") < 2000
     # A long listing holds its details back until someone wants them.
-    assert 0 < lookups("ls", "-l", mnt / "many") - 1 < 2000
+    mnt = mount()
+    os.listdir(mnt / "many")
+    with events.recording(mnt, "fuse_done") as seen:
+        programs.run("stat", *(mnt / f"many/{number}" for number in range(1, 101)))
+    assert len(seen) > 50

@@ -1,5 +1,6 @@
 """Calls whose first copy may still run when they are sent again, or given up."""
 import concurrent.futures
+import contextlib
 import errno
 import os
 from fcntl import F_UNLCK, F_WRLCK
@@ -99,3 +100,23 @@ class TestUnderTheLockManager:
             file.lock(F_WRLCK, 10, 1, 0)
             nlm.deliver_stranded()
             assert held_on_server(server, "file") == [10]
+
+
+@pytest.mark.only(fabric="iwarp", version="3 4.2")
+@pytest.mark.parametrize("is_replaced", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_an_exclusive_create_knows_its_own_file_after_a_restart(route, server, machine, is_replaced):
+    def restart():
+        server.sh("rm exclusive; touch exclusive" if is_replaced else "test -e exclusive")
+        servers.restart(machine)
+        servers.end_grace(machine)
+
+    options = f"vers={route.version},proto=tcp,mountport={servers.lab_port('MOUNT')},uid=1000,gid=1000,nobackchannel"
+    with RecordRelay(servers.lab_port("TCP")).listen() as relay:
+        with library.Client(route.source(server.export), f"{options},port={relay.port}") as client:
+            relay.lose_reply_to_next(b"exclusive", restart)
+            with fails_with(errno.EEXIST) if is_replaced else contextlib.nullcontext():
+                with client.open("exclusive", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o444) as file:
+                    file.write(b"data")
+    assert relay.loses is None
+    assert server.sh("stat -c '%a %u %s' exclusive").split() == (["644", "0", "0"] if is_replaced
+                                                                 else ["444", "1000", "4"])

@@ -152,8 +152,7 @@ public:
         co_return Granted{rights::all, entry_of(handle).attributes};
     }
     io::Task<ReadByName> read_by_name(Caller /*caller*/, const FileHandle& /*directory*/,
-                                      std::span<const std::string> /*names*/,
-                                      io::Payload /*destination*/) override {
+                                      NamedRead /*read*/) override {
         co_return unsupported();
     }
     io::Task<SpaceUsage> space_usage(Caller /*caller*/, const FileHandle& /*handle*/) override {
@@ -164,12 +163,12 @@ public:
         co_return unsupported();
     }
     io::Task<void> remove(Caller /*caller*/, const FileHandle& /*directory*/, const std::string& /*name*/,
-                          bool /*is_directory*/) override {
+                          bool /*is_directory*/, Victim /*victim*/) override {
         co_return unsupported();
     }
     io::Task<void> rename(Caller /*caller*/, const FileHandle& /*from_directory*/,
                           const std::string& /*from_name*/, const FileHandle& /*to_directory*/,
-                          const std::string& /*to_name*/) override {
+                          const std::string& /*to_name*/, Victim /*victim*/) override {
         co_return unsupported();
     }
     io::Task<Attributes> link(Caller /*caller*/, const FileHandle& handle, const FileHandle& directory,

@@ -218,10 +218,10 @@ TEST_F(Files, ALossThatNoSyncHasReportedReachesLaterOpens) {
     EXPECT_TRUE(failed(run(open(O_WRONLY)->flush()), ENOSPC));
     EXPECT_TRUE(succeeded(run(open(O_WRONLY)->flush())));
     vfs::Pathnames pathnames(files, nullptr, "/");
-    EXPECT_TRUE(failed(run(pathnames.link("file", "link")), ENOSPC));
+    EXPECT_TRUE(failed(run(pathnames.link("file", pathnames, "link")), ENOSPC));
     EXPECT_TRUE(failed(run(open(O_RDONLY)->sync()), ENOSPC));
     EXPECT_TRUE(succeeded(run(open(O_WRONLY)->sync())));
-    EXPECT_TRUE(succeeded(run(pathnames.link("file", "link"))));
+    EXPECT_TRUE(succeeded(run(pathnames.link("file", pathnames, "link"))));
 }
 
 TEST_F(Files, OneOpensRefusalCostsAnotherNoData) {

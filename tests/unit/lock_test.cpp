@@ -70,6 +70,26 @@ TEST(LockRanges, ConflictWhereTheModelDoesAndNeverWithTheirOwner) {
     }
 }
 
+TEST(LockRanges, WhatAnUnlockOverlapsIsEnoughToUndoIt) {
+    std::minstd_rand random(3);
+    LockRanges ranges;
+    Model model{};
+    for (int step = 0; step < 5000; ++step) {
+        apply_to_both(random_lock(random), ranges, model);
+
+        FileLock unlock = random_lock(random);
+        unlock.type = LockType::none;
+        const bool leaves_nothing = ranges.lie_within(unlock);
+        const std::vector<FileLock> before = ranges.overlapping(unlock);
+        ranges.apply(unlock);
+        ASSERT_EQ(ranges.empty(), leaves_nothing) << "at step " << step;
+        for (const FileLock& range : before) ranges.apply(range);
+        Model held{};
+        for (const FileLock& range : ranges.all()) std::ranges::fill(cells_of(held, range), range.type);
+        ASSERT_EQ(held, model) << "at step " << step;
+    }
+}
+
 TEST(FileLock, ALengthPastTheLargestOffsetGoesToTheEnd) {
     EXPECT_EQ(FileLock::of(LockType::shared, 1, INT64_MAX - 1).end, uint64_t{INT64_MAX});
     EXPECT_EQ(FileLock::of(LockType::shared, 1, INT64_MAX).end, FileLock::to_the_end);

@@ -74,6 +74,15 @@ struct nfsrdma_whole_file {
     uint64_t reserved[4];
 };
 
+struct nfsrdma_range {
+    const char* path;
+    void* buffer;
+    size_t size;
+    uint64_t offset;
+    int64_t result; /* set to what nfsrdma_pread() would return, or to the error of the open */
+    uint64_t reserved[4];
+};
+
 /* Only the library makes the next two, so later releases may add members at their ends. */
 
 struct nfsrdma_dirent {
@@ -177,6 +186,8 @@ ssize_t nfsrdma_read_file(nfsrdma_client* client, const char* path, void* buffer
 /* The same for many files side by side, each with a result of its own. Returns how many failed;
  * nfsrdma_error() then tells of the first of those. */
 ssize_t nfsrdma_read_files(nfsrdma_client* client, struct nfsrdma_whole_file* files, size_t count);
+/* The same for a range of each. On NFSv4 one of up to rsize bytes takes one round trip. */
+ssize_t nfsrdma_read_ranges(nfsrdma_client* client, struct nfsrdma_range* ranges, size_t count);
 
 /* Locks belong to the open file, like Linux's F_OFD_SETLK, and end when it is closed. `type` is
  * F_RDLCK, F_WRLCK or F_UNLCK, and a length of 0 goes to the end. A conflict gives -EAGAIN, unless
@@ -258,6 +269,31 @@ int nfsrdma_opendir(nfsrdma_client* client, const char* path, nfsrdma_dir** dir)
 int nfsrdma_readdir(nfsrdma_dir* dir, const struct nfsrdma_dirent** entry);
 int nfsrdma_closedir(nfsrdma_dir* dir);
 
+/* As nfsrdma_opendir(), but it reads nothing until nfsrdma_readdir(), so the right to search is enough. */
+int nfsrdma_finddir(nfsrdma_client* client, const char* path, nfsrdma_dir** dir);
+
+/* As the functions without "at", but a path with no slash in front begins at `dir`, wherever that has been
+ * moved. Any number of these may use one directory at a time, and it may be closed once they are submitted.
+ * `flags` is 0 or AT_SYMLINK_NOFOLLOW; for nfsrdma_unlinkat(), 0 or AT_REMOVEDIR. */
+
+int nfsrdma_finddirat(nfsrdma_dir* dir, const char* path, nfsrdma_dir** found);
+int nfsrdma_openat(nfsrdma_dir* dir, const char* path, int flags, uint32_t mode, nfsrdma_file** file);
+ssize_t nfsrdma_read_filesat(nfsrdma_dir* dir, struct nfsrdma_whole_file* files, size_t count);
+ssize_t nfsrdma_read_rangesat(nfsrdma_dir* dir, struct nfsrdma_range* ranges, size_t count);
+int nfsrdma_statat(nfsrdma_dir* dir, const char* path, int flags, struct nfsrdma_attributes* attributes);
+int nfsrdma_accessat(nfsrdma_dir* dir, const char* path, int mode);
+int nfsrdma_chmodat(nfsrdma_dir* dir, const char* path, uint32_t mode);
+int nfsrdma_chownat(nfsrdma_dir* dir, const char* path, uint32_t uid, uint32_t gid, int flags);
+int nfsrdma_utimensat(nfsrdma_dir* dir, const char* path, const struct nfsrdma_time* times, int flags);
+int nfsrdma_mkdirat(nfsrdma_dir* dir, const char* path, uint32_t mode);
+int nfsrdma_mknodat(nfsrdma_dir* dir, const char* path, uint32_t mode, uint32_t rdev_major,
+                    uint32_t rdev_minor);
+int nfsrdma_symlinkat(nfsrdma_dir* dir, const char* target, const char* path);
+int nfsrdma_readlinkat(nfsrdma_dir* dir, const char* path, char* target, size_t size);
+int nfsrdma_linkat(nfsrdma_dir* dir, const char* existing_path, nfsrdma_dir* new_dir, const char* new_path);
+int nfsrdma_renameat(nfsrdma_dir* dir, const char* old_path, nfsrdma_dir* new_dir, const char* new_path);
+int nfsrdma_unlinkat(nfsrdma_dir* dir, const char* path, int flags);
+
 /* Registered memory, which the server reads and writes directly. Each call still gets a key of its
  * own, for its own bytes. The memory is page-aligned and is not inherited across fork(2). */
 
@@ -297,8 +333,8 @@ int nfsrdma_cancel_all(nfsrdma_client* client);
  * library, and must not throw.
  *
  * Paths, names, times and arrays of vectors are copied at once. All else that an argument points to is the
- * library's until the callback begins: buffers, places for results, and the array of nfsrdma_read_files()
- * with its paths. Operations start in the order of their calls, and may end in any order. */
+ * library's until the callback begins: buffers, places for results, and arrays of files or ranges
+ * with their paths. Operations start in the order of their calls, and may end in any order. */
 
 typedef void (*nfsrdma_callback)(int64_t result, void* user_data);
 
@@ -408,6 +444,42 @@ int nfsrdma_opendir_async(nfsrdma_client* client, const char* path, nfsrdma_dir*
                           nfsrdma_callback callback, void* user_data);
 int nfsrdma_readdir_async(nfsrdma_dir* dir, const struct nfsrdma_dirent** entry, nfsrdma_callback callback,
                           void* user_data);
+int nfsrdma_read_ranges_async(nfsrdma_client* client, struct nfsrdma_range* ranges, size_t count,
+                              nfsrdma_callback callback, void* user_data);
+int nfsrdma_finddir_async(nfsrdma_client* client, const char* path, nfsrdma_dir** dir,
+                          nfsrdma_callback callback, void* user_data);
+int nfsrdma_finddirat_async(nfsrdma_dir* dir, const char* path, nfsrdma_dir** found,
+                            nfsrdma_callback callback, void* user_data);
+int nfsrdma_openat_async(nfsrdma_dir* dir, const char* path, int flags, uint32_t mode, nfsrdma_file** file,
+                         nfsrdma_callback callback, void* user_data);
+int nfsrdma_read_filesat_async(nfsrdma_dir* dir, struct nfsrdma_whole_file* files, size_t count,
+                               nfsrdma_callback callback, void* user_data);
+int nfsrdma_read_rangesat_async(nfsrdma_dir* dir, struct nfsrdma_range* ranges, size_t count,
+                                nfsrdma_callback callback, void* user_data);
+int nfsrdma_statat_async(nfsrdma_dir* dir, const char* path, int flags, struct nfsrdma_attributes* attributes,
+                         nfsrdma_callback callback, void* user_data);
+int nfsrdma_accessat_async(nfsrdma_dir* dir, const char* path, int mode, nfsrdma_callback callback,
+                           void* user_data);
+int nfsrdma_chmodat_async(nfsrdma_dir* dir, const char* path, uint32_t mode, nfsrdma_callback callback,
+                          void* user_data);
+int nfsrdma_chownat_async(nfsrdma_dir* dir, const char* path, uint32_t uid, uint32_t gid, int flags,
+                          nfsrdma_callback callback, void* user_data);
+int nfsrdma_utimensat_async(nfsrdma_dir* dir, const char* path, const struct nfsrdma_time* times, int flags,
+                            nfsrdma_callback callback, void* user_data);
+int nfsrdma_mkdirat_async(nfsrdma_dir* dir, const char* path, uint32_t mode, nfsrdma_callback callback,
+                          void* user_data);
+int nfsrdma_mknodat_async(nfsrdma_dir* dir, const char* path, uint32_t mode, uint32_t rdev_major,
+                          uint32_t rdev_minor, nfsrdma_callback callback, void* user_data);
+int nfsrdma_symlinkat_async(nfsrdma_dir* dir, const char* target, const char* path, nfsrdma_callback callback,
+                            void* user_data);
+int nfsrdma_readlinkat_async(nfsrdma_dir* dir, const char* path, char* target, size_t size,
+                             nfsrdma_callback callback, void* user_data);
+int nfsrdma_linkat_async(nfsrdma_dir* dir, const char* existing_path, nfsrdma_dir* new_dir,
+                         const char* new_path, nfsrdma_callback callback, void* user_data);
+int nfsrdma_renameat_async(nfsrdma_dir* dir, const char* old_path, nfsrdma_dir* new_dir, const char* new_path,
+                           nfsrdma_callback callback, void* user_data);
+int nfsrdma_unlinkat_async(nfsrdma_dir* dir, const char* path, int flags, nfsrdma_callback callback,
+                           void* user_data);
 
 #pragma GCC visibility pop
 /* NOLINTEND(modernize-*, readability-identifier-naming) */

@@ -47,6 +47,7 @@ using Attributes = nfsrdma_attributes;
 using Space = nfsrdma_space;
 using Time = nfsrdma_time;
 using WholeFile = nfsrdma_whole_file;
+using Range = nfsrdma_range;
 using Bytes = std::span<std::byte>;
 using ConstBytes = std::span<const std::byte>;
 using Vectors = std::span<const iovec>;
@@ -347,10 +348,43 @@ public:
 };
 
 class Directory : public detail::Handle<detail::OpenedDir>, detail::MoveOnly {
+    using Text = const std::string&;
+
 public:
     using Handle::Handle;
     // Gives no entry at the end.
     auto readdir() const { return NFSRDMA_OP(std::optional<Entry>, readdir, detail::Out<const nfsrdma_dirent*>()); }
+
+    auto finddirat(Text path) const { return NFSRDMA_OP(Directory, finddirat, path, detail::Out<nfsrdma_dir*>()); }
+    auto openat(Text path, int flags, uint32_t mode = 0644) const {
+        return NFSRDMA_OP(File, openat, path, flags, mode, detail::Out<nfsrdma_file*>());
+    }
+    auto read_filesat(std::span<WholeFile> files) const { return NFSRDMA_OP(size_t, read_filesat, files); }
+    auto read_rangesat(std::span<Range> ranges) const { return NFSRDMA_OP(size_t, read_rangesat, ranges); }
+    auto statat(Text path, int flags = 0) const {
+        return NFSRDMA_OP(Attributes, statat, path, flags, detail::Out<Attributes>());
+    }
+    auto accessat(Text path, int mode) const { return NFSRDMA_OP(void, accessat, path, mode); }
+    auto chmodat(Text path, uint32_t mode) const { return NFSRDMA_OP(void, chmodat, path, mode); }
+    auto chownat(Text path, uint32_t uid, uint32_t gid, int flags = 0) const {
+        return NFSRDMA_OP(void, chownat, path, uid, gid, flags);
+    }
+    auto utimensat(Text path, Time atime, Time mtime, int flags = 0) const {
+        return NFSRDMA_OP(void, utimensat, path, std::array{atime, mtime}, flags);
+    }
+    auto mkdirat(Text path, uint32_t mode = 0755) const { return NFSRDMA_OP(void, mkdirat, path, mode); }
+    auto mknodat(Text path, uint32_t mode, uint32_t rdev_major = 0, uint32_t rdev_minor = 0) const {
+        return NFSRDMA_OP(void, mknodat, path, mode, rdev_major, rdev_minor);
+    }
+    auto symlinkat(Text target, Text path) const { return NFSRDMA_OP(void, symlinkat, target, path); }
+    auto readlinkat(Text path, std::span<char> target) const { return NFSRDMA_OP(size_t, readlinkat, path, target); }
+    auto linkat(Text existing, const Directory& to, Text path) const {
+        return NFSRDMA_OP(void, linkat, existing, to.holder_, path);
+    }
+    auto renameat(Text from, const Directory& to, Text path) const {
+        return NFSRDMA_OP(void, renameat, from, to.holder_, path);
+    }
+    auto unlinkat(Text path, int flags = 0) const { return NFSRDMA_OP(void, unlinkat, path, flags); }
 };
 
 // Registered memory, which converts to a span. If an operation still uses it at its destruction, it stays
@@ -441,8 +475,10 @@ public:
         return NFSRDMA_OP(File, open, path, flags, mode, detail::Out<nfsrdma_file*>());
     }
     auto opendir(Text path) const { return NFSRDMA_OP(Directory, opendir, path, detail::Out<nfsrdma_dir*>()); }
+    auto finddir(Text path) const { return NFSRDMA_OP(Directory, finddir, path, detail::Out<nfsrdma_dir*>()); }
     auto read_file(Text path, Bytes data) const { return NFSRDMA_OP(size_t, read_file, path, data); }
     auto read_files(std::span<WholeFile> files) const { return NFSRDMA_OP(size_t, read_files, files); }
+    auto read_ranges(std::span<Range> ranges) const { return NFSRDMA_OP(size_t, read_ranges, ranges); }
     auto stat(Text path) const { return NFSRDMA_OP(Attributes, stat, path, detail::Out<Attributes>()); }
     auto lstat(Text path) const { return NFSRDMA_OP(Attributes, lstat, path, detail::Out<Attributes>()); }
     auto statfs(Text path) const { return NFSRDMA_OP(Space, statfs, path, detail::Out<Space>()); }

@@ -24,6 +24,7 @@ Client::Client(HostSetup setup) : world(setup.world), options(std::move(setup.op
     }
     require(backend_ != nullptr, "a client could not mount");
     superblock_ = std::make_unique<vfs::Superblock>(environment, *backend_, options);
+    superblock_->time_of_day = std::move(setup.time_of_day);
 }
 
 Client::~Client() = default;

@@ -64,7 +64,7 @@ Cluster::Cluster(World& owner, std::span<const std::unique_ptr<rpc::Environment>
         auto line = std::make_unique<Line>(world, *server, number);
         Site& site = sites.emplace_back(Site{number, line.get()});
         HostSetup setup{world, *environments[number], std::move(line),
-                        choose_options(dice, is_version_4, is_mount)};
+                        choose_options(dice, is_version_4, is_mount), [this] { return disk.time_of_day(); }};
         site.host = is_mount ? make_mount(std::move(setup)) : make_library_client(std::move(setup));
     }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/config/options.hpp"
+#include "lib/proto/attributes.hpp"
 #include "rpc/transport.hpp"
 #include "tests/simulation/cluster/thread.hpp"
 
@@ -12,6 +13,7 @@ struct HostSetup {
     rpc::Environment& environment;
     std::unique_ptr<rpc::Transport> transport;
     Options options; // with one version
+    std::function<Time()> time_of_day;
 };
 
 std::unique_ptr<Host> make_mount(HostSetup setup);

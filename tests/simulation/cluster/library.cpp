@@ -89,12 +89,12 @@ public:
 
     io::Task<void> rename(std::string from, std::string to) override {
         vfs::Pathnames paths = pathnames();
-        co_return co_await paths.rename(from, to);
+        co_return co_await paths.rename(from, paths, to);
     }
 
     io::Task<void> link(std::string from, std::string to) override {
         vfs::Pathnames paths = pathnames();
-        co_return co_await paths.link(from, to);
+        co_return co_await paths.link(from, paths, to);
     }
 
     io::Task<void> list(std::string path) override {

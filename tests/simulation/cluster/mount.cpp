@@ -53,12 +53,14 @@ public:
         co_return kernel_.can_start_at_any(thread, inodes);
     }
 
-    // Every call but open(2) needs only to find the file.
+    // Every call but open(2) and stat(2) passes for one that changes something, and opens nothing.
     io::Task<std::optional<fuse::SystemCall>> system_call_of(pid_t thread) override {
         co_await Pause(kernel_.superblock.world);
         std::optional<fuse::SystemCall> call;
         if (const kernel::Caller* caller = kernel_.caller(thread)) {
-            call.emplace().number = caller->flags_of_open ? SYS_openat : SYS_statx;
+            call.emplace().number = caller->flags_of_open ? SYS_openat
+                                    : caller->is_in_stat  ? SYS_statx
+                                                          : SYS_unlinkat;
             call->arguments.assign(6, 0);
             call->arguments[2] = static_cast<uint64_t>(caller->flags_of_open.value_or(0));
         }

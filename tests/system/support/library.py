@@ -43,6 +43,11 @@ class WholeFile(ctypes.Structure):
                 ("reserved", c_uint64 * 4)]
 
 
+class Range(ctypes.Structure):
+    _fields_ = [("path", c_char_p), ("buffer", c_void_p), ("size", c_size_t), ("offset", c_uint64),
+                ("result", c_int64), ("reserved", c_uint64 * 4)]
+
+
 class Export(ctypes.Structure):
     _fields_ = [("next", c_void_p), ("path", c_char_p), ("clients", POINTER(c_char_p))]
 
@@ -51,7 +56,7 @@ Callback = ctypes.CFUNCTYPE(None, c_int64, c_void_p)
 Log = ctypes.CFUNCTYPE(None, c_char_p, c_void_p)
 RETURNS_SIZE = {
     "pread", "preadv", "pwrite", "pwrite_copy", "pwritev", "read_file", "read_files", "copy_range", "seek_data",
-    "seek_hole"}
+    "seek_hole", "read_ranges", "read_filesat", "read_rangesat"}
 
 
 @functools.cache
@@ -112,6 +117,34 @@ class Handle:
         length = call(name, self, *arguments, room, len(room))
         return room.raw[:length]
 
+    def read_each(self, function, kind, wanted):
+        """Takes each path, size and perhaps offset. Gives how many failed, and each one's data or negative errno."""
+        rooms = [ctypes.create_string_buffer(size) for _, size, *_ in wanted]
+        items = (kind * len(wanted))(*(kind(path and os.fsencode(path), ctypes.addressof(room), *rest)
+                                       for room, (path, *rest) in zip(rooms, wanted)))
+        failed = call(function, self, items, len(items))
+        return failed, [ctypes.string_at(item.buffer, item.result) if item.result >= 0 else item.result
+                        for item in items]
+
+    def made(self, kind, name, *arguments):
+        handle = kind()
+        call(name, self, *arguments, byref(handle._as_parameter_))
+        return handle
+
+
+class Directory(Handle):
+    def close(self):
+        self.release("closedir")
+
+    def finddirat(self, path):
+        return self.made(Directory, "finddirat", path)
+
+    def openat(self, path, flags=os.O_RDONLY, mode=0o644):
+        return self.made(File, "openat", path, flags, mode)
+
+    def statat(self, path, flags=0):
+        return self.filled(Attributes, "statat", path, flags)
+
 
 class File(Handle):
     def close(self):
@@ -157,19 +190,13 @@ class Client(Handle):
         return found
 
     def read_many(self, paths, size):
-        """The number that failed, and each file's data or negative errno."""
-        room = ctypes.create_string_buffer(len(paths) * size)
-        files = (WholeFile * len(paths))(*(
-            WholeFile(path and os.fsencode(path), ctypes.addressof(room) + index * size, size)
-            for index, path in enumerate(paths)))
-        failed = self.read_files(files, len(files))
-        return failed, [ctypes.string_at(file.buffer, file.result) if file.result >= 0 else file.result
-                        for file in files]
+        return self.read_each("read_files", WholeFile, [(path, size) for path in paths])
+
+    def finddir(self, path):
+        return self.made(Directory, "finddir", path)
 
     def open(self, path, flags=os.O_RDONLY, mode=0o644):
-        file = File()
-        call("open", self, path, flags, mode, byref(file._as_parameter_))
-        return file
+        return self.made(File, "open", path, flags, mode)
 
     def create(self, path, flags=0):
         return self.open(path, os.O_RDWR | os.O_CREAT | flags)

@@ -1,6 +1,6 @@
 """A relay of RPC over TCP that can strand a call: its connection ends, and it reaches the server later.
 
-It can also let a call be overtaken by the next."""
+It can also let a call be overtaken by the next, and lose a reply."""
 import contextlib
 import socket
 import struct
@@ -12,6 +12,7 @@ class RecordRelay(Relay):
     def __init__(self, target_port):
         super().__init__(target_port)
         self.calls, self.strands, self.stranded, self.yields = [], None, None, None
+        self.loses, self.before_losing = None, None
 
     def xids(self, procedure):
         return [xid for xid, called in self.calls if called == procedure]
@@ -21,6 +22,10 @@ class RecordRelay(Relay):
 
     def let_next_be_overtaken(self, procedure):
         self.yields = procedure
+
+    def lose_reply_to_next(self, text, action):
+        """To the next call with these bytes in it. Its connection ends once the action has."""
+        self.loses, self.before_losing = text, action
 
     def deliver_stranded(self):
         """Returns once the server has run it."""
@@ -44,7 +49,12 @@ class RecordRelay(Relay):
                     server.sendall(read_record(client))
                     client.sendall(read_record(server))
                 server.sendall(record)
-                client.sendall(read_record(server))
+                reply = read_record(server)
+                if self.loses and self.loses in record:
+                    self.loses = None
+                    self.before_losing()
+                    return client.shutdown(socket.SHUT_RDWR)
+                client.sendall(reply)
 
 
 def read_record(source):

@@ -44,6 +44,7 @@ public:
     Thread& thread;
     std::map<int, Descriptor> descriptors;
     std::optional<int> flags_of_open; // while it is in open(2)
+    bool is_in_stat = false;
 
 private:
     using Trust = Names::Trust;

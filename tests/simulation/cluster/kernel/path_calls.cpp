@@ -113,7 +113,10 @@ io::Task<FileRef> Caller::open_inode(InodeRef inode, int flags) {
 }
 
 io::Task<uint64_t> Caller::stat(std::string path) {
-    return with_retry(&Caller::try_stat, std::move(path));
+    is_in_stat = true;
+    const Result<uint64_t> size = co_await with_retry(&Caller::try_stat, path);
+    is_in_stat = false;
+    co_return size;
 }
 
 io::Task<uint64_t> Caller::try_stat(Trust trust, std::string path) {

@@ -15,6 +15,11 @@ bool is_directory(const DiskFile& file) {
     return file.attributes.type == FileType::directory;
 }
 
+Time time_after(io::Duration elapsed) {
+    constexpr int64_t some_day = 1'700'000'000;
+    return {some_day + elapsed / 1s, static_cast<uint32_t>((elapsed % 1s).count())};
+}
+
 void store(Blob& contents, uint64_t offset, io::ConstBytes data) {
     contents.resize(std::max<size_t>(contents.size(), offset + data.size()));
     io::copy_bytes(data, contents.data() + offset);
@@ -61,6 +66,7 @@ DiskFile& Disk::add(std::string_view path, uint32_t mode, uint32_t owner, const 
         add_entry(*at(path.substr(0, name_start)), std::string(path.substr(name_start)), mode, owner, owner);
     file.cached = file.stable = contents;
     touch(file, true);
+    if (world_.dice.percent(70)) file.attributes.changed.seconds -= 60;
     return file;
 }
 
@@ -209,6 +215,10 @@ Verifier Disk::verifier() const {
     return std::bit_cast<Verifier>(verifier_);
 }
 
+Time Disk::time_of_day() const {
+    return time_after(world_.now() - start_);
+}
+
 void Disk::fill(io::TimePoint until, std::optional<uint32_t> user) {
     full_until_ = until;
     full_for_ = user;
@@ -257,11 +267,10 @@ void Disk::announce(const Origin& origin, const DiskFile& changed, std::string_v
 }
 
 void Disk::touch(DiskFile& file, bool is_modified) {
-    constexpr int64_t some_day = 1'700'000'000;
     last_stamp_ = std::max(last_stamp_ + 1ns, world_.now() - start_);
     const io::Duration stamp = last_stamp_ - last_stamp_ % tick_;
     Attributes& attributes = file.attributes;
-    attributes.changed = {some_day + stamp / 1s, static_cast<uint32_t>((stamp % 1s).count())};
+    attributes.changed = time_after(stamp);
     if (is_modified) attributes.modified = attributes.changed;
     attributes.size = file.cached.size();
     ++attributes.change;

@@ -75,7 +75,7 @@ public:
     // Null if there is none. It checks no rights.
     DiskFile* at(std::string_view path);
     DiskFile& root() { return files_.begin()->second; }
-    // For setting the scene.
+    // For setting the scene. The file may have been there for a while.
     DiskFile& add(std::string_view path, uint32_t mode, uint32_t owner = 0, const Blob& contents = {});
 
     static uint32_t rights_of(const DiskFile& file, const rpc::Identity& user);
@@ -99,6 +99,7 @@ public:
     Code write(const Origin& origin, DiskFile& file, uint64_t offset, io::ConstBytes& data, bool is_stable);
     Code commit(const Origin& origin, DiskFile& file);
     Verifier verifier() const;
+    Time time_of_day() const;
 
     // Until then it refuses the WRITEs of everyone, or of one user.
     void fill(io::TimePoint until, std::optional<uint32_t> user = {});

@@ -41,6 +41,7 @@ nfs3::PostOpAttributes attributes_of(const DiskFile& file) {
                                 .size = of.size,
                                 .fsid = of.fsid,
                                 .fileid = of.fileid,
+                                .accessed = on_wire(of.accessed),
                                 .modified = on_wire(of.modified),
                                 .changed = on_wire(of.changed)};
 }
@@ -181,6 +182,7 @@ private:
         DiskFile* made = nullptr;
         const Code code = disk_.make(origin, directory, name, type | wanted.mode.value_or(0), verifier, made);
         if (code != Code::ok) return failure(code);
+        made->attributes.accessed = {wanted.accessed.time.seconds, wanted.accessed.time.nanoseconds};
         return success(nfs3::Made{handle_of(*made), attributes_of(*made), change.data()});
     }
 

@@ -34,17 +34,20 @@ nfs4::SentAttributes attributes_of(const DiskFile& file, const nfs4::Bitmap& wan
     offer(links, of.links);
     offer(owner, nfs4::Name{std::to_string(of.uid)});
     offer(group, nfs4::Name{std::to_string(of.gid)});
+    offer(accessed, of.accessed.seconds, of.accessed.nanoseconds);
     offer(changed, of.changed.seconds, of.changed.nanoseconds);
     offer(modified, of.modified.seconds, of.modified.nanoseconds);
     return sent;
 }
 
-// The size and the mode come before whatever else can be set.
+// The size, the mode and the access time come before whatever else can be set.
 AttributeChanges changes_in(const nfs4::SentAttributes& sent) {
     xdr::Decoder values(std::as_bytes(std::span(sent.values.value)));
     AttributeChanges changes;
     if (sent.present.has(nfs4::Attribute::size)) changes.size = values.read<uint64_t>();
     if (sent.present.has(nfs4::Attribute::mode)) changes.permissions = values.read<uint32_t>();
+    if (sent.present.has(nfs4::Attribute::set_accessed) && values.read<bool>())
+        values(changes.accessed.time.seconds, changes.accessed.time.nanoseconds);
     return changes;
 }
 
@@ -164,8 +167,10 @@ Code Nfs4Operations::open() {
     const DiskFile& directory = *current_;
     const uint64_t before = directory.attributes.change;
     if (creates) {
-        const uint32_t mode = S_IFREG | changes_in(asked.attributes).permissions.value_or(0);
-        code = disk_.make(origin_, *current_, asked.name.value, mode, verifier, current_);
+        const AttributeChanges wanted = changes_in(asked.attributes);
+        code = disk_.make(origin_, *current_, asked.name.value, S_IFREG | wanted.permissions.value_or(0),
+                          verifier, current_);
+        if (code == Code::ok) current_->attributes.accessed = wanted.accessed.time;
     } else {
         if (asked.claim == Open::Claim::name)
             code = disk_.look_up(origin_, directory, asked.name.value, current_);

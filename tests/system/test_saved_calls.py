@@ -1,0 +1,164 @@
+"""Each way in which the mount saves calls, and that it still sees what another host does."""
+import errno
+import os
+import time
+
+import pytest
+
+from support import events, programs
+from support.checks import descriptor, fails_with
+
+pytestmark = [pytest.mark.place("guest"), pytest.mark.only(fabric="rxe", version="3 4.2")]
+# Delegations would hide the caches, so the server grants none.
+LONG = "actimeo=600,nobackchannel"
+TIME_TO_REST = 2.1
+TICK = 0.02
+
+
+def calls_during(mnt, action):
+    with events.recording(mnt, "rpc_done") as seen:
+        action()
+    return [name for name in seen.calls() if name != "CLOSE"]
+
+
+def test_files_at_rest_save_calls_and_still_show_every_change(mount, server, route):
+    names = ["renamed", "replaced", "removed", "closed", "rewritten"]
+    server.sh(f"mkdir dir; for name in {' '.join(names)}; do echo old > dir/$name; done")
+    time.sleep(TIME_TO_REST)
+    mnt = mount(LONG + ",uid=1000,gid=1000")
+    folder = mnt / "dir"
+
+    def read_all():
+        assert sorted(os.listdir(folder)) == sorted(names)
+        assert [(folder / name).read_text() for name in names] == ["old\n"] * 5
+
+    read_all()
+    assert calls_during(mnt, read_all) == ["ACCESS"] + ["ACCESS" if route.version == "3" else "OPEN"] * 5
+    server.sh("cd dir; mv renamed kept; echo new > renamed; echo new > draft; mv draft replaced; rm removed; "
+              "chmod 600 closed; echo new > rewritten")
+    assert [(folder / name).read_text() for name in ("renamed", "replaced", "rewritten")] == ["new\n"] * 3
+    for code, name in ((errno.ENOENT, "removed"), (errno.EACCES, "closed")):
+        with fails_with(code):
+            (folder / name).read_text()
+    assert sorted(os.listdir(folder)) == ["closed", "kept", "renamed", "replaced", "rewritten"]
+
+
+@pytest.mark.only(version="3")
+def test_known_rights_spare_an_open_its_access_call(mount, server):
+    server.write("file", b"data")
+    checked, unchecked = (mount(f"{LONG},uid=1000,gid=1000,{option}") for option in ("cto", "nocto"))
+    for mnt, most in ((checked, 1), (unchecked, 0)):
+        (mnt / "file").read_bytes()
+        assert len(calls_during(mnt, (mnt / "file").read_bytes)) == most
+    server.sh("setfacl -m u:1000:- file")
+    with fails_with(errno.EACCES):
+        (checked / "file").read_bytes()
+
+
+def test_a_new_directory_is_filled_without_lookups(mount, server, route):
+    mnt = mount(LONG)
+    (mnt / "new").mkdir()
+    (mnt / "new/first").touch(exist_ok=False)
+
+    def fill():
+        (mnt / "new/file").touch(0o444, exist_ok=False)
+        (mnt / "new/dir").mkdir()
+        (mnt / "new/link").symlink_to("file")
+
+    assert calls_during(mnt, fill) == (["CREATE", "MKDIR", "SYMLINK"] if route.version == "3"
+                                       else ["OPEN", "CREATE", "CREATE"])
+    mode, accessed, modified = server.sh("stat -c '%a %X %Y' new/file").split()
+    assert mode == "444" and 0 <= int(modified) - int(accessed) < 60
+
+
+@pytest.mark.parametrize("path", ["theirs/file", "theirs/theirs"])
+def test_another_hosts_names_in_a_new_directory_are_found(mount, server, path):
+    mnt = mount(LONG)
+    (mnt / "new").mkdir()
+    server.sh("cd new; mkdir theirs; echo data > file; echo data > read; touch lock")
+    (mnt / "new" / path).touch(exist_ok=False)
+    with fails_with(errno.EEXIST):
+        (mnt / "new/lock").touch(exist_ok=False)
+    with (mnt / "new/file").open("a") as file:
+        file.write("more\n")
+    assert (mnt / "new/read").read_text() == "data\n" and server.sh(f"cat new/file new/{path}") == "data\nmore\n"
+
+
+def test_its_own_changes_leave_a_directorys_names_cached(mount, server):
+    server.sh("mkdir dir; touch dir/old dir/gone")
+    mnt = mount(LONG)
+    (mnt / "dir/old").stat()
+    (mnt / "dir/gone").unlink()
+    os.listdir(mnt / "dir")
+    assert calls_during(mnt, (mnt / "dir/old").stat) == []
+    time.sleep(TICK)
+    server.sh("rm dir/old")
+    (mnt / "dir/new").touch()
+    programs.eventually(lambda: not (mnt / "dir/old").exists())
+
+
+def test_a_written_file_is_not_read_back_unless_it_has_changed(mount, server):
+    mnt = mount(LONG)
+
+    def write(name):
+        with descriptor(mnt / name, os.O_WRONLY | os.O_CREAT) as fd:
+            os.write(fd, b"ours")
+
+    def read(name, flags=0):
+        with descriptor(mnt / name, os.O_RDONLY | flags) as fd:
+            return os.read(fd, 100)
+
+    def read_and_change_mode():
+        for mode in (0o640, 0o644):
+            assert read("same") == b"ours"
+            os.chmod(mnt / "same", mode)
+
+    for name in ("same", "direct", "changed", "cut", "hidden"):
+        write(name)
+    time.sleep(TIME_TO_REST)
+    os.chmod(mnt / "same", 0o600)
+    assert "READ" not in calls_during(mnt, read_and_change_mode)
+    assert "READ" in calls_during(mnt, lambda: read("direct", os.O_DIRECT))
+    time.sleep(TICK)
+    server.sh("printf THEM > changed; printf THEM > hidden")
+    os.utime(mnt / "hidden", (1, 1))
+    for size in (2, 4):
+        os.truncate(mnt / "cut", size)
+    assert [read(name) for name in ("changed", "hidden", "cut")] == [b"THEM", b"THEM", b"ou\0\0"]
+
+
+def test_a_scan_of_many_names_reads_the_directory_instead(mount, server):
+    server.sh("mkdir dir; cd dir; seq 100 | xargs touch")
+    mnt = mount(LONG)
+
+    def scan():
+        assert all((mnt / f"dir/{number}").stat().st_size == 0 for number in range(1, 91))
+        server.sh("cd dir; rm 91; mv 92 kept; echo new > 92; echo new > 93; echo new > 101")
+        (mnt / "dir/91").touch(exist_ok=False)
+        assert [(mnt / f"dir/{number}").read_text() for number in (92, 93, 101)] == ["new\n"] * 3
+
+    calls = calls_during(mnt, scan)
+    assert calls.count("LOOKUP") < 45 and any(name.startswith("READDIR") for name in calls)
+
+
+@pytest.mark.parametrize("take", [os.unlink, lambda path: os.rename(path, path.with_name("moved"))])
+def test_a_listing_never_brings_back_a_name_that_the_server_has_denied(mount, server, take):
+    server.sh("mkdir dir; touch dir/gone dir/other")
+    mnt = mount(LONG)
+    os.listdir(mnt / "dir")
+    server.sh("rm dir/gone")
+    with fails_with(errno.ENOENT):
+        take(mnt / "dir/gone")
+    assert not (mnt / "dir/gone").exists()
+
+
+@pytest.mark.only(version="3")
+def test_a_long_listing_has_its_acls_fetched_side_by_side(mount, server):
+    server.sh("seq 60 | xargs touch; setfacl -m u:1000:r 7 42")
+    mnt = mount(LONG)
+    with events.recording(mnt, "rpc_done") as seen:
+        lines = programs.run("ls", "-l", mnt).splitlines()
+    assert sorted(line.split()[-1] for line in lines if line[10:11] == "+") == ["42", "7"]
+    spans = [(event["time_ns"] - event["latency_ns"], event["time_ns"]) for event in seen
+             if event["procedure"] == "GETACL"]
+    assert 60 <= len(spans) <= 62 and max(sum(start < end <= last for start, last in spans) for _, end in spans) >= 8
