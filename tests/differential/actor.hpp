@@ -40,7 +40,7 @@ struct Hold {
 
 struct Descriptor : Hold {
     int fd = -1;
-    bool has_written = false;
+    off_t written_end = 0; // since its last fsync, at most
 };
 
 struct Mapping : Hold {

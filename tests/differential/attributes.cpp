@@ -16,6 +16,14 @@ bool is_mode_from_before_acl(const Side& side, const Node* node, mode_t mode) {
     return side.is_kernels_client();
 }
 
+// Nor does it always notice that a write has cleared a set-id bit.
+bool has_cleared_set_id(const Side& side, const Node* node, mode_t mode) {
+    struct stat now{};
+    return (mode & 06000) != 0 && node != nullptr &&
+           lstat(joined(side.on_server, node->path).c_str(), &now) == 0 &&
+           (mode & ~now.st_mode & 06000) != 0 && side.is_kernels_client();
+}
+
 Outcome describe(const Side& side, const struct statx& status, bool with_atime) {
     const ino_t inode = status.stx_ino;
     const Node* node = side.tree.with_inode(inode);
@@ -27,7 +35,8 @@ Outcome describe(const Side& side, const struct statx& status, bool with_atime) 
         .with("mode", if_sure(!is_mode_from_before_acl(side, node, status.stx_mode),
                               fmt::format("{:04o}", status.stx_mode & 01777)))
         .with("set-id",
-              if_sure(!side.has_unsynced_stores(inode), fmt::format("{:04o}", status.stx_mode & 06000)))
+              if_sure(!side.has_unsynced_stores(inode) && !has_cleared_set_id(side, node, status.stx_mode),
+                      fmt::format("{:04o}", status.stx_mode & 06000)))
         .with("uid", status.stx_uid)
         .with("gid", status.stx_gid)
         .with("links", if_sure(side.has_sure_links(inode), std::to_string(status.stx_nlink)))
@@ -62,6 +71,12 @@ int any_following(Episode& episode) {
 
 } // namespace
 
+Outcome with_servers_verdict(Outcome outcome, const Actor& actor, const Node& node, int mode, int flags) {
+    if (outcome.error != EACCES) return outcome;
+    const std::string path = joined(actor.side.on_server, node.path);
+    return outcome.whether("allowed on the server", faccessat(AT_FDCWD, path.c_str(), mode, flags) == 0);
+}
+
 void stat_as(Episode& episode, size_t user, const Place& place, int flags, bool with_atime) {
     episode.make(user, place.empty_flag() != 0 ? "fstat" : "stat",
                  fmt::format("{}, {}", place.text(), at_flags_text(flags)), Effect::none, [=](Actor& actor) {
@@ -89,8 +104,9 @@ void check_access(Episode& episode) {
         fmt::format("{}, {}, {}", place.text(),
                     flags_text(mode, {{R_OK, "R_OK"}, {W_OK, "W_OK"}, {X_OK, "X_OK"}}), at_flags_text(flags)),
         Effect::none, [=](Actor& actor) {
-            return status_of(
+            const Outcome outcome = status_of(
                 faccessat(place.base(actor), place.name(actor).c_str(), mode, flags | place.empty_flag()));
+            return with_servers_verdict(outcome, actor, target.node, mode, flags);
         });
 }
 

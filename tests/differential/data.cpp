@@ -8,6 +8,11 @@ namespace nfsrdma::differential {
 namespace {
 
 constexpr off_t at_position = -1;
+constexpr off_t anywhere = INT64_MAX;
+
+void note_written(Descriptor& file, off_t end) {
+    file.written_end = std::max(file.written_end, end);
+}
 
 std::string offset_text(off_t offset) {
     return offset == at_position ? "at its position" : fmt::format("at {}", offset);
@@ -16,9 +21,14 @@ std::string offset_text(off_t offset) {
 void fsync_as(Episode& episode, const Opened& file, bool data_only) {
     episode.make(file.user, data_only ? "fdatasync" : "fsync", fmt::format("fd{}", file.slot), Effect::state,
                  [data_only, slot = file.slot](Actor& actor) {
-                     actor.descriptors[slot].has_written = false;
+                     actor.descriptors[slot].written_end = 0;
                      return status_of(data_only ? fdatasync(actor.fd(slot)) : fsync(actor.fd(slot)));
                  });
+}
+
+// Nothing orders direct I/O against a mapping's stores.
+void prepare_for_io(Episode& episode, const Opened& file) {
+    if ((file.flags & O_DIRECT) != 0) sync_mappings(episode, file.inode);
 }
 
 bool is_zero_between(int fd, off_t start, off_t end) {
@@ -61,6 +71,7 @@ void read_at(Episode& episode, size_t user, size_t slot, size_t size, off_t offs
 void read_data(Episode& episode) {
     const std::optional<Opened> file = episode.opened_for(O_RDONLY);
     if (!file) return;
+    prepare_for_io(episode, *file);
     const off_t offset = episode.dice.percent(25) ? at_position : episode.any_offset();
     read_at(episode, file->user, file->slot, episode.dice.percent(30) ? 32768 : episode.any_size(), offset);
 }
@@ -68,6 +79,7 @@ void read_data(Episode& episode) {
 void write_data(Episode& episode) {
     const std::optional<Opened> file = episode.opened_for(O_WRONLY);
     if (!file) return;
+    prepare_for_io(episode, *file);
     const off_t offset = episode.dice.percent(40) ? at_position : episode.any_offset();
     const std::string_view bytes = episode.any_bytes(episode.any_size());
     const int flags = episode.dice.percent(8) ? episode.dice.pick<int>({RWF_APPEND, RWF_DSYNC}) : 0;
@@ -77,7 +89,9 @@ void write_data(Episode& episode) {
                              flags_text(flags, {{RWF_APPEND, "RWF_APPEND"}, {RWF_DSYNC, "RWF_DSYNC"}})),
                  Effect::state, [=](Actor& actor) {
                      const iovec part{const_cast<char*>(bytes.data()), bytes.size()};
-                     actor.descriptors[slot].has_written = true;
+                     const bool is_placed = offset != at_position && flags != RWF_APPEND &&
+                                            (actor.descriptors[slot].flags & O_APPEND) == 0;
+                     note_written(actor.descriptors[slot], is_placed ? offset + std::ssize(bytes) : anywhere);
                      Outcome outcome = count_of(pwritev2(actor.fd(slot), &part, 1, offset, flags));
                      return outcome.with("position", lseek(actor.fd(slot), 0, SEEK_CUR));
                  });
@@ -94,7 +108,10 @@ void truncate_file(Episode& episode) {
     }
     const Target target = episode.target(S_IFREG, false);
     episode.make(target.user, "truncate", fmt::format("{}, {}", target.place.text(), size), Effect::state,
-                 [=](Actor& actor) { return status_of(truncate(target.place.name(actor).c_str(), size)); });
+                 [=](Actor& actor) {
+                     const Outcome outcome = status_of(truncate(target.place.name(actor).c_str(), size));
+                     return with_servers_verdict(outcome, actor, target.node, W_OK, 0);
+                 });
 }
 
 void seek(Episode& episode) {
@@ -128,16 +145,24 @@ void copy_data(Episode& episode) {
         return it.user == to->user && it.is_usable_file() && it.reads() && !(sends && it.inode == to->inode);
     });
     if (!from) return;
+    prepare_for_io(episode, *from);
+    prepare_for_io(episode, *to);
     const off_t source = episode.any_offset();
     const off_t destination = sends ? at_position : episode.any_offset();
     const size_t size = episode.any_size();
+    // Linux's client sends only the range that it copies. A hole before unsent data then looks like the end.
+    const auto is_unsent_beyond = [&](const Opened& it) {
+        return it.inode == from->inode && it.written_end > source + static_cast<off_t>(size);
+    };
+    if (!sends && episode.plan.is_version_4 && !episode.all_opened(is_unsent_beyond).empty())
+        sync_writers(episode, from->inode);
     episode.make(to->user, sends ? "sendfile" : "copy_file_range",
                  fmt::format("fd{} at {}, to fd{} {}, {} bytes", from->slot, source, to->slot,
                              offset_text(destination), size),
                  Effect::state, [=, in = from->slot, out = to->slot](Actor& actor) {
                      off_t in_offset = source;
                      off_t out_offset = destination;
-                     actor.descriptors[out].has_written = true;
+                     note_written(actor.descriptors[out], anywhere);
                      return count_of(sends ? sendfile(actor.fd(out), actor.fd(in), &in_offset, size)
                                            : copy_file_range(actor.fd(in), &in_offset, actor.fd(out),
                                                              &out_offset, size, 0));
@@ -152,7 +177,9 @@ void sync_file(Episode& episode) {
 
 void sync_writers(Episode& episode, ino_t inode) {
     sync_mappings(episode, inode);
-    const auto is_due = [=](const Opened& it) { return it.has_written && (inode == 0 || it.inode == inode); };
+    const auto is_due = [=](const Opened& it) {
+        return it.written_end > 0 && (inode == 0 || it.inode == inode);
+    };
     for (const Opened& file : episode.all_opened(is_due)) fsync_as(episode, file, false);
 }
 

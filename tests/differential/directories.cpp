@@ -14,6 +14,8 @@ Outcome listing_of(const Side& side, int fd, size_t room) {
     const Node* directory = side.tree.with_inode(hold_on(fd, 0).inode);
     std::vector<std::string> names;
     bool is_true = true;
+    // NFSv4 keeps inode numbers from whoever may not search the directory.
+    const bool may_search = faccessat(fd, "", X_OK, AT_EMPTY_PATH) == 0;
     alignas(dirent64) std::array<char, 4096> entries;
     if (lseek(fd, 0, SEEK_SET) < 0) return status_of(-1);
     for (ssize_t size = 0; names.size() < 1000 && (size = getdents64(fd, entries.data(), room)) != 0;) {
@@ -24,7 +26,7 @@ Outcome listing_of(const Side& side, int fd, size_t room) {
             if (is_silly(entry->d_name)) continue;
             names.push_back(shown(entry->d_name));
             const Node* node = directory ? side.tree.at(joined(directory->path, entry->d_name)) : nullptr;
-            if (node == nullptr) continue;
+            if (node == nullptr || !may_search) continue;
             is_true = is_true && entry->d_ino == node->status.st_ino &&
                       (entry->d_type == DT_UNKNOWN || entry->d_type == IFTODT(node->status.st_mode));
         }

@@ -67,11 +67,24 @@ bool is_guarded(const Node& node) {
     return node.is(S_IFDIR) && ((node.status.st_mode & 0111) != 0111 || has_access_acl);
 }
 
+bool is_held_past_guard(const Tree& tree, Actor& actor, const std::string& path) {
+    for (std::string step = path; !step.empty(); step = parent_of(step)) {
+        const Node* above = tree.at(parent_of(step));
+        if (above == nullptr || !is_guarded(*above)) continue;
+        for (const Hold* hold : actor.holds()) {
+            if (!hold->is_gone && (tree.with_inode(hold->inode)->path + "/").starts_with(step + "/"))
+                return true;
+        }
+    }
+    return false;
+}
+
 } // namespace
 
 std::string Place::text() const {
-    std::string quoted = fmt::format("\"{}{}\"{}", is_absolute ? "$TOP/" : "", shown(path),
-                                     has_guarded_dots ? " (guarded dots)" : "");
+    std::string quoted = fmt::format("\"{}{}\"{}{}", is_absolute ? "$TOP/" : "", shown(path),
+                                     has_guarded_dots ? " (guarded dots)" : "",
+                                     is_held_past_guard ? " (held past a guard)" : "");
     if (!slot) return quoted;
     return path.empty() ? fmt::format("fd{}", *slot) : fmt::format("fd{}/{}", *slot, quoted);
 }
@@ -158,6 +171,12 @@ std::string Episode::new_path() {
 }
 
 Place Episode::place_of(size_t user, const std::string& path, bool may_use_descriptor) {
+    Place place = way_to(user, path, may_use_descriptor);
+    place.is_held_past_guard = user != root && is_held_past_guard(model.tree, model.actors[user], path);
+    return place;
+}
+
+Place Episode::way_to(size_t user, const std::string& path, bool may_use_descriptor) {
     const Actor& actor = model.actors[user];
     const auto way_from = [&](const Hold& hold) -> std::optional<std::string> {
         if (hold.type != S_IFDIR || hold.is_gone) return std::nullopt;

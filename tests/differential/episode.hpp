@@ -23,6 +23,8 @@ struct Place {
     std::optional<size_t> slot; // a directory's descriptor, or with an empty path the file's own
     bool is_absolute = false;
     bool has_guarded_dots = false; // "." or ".." in a directory that not everyone may search
+    bool is_held_past_guard =
+        false; // it leads through such a directory, and on to where its user holds something
 
     static Place absolute(std::string path) { return {std::move(path), std::nullopt, true}; }
     int base(const Actor& actor) const { return slot ? actor.fd(*slot) : AT_FDCWD; }
@@ -98,6 +100,7 @@ public:
     Side& model; // the kernel's
 
 private:
+    Place way_to(size_t user, const std::string& path, bool may_use_descriptor);
     Families choose_families();
     Setting choose_setting();
 

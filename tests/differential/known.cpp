@@ -61,6 +61,62 @@ constexpr auto table = std::to_array<Known>({
                 (it.kernels.error == kernels_own_enotsupp || it.kernels.error == EIO);
      },
      "an NFSv4 ACL that the server does not support: Linux's client gives EIO, or 524, which FUSE refuses"},
+    {[](const Difference& it) { return mentions(it, "(held past a guard)") && it.kernels.error == EACCES; },
+     "a path through a closed directory, to where the caller holds something: a refused lookup would mark a "
+     "working directory as deleted, and the next request does not say which way it came"},
+    {[](const Difference& it) {
+         return is_among(it, {"rmdir", "rename", "renameat2"}) && it.follows_silly_rename &&
+                it.ours.error == 0 && it.kernels.error == ENOTEMPTY;
+     },
+     "a directory from which one of an open file's links was removed: OPEN does not say by which name"},
+    {[](const Difference& it) {
+         return is_among(it, {"rename", "renameat2"}) && it.ours.error != 0 && it.kernels.error == EACCES;
+     },
+     "a rename with two faults, one a directory that the caller may not search: no request is sent for that "
+     "before the other name is looked up"},
+
+    // Faults of Linux's client, where the mount does what a local file system does.
+    {[](const Difference& it) {
+         return is_among(it, {"tree after a refused rename", "tree after a refused renameat2"}) &&
+                it.follows_silly_rename && it.ours.error == 0 && it.kernels.error == ENOENT;
+     },
+     "Linux's fault: nfs_rename gives an open target a silly name first, and leaves it so if the rename "
+     "fails"},
+    {[](const Difference& it) {
+         return is_among(it, {"rename", "renameat2"}) && it.ours.error != 0 && it.kernels.error == ETXTBSY;
+     },
+     "Linux's fault: nfs_rename reports any refusal of an open target's silly name as ETXTBSY"},
+    {[](const Difference& it) {
+         if (it.kind == "ftruncate") return it.ours.error == 0 && it.kernels.error == EACCES;
+         return is_among(it, {"truncate", "access"}) && it.ours.error == 0 &&
+                it.kernels.fact("allowed on the server") == "yes";
+     },
+     "Linux's fault: under a delegation it goes by an old mode, or truncates as the user who got that"},
+    {[](const Difference& it) {
+         return is_among(it, {"open", "open O_CREAT", "reopen"}) && it.ours.error == 0 &&
+                it.kernels.fact("allowed by access") == "yes";
+     },
+     "Linux's fault: under a delegation, O_TRUNC goes as the user who got that, or with a stateid for "
+     "reading"},
+    {[](const Difference& it) {
+         return it.kind == "link" && it.ours.error != EPERM && it.kernels.fact("shown as set-id") == "yes";
+     },
+     "Linux's fault: after a write that cleared a set-id bit, it refuses a link by the old mode"},
+    {[](const Difference& it) {
+         return it.kind == "listxattr" && it.ours.error != EACCES && it.kernels.fact("can be found") == "yes";
+     },
+     "Linux's fault: listxattr of an unreadable file is refused or not, by whether its rights are cached"},
+    {[](const Difference& it) {
+         return it.kind == "list" && it.mismatch.fact == "true types and inodes" &&
+                it.ours.fact(it.mismatch.fact) == "yes";
+     },
+     "Linux's fault: its listing disagrees with the server's"},
+    {[](const Difference& it) {
+         return is_among(it, {"F_GETLK", "F_OFD_GETLK"}) && mentions(it, "F_WRLCK") &&
+                it.ours.fact("in the way") == "yes" && it.ours.fact("holder's pid").empty() &&
+                it.kernels.fact("free") == "yes";
+     },
+     "Linux's fault: lockd tests for a shared lock whatever is asked, and so misses a shared flock"},
 });
 
 } // namespace

@@ -37,6 +37,8 @@ void change_mode(Episode& episode);
 void change_owner(Episode& episode);
 void change_times(Episode& episode);
 void change_umask(Episode& episode);
+// After EACCES, adds what access(2) says on the server itself.
+Outcome with_servers_verdict(Outcome outcome, const Actor& actor, const Node& node, int mode, int flags);
 void stat_as(Episode& episode, size_t user, const Place& place, int flags, bool with_atime = false);
 
 // names.cpp

@@ -12,7 +12,7 @@ namespace nfsrdma::differential {
 void examine_and_close_removed(Episode& episode) {
     const auto is_open_on_server = [](const Opened& it) { return it.type == S_IFREG && !it.is_path(); };
     const auto is_removed = [&](const Opened& it) {
-        return !is_open_on_server(it) && episode.model.once_silly.contains(it.inode);
+        return !is_open_on_server(it) && it.type != S_IFDIR && episode.model.once_silly.contains(it.inode);
     };
     for (const Opened& file : episode.all_opened(is_removed)) {
         const auto keeps_it = [&](const Opened& it) {
@@ -89,8 +89,14 @@ void make_link(Episode& episode) {
         source.user, "link",
         fmt::format("{}, {}, {}", from.text(), to.text(), flags_text(flags, {{AT_SYMLINK_FOLLOW, "FOLLOW"}})),
         Effect::tree, [=](Actor& actor) {
-            return status_of(linkat(from.base(actor), from.name(actor).c_str(), to.base(actor),
-                                    to.name(actor).c_str(), flags | from.empty_flag()));
+            Outcome outcome = status_of(linkat(from.base(actor), from.name(actor).c_str(), to.base(actor),
+                                               to.name(actor).c_str(), flags | from.empty_flag()));
+            if (outcome.error != EPERM) return outcome;
+            if (!actor.side.is_kernels_client()) return outcome.with("shown as set-id", unknown);
+            struct statx status{};
+            statx(from.base(actor), from.name(actor).c_str(), AT_STATX_DONT_SYNC | from.empty_flag(),
+                  STATX_MODE, &status);
+            return outcome.whether("shown as set-id", (status.stx_mode & 06000) != 0);
         });
 }
 

@@ -58,6 +58,13 @@ Outcome keep(Actor& actor, size_t slot, int fd, int flags) {
     return Outcome().with("type", type_text(actor.descriptors[slot].type));
 }
 
+Outcome open_into(Actor& actor, size_t slot, int base, const std::string& path, int flags, mode_t mode) {
+    Outcome outcome = keep(actor, slot, openat(base, path.c_str(), flags, mode), flags);
+    if (outcome.error != EACCES || (flags & O_TRUNC) == 0) return outcome;
+    const int needed = (flags & O_ACCMODE) == O_WRONLY ? W_OK : R_OK | W_OK;
+    return outcome.whether("allowed by access", faccessat(base, path.c_str(), needed, 0) == 0);
+}
+
 std::string kind_of_open(int flags) {
     if ((flags & O_PATH) != 0) return "open O_PATH";
     if ((flags & O_TMPFILE) == O_TMPFILE) return "open O_TMPFILE";
@@ -69,13 +76,12 @@ std::string kind_of_open(int flags) {
 std::optional<size_t> open_as(Episode& episode, size_t user, const Place& place, int flags, mode_t mode) {
     flags = without_waiting(episode, flags);
     const size_t slot = episode.free_slot(user, place.slot);
-    const bool opened = episode.make(
-        user, kind_of_open(flags),
-        fmt::format("{}, {}, {:04o}, as fd{}", place.text(), open_flags_text(flags), mode, slot),
-        (flags & O_CREAT) != 0 ? Effect::tree : Effect::state, [=](Actor& actor) {
-            return keep(actor, slot, openat(place.base(actor), place.name(actor).c_str(), flags, mode),
-                        flags);
-        });
+    const bool opened =
+        episode.make(user, kind_of_open(flags),
+                     fmt::format("{}, {}, {:04o}, as fd{}", place.text(), open_flags_text(flags), mode, slot),
+                     (flags & O_CREAT) != 0 ? Effect::tree : Effect::state, [=](Actor& actor) {
+                         return open_into(actor, slot, place.base(actor), place.name(actor), flags, mode);
+                     });
     return opened ? std::optional(slot) : std::nullopt;
 }
 
@@ -119,7 +125,7 @@ void reopen(Episode& episode) {
     episode.make(file->user, "reopen", fmt::format("fd{}, {}, as fd{}", from, open_flags_text(flags), slot),
                  Effect::state, [=](Actor& actor) {
                      const std::string link = fmt::format("/proc/thread-self/fd/{}", actor.fd(from));
-                     return keep(actor, slot, open(link.c_str(), flags), flags);
+                     return open_into(actor, slot, AT_FDCWD, link, flags, 0);
                  });
 }
 

@@ -50,7 +50,7 @@ bool Trial::make(const Call& call) {
     }
     if (call.effect == Effect::tree && !have_parted_) {
         for (Side* side : {&sides_.ours, &sides_.kernels}) side->rescan();
-        compare_trees("tree after " + call.kind, call.text(), false);
+        compare_trees((succeeded ? "tree after " : "tree after a refused ") + call.kind, call.text(), false);
     }
     if (call.effect != Effect::none) sides_.kernels.review_holds();
     return succeeded && !have_parted_;

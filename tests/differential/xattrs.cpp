@@ -67,6 +67,12 @@ void list_xattrs(Episode& episode, const Target& target) {
             std::string list(room, '\0');
             const ssize_t size = place.slot ? flistxattr(place.base(actor), list.data(), room)
                                             : llistxattr(place.name(actor).c_str(), list.data(), room);
+            if (size < 0 && errno == EACCES) {
+                const int flags = AT_SYMLINK_NOFOLLOW | place.empty_flag();
+                return Outcome{EACCES, {}}.whether(
+                    "can be found",
+                    faccessat(place.base(actor), place.name(actor).c_str(), F_OK, flags) == 0);
+            }
             if (size < 0 || room == 0) return count_of(size);
             std::string all;
             for (const std::string& name : sorted_names(list.erase(static_cast<size_t>(size))))
