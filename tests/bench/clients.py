@@ -9,6 +9,9 @@ import sys
 import tempfile
 import time
 
+LAB_SERVER = "192.0.2.1:/export"
+PROGRAMS = {"ours": "fuse/mount.nfsrdma-fuse", "alone": "tests/bench/mount-alone"}
+
 
 def run(*command):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=1800)
@@ -23,11 +26,27 @@ def timed(operations, *command):
     return {"operations": operations, "seconds": time.monotonic() - start}
 
 
+def calls_at_server():
+    """Of this machine's server, but for NULL, once clients have sent what they do in the background."""
+    def count():
+        rows = {name: row for name, *row in map(str.split, pathlib.Path("/proc/net/rpc/nfsd").read_text().splitlines())}
+        return int(rows["rpc"][0]) - int(rows["proc3"][1]) - int(rows["proc4"][1])
+
+    latest = count()
+    for _ in range(600):
+        time.sleep(0.1)
+        earlier, latest = latest, count()
+        if latest == earlier:
+            break
+    return latest
+
+
 class Export:
     """A folder on a server, with the options that both the kernel's client and ours understand."""
 
     def __init__(self, build, source, options):
         self.build, self.source, self.options = build, source, options
+        self.is_here = source.startswith(LAB_SERVER) and os.path.exists("/run/lab/guest-main")
 
     def url(self, more=""):
         host, _, path = self.source.partition(":/")
@@ -41,23 +60,32 @@ class Export:
         return self.load(client, self.url(more), **settings)
 
     @contextlib.contextmanager
-    def mounted(self, whose):
+    def mounted(self, whose, more=""):
         """A new mount, and so a cold cache."""
         path = pathlib.Path(tempfile.mkdtemp(prefix="nfsrdma-bench."))
+        options = f"{self.options},{more}".strip(",")
         try:
             if whose == "kernel":
-                run("mount", "-t", "nfs", "-o", self.options + ",nosharecache", self.source, path)
+                run("mount", "-t", "nfs", "-o", options + ",nosharecache", self.source, path)
+            elif whose == "null":
+                run(self.build / "tests/bench/null-daemon", path)
             else:
-                run(self.build / "fuse/mount.nfsrdma-fuse", self.source, path, "-o", self.options)
+                run(self.build / PROGRAMS[whose], self.source, path, "-o", options)
             yield path
         finally:
             if os.path.ismount(path):
                 self.unmount(whose, path)
             path.rmdir()
 
+    def writable(self):
+        """The folder, by the quickest way."""
+        if self.is_here:
+            return contextlib.nullcontext(pathlib.Path(self.source.partition(":")[2]))
+        return self.mounted("ours")
+
     def unmount(self, whose, path):
         """Our daemon gives its delegations back after umount has returned, which would slow the next turn."""
-        daemon = os.pidfd_open(self.daemon_of(path)) if whose == "ours" else None
+        daemon = os.pidfd_open(self.daemon_of(path)) if whose in PROGRAMS else None
         run("umount", path)
         if daemon is not None:
             select.select([daemon], [], [], 120)

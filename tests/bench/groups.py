@@ -2,20 +2,26 @@
 import collections
 import contextlib
 import dataclasses
-import io
+import faulthandler
+import fcntl
+import functools
 import os
 import pathlib
 import shutil
-import tarfile
 import tempfile
 import time
 import typing
 
 import clients
+import trees
+import works
 
 KIB, MIB = 1 << 10, 1 << 20
-LAB_SERVER = "192.0.2.1:/export"
+LONGEST_TURN = 1800
+# The mount does with fewer calls for files that were last changed this many seconds ago.
+TIME_TO_REST = 2.1
 LARGE_READ, LARGE_WRITE = {"size": MIB, "depth": 8}, {"size": MIB, "depth": 8, "write": 1}
+SMALL_WRITES = {"depth": 32, "write": 1}
 QUEUED = {"1 MiB read, depth 8": LARGE_READ, "1 MiB write, depth 8": LARGE_WRITE,
           "4 KiB read, depth 1": {"depth": 1}, "4 KiB read, depth 32": {"depth": 32}}
 
@@ -24,6 +30,7 @@ UNITS = {
     "/s": lambda run: run["operations"] / run["seconds"],
     "µs": lambda run: run["seconds"] / run["operations"] * 1e6,
     "µs of CPU": lambda run: run["cpu_seconds"] / run["operations"] * 1e6,
+    "calls": lambda run: run["calls"] / run["operations"],
     "allocations": lambda run: run["allocations"] / run["operations"],
     "MiB": lambda run: run["peak_kib"] / KIB,
     "% of a core": lambda run: run["cpu_seconds"] / run["seconds"] * 100,
@@ -42,21 +49,44 @@ class Comparison:
 class Bench:
     """A scratch folder on the group's server."""
 
-    def __init__(self, settings, export):
-        self.settings, self.export = settings, export
+    def __init__(self, settings, export, stack):
+        self.settings, self.export, self.stack = settings, export, stack
         self.file_size = max(8, int(64 * settings.scale)) * MIB
         self.files = max(1, int(2000 * settings.scale))
+        self.modules = max(1, self.files // 4)
         self.timed = {"seconds": settings.seconds, "warmup": settings.seconds / 4, "file_size": self.file_size}
         self.whole = {"bytes": self.file_size, "file_size": self.file_size}
+        self.made = set()
         export.library(**LARGE_WRITE, **self.whole)
 
-    def small_files(self, count):
-        """Made once, by whichever comparison first needs them."""
-        with self.export.mounted("ours") as path:
-            (path / "small").mkdir(exist_ok=True)
-            for number in range(len(os.listdir(path / "small")), count):
-                (path / "small" / str(number)).write_bytes(bytes(16 * KIB))
-        return {"files": count, "size": 16 * KIB}
+    def make(self, tree, count):
+        """Once, for whichever comparison first needs it."""
+        if tree not in self.made:
+            self.made.add(tree)
+            with self.export.writable() as path:
+                tree(path / tree.__name__, count)
+            time.sleep(TIME_TO_REST)
+
+    @functools.cached_property
+    def archive(self):
+        file = self.stack.enter_context(tempfile.NamedTemporaryFile())
+        trees.archive(file.name, self.files)
+        return file.name
+
+    def small_files(self):
+        self.make(trees.small, self.files)
+        return {"files": self.files, "size": 16 * KIB}
+
+    def deep_ranges(self):
+        self.make(trees.deep, self.files)
+        return {"files": self.files, "size": 4 * KIB, "offset": 8 * KIB, "folders": trees.DEEP_FOLDERS}
+
+    def counted(self, measure):
+        """With the calls that the server has had for it, where that can be seen."""
+        if not self.export.is_here:
+            return measure()
+        before = clients.calls_at_server()
+        return {**measure(), "calls": clients.calls_at_server() - before}
 
 
 def library(bench):
@@ -64,48 +94,41 @@ def library(bench):
     for name, work in QUEUED.items():
         yield Comparison(name, lambda: export.library(**work, **bench.timed),
                          lambda: export.on_mount("kernel", "direct", **work, **bench.timed), "kernel")
-    yield Comparison(f"read {bench.files} files of 16 KiB", lambda: export.library(**bench.small_files(bench.files)),
-                     lambda: export.on_mount("kernel", "buffered", threads=16, **bench.small_files(bench.files)),
-                     "kernel")
+    for name, files in {f"read {bench.files} files of 16 KiB": bench.small_files,
+                        f"4 KiB of each of {bench.files} files, 8 folders deep": bench.deep_ranges}.items():
+        yield Comparison(name, lambda: export.library(**files()),
+                         lambda: export.on_mount("kernel", "buffered", threads=16, **files()), "kernel")
 
 
-def source_tree(path, files):
-    with tarfile.open(path, "w") as archive:
-        for number in range(files):
-            member = tarfile.TarInfo(f"tree/{number // 50}/{number}")
-            member.size = 1000 + number * 997 % 15000
-            archive.addfile(member, io.BytesIO(bytes(member.size)))
+def on_both_mounts(name, measure, units=("/s",)):
+    return Comparison(name, lambda: measure("ours"), lambda: measure("kernel"), "kernel", units)
 
 
 def mount(bench):
     export = bench.export
-
-    def both(name, measure):
-        return Comparison(name, lambda: measure("ours"), lambda: measure("kernel"), "kernel")
-
-    for name, work in QUEUED.items():
-        yield both("direct " + name, lambda whose: export.on_mount(whose, "direct", **work, **bench.timed))
+    for name, work in {**QUEUED, "4 KiB write, depth 32": SMALL_WRITES}.items():
+        yield on_both_mounts("direct " + name, lambda whose: export.on_mount(whose, "direct", **work, **bench.timed))
     for name, is_write in (("read", 0), ("write", 1)):
-        yield both(f"buffered 1 MiB {name}",
-                   lambda whose: export.on_mount(whose, "buffered", size=MIB, write=is_write, **bench.whole))
+        yield on_both_mounts(f"buffered 1 MiB {name}", lambda whose: export.on_mount(
+            whose, "buffered", size=MIB, write=is_write, **bench.whole))
+    yield on_both_mounts("100-byte appends", lambda whose: export.on_mount(
+        whose, "append", size=100, write=1, bytes=bench.files * 200, file_size=bench.files * 200))
 
-    # The three take their turns on the same trees, so each round is measured once and then handed out.
-    with tempfile.NamedTemporaryFile() as archive:
-        source_tree(archive.name, bench.files)
-        commands = {"untar": lambda path: ["tar", "-xf", archive.name, "-C", path],
-                    "ls -lR": lambda path: ["ls", "-lR", path / "tree"],
-                    "rm -r": lambda path: ["rm", "-r", path / "tree"]}
-        waiting = collections.defaultdict(list)
 
-        def step(name, whose):
-            if not waiting[name, whose]:
-                for each, command in commands.items():
-                    with export.mounted(whose) as path:
-                        waiting[each, whose].append(clients.timed(bench.files, *command(path)))
-            return waiting[name, whose].pop(0)
+def files(bench):
+    """A work's steps depend on each other, so each round is measured once and then handed out."""
+    waiting = collections.defaultdict(list)
 
-        for name in commands:
-            yield both(f"{name} of {bench.files} files", lambda whose: step(name, whose))
+    def step(work, names, name, whose):
+        if not waiting[name, whose]:
+            for each, figures in zip(names, work(bench, whose), strict=True):
+                waiting[each, whose].append(figures)
+        return waiting[name, whose].pop(0)
+
+    for work, names in works.named(bench).items():
+        for name in names:
+            yield on_both_mounts(name, lambda whose: step(work, names, name, whose),
+                                 ("/s", "calls") if bench.export.is_here else ("/s",))
 
 
 def drop_in(bench):
@@ -114,7 +137,7 @@ def drop_in(bench):
         return  # which is what programs use libnfs for
     url = "nfs://" + export.source.replace(":/", "/")
     ours = [export.build / "cli/nfsrdma", "run", "-o", export.options, "--"]
-    for name, work in {**QUEUED, "4 KiB write, depth 32": {"depth": 32, "write": 1}}.items():
+    for name, work in {**QUEUED, "4 KiB write, depth 32": SMALL_WRITES}.items():
         yield Comparison(name, lambda: export.load("libnfs", url, ours, **work, **bench.timed),
                          lambda: export.load("libnfs", url, **work, **bench.timed), "libnfs", ("/s", "µs of CPU"))
 
@@ -157,12 +180,25 @@ def cost(bench):
         with export.mounted("ours") as path:
             return clients.timed(count, "ls", "-l", path / str(count))
 
+    def release_locks(count):
+        with export.mounted("ours", "busypoll=0") as path, (path / "locked").open("w") as file:
+            daemon = export.daemon_of(path)
+            for start in range(0, 2 * count, 2):
+                fcntl.lockf(file, fcntl.LOCK_EX, 1, start)
+            before = process_usage(daemon)[0]
+            for start in range(0, 2 * count, 2):
+                fcntl.lockf(file, fcntl.LOCK_UN, 1, start)
+            return {"operations": count, "cpu_seconds": process_usage(daemon)[0] - before}
+
     yield Comparison("an idle mount", idle, units=("% of a core", "MiB"))
     yield tenfold("the size of a buffered write", lambda factor: write(2 * factor * bench.file_size))
     yield tenfold("the files in a listing", lambda factor: list_folder(factor * bench.files), ("µs",))
     yield tenfold("the open files", lambda factor: export.library(
         depth=32, idle_opens=factor * bench.files // 20, **bench.timed))
     yield tenfold("the queue depth", lambda factor: export.library(depth=32 * factor, **bench.timed))
+    # The lab's ganesha runs no NLM.
+    if not export.options.startswith("vers=3"):
+        yield tenfold("the locks released", lambda factor: release_locks(factor * bench.files // 2), ("µs of CPU",))
 
 
 def alone(settings, version):
@@ -182,24 +218,46 @@ def alone(settings, version):
         f"threads={count}", client="library-blocking", size=large, file_size=large, **timed))
 
 
+def fuse(settings, version):
+    """The daemon on a provider that answers from memory, beside one that does nothing."""
+    export = clients.Export(settings.build, "127.0.0.1:/", f"vers={version},provider=verbs,noacl,nolock")
+    timed = {"seconds": settings.seconds, "warmup": settings.seconds / 4}
+
+    def on_mount(whose, client, options, work):
+        with export.mounted(whose, options) as path:
+            return export.load(client, path, **work, **timed)
+
+    loads = {f"direct {name}": ("direct", "", work) for name, work in QUEUED.items() if "read" in name}
+    for name, load in {**loads, "fstat, uncached": ("stat", "actimeo=0", {})}.items():
+        yield Comparison(name, lambda: on_mount("alone", *load), lambda: on_mount("null", *load), "null daemon")
+
+
 Group = collections.namedtuple("Group", "place comparisons")
-GROUPS = {"library": Group("guest", library), "mount": Group("guest", mount), "drop-in": Group("ganesha", drop_in),
-          "iwarp": Group("ganesha", iwarp), "cost": Group("ganesha", cost), "alone": Group("nowhere", alone)}
+GROUPS = {"library": Group("guest", library), "mount": Group("guest", mount), "files": Group("guest", files),
+          "drop-in": Group("ganesha", drop_in), "iwarp": Group("ganesha", iwarp), "cost": Group("ganesha", cost),
+          "alone": Group("nowhere", alone), "fuse": Group("nowhere", fuse)}
 
 
 @contextlib.contextmanager
 def scratch_folder(place, settings, version):
     source, options = "127.0.0.1:/export", f"vers={version},proto=tcp"
     if place == "guest":
-        source, options = settings.server or LAB_SERVER, f"vers={version},proto=rdma,port=20049,{settings.options}"
+        source, options = settings.server or clients.LAB_SERVER, f"vers={version},proto=rdma,port=20049"
+        options += "," + settings.options
     whole = clients.Export(settings.build, source, options.strip(","))
-    with whole.mounted("ours") as path:
+    with whole.writable() as path:
         name = os.path.basename(tempfile.mkdtemp(prefix="nfsrdma-bench.", dir=path))
+        (path / name).chmod(0o755)  # as the top of an export has it
     try:
         yield clients.Export(settings.build, f"{source.rstrip('/')}/{name}", whole.options)
     finally:
-        with whole.mounted("ours") as path:
+        with whole.writable() as path:
             shutil.rmtree(path / name)
+
+
+def set_watchdog():
+    """Ends the benchmark, and shows where it waits, unless it is set again in time."""
+    faulthandler.dump_traceback_later(LONGEST_TURN, exit=True)
 
 
 def alternate(comparison, rounds):
@@ -207,6 +265,7 @@ def alternate(comparison, rounds):
     sides = [side for side in runs if getattr(comparison, side)]
     for _ in range(rounds):
         for side in sides:
+            set_watchdog()
             runs[side].append(getattr(comparison, side)())
         sides.reverse()
     return runs
@@ -216,12 +275,13 @@ def measure(name, settings):
     """Gives a row for each figure, with its value in every round."""
     group = GROUPS[name]
     for version in settings.versions.split(","):
+        set_watchdog()
         with contextlib.ExitStack() as stack:
             if group.place == "nowhere":
                 comparisons = group.comparisons(settings, version)
             else:
                 export = stack.enter_context(scratch_folder(group.place, settings, version))
-                comparisons = group.comparisons(Bench(settings, export))
+                comparisons = group.comparisons(Bench(settings, export, stack))
             for comparison in comparisons:
                 if settings.match not in comparison.name:
                     continue

@@ -43,10 +43,17 @@ uint64_t drive_once(Target& target, const Workload& work, const auto& is_enough)
     return ended;
 }
 
-std::vector<std::string> numbered(const std::string& folder, size_t count) {
-    std::vector<std::string> paths(count);
-    for (size_t index = 0; index < count; ++index) paths[index] = folder + "/" + std::to_string(index);
-    return paths;
+template <class Item>
+void read_each(nfsrdma_client& client, const Files& files, char* memory,
+               ssize_t (*read)(nfsrdma_client*, Item*, size_t)) {
+    std::vector<Item> items(files.paths.size());
+    for (size_t index = 0; index < items.size(); ++index) {
+        items[index] = {files.paths[index].c_str(), memory + index * files.size, files.size};
+        if constexpr (std::is_same_v<Item, nfsrdma_range>) items[index].offset = files.offset;
+    }
+    if (read(&client, items.data(), items.size()) != 0) throw std::runtime_error(nfsrdma_error());
+    if (std::ranges::count(items, static_cast<int64_t>(files.size), &Item::result) != std::ssize(items))
+        throw std::runtime_error("a file has the wrong size");
 }
 
 std::shared_ptr<nfsrdma_client> connect(const std::string& url) {
@@ -108,34 +115,27 @@ std::function<uint64_t(Seconds)> blocking_readers(const std::string& url, const 
     };
 }
 
-std::function<void()> library_file_reader(const std::string& url, const std::string& folder, size_t count,
-                                          size_t size) {
+std::function<void()> library_file_reader(const std::string& url, const Files& files) {
     const auto client = connect(url);
-    char* memory = allocate(*client, count * size);
-    return [client, memory, size, paths = numbered(folder, count)] {
-        std::vector<nfsrdma_whole_file> files;
-        files.reserve(paths.size());
-        for (const std::string& path : paths)
-            files.push_back({path.c_str(), memory + files.size() * size, size, 0, {}});
-        if (nfsrdma_read_files(client.get(), files.data(), files.size()) != 0)
-            throw std::runtime_error(nfsrdma_error());
-        if (std::ranges::count(files, static_cast<int64_t>(size), &nfsrdma_whole_file::result) !=
-            std::ssize(files))
-            throw std::runtime_error("a file has the wrong size");
+    char* memory = allocate(*client, files.paths.size() * files.size);
+    return [client, memory, files] {
+        if (files.offset > 0) return read_each(*client, files, memory, nfsrdma_read_ranges);
+        read_each(*client, files, memory, nfsrdma_read_files);
     };
 }
 
-std::function<void()> threaded_file_reader(const std::string& folder, size_t count, size_t size,
-                                           size_t threads) {
-    const auto memory = std::make_shared<std::vector<char>>(count * size);
-    return [memory, size, threads, paths = numbered(folder, count)] {
+std::function<void()> threaded_file_reader(const std::string& mount, const Files& files, size_t threads) {
+    const auto memory = std::make_shared<std::vector<char>>(files.paths.size() * files.size);
+    std::vector<std::string> paths = files.paths;
+    for (std::string& path : paths) path.insert(0, mount + '/');
+    return [memory, size = files.size, offset = static_cast<off_t>(files.offset), threads, paths] {
         std::atomic<size_t> next = 0;
         std::atomic<size_t> whole = 0;
         const auto read_files = [&] {
             for (size_t index = next++; index < paths.size(); index = next++) {
                 const int fd = open(paths[index].c_str(), O_RDONLY | O_CLOEXEC);
                 if (fd < 0) continue;
-                if (std::cmp_equal(read(fd, &(*memory)[index * size], size), size)) ++whole;
+                if (std::cmp_equal(pread(fd, &(*memory)[index * size], size, offset), size)) ++whole;
                 close(fd);
             }
         };

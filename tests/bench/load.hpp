@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <functional>
+#include <vector>
 
 #include "tests/bench/targets.hpp"
 
@@ -30,11 +31,15 @@ uint64_t drive(Target& target, const Workload& work, Seconds least_time, uint64_
 std::function<uint64_t(Seconds)> blocking_readers(const std::string& url, const Workload& work,
                                                   size_t threads);
 
-// Both read `count` files named by their numbers, in `folder`, and check that each has `size` bytes. They are
-// ready when they return, and do the work when called.
-std::function<void()> library_file_reader(const std::string& url, const std::string& folder, size_t count,
-                                          size_t size);
-std::function<void()> threaded_file_reader(const std::string& folder, size_t count, size_t size,
-                                           size_t threads);
+// `size` bytes of each file: those at `offset`, or with 0 all that it has.
+struct Files {
+    std::vector<std::string> paths;
+    size_t size = 0;
+    uint64_t offset = 0;
+};
+
+// Both check that they get that many. They are ready when they return, and do the work when called.
+std::function<void()> library_file_reader(const std::string& url, const Files& files);
+std::function<void()> threaded_file_reader(const std::string& mount, const Files& files, size_t threads);
 
 } // namespace nfsrdma::bench

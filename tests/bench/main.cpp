@@ -47,8 +47,9 @@ public:
 
 private:
     std::map<std::string_view, double> numbers_{
-        {"write", 0},  {"size", 4 * kib}, {"depth", 1}, {"file_size", 64 * mib}, {"seconds", 0},
-        {"warmup", 0}, {"bytes", 0},      {"files", 0}, {"threads", 1},          {"idle_opens", 0}};
+        {"write", 0},   {"size", 4 * kib}, {"depth", 1},  {"file_size", 64 * mib},
+        {"seconds", 0}, {"warmup", 0},     {"bytes", 0},  {"files", 0},
+        {"threads", 1}, {"idle_opens", 0}, {"offset", 0}, {"folders", 0}};
 };
 
 struct Usage {
@@ -84,15 +85,29 @@ std::unique_ptr<Target> open_target(std::string_view client, const std::string& 
     if (client == "libnfs") return open_with_libnfs(where, "bench");
     if (client == "direct") return open_direct(where + "/bench");
     if (client == "buffered") return open_buffered(where + "/bench");
+    if (client == "stat") return open_to_examine(where + "/bench");
+    if (client == "append") return open_to_append(where + "/log");
     throw std::runtime_error(
-        "the client is library, library-buffered, library-blocking, libnfs, direct or buffered");
+        "the client is library, library-buffered, library-blocking, libnfs, direct, buffered, append or "
+        "stat");
+}
+
+// In one folder, or spread over several that lie eight deep. trees.py makes them.
+Files small_files(const Settings& settings) {
+    Files files{{}, settings["size"], settings["offset"]};
+    const size_t folders = settings["folders"];
+    for (size_t number = 0; number < settings["files"]; ++number) {
+        files.paths.push_back(folders > 0 ? fmt::format("deep/b/c/d/e/f/g/{}/{}", number % folders, number)
+                                          : fmt::format("small/{}", number));
+    }
+    return files;
 }
 
 void run(std::string_view client, const std::string& where, const Settings& settings) {
     if (const size_t files = settings["files"]; files > 0) {
-        const auto read = client == "library" ? library_file_reader(where, "small", files, settings["size"])
-                                              : threaded_file_reader(where + "/small", files,
-                                                                     settings["size"], settings["threads"]);
+        const auto read = client == "library"
+                              ? library_file_reader(where, small_files(settings))
+                              : threaded_file_reader(where, small_files(settings), settings["threads"]);
         return report([&] {
             read();
             return files;

@@ -19,6 +19,7 @@ namespace {
 using namespace simulation;
 
 constexpr uint32_t credits = 128;
+constexpr size_t file_size = size_t{64} << 20;
 
 // One for the process. Its clock stands still.
 class Server {
@@ -49,7 +50,7 @@ public:
     }
 
 private:
-    Server() { storage_.add("bench", {}); }
+    Server() { storage_.add("bench", {FileType::regular, Blob(file_size)}); }
 
     std::mutex mutex_;
     World world_;

@@ -8,11 +8,17 @@ load = declare_dependency(
   dependencies: load_needs,
 )
 load_program = executable('nfsrdma-load', 'main.cpp', dependencies: [load, libnfsrdma])
-executable(
+load_alone = executable(
   'nfsrdma-load-alone', 'memory_provider.cpp',
   objects: [load_program.extract_all_objects(recursive: false), library.extract_all_objects(recursive: false)],
   dependencies: [load, client],
 )
+executable(
+  'mount-alone',
+  objects: [load_alone.extract_objects('memory_provider.cpp'), mount_program.extract_all_objects(recursive: false)],
+  dependencies: fuse_layer,
+)
+executable('null-daemon', 'null_daemon.cpp', include_directories: top, dependencies: fuse3)
 executable('nfsrdma-bench-tracing', 'tracing.cpp', dependencies: [load, libnfsrdma, trace])
 
 # It has its own copy of the tracer, so that both are optimised whatever the build type.

@@ -12,7 +12,7 @@ def spread(values):
 
 def summarised(row):
     """Each ratio compares runs of the same round, which cancels most of a drift in the machine's speed."""
-    ratios = [ours / peer for ours, peer in zip(row["ours"], row["peer"])]
+    ratios = [ours / peer for ours, peer in zip(row["ours"], row["peer"]) if peer]
     return {**row, "ratio": spread(ratios) if ratios else None}
 
 
@@ -23,9 +23,9 @@ def figure(value):
 def table_line(row):
     ours, ratio = spread(row["ours"]), row["ratio"]
     cells = [row["group"], row["version"], row["work"], row["unit"], figure(ours["median"])]
-    if ratio:
+    if row["peer"]:
         cells += [f"{row['peer_name']}: {figure(statistics.median(row['peer']))}",
-                  f"{ratio['median']:.2f} ({ratio['least']:.2f} to {ratio['most']:.2f})"]
+                  f"{ratio['median']:.2f} ({ratio['least']:.2f} to {ratio['most']:.2f})" if ratio else ""]
     else:
         cells[-1] += f" ({figure(ours['least'])} to {figure(ours['most'])})"
         cells += ["", ""]

@@ -5,6 +5,7 @@
 #include <nfsc/libnfs.h>
 #include <nfsrdma/nfsrdma.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -15,6 +16,11 @@ namespace nfsrdma::bench {
 namespace {
 
 constexpr size_t page_size = 4096;
+constexpr int patience_seconds = 60;
+
+void check_answered(size_t count) {
+    if (count == 0) throw std::runtime_error("no answer for a minute");
+}
 
 size_t check_system(long result, const char* action) {
     if (result < 0)
@@ -134,11 +140,9 @@ private:
     }
 
     void wait() override {
-        constexpr int patience_ms = 60'000;
         while (!has_ended()) {
             pollfd wanted{nfs_get_fd(context_), static_cast<short>(nfs_which_events(context_)), 0};
-            if (check_system(poll(&wanted, 1, patience_ms), "poll") == 0)
-                throw std::runtime_error("no answer for a minute");
+            check_answered(check_system(poll(&wanted, 1, patience_seconds * 1000), "poll"));
             check(nfs_service(context_, wanted.revents));
         }
         check_callbacks();
@@ -188,8 +192,10 @@ public:
 
 private:
     void wait() override {
+        timespec patience{patience_seconds, 0};
         const size_t count =
-            check_system(io_getevents(context_, 1, max_depth, events_.data(), nullptr), "io_getevents");
+            check_system(io_getevents(context_, 1, max_depth, events_.data(), &patience), "io_getevents");
+        check_answered(count);
         for (const io_event& event : std::span(events_).first(count))
             finish(event.data, static_cast<int64_t>(check_system(static_cast<long>(event.res), "AIO")), "");
         check_callbacks();
@@ -203,7 +209,7 @@ private:
 
 class BufferedTarget final : public MountTarget {
 public:
-    explicit BufferedTarget(const std::string& path) : MountTarget(path, 0) {}
+    using MountTarget::MountTarget;
 
     void submit(std::span<const Transfer> transfers) override {
         for (const Transfer& each : transfers) {
@@ -213,6 +219,22 @@ public:
             finish(slot_for(each), static_cast<int64_t>(check_system(count, "I/O")), "");
         }
         check_callbacks();
+    }
+
+private:
+    void wait() override {}
+};
+
+class StatTarget final : public MountTarget {
+public:
+    using MountTarget::MountTarget;
+
+    void submit(std::span<const Transfer> transfers) override {
+        for (const Transfer& each : transfers) {
+            struct stat status{};
+            check_system(fstat(fd(), &status), "fstat");
+            note_ended(each.slot);
+        }
     }
 
 private:
@@ -235,7 +257,15 @@ std::unique_ptr<Target> open_direct(const std::string& path) {
 }
 
 std::unique_ptr<Target> open_buffered(const std::string& path) {
-    return std::make_unique<BufferedTarget>(path);
+    return std::make_unique<BufferedTarget>(path, 0);
+}
+
+std::unique_ptr<Target> open_to_append(const std::string& path) {
+    return std::make_unique<BufferedTarget>(path, O_APPEND | O_TRUNC);
+}
+
+std::unique_ptr<Target> open_to_examine(const std::string& path) {
+    return std::make_unique<StatTarget>(path, 0);
 }
 
 std::unique_ptr<Target> open_with_libnfs(const std::string& url, const std::string& name) {

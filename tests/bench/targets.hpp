@@ -59,6 +59,10 @@ std::unique_ptr<Target> open_with_library(const std::string& url, const std::str
 std::unique_ptr<Target> open_direct(const std::string& path);
 // pread and pwrite through the page cache, on any mount.
 std::unique_ptr<Target> open_buffered(const std::string& path);
+// The same, with O_APPEND, on an emptied file.
+std::unique_ptr<Target> open_to_append(const std::string& path);
+// An fstat in place of each transfer.
+std::unique_ptr<Target> open_to_examine(const std::string& path);
 // Whichever libnfs.so.13 the program is run with.
 std::unique_ptr<Target> open_with_libnfs(const std::string& url, const std::string& name);
 

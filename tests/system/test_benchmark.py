@@ -1,4 +1,4 @@
-"""The benchmark runs. Its figures are not for a test to judge."""
+"""The benchmark runs. Its speeds are not for a test to judge, but its counts of calls are."""
 import json
 import re
 import sys
@@ -6,7 +6,7 @@ import xml.etree.ElementTree
 
 import pytest
 
-from support import programs, servers
+from support import nfsd, programs
 
 
 def compare(folder, *arguments):
@@ -15,24 +15,42 @@ def compare(folder, *arguments):
                          "--chart", folder / "chart.svg", *arguments)
     rows = json.loads((folder / "rows.json").read_text())["rows"]
     assert len(table.splitlines()) == 2 + len(rows)
-    assert all(row["ratio"]["median"] == row["ours"][0] / row["peer"][0] for row in rows if row["peer"])
+    assert all(row["ratio"]["median"] == row["ours"][0] / row["peer"][0] for row in rows if any(row["peer"]))
     labels = [each.text for each in xml.etree.ElementTree.parse(folder / "chart.svg").iter() if each.text]
     return rows, labels
 
 
 @pytest.mark.only(fabric="rxe", version="3")
-@pytest.mark.parametrize("match, count", [("files", 4), pytest.param("", 14, marks=pytest.mark.long)])
+@pytest.mark.parametrize("match, count", [("files", 2), pytest.param("", 14, marks=pytest.mark.long)])
 def test_it_compares_with_the_kernel_on_a_named_server(route, server, tmp_path, match, count):
-    rows, labels = compare(tmp_path, "--versions=3", f"--match={match}", "--server",
-                           f"{servers.ADDRESSES['rxe']}:{server.export}")
+    rows, labels = compare(tmp_path, "library", "mount", "--versions=3", f"--match={match}", "--server",
+                           f"192.0.2.129:{server.export}")
     assert [row["peer_name"] for row in rows] == ["kernel"] * count
-    assert "mount v3, untar of 10 files" in labels and server.sh("ls -A") == ""
+    assert "library v3, read 10 files of 16 KiB" in labels and server.sh("ls -A") == ""
+
+
+@pytest.mark.only(fabric="rxe", version="3 4.2")
+@pytest.mark.timeout(900)
+def test_each_works_calls_are_bounded_by_those_of_the_kernels_client(route, server, tmp_path):
+    """Nothing expires meanwhile, so the counts hold on any machine, but for the renewals of NFSv4's lease."""
+    rows, _ = compare(tmp_path, "files", f"--versions={route.version}", "--scale=0.02", "--options=actimeo=900",
+                      "--server", f"192.0.2.129:{server.export}")
+    seconds = {row["work"]: 1 / row["ours"][0] for row in rows if row["unit"] == "/s"}
+    counts = {row["work"]: (row["ours"][0], row["peer"][0]) for row in rows if row["unit"] == "calls"}
+    assert len(counts) == 14 and all(kernels > 0 for work, (_, kernels) in counts.items() if "again" not in work)
+    # Each open of an absent name asks the server, and a new directory's ACL is read.
+    known_excess = {("3", "git status of 40 files, again"): 6, ("4.2", "write and read 10 files"): 1}
+    for work, (ours, kernels) in counts.items():
+        excess = known_excess.get((route.version, work), 0)
+        files = int(re.search(r"(\d+) files", work)[1])
+        renewals = 0 if route.version == "3" else 1 + seconds[work] * files * 3 / nfsd.LEASE
+        assert round(ours * files) <= round(kernels * files) + excess + renewals, f"{work}: {counts}"
 
 
 @pytest.mark.place("ganesha")
 def test_it_compares_on_the_host(tmp_path):
-    rows, labels = compare(tmp_path, "--versions=3", "drop-in", "iwarp", "cost", "alone")
-    assert {row["peer_name"] for row in rows} == {"libnfs", "our TCP", "one time", "one thread", ""}
+    rows, labels = compare(tmp_path, "--versions=3", "drop-in", "iwarp", "cost", "alone", "fuse")
+    assert {row["peer_name"] for row in rows} == {"libnfs", "our TCP", "one time", "one thread", "null daemon", ""}
     assert "drop-in v3, 4 KiB read, depth 32" in labels
 
 

@@ -1,0 +1,85 @@
+"""What programs do with many files, on either client's mount. Each function gives the figures of its steps."""
+import sys
+import time
+
+import clients
+import trees
+
+IMPORT = """import sys, time
+sys.path.insert(0, sys.argv[1])
+start = time.monotonic()
+import package
+print(time.monotonic() - start)"""
+
+
+def unpack_list_and_remove(bench, whose):
+    archive = bench.archive
+    for command in (["tar", "-xf", archive, "-C", "{}"], ["ls", "-lR", "{}/tree"], ["rm", "-r", "{}/tree"]):
+        with bench.export.mounted(whose) as path:
+            yield bench.counted(lambda: clients.timed(bench.files, *(str(word).format(path) for word in command)))
+
+
+def twice(bench, whose, measure, options=""):
+    with bench.export.mounted(whose, options) as path:
+        return [bench.counted(lambda: measure(path)) for _ in range(2)]
+
+
+def list_settled(bench, whose):
+    bench.make(trees.settled, bench.files)
+    return twice(bench, whose, lambda path: clients.timed(bench.files, "ls", "-lR", path / "settled"))
+
+
+def read_small(bench, whose, options=""):
+    files = bench.small_files()
+    return twice(bench, whose, lambda path: bench.export.load("buffered", path, threads=16, **files), options)
+
+
+def read_small_unchecked(bench, whose):
+    return read_small(bench, whose, "ro,nocto")[1:]
+
+
+def git_status(bench, whose):
+    bench.make(trees.repository, bench.files)
+    return twice(bench, whose, lambda path: clients.timed(
+        bench.files, "git", "--no-optional-locks", "-C", path / "repository", "status", "--porcelain"))
+
+
+def python_import(bench, whose):
+    bench.make(trees.package, bench.modules)
+    return twice(bench, whose, lambda path: {
+        "operations": bench.modules, "seconds": float(clients.run(sys.executable, "-ISB", "-c", IMPORT, path))})
+
+
+def read_after_own_change(bench, whose):
+    def for_each(*actions):
+        start = time.monotonic()
+        for action in actions:
+            for file in files:
+                action(file)
+        return {"operations": len(files), "seconds": time.monotonic() - start}
+
+    def read(file):
+        if file.read_bytes() != data:
+            sys.exit(f"{file} does not hold what was written")
+
+    data = bytes(range(256)) * 16
+    with bench.export.mounted(whose) as path:
+        (path / "own").mkdir()
+        files = [path / "own" / str(number) for number in range(bench.modules)]
+        yield bench.counted(lambda: for_each(lambda file: file.write_bytes(data), read))
+        yield bench.counted(lambda: for_each(lambda file: file.chmod(0o664), read))
+    with bench.export.writable() as folder:
+        clients.run("rm", "-r", folder / "own")
+
+
+def named(bench):
+    """Each function, with the names of its steps."""
+    files = f"{bench.files} files"
+    return {
+        unpack_list_and_remove: [f"untar of {files}", f"ls -lR of {files}, new", f"rm -r of {files}"],
+        list_settled: [f"ls -lR of {files}, settled", f"ls -lR of {files}, again"],
+        read_small: [f"16 threads read {files}, cold", f"16 threads read {files}, again"],
+        read_small_unchecked: [f"16 threads read {files}, again under ro,nocto"],
+        git_status: [f"git status of {files}, cold", f"git status of {files}, again"],
+        python_import: [f"Python's import of {bench.modules} files, {turn}" for turn in ("cold", "again")],
+        read_after_own_change: [f"write and read {bench.modules} files", f"chmod and read {bench.modules} files"]}
