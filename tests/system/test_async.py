@@ -123,6 +123,29 @@ def use_open_files(client, server):
     assert client.text("read_file", "copy") == b"bcd" and client.read_many(["copy"], 3) == (0, [b"bcd"])
 
 
+def use_a_directory(client, server):
+    server.sh("mkdir -p top/here")
+    with client.finddir("top") as top, top.finddirat("here") as here:
+        with here.openat("a", os.O_WRONLY | os.O_CREAT) as file:
+            file.write(b"data")
+        here.mkdirat("dir", 0o750)
+        here.mknodat("fifo", stat.S_IFIFO | 0o600, 0, 0)
+        here.symlinkat("a", "link")
+        here.chmodat("a", 0o604)
+        here.chownat("a", 12, 34, 0)
+        here.utimensat("a", times(1000, 2000), 0)
+        here.linkat("a", top, "b")
+        here.renameat("fifo", top, "pipe")
+        assert here.accessat("a", os.R_OK) == 0 and here.statat("link").nlink == 2
+        assert here.text("readlinkat", "link") == b"a"
+        assert here.read_each("read_filesat", library.WholeFile, [("a", 9)]) == (0, [b"data"])
+        assert here.read_each("read_rangesat", library.Range, [("a", 2, 1)]) == (0, [b"at"])
+        assert client.read_each("read_ranges", library.Range, [("top/b", 2, 2)]) == (0, [b"ta"])
+        here.unlinkat("a", 0)
+    assert server.sh("cd top; stat -c '%a %u %g %Y' b; ls . here").split() == [
+        "604", "12", "34", "2000", ".:", "b", "here", "pipe", "here:", "dir", "link"]
+
+
 @pytest.mark.only(fabric="rxe", version="4.2")
 def test_every_twin_does_what_its_operation_does(route, server, monkeypatch):
     with library.Client(route.source("/"), route.options(), "create") as client:
@@ -131,6 +154,7 @@ def test_every_twin_does_what_its_operation_does(route, server, monkeypatch):
             client.mount(server.export)
             use_names_and_attributes(client, server)
             use_open_files(client, server)
+            use_a_directory(client, server)
     assert used == TWINNED and len(used) > 40
 
 

@@ -54,6 +54,13 @@ def test_each_call_begins_at_the_directory_wherever_it_has_gone(client, server):
         "moved:", "link", "sub", "other:", "pipe", "twin", "640", "5", "6", "2000"]
 
 
+def test_a_path_in_a_batch_is_refused_as_it_would_be_alone(client, server):
+    server.sh("mkdir a; ln -s a link; echo top > file; echo low > a/file")
+    wanted = [("link/../../file", 3, 0)] + [("link/file", 3, 0)] * 4
+    assert read_ranges(client, wanted[:1]) == (1, [-errno.EXDEV])
+    assert read_ranges(client, wanted) == (1, [-errno.EXDEV] + [b"low"] * 4)
+
+
 def test_dots_and_slashes_lead_where_they_would_locally(client, server):
     server.sh(f"mkdir -p a/b/c x; echo top > file; echo x > x/file; ln -s {server.export}/file a/b/c/absolute; "
               "ln -s ../new a/b/c/dangling; ln -s ../../.. a/b/c/out")

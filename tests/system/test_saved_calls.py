@@ -1,11 +1,12 @@
 """Each way in which the mount saves calls, and that it still sees what another host does."""
 import errno
 import os
+import subprocess
 import time
 
 import pytest
 
-from support import events, programs
+from support import events, mounts, programs
 from support.checks import descriptor, fails_with
 
 pytestmark = [pytest.mark.place("guest"), pytest.mark.only(fabric="rxe", version="3 4.2")]
@@ -82,6 +83,55 @@ def test_another_hosts_names_in_a_new_directory_are_found(mount, server, path):
     with (mnt / "new/file").open("a") as file:
         file.write("more\n")
     assert (mnt / "new/read").read_text() == "data\n" and server.sh(f"cat new/file new/{path}") == "data\nmore\n"
+
+
+def test_a_32_bit_readlink_is_not_taken_for_a_creat(mount, server, tmp_path):
+    """The two have one number. The program's status is the length of the link."""
+    (tmp_path / "readlink.s").write_text("""
+        .globl _start
+        _start: mov $85, %eax; mov 8(%esp), %ebx; lea -256(%esp), %ecx; mov $100, %edx; int $0x80
+        mov %eax, %ebx; mov $1, %eax; int $0x80
+    """)
+    programs.run("as", "--32", "-o", tmp_path / "readlink.o", tmp_path / "readlink.s")
+    programs.run("ld", "-m", "elf_i386", "-o", tmp_path / "readlink", tmp_path / "readlink.o")
+    mnt = mount(LONG + ",noacl")
+    (mnt / "new").mkdir()
+    server.sh("ln -s target new/link")
+    assert subprocess.run([tmp_path / "readlink", mnt / "new/link"], timeout=60).returncode == len("target")
+
+
+def test_an_overlay_finds_a_file_that_the_kernel_has_forgotten(mount, tmp_path):
+    """It looks in the lower layer for a name that it will create in the upper."""
+    mnt = mount(LONG + ",noacl")
+    (mnt / "new").mkdir()
+    (mnt / "new/file").write_text("old ")
+    with descriptor(mnt / "new", os.O_PATH):
+        programs.run("sh", "-c", "sleep 1; echo 2 > /proc/sys/vm/drop_caches; sleep 1")
+        assert programs.run("unshare", "-m", "sh", "-ec", f"""
+            mount -t tmpfs none {tmp_path}; cd {tmp_path}; mkdir upper work merged
+            mount -t overlay none -o lowerdir={mnt},upperdir=upper,workdir=work merged
+            echo new >> merged/new/file; cat merged/new/file""") == "old new\n"
+
+
+def test_system_calls_are_still_read_where_that_could_block(route, server):
+    """The daemon is told that its kernel is an old one."""
+    with mounts.folder() as mnt:
+        programs.run("setarch", "--uname-2.6", programs.mount_helper, route.source(server.export), mnt,
+                     "-o", route.options(LONG))
+        calls = calls_during(mnt, lambda: [(mnt / "absent").exists() for _ in range(20)])
+        assert 1 <= calls.count("LOOKUP") < 20
+        mounts.unmount(mnt)
+
+
+@pytest.mark.only(version="4.2")
+def test_pages_are_read_again_if_a_write_could_hide_beside_a_change_of_attributes(mount, server):
+    server.write("file", b"data")
+    file = mount(LONG) / "file"
+    time.sleep(TIME_TO_REST)
+    times = (0, file.stat().st_mtime_ns)
+    file.read_bytes()
+    os.utime(file, ns=times)
+    assert "READ" in calls_during(file.parent, file.read_bytes)
 
 
 def test_its_own_changes_leave_a_directorys_names_cached(mount, server):
