@@ -83,14 +83,15 @@ def test_a_write_elsewhere_recalls_a_read_delegation(mnt, kernel_mnt, server):
 def test_a_recall_flushes_a_write_delegation(mnt, kernel_mnt):
     programs.eventually(lambda: nfsd.callback_state() == "UP")
     os.close(os.open(mnt / "file", READ_WRITE))
-    programs.eventually(lambda: not nfsd.states("open"))
     with descriptor(mnt / "file", os.O_WRONLY) as fd:
-        assert nfsd.states("deleg") == ["w"] and nfsd.states("open") == []
+        # The first open's CLOSE waits for the delegation's return.
+        assert nfsd.states("deleg") == ["w"] and nfsd.states("open") == ["rw"]
         os.write(fd, b"only buffered")
         assert (kernel_mnt / "file").read_bytes() == b"only buffered"
-        assert nfsd.states("deleg") == [] and nfsd.states("open") == ["-w"]
+        assert nfsd.states("deleg") == [] and nfsd.states("open") == ["rw"]
         os.write(fd, b", and more")
     assert (kernel_mnt / "file").read_bytes() == b"only buffered, and more"
+    programs.eventually(lambda: not nfsd.states("open"))
 
 
 def test_another_clients_stat_leaves_a_delegated_files_times_alone(mnt, kernel_mnt):
