@@ -37,6 +37,13 @@ def is_long(route, routes, test):
     # Nothing in it depends on the server, and nfs-ganesha runs it.
     if module == "test_contained_callers":
         return True
+    # Their subjects lie above the protocol, and 4.2 runs them.
+    if route == servers.Route("rxe", "3") and servers.Route("rxe", "4.2") in routes and module in (
+            "test_appends", "test_benchmark", "test_caching", "test_permissions", "test_replacement",
+            "test_system_calls", "test_users", "test_write_errors"):
+        return True
+    if module == "test_sweep" and route == servers.Route("siw", "4.2"):
+        return True
     # Their subjects lie above the provider, and rxe runs them.
     if module not in ("test_library", "test_locks", "test_mount") or test.get_closest_marker("only"):
         return False
