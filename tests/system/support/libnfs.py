@@ -75,8 +75,9 @@ def real(request, tmp_path_factory):
 def under_run(options, *command):
     """The program gets a sanitizer's runtime, if the drop-in was built with one."""
     preload = os.environ.get("NFSRDMA_PRELOAD")
-    return [programs.command, "run", "-o", options, "--", *(["env", f"LD_PRELOAD={preload}"] if preload else []),
-            *command]
+    # Under an audit module the loader sizes thread storage early, and ThreadSanitizer needs much of it.
+    runtime = ["env", f"LD_PRELOAD={preload}", "GLIBC_TUNABLES=glibc.rtld.optional_static_tls=1048576"]
+    return [programs.command, "run", "-o", options, "--", *(runtime if preload else []), *command]
 
 
 def run(options, *command, **settings):
@@ -91,7 +92,7 @@ def fio(options, location, *arguments):
     """Returns the bytes that each job wrote and read."""
     done = attempt(options, CONDA / "bin/fio", "--output-format=json", "--ioengine=nfs", f"--nfs_url={location}",
                    "--verify_state_save=0", *arguments)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), f"fio gave {done.returncode}: {done.stderr}"
     jobs = json.loads(done.stdout)["jobs"]
     assert not any(job["error"] for job in jobs)
     return [(job["write"]["io_bytes"], job["read"]["io_bytes"]) for job in jobs]
