@@ -24,7 +24,7 @@ class Relay:
         self.flowing, self.holding = threading.Event(), threading.Event()
         self.flowing.set()
         self.is_down = False
-        self.sockets = []
+        self.sockets, self.threads = [], []
 
     def __enter__(self):
         return self
@@ -33,13 +33,20 @@ class Relay:
         self.flowing.set()
         self.sockets.append(self.listener)
         self.go_down()
+        for thread in self.threads:
+            thread.join(10)
         for each in self.sockets:
             each.close()
+
+    def start(self, target, *arguments):
+        thread = threading.Thread(target=target, args=arguments, daemon=True)
+        thread.start()
+        self.threads.append(thread)
 
     def listen(self):
         """Until this, connections are refused."""
         self.listener.listen()
-        threading.Thread(target=self.accept, daemon=True).start()
+        self.start(self.accept)
         return self
 
     def stall(self):
@@ -65,7 +72,7 @@ class Relay:
                     continue
                 server = socket.create_connection(self.target)
                 self.sockets += [client, server]
-                threading.Thread(target=self.pump, args=({client: server, server: client},), daemon=True).start()
+                self.start(self.pump, {client: server, server: client})
 
     def pump(self, peer_of):
         with contextlib.suppress(OSError, ValueError):
