@@ -52,6 +52,10 @@ bool is_forced_statx(const SystemCall& call) {
     return call.number == SYS_statx && (call.arguments.at(2) & AT_STATX_FORCE_SYNC) != 0;
 }
 
+bool accepts_cached_attributes(const SystemCall& call) {
+    return only_looks(call.number) && !is_forced_statx(call);
+}
+
 std::optional<uint64_t> flags_of_open(const SystemCall& call) {
 #ifdef SYS_open
     if (call.number == SYS_open) return call.arguments.at(1);
@@ -111,14 +115,14 @@ io::Task<std::optional<int>> access_intended(Request& request) {
 
 io::Task<bool> only_examines(Request& request) {
     CO_ASSIGN(const std::optional<SystemCall> call, co_await system_call_of(request));
-    co_return call.has_value() && only_looks(call->number) && !is_forced_statx(*call);
+    co_return call.has_value() && accepts_cached_attributes(*call);
 }
 
 io::Task<bool> only_examines_or_opens(Request& request) {
     CO_ASSIGN(const std::optional<SystemCall> call, co_await system_call_of(request));
     if (!call) co_return false;
     const bool opens = (flags_of_open(*call).value_or(O_CREAT) & O_CREAT) == 0;
-    co_return opens || (only_looks(call->number) && !is_forced_statx(*call));
+    co_return opens || accepts_cached_attributes(*call);
 }
 
 io::Task<bool> is_making(Request& request, const std::string& name, bool must_be_exclusive) {

@@ -11,9 +11,6 @@ bool rules_out_write(const Attributes& before, const AttributeChanges& changes, 
            after.modified.seconds + 1 < after.changed.seconds;
 }
 
-} // namespace
-namespace {
-
 constexpr Bitmap space_attributes{Attribute::files_available, Attribute::files_free, Attribute::files_total,
                                   Attribute::space_available, Attribute::space_free, Attribute::space_total};
 
