@@ -93,7 +93,7 @@ def test_a_32_bit_readlink_is_not_taken_for_a_creat(mount, server, tmp_path):
         mov %eax, %ebx; mov $1, %eax; int $0x80
     """)
     programs.run("as", "--32", "-o", tmp_path / "readlink.o", tmp_path / "readlink.s")
-    programs.run("ld", "-m", "elf_i386", "-o", tmp_path / "readlink", tmp_path / "readlink.o")
+    programs.run("ld", "-m", "elf_i386", "-z", "noexecstack", "-o", tmp_path / "readlink", tmp_path / "readlink.o")
     mnt = mount(LONG + ",noacl")
     (mnt / "new").mkdir()
     server.sh("ln -s target new/link")
