@@ -39,7 +39,8 @@ public:
         take_part();
         std::unique_lock lock(mutex_);
         all_have_left_.wait(lock, [this] { return taking_part_ == 0; });
-        if (failure_) std::rethrow_exception(failure_);
+        // A helper may be the last to hold this object, and must not be the one to free the exception.
+        if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
         lock.unlock();
         return move_rest();
     }
@@ -50,7 +51,7 @@ private:
     void take_part() {
         std::unique_lock lock(mutex_);
         ++taking_part_;
-        while (!failure_ && next_block_ < whole_blocks_) {
+        while (next_block_ < whole_blocks_) {
             const uint64_t offset = next_block_++ * block_size;
             lock.unlock();
             guarded([&] {
@@ -68,6 +69,7 @@ private:
         } catch (...) {
             const std::lock_guard lock(mutex_);
             if (!failure_) failure_ = std::current_exception();
+            next_block_ = whole_blocks_;
         }
     }
 
