@@ -68,8 +68,11 @@ io::Task<void> set_attributes(Request& request, InodeRef inode, struct stat want
     Connection& connection = request.connection;
     const AttributeChanges changes = connection.superblock.limits().with_times_clamped(
         changes_from(wanted, fields, connection.processes.user_namespace));
-    // Written out later, a mapping's pages would undo the time. The kernel writes none during a truncation.
-    if (changes.modified.to == TimeChange::To::given_time && !changes.size && may_be_mapped_to_write(*inode))
+    // Written out later, a mapping's pages would undo a time or a set-id bit, or be refused. The kernel
+    // writes none during a truncation.
+    const bool pages_come_first = changes.modified.to == TimeChange::To::given_time || changes.permissions ||
+                                  changes.uid || changes.gid;
+    if (pages_come_first && !changes.size && may_be_mapped_to_write(*inode))
         CO_TRY(co_await drop_pages(inode));
     // One with nothing in it comes before each write to a set-id file.
     if ((fields & settable) != 0) {
@@ -85,7 +88,9 @@ io::Task<void> set_attributes(Request& request, InodeRef inode, struct stat want
 // chdir(2) and chroot(2) come here too.
 io::Task<void> check_access(Request& request, InodeRef inode, int mode) {
     CO_TRY(co_await vfs::check_access(*inode, request.credential(), mode));
-    if (mode == X_OK && inode->is_directory()) KernelInode::of(*inode).was_entered = true;
+    if (mode != X_OK || !inode->is_directory() || KernelInode::of(*inode).was_entered) co_return {};
+    CO_ASSIGN(const bool only_asks, co_await only_examines(request));
+    if (!only_asks) KernelInode::of(*inode).was_entered = true;
     co_return {};
 }
 

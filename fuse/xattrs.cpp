@@ -42,11 +42,23 @@ io::Task<void> list_xattrs(Request& request, InodeRef inode, size_t room) {
     co_return reply_value(request, names, room);
 }
 
+io::Task<void> prepare_change(Request& request, InodeRef inode, const std::string& name) {
+    // A rule of xattr_permission(), which never sees the sticky bit of a FUSE inode.
+    const bool is_sticky = inode->is_directory() && (inode->attributes().permissions & S_ISVTX) != 0;
+    if (name.starts_with("user.") && is_sticky && request.sender.uid != 0 && !owns(request, *inode))
+        co_return Error(Layer::usage, EPERM);
+    // Under a new ACL, a mapping's pages could be refused.
+    if (name.starts_with("system.") && may_be_mapped_to_write(*inode)) CO_TRY(co_await drop_pages(inode));
+    co_return {};
+}
+
 io::Task<void> set_xattr(Request& request, InodeRef inode, std::string name, std::string value, int flags) {
+    CO_TRY(co_await prepare_change(request, inode, name));
     co_return co_await vfs::set_xattr(*inode, request.credential(), name, value, flags);
 }
 
 io::Task<void> remove_xattr(Request& request, InodeRef inode, std::string name) {
+    CO_TRY(co_await prepare_change(request, inode, name));
     co_return co_await vfs::remove_xattr(*inode, request.credential(), name);
 }
 

@@ -79,6 +79,11 @@ bool Locks::Held::may_be_undone(const FileLock& lock, io::TimePoint now) const {
     });
 }
 
+// With no ranges left, an UNLOCK is what retires the owner.
+bool Locks::Held::has_nothing_in(const FileLock& lock) const {
+    return strays.empty() && !ranges.empty() && ranges.overlapping(lock).empty();
+}
+
 void Locks::Held::note_stray(const FileLock& lock, io::TimePoint now) {
     std::erase_if(strays, [now](const Stray& stray) { return stray.may_run_until <= now; });
     strays.push_back({lock, now + rpc::lost_copy_lifetime});
@@ -140,6 +145,7 @@ io::Task<void> Locks::set_once(OpenContext& file, const FileLock& lock, bool wil
     const auto turn = co_await turn_.acquire();
     const bool unlocks = lock.type == LockType::none;
     if (unlocks && !holds(file, lock.owner)) co_return {};
+    if (unlocks && files_.at(file.handle).at(lock.owner).has_nothing_in(lock)) co_return {};
     if (may_be_undone(file, lock)) co_return Error(Layer::nfs, EAGAIN);
     if (files_.empty()) {
         link_.bind_to({});

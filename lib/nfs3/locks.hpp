@@ -34,6 +34,7 @@ private:
     };
     struct Held {
         bool may_be_undone(const FileLock& lock, io::TimePoint now) const;
+        bool has_nothing_in(const FileLock& lock) const;
         void note_stray(const FileLock& lock, io::TimePoint now);
 
         // Linux tells a host's owners apart by this alone, and the host may run other clients.

@@ -200,6 +200,7 @@ io::Task<void> SillyRenames::delete_name(SillyName silly) {
     const Victim known = as_known(superblock_, silly.file.get());
     (void)co_await superblock_.backend().remove(caller, directory.handle, silly.name, false, known);
     directory.note_changed();
+    silly.file->note_changed();
     if (directory.entries.find(silly.name) != nullptr)
         superblock_.kernel().expire_name(directory, silly.name, true);
     co_return {};

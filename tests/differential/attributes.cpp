@@ -10,10 +10,16 @@ std::string at_flags_text(int flags) {
 
 // Linux's client can go on showing the mode that an open file had before its NFSv4 ACL was set.
 bool is_mode_from_before_acl(const Side& side, const Node* node, mode_t mode) {
-    if (!side.reads_acls || node == nullptr || !node->is(S_IFREG) ||
-        ((node->status.st_mode ^ mode) & 0777) == 0)
-        return false;
+    if (!side.reads_acls || node == nullptr || ((node->status.st_mode ^ mode) & 0777) == 0) return false;
     return side.is_kernels_client();
+}
+
+bool shows_old_mode(const Actor& actor, const Place& place, int flags) {
+    struct statx status{};
+    return actor.side.is_kernels_client() &&
+           statx(place.base(actor), place.name(actor).c_str(), flags | AT_STATX_DONT_SYNC, STATX_BASIC_STATS,
+                 &status) == 0 &&
+           is_mode_from_before_acl(actor.side, actor.side.tree.with_inode(status.stx_ino), status.stx_mode);
 }
 
 // Nor does it always notice that a write has cleared a set-id bit.
@@ -26,7 +32,8 @@ bool has_cleared_set_id(const Side& side, const Node* node, mode_t mode) {
 
 Outcome describe(const Side& side, const struct statx& status, bool with_atime) {
     const ino_t inode = status.stx_ino;
-    const Node* node = side.tree.with_inode(inode);
+    // The server may have given a removed file's number to a new one.
+    const Node* node = status.stx_nlink > 0 ? side.tree.with_inode(inode) : nullptr;
     const bool is_named = node != nullptr && side.tree.at(node->path) != nullptr;
     const auto if_sure = [](bool is_sure, const std::string& value) { return is_sure ? value : unknown; };
     Outcome outcome;
@@ -104,8 +111,12 @@ void check_access(Episode& episode) {
         fmt::format("{}, {}, {}", place.text(),
                     flags_text(mode, {{R_OK, "R_OK"}, {W_OK, "W_OK"}, {X_OK, "X_OK"}}), at_flags_text(flags)),
         Effect::none, [=](Actor& actor) {
-            const Outcome outcome = status_of(
-                faccessat(place.base(actor), place.name(actor).c_str(), mode, flags | place.empty_flag()));
+            const int at_flags = flags | place.empty_flag();
+            Outcome outcome =
+                status_of(faccessat(place.base(actor), place.name(actor).c_str(), mode, at_flags));
+            if (outcome.error == EACCES)
+                outcome.with("mode from before its ACL",
+                             mode == X_OK && shows_old_mode(actor, place, at_flags) ? "yes" : unknown);
             return with_servers_verdict(outcome, actor, target.node, mode, flags);
         });
 }

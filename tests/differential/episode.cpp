@@ -59,9 +59,11 @@ constexpr auto moves = std::to_array<Move>({
     {change_name_elsewhere, 2, Family::other_client},
 });
 
+constexpr const char* guarded_dots = " (guarded dots)";
 constexpr size_t page = 4096;
 constexpr size_t largest_size = 150'000;
 
+// Not everyone may search it.
 bool is_guarded(const Node& node) {
     const bool has_access_acl = !node.acls.empty() && node.acls.front() != '/';
     return node.is(S_IFDIR) && ((node.status.st_mode & 0111) != 0111 || has_access_acl);
@@ -79,12 +81,39 @@ bool is_held_past_guard(const Tree& tree, Actor& actor, const std::string& path)
     return false;
 }
 
+// Whether the arguments name an O_PATH descriptor whose file lies below such a directory.
+bool starts_past_guard(const Tree& tree, const Actor& actor, const std::string& arguments) {
+    for (size_t slot = 0; slot < actor.descriptors.size(); ++slot) {
+        const Descriptor& held = actor.descriptors[slot];
+        if (held.fd < 0 || (held.flags & O_PATH) == 0 || held.is_gone ||
+            arguments.find(fmt::format("fd{}", slot)) == std::string::npos)
+            continue;
+        for (std::string step = tree.with_inode(held.inode)->path; !step.empty(); step = parent_of(step)) {
+            const Node* above = tree.at(parent_of(step));
+            if (above != nullptr && is_guarded(*above)) return true;
+        }
+    }
+    return false;
+}
+
+bool has_other_name_in_sticky(const Tree& tree, const Node& node) {
+    return std::ranges::any_of(tree.named, [&](const auto& item) {
+        return item.second.status.st_ino == node.status.st_ino && item.first != node.path &&
+               (tree.at(parent_of(item.first))->status.st_mode & S_ISVTX) != 0;
+    });
+}
+
+bool leads_to_guarded(const Side& side, const Node& node) {
+    struct stat status{};
+    if (stat(joined(side.on_server, node.path).c_str(), &status) != 0) return false;
+    const Node* target = side.tree.with_inode(status.st_ino);
+    return target != nullptr && is_guarded(*target);
+}
+
 } // namespace
 
 std::string Place::text() const {
-    std::string quoted = fmt::format("\"{}{}\"{}{}", is_absolute ? "$TOP/" : "", shown(path),
-                                     has_guarded_dots ? " (guarded dots)" : "",
-                                     is_held_past_guard ? " (held past a guard)" : "");
+    std::string quoted = fmt::format("\"{}{}\"{}", is_absolute ? "$TOP/" : "", shown(path), remarks);
     if (!slot) return quoted;
     return path.empty() ? fmt::format("fd{}", *slot) : fmt::format("fd{}/{}", *slot, quoted);
 }
@@ -136,6 +165,7 @@ Record Episode::play() {
 }
 
 bool Episode::make(size_t user, std::string kind, std::string arguments, Effect effect, Actor::Work work) {
+    if (starts_past_guard(model.tree, model.actors[user], arguments)) arguments += " (O_PATH past a guard)";
     return trial_.make({user, std::move(kind), std::move(arguments), effect, std::move(work)});
 }
 
@@ -172,7 +202,15 @@ std::string Episode::new_path() {
 
 Place Episode::place_of(size_t user, const std::string& path, bool may_use_descriptor) {
     Place place = way_to(user, path, may_use_descriptor);
-    place.is_held_past_guard = user != root && is_held_past_guard(model.tree, model.actors[user], path);
+    if (user != root && is_held_past_guard(model.tree, model.actors[user], path))
+        place.remarks += " (held past a guard)";
+    const Node* node = model.tree.at(path);
+    if (node == nullptr) return place;
+    if (user != root && model.once_entered.contains(node->status.st_ino) &&
+        is_guarded(*model.tree.at(parent_of(path))))
+        place.remarks += " (entered past a guard)";
+    if (node->is(S_IFLNK) && has_other_name_in_sticky(model.tree, *node))
+        place.remarks += " (also in a sticky directory)";
     return place;
 }
 
@@ -185,16 +223,15 @@ Place Episode::way_to(size_t user, const std::string& path, bool may_use_descrip
         if (start.empty() || parent_of(start) != parent_of(path) || !dice.percent(30)) return std::nullopt;
         return "../" + path.substr(path.rfind('/') + 1);
     };
-    const auto climbs_from_guarded = [&](const Hold& hold, const std::string& way) {
-        return way.starts_with("../") && is_guarded(*model.tree.with_inode(hold.inode));
+    const auto remarks_on = [&](const Hold& hold, const std::string& way) {
+        return way.starts_with("../") && is_guarded(*model.tree.with_inode(hold.inode)) ? guarded_dots : "";
     };
     for (size_t slot = 0; may_use_descriptor && slot < actor.descriptors.size(); ++slot) {
         const std::optional<std::string> way = way_from(actor.descriptors[slot]);
-        if (way && dice.percent(70))
-            return {*way, slot, false, climbs_from_guarded(actor.descriptors[slot], *way)};
+        if (way && dice.percent(70)) return {*way, slot, false, remarks_on(actor.descriptors[slot], *way)};
     }
     if (const std::optional<std::string> way = way_from(actor.directory))
-        return {*way, std::nullopt, false, climbs_from_guarded(actor.directory, *way)};
+        return {*way, std::nullopt, false, remarks_on(actor.directory, *way)};
     return {path, std::nullopt, actor.directory.inode != 0 || dice.percent(10)};
 }
 
@@ -207,7 +244,7 @@ Target Episode::target(mode_t type, bool may_use_descriptor) {
     const size_t user = user_for(*node);
     Place place = place_of(user, node->path, may_use_descriptor);
     if (dice.percent(2)) place.path += dice.pick({"/", "/.", "/a"});
-    if (place.path.ends_with("/.") && is_guarded(*node)) place.has_guarded_dots = true;
+    if (place.path.ends_with("/.") && leads_to_guarded(model, *node)) place.remarks += guarded_dots;
     return {user, place, *node};
 }
 

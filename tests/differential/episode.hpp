@@ -22,9 +22,7 @@ struct Place {
     std::string path;
     std::optional<size_t> slot; // a directory's descriptor, or with an empty path the file's own
     bool is_absolute = false;
-    bool has_guarded_dots = false; // "." or ".." in a directory that not everyone may search
-    bool is_held_past_guard =
-        false; // it leads through such a directory, and on to where its user holds something
+    std::string remarks; // what may explain a difference: see known.cpp
 
     static Place absolute(std::string path) { return {std::move(path), std::nullopt, true}; }
     int base(const Actor& actor) const { return slot ? actor.fd(*slot) : AT_FDCWD; }

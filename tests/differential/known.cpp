@@ -64,16 +64,41 @@ constexpr auto table = std::to_array<Known>({
     {[](const Difference& it) { return mentions(it, "(held past a guard)") && it.kernels.error == EACCES; },
      "a path through a closed directory, to where the caller holds something: a refused lookup would mark a "
      "working directory as deleted, and the next request does not say which way it came"},
+    {[](const Difference& it) { return mentions(it, "(O_PATH past a guard)") && it.ours.error == EACCES; },
+     "an O_PATH descriptor below a directory that was closed later: the kernel makes one with no request"},
+    {[](const Difference& it) {
+         const bool changes_nothing = it.ours.error != 0 || it.kind == "open O_PATH" ||
+                                      std::regex_search(it.call, std::regex(R"(rename\((.+), \1, 0\))"));
+         return mentions(it, "(entered past a guard)") && it.kernels.error == EACCES && changes_nothing;
+     },
+     "a call that the kernel answers by itself, on another's working directory inside a closed one: its "
+     "lookup cannot be refused, and no other request comes"},
     {[](const Difference& it) {
          return is_among(it, {"rmdir", "rename", "renameat2"}) && it.follows_silly_rename &&
                 it.ours.error == 0 && it.kernels.error == ENOTEMPTY;
      },
      "a directory from which one of an open file's links was removed: OPEN does not say by which name"},
     {[](const Difference& it) {
-         return is_among(it, {"rename", "renameat2"}) && it.ours.error != 0 && it.kernels.error == EACCES;
+         const bool creates_with_slash =
+             it.kind == "open O_CREAT" && it.ours.error == EISDIR && mentions(it, "/\"");
+         return (is_among(it, {"rename", "renameat2"}) || creates_with_slash) && it.ours.error != 0 &&
+                it.kernels.error == EACCES;
      },
-     "a rename with two faults, one a directory that the caller may not search: no request is sent for that "
-     "before the other name is looked up"},
+     "a call with two faults, one a directory that the caller may not search: no request is sent for that "
+     "before the other is found"},
+    {[](const Difference& it) {
+         return it.kind == "open O_TMPFILE" && it.ours.error == EOPNOTSUPP && it.kernels.error == EACCES;
+     },
+     "O_TMPFILE in a directory that the caller may not search: libfuse answers that request by itself"},
+    {[](const Difference& it) {
+         return it.kind == "reopen" && it.ours.error == ENXIO && it.kernels.error == EACCES;
+     },
+     "an open of a socket through /proc, without the right to: it sends no request"},
+    {[](const Difference& it) {
+         return mentions(it, "(also in a sticky directory)") && it.ours.error == EACCES;
+     },
+     "another's link that also has a name in a sticky directory: READLINK does not say by which it was "
+     "reached"},
 
     // Faults of Linux's client, where the mount does what a local file system does.
     {[](const Difference& it) {
@@ -98,6 +123,15 @@ constexpr auto table = std::to_array<Known>({
      },
      "Linux's fault: under a delegation, O_TRUNC goes as the user who got that, or with a stateid for "
      "reading"},
+    {[](const Difference& it) {
+         return mentions(it, "O_TRUNC") && !mentions(it, "O_WRONLY") && !mentions(it, "O_RDWR") &&
+                it.ours.fact("allowed by access") == "no" && it.kernels.error == 0;
+     },
+     "Linux's fault: on NFSv4, O_RDONLY with O_TRUNC may succeed without the right to write"},
+    {[](const Difference& it) {
+         return it.ours.error == 0 && it.kernels.fact("mode from before its ACL") == "yes";
+     },
+     "Linux's fault: after an NFSv4 ACL was set, it refuses X_OK by the old mode"},
     {[](const Difference& it) {
          return it.kind == "link" && it.ours.error != EPERM && it.kernels.fact("shown as set-id") == "yes";
      },

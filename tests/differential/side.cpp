@@ -29,6 +29,7 @@ void Side::enter(const std::string& name, mode_t mode, bool with_acls) {
     on_server = joined(exported, name);
     reads_acls = with_acls;
     once_silly.clear();
+    once_entered.clear();
     abandoned.clear();
     untimed.clear();
     demand(actors[root], "make " + folder, [&](Actor&) {
@@ -67,6 +68,7 @@ void Side::rescan() {
 
 void Side::review_holds() {
     for (Actor& actor : actors) {
+        once_entered.insert(actor.directory.inode);
         for (Hold* hold : actor.holds()) {
             const Node* node = tree.with_inode(hold->inode);
             if (node == nullptr) hold->is_gone = true;

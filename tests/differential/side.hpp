@@ -35,6 +35,7 @@ struct Side {
     std::deque<Actor> actors;
     Tree tree;
     std::set<ino_t> once_silly;
+    std::set<ino_t> once_entered;
     std::set<ino_t> abandoned;
     std::set<ino_t> untimed; // emptied by Linux's client, which did not set the time
     bool reads_acls = false;

@@ -12,7 +12,7 @@ from fcntl import F_RDLCK, F_UNLCK, F_WRLCK
 import pytest
 
 from support import events, locks, mounts, programs, servers
-from support.checks import descriptor, fails_with, in_child
+from support.checks import as_user, descriptor, fails_with, in_child
 
 pytestmark = pytest.mark.locks
 READ_WRITE = os.O_RDWR | os.O_CREAT
@@ -43,6 +43,16 @@ def test_a_shared_lock_is_reported_to_a_writer(mnt, other):
     for first, second, name in ((mnt, other, "a"), (other, mnt, "b")):
         with descriptor(first / name, READ_WRITE) as holder, descriptor(second / name, READ_WRITE) as rival:
             assert locks.ofd(holder, F_RDLCK, 100, 0) and locks.conflict(rival, F_WRLCK, 2**40, 1) == (F_RDLCK, 100, 0)
+
+
+@pytest.mark.only(fabric="rxe", version="3")
+def test_an_unlock_of_nothing_needs_no_right_to_read(mnt, server):
+    """Linux's lock manager opens the file for reading to serve an UNLOCK."""
+    def unlock_beside_a_lock():
+        with descriptor(mnt / "file", os.O_WRONLY) as fd:
+            assert locks.ofd(fd, F_WRLCK, 10, 10) and locks.ofd(fd, F_UNLCK, 20, 10)
+    server.sh("touch file; chmod 622 file")
+    as_user(1001, unlock_beside_a_lock)
 
 
 def test_flock_conflicts_in_both_directions(mnt, other):

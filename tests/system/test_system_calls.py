@@ -67,6 +67,16 @@ def test_a_removed_file_that_is_held_can_be_examined(mnt, server):
             os.close(fd)
 
 
+def test_a_held_file_has_no_links_once_its_hidden_name_has_gone(mount, server):
+    server.sh("echo data > file")
+    mnt = mount(LONG + ",noacl")
+    with descriptor(mnt / "file", os.O_PATH) as held:
+        with descriptor(mnt / "file", os.O_RDONLY):
+            (mnt / "file").unlink()
+            assert os.fstat(held).st_nlink == 0
+        assert os.listdir(mnt) == [] and os.fstat(held).st_nlink == 0
+
+
 def test_file_handles_outlive_the_kernels_inodes(mnt, server):
     server.sh("mkdir -p top/dir; echo kept > top/dir/file; echo gone > top/other")
     file, folder, other = (handle_of(mnt / "top" / name) for name in ("dir/file", "dir", "other"))
@@ -116,6 +126,17 @@ def test_a_time_that_was_set_outlasts_write_back(mnt, server):
             pages[:3] = b"new"
             os.utime(fd, (10**9, 10**9))
     assert server.sh("stat -c %Y file; head -c3 file") == "1000000000\nnew"
+
+
+@pytest.mark.parametrize("change", ["chmod", "chown"])
+def test_a_mappings_stores_reach_the_server_before_its_rights_change(mnt, server, change):
+    """Afterwards they would clear a set-id bit, or be refused."""
+    with descriptor(mnt / "file", os.O_RDWR | os.O_CREAT) as fd:
+        os.ftruncate(fd, 4 * KIB)
+        with mmap.mmap(fd, 4 * KIB) as pages:
+            pages[:3] = b"new"
+            os.chmod(fd, 0o4555) if change == "chmod" else os.chown(fd, 1001, 1001)
+            assert server.sh("head -c3 file") == "new"
 
 
 def test_a_file_that_is_open_for_direct_io_can_be_mapped(mnt, server):
