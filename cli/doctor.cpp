@@ -14,6 +14,7 @@
 #include "cli/options.hpp"
 #include "cli/output.hpp"
 #include "cli/servers.hpp"
+#include "lib/base/host.hpp"
 
 namespace nfsrdma::cli {
 namespace {
@@ -213,7 +214,7 @@ private:
     Finding memlock() const {
         if (stage_ == Stage::memory) return failed(cause_of(*failure_), raise_memlock);
         if (!is_by_device_) return fine("only a device needs locked memory");
-        const std::optional<uint64_t> limit = lockable_bytes();
+        const std::optional<uint64_t> limit = base::lockable_bytes();
         if (!limit) return fine("no limit");
         const std::string detail = fmt::format("RLIMIT_MEMLOCK is {} KiB", *limit / 1024);
         if (*limit >= ample_lockable_bytes) return fine(detail);

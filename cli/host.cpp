@@ -1,20 +1,15 @@
 #include "cli/host.hpp"
 
-#include <ifaddrs.h>
-#include <linux/capability.h>
 #include <netdb.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <fstream>
 #include <memory>
 
 #include "cli/output.hpp"
 #include "cli/tree.hpp"
-#include "lib/base/id_map.hpp"
+#include "lib/base/host.hpp"
 #include "lib/base/paths.hpp"
 
 namespace nfsrdma::cli {
@@ -67,13 +62,6 @@ Addresses resolve(const std::string& host, uint16_t port, int type) {
     return {first, freeaddrinfo};
 }
 
-std::string numeric(const sockaddr* address) {
-    std::array<char, NI_MAXHOST> text{};
-    if (address != nullptr)
-        getnameinfo(address, sizeof(sockaddr_in6), text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
-    return text.data();
-}
-
 // The address that the kernel chose for this end. Nothing, with errno set, if it cannot connect.
 std::optional<std::string> connect_to(const addrinfo& address) {
     const int descriptor = socket(address.ai_family, address.ai_socktype | SOCK_CLOEXEC, 0);
@@ -87,18 +75,7 @@ std::optional<std::string> connect_to(const addrinfo& address) {
     const int error = errno;
     close(descriptor);
     errno = error;
-    return is_connected ? std::optional(numeric(source)) : std::nullopt;
-}
-
-std::string interface_with(const std::string& address) {
-    ifaddrs* first = nullptr;
-    if (getifaddrs(&first) != 0) return {};
-    const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owned(first, freeifaddrs);
-    for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
-        const std::string label = each->ifa_name; // perhaps an alias, as in eth0:1
-        if (numeric(each->ifa_addr) == address) return label.substr(0, label.find(':'));
-    }
-    return {};
+    return is_connected ? std::optional(base::numeric_host(source)) : std::nullopt;
 }
 
 } // namespace
@@ -137,24 +114,13 @@ Route route_to(const std::string& host) {
     const Addresses addresses = resolve(host, 1, SOCK_DGRAM);
     for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
         if (const auto source = connect_to(*address))
-            return {numeric(address->ai_addr), *source, interface_with(*source)};
+            return {base::numeric_host(address->ai_addr), *source, base::interface_with(*source)};
     }
     throw Failure(errno, "find a route to", host);
 }
 
 bool accepts_tcp(const std::string& address, uint16_t port) {
     return connect_to(*resolve(address, port, SOCK_STREAM)).has_value();
-}
-
-std::optional<uint64_t> lockable_bytes() {
-    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-    if (syscall(SYS_capget, &header, sets.data()) == 0 && (sets[0].effective & 1U << CAP_IPC_LOCK) != 0 &&
-        !base::is_in_user_namespace())
-        return std::nullopt;
-    rlimit limit{};
-    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
-    return limit.rlim_cur;
 }
 
 } // namespace nfsrdma::cli

@@ -1,8 +1,7 @@
-// What this host has for reaching a server: RDMA ports, routes and lockable memory.
+// What this host has for reaching a server: RDMA ports and routes.
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,8 +37,5 @@ void check_device_nodes();
 Route route_to(const std::string& host);
 // Connects, and hangs up.
 bool accepts_tcp(const std::string& address, uint16_t port);
-
-// Nothing if there is no limit, or the process is exempt.
-std::optional<uint64_t> lockable_bytes();
 
 } // namespace nfsrdma::cli

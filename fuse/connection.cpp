@@ -2,6 +2,7 @@
 
 #include <linux/fuse.h>
 #include <malloc.h>
+#include <sys/uio.h>
 
 #include <cstring>
 
@@ -36,15 +37,15 @@ Connection::Connection(vfs::Superblock& served, const Options& asked, rpc::Share
     : superblock(served),
       options(asked),
       processes(callers),
-      send_reply([this](io::ConstBytes reply) {
-          (void)!write(fuse_session_fd(session_), reply.data(), reply.size());
-      }),
       nodes(served),
       credentials(served.loop(), callers, std::move(own),
                   has_one_identity(asked) || asked.flavor == rpc::AuthFlavor::none),
       retries(served.loop()),
       read_budget(served.loop(), read_buffer_bytes),
       closed_a_file(served.loop()),
+      send_([this](std::span<const iovec> parts) {
+          return writev(fuse_session_fd(session_), parts.data(), static_cast<int>(parts.size()));
+      }),
       request_ended_(served.loop()),
       watch_timer_(served.loop(), io::Callback::to<&Connection::release_killed_callers>(this)),
       trim_timer_(served.loop(), io::Callback::to<&Connection::return_memory>(this)) {
@@ -85,6 +86,18 @@ Result<void> Connection::create_session() {
     return {};
 }
 
+Result<void> Connection::send_through(int descriptor, Send send) {
+    send_ = std::move(send);
+    const auto write = [](int /*descriptor*/, iovec* parts, int count, void* self) {
+        return static_cast<Connection*>(self)->send_({parts, static_cast<size_t>(count)});
+    };
+    // libfuse insists on a way to read, though it is handed each request.
+    const fuse_custom_io io{.writev = write, .read = [](int, void*, size_t, void*) { return ssize_t{0}; }};
+    if (fuse_session_custom_io(session_, &io, descriptor) != 0)
+        return Error(Layer::system, EINVAL, libfuse_complaint());
+    return {};
+}
+
 // libfuse takes no other request until it has seen this one. Its own answer goes to a number that the kernel
 // does not know, and is dropped.
 void Connection::shake_hands(io::Bytes request) {
@@ -92,11 +105,13 @@ void Connection::shake_hands(io::Bytes request) {
     std::memcpy(&header, request.data(), sizeof header);
     const Handshake handshake(request.subspan(sizeof header), options.mount);
     can_expire_names = handshake.can_expire_names;
-    const struct {
+    uses_io_uring = handshake.uses_io_uring;
+    struct {
         fuse_out_header header;
         fuse_init_out body;
     } reply{{sizeof reply, 0, header.unique}, handshake.answer};
-    send_reply(std::as_bytes(std::span(&reply, 1)));
+    const iovec whole{&reply, sizeof reply};
+    send_({&whole, 1});
     header.unique = UINT64_MAX;
     std::memcpy(request.data(), &header, sizeof header);
 }

@@ -26,6 +26,10 @@ public:
     // Makes libfuse's session, and mounts nothing.
     Result<void> create_session();
     fuse_session* session() const { return session_; }
+    // In place of fuse_session_mount(). `send` is as writev(2) on the descriptor, which the session closes.
+    // Other threads call it for notifications, and for the replies of `workers`.
+    using Send = std::function<ssize_t(std::span<const iovec>)>;
+    Result<void> send_through(int descriptor, Send send);
     // `request` lies in `buffer`, which a WRITE takes.
     void dispatch(io::Buffer& buffer, io::Bytes request);
     // Once no more requests can come: ends those in progress, and closes every file.
@@ -40,12 +44,10 @@ public:
     Processes& processes;
     std::span<const std::unique_ptr<Worker>> workers;
     bool can_expire_names = false; // see Handshake
+    bool uses_io_uring = false;
     // Whether a caller can be somewhere that it may not be. With one user, that takes a refusal that was put
     // off.
     bool checks_ways = false;
-
-    // Sends a reply that libfuse has no part in. By default it goes to the session's descriptor.
-    std::function<void(io::ConstBytes)> send_reply;
 
     Nodes nodes;
     Credentials credentials;
@@ -57,6 +59,7 @@ public:
 
     // Of the request that is being dispatched.
     io::Buffer* incoming = nullptr;
+    io::Slice reply_room; // from which the kernel will take the reply, if that is fixed
     struct Heading {
         uint32_t opcode = 0;
         uint64_t node = 0;
@@ -69,6 +72,7 @@ private:
     void return_memory();
 
     fuse_session* session_ = nullptr;
+    Send send_;
     io::List<Request> active_;
     std::vector<const Request*> orphans_;
     io::Condition request_ended_;

@@ -49,6 +49,10 @@ Result<void> hang_up(int device) {
     return {};
 }
 
+Error without_io_uring(const Error& cause) {
+    return cause.prefixed("cannot use io_uring").with_remedy("leave that option out");
+}
+
 } // namespace
 
 Device::Device(Mount& mount, const Workers& workers, Placement& placement)
@@ -59,13 +63,17 @@ Device::Device(Mount& mount, const Workers& workers, Placement& placement)
       connection_(mount.superblock(), mount.options(), mount.credential(), notifier_, procfs_),
       watch_(environment_.loop, io::Callback::to<&Device::on_readable>(this)),
       reading_(environment_.loop) {
-    connection_.workers = workers;
+    // With io_uring, only this thread can reply.
+    if (!mount.options().mount.io_uring) connection_.workers = workers;
     // The kernel numbers callers as the pid namespace of whoever mounted does.
     if (placement.is_inherited) procfs_.knows_threads = false;
 }
 
 io::Task<void> Device::mount(const Warn& warn) {
     CO_TRY(connection_.create_session());
+    if (connection_.options.mount.io_uring) {
+        if (const Result<void> opened = open_uring(); !opened) co_return without_io_uring(opened.error());
+    }
     if (!placement_.is_inherited)
         CO_TRY(mount_fuse(placement_, connection_.options.mount, is_shared(), warn));
     CO_TRY(give_to_libfuse());
@@ -76,13 +84,24 @@ io::Task<void> Device::mount(const Warn& warn) {
     co_return {};
 }
 
+Result<void> Device::open_uring() {
+    if (placement_.is_inherited) return Error(Layer::usage, EINVAL, "the daemon must make the mount itself");
+    return uring_.emplace(environment_, placement_.point, std::bind_front(&Device::dispatch_pieces, this))
+        .open();
+}
+
 // It takes /dev/fd/N for a device that is mounted already, and closes it with the session.
 Result<void> Device::give_to_libfuse() {
     const io::Descriptor device = std::move(placement_.device);
     const int copy = fcntl(device.get(), F_DUPFD_CLOEXEC, 0);
     if (copy < 0) return Error::from_errno("dup");
-    if (fuse_session_mount(connection_.session(), ("/dev/fd/" + std::to_string(copy)).c_str()) != 0)
+    if (uring_) {
+        TRY(connection_.send_through(copy, [this, copy](std::span<const iovec> parts) {
+            return uring_->reply(parts) ? 0 : writev(copy, parts.data(), static_cast<int>(parts.size()));
+        }));
+    } else if (fuse_session_mount(connection_.session(), ("/dev/fd/" + std::to_string(copy)).c_str()) != 0) {
         return Error(Layer::system, EINVAL, libfuse_complaint());
+    }
     is_mounted_ = is_connected_ = true;
     return io::make_nonblocking(descriptor());
 }
@@ -106,6 +125,11 @@ io::Task<void> Device::await_answer() {
         auto probing = io::offload(environment_.loop, [this] { return probe(placement_.point); });
         CO_TRY(co_await probing);
     }
+    if (uring_ && !connection_.uses_io_uring) {
+        co_return without_io_uring(
+            {Layer::system, EOPNOTSUPP,
+             "that takes Linux 6.14, with Y in /sys/module/fuse/parameters/enable_uring"});
+    }
     set_read_ahead(placement_.id.device, transfers_read_ahead * connection_.superblock.limits().max_read);
     co_return {};
 }
@@ -128,14 +152,15 @@ Result<io::Buffer> Device::new_request_buffer() {
     return environment_.buffers.acquire(largest_transfer + 2 * io::page_size);
 }
 
+bool Device::has_request_buffer() {
+    if (!incoming_) incoming_ = new_request_buffer().value_or(io::Buffer());
+    return static_cast<bool>(incoming_);
+}
+
 void Device::on_readable() {
     int large_writes = 0;
     for (int count = 0; count < requests_per_turn; ++count) {
-        if (!incoming_) {
-            auto fresh = new_request_buffer();
-            if (!fresh) return; // requests in progress will give memory back
-            incoming_ = std::move(*fresh);
-        }
+        if (!has_request_buffer()) return; // requests in progress will give memory back
         const ssize_t size = read_request(descriptor(), incoming_);
         if (size < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOENT)) return;
         if (size <= 0) {
@@ -152,8 +177,24 @@ void Device::on_readable() {
 bool Device::dispatch(io::Buffer& buffer, size_t size) {
     const bool is_large_write = header_in(buffer).opcode == FUSE_WRITE && size >= least_bulk;
     if (search_) search_->observe(room_in(buffer).first(size));
+    const bool is_init = header_in(buffer).opcode == FUSE_INIT;
     connection_.dispatch(buffer, room_in(buffer).first(size));
+    if (is_init && connection_.uses_io_uring) uring_->start(descriptor());
     return is_large_write;
+}
+
+// A WRITE's data is copied too, since it outlasts its reply and so its entry.
+bool Device::dispatch_pieces(std::span<const io::ConstBytes> pieces, io::Slice reply_room) {
+    if (!has_request_buffer()) return false;
+    size_t size = 0;
+    for (const io::ConstBytes piece : pieces) {
+        io::copy_bytes(piece, room_in(incoming_).subspan(size).data());
+        size += piece.size();
+    }
+    connection_.reply_room = reply_room;
+    dispatch(incoming_, size);
+    connection_.reply_room = {};
+    return true;
 }
 
 // A WRITE's payload is copied by whoever reads the request. So while large ones queue up, every thread reads.
@@ -219,8 +260,10 @@ io::Task<void> Device::close() {
         // Marked as ended, it does not complain of the replies that can no longer be delivered.
         fuse_session_exit(connection_.session());
         abort_switch_.pull();
+        if (uring_) uring_->stop();
         (void)hang_up(descriptor());
     }
+    if (uring_) (void)co_await uring_->await_helper();
     const Result<void> closed = co_await connection_.close();
     if (is_mounted_ && connection_.options.mount.auto_unmount) {
         auto detaching = io::offload(environment_.loop, [this] {

@@ -6,6 +6,7 @@
 #include "fuse/notifier.hpp"
 #include "fuse/placement.hpp"
 #include "fuse/procfs.hpp"
+#include "fuse/uring.hpp"
 #include "lib/client/mount.hpp"
 
 namespace nfsrdma::fuse {
@@ -32,12 +33,15 @@ public:
 private:
     int descriptor() const { return fuse_session_fd(connection_.session()); }
     Result<io::Buffer> new_request_buffer();
+    bool has_request_buffer();
+    Result<void> open_uring();
     Result<void> give_to_libfuse();
     io::Task<void> begin_inherited(const Warn& warn);
     Result<void> answer_init();
     void on_readable();
     // True for a large WRITE.
     bool dispatch(io::Buffer& buffer, size_t size);
+    bool dispatch_pieces(std::span<const io::ConstBytes> pieces, io::Slice reply_room);
     io::Task<void> read_side_by_side();
     io::Task<bool> read_one_each();
     io::Task<void> leave_mount_point();
@@ -45,6 +49,7 @@ private:
     rpc::Environment& environment_;
     Placement& placement_;
     Procfs procfs_;
+    std::optional<Uring> uring_;
     Notifier notifier_;
     Connection connection_;
     io::Buffer incoming_;

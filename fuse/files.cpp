@@ -7,17 +7,23 @@
 namespace nfsrdma::fuse {
 namespace {
 
-// A smaller direct write is copied, so that it does not pin a whole request buffer.
-constexpr size_t least_direct_in_place = size_t{128} << 10;
+// A smaller transfer is copied, so that it does not pin a whole request buffer.
+constexpr size_t least_in_place = size_t{128} << 10;
 // The reply's count has 32 bits.
 constexpr size_t largest_copy = size_t{1} << 30;
 
 io::Task<void> read_file(Request& request, InodeRef inode, size_t size, uint64_t offset, FileRef handle,
-                         int flags) {
+                         int flags, io::Slice reply_room) {
     Connection& connection = request.connection;
     CO_ASSIGN(const auto permit, co_await connection.read_budget.acquire_unless_cancelled(size));
-    CO_ASSIGN(const io::Buffer buffer, connection.superblock.environment.buffers.acquire(size));
-    const io::Payload destination(buffer.first(size));
+    io::Buffer buffer;
+    if (size >= least_in_place && size <= reply_room.size && !request.is_answered()) {
+        request.will_fill_reply_room();
+    } else {
+        CO_ASSIGN(buffer, connection.superblock.environment.buffers.acquire(size));
+    }
+    const io::Slice room = buffer ? buffer.first(size) : reply_room.sub(0, size);
+    const io::Payload destination(room);
     std::optional<size_t> kept;
     if ((flags & O_DIRECT) == 0) kept = handle->file->read_written(offset, destination);
     size_t count = kept.value_or(0);
@@ -25,7 +31,7 @@ io::Task<void> read_file(Request& request, InodeRef inode, size_t size, uint64_t
         CO_ASSIGN(count, co_await handle->file->read(offset, destination));
     }
     if (count < size) KernelInode::of(*inode).size.note_end_of_file(offset + count);
-    const std::span data(reinterpret_cast<const char*>(buffer.slice().data), count);
+    const std::span data(reinterpret_cast<const char*>(room.data), count);
     // A lone read gains nothing from a hand-over.
     Worker* worker =
         count >= least_bulk && connection.read_budget.used() > size ? connection.next_worker() : nullptr;
@@ -45,7 +51,10 @@ io::Task<void> write_file(Request& request, InodeRef inode, FileRef handle, uint
                           io::Slice data, io::Buffer owner, int flags, bool is_from_mapping) {
     vfs::OpenFile& file = *handle->file;
     const bool is_direct = (flags & O_DIRECT) != 0;
-    if (is_direct && data.size < least_direct_in_place) {
+    // The pieces of one AIO append could come by different cores' queues, and out of order.
+    if (is_direct && (flags & O_APPEND) != 0 && request.connection.uses_io_uring)
+        co_return Error(Layer::usage, EINVAL);
+    if (is_direct && data.size < least_in_place) {
         CO_ASSIGN(io::Buffer copy, inode->superblock.environment.buffers.acquire(data.size));
         io::Payload(data).copy_to(copy.slice().bytes());
         data = copy.first(data.size);
@@ -149,7 +158,8 @@ bool may_be_mapped_to_write(const Inode& inode) {
 void add_file_operations(fuse_lowlevel_ops& operations) {
     operations.read = [](fuse_req_t request, fuse_ino_t node, size_t size, off_t offset,
                          fuse_file_info* info) {
-        Serve<read_file>::start(request, node, size, offset, info, info->flags);
+        Serve<read_file>::start(request, node, size, offset, info, info->flags,
+                                Connection::of(request).reply_room);
     };
     operations.write = start_write;
     operations.copy_file_range = Serve<copy_file_range, Kind::change>::start;

@@ -13,6 +13,7 @@ constexpr uint32_t first_minor_to_expire_names = 38;
 constexpr uint16_t background_requests = 128;
 // From Linux 6.6, and not in older headers.
 constexpr uint64_t direct_io_allow_mmap = uint64_t{1} << 36;
+constexpr uint64_t over_io_uring = uint64_t{1} << 41; // from Linux 6.14
 
 // Never the write-back cache: with it the kernel ignores the server's sizes and times. Never FUSE_POSIX_ACL:
 // with it the kernel decides by itself who may do what. Never FUSE_CACHE_SYMLINKS: with it anyone may read
@@ -29,6 +30,7 @@ uint64_t wanted_flags(const MountOptions& options) {
     if (options.readdirplus) wanted |= FUSE_DO_READDIRPLUS;
     if (!options.local_range_locks) wanted |= FUSE_POSIX_LOCKS;
     if (!options.local_flocks) wanted |= FUSE_FLOCK_LOCKS;
+    if (options.io_uring) wanted |= over_io_uring;
     return wanted;
 }
 
@@ -48,6 +50,7 @@ Handshake::Handshake(io::ConstBytes offer, const MountOptions& options) {
     answer.max_pages = static_cast<uint16_t>(largest_transfer / static_cast<size_t>(getpagesize()));
     answer.time_gran = 1;
     can_expire_names = kernel.minor >= first_minor_to_expire_names;
+    uses_io_uring = (flags & over_io_uring) != 0;
 }
 
 } // namespace nfsrdma::fuse

@@ -14,6 +14,7 @@ struct Handshake {
     fuse_init_out answer{};
     // Since Linux 6.2 a name can be made to expire without being detached from those who use it.
     bool can_expire_names = false;
+    bool uses_io_uring = false;
 };
 
 } // namespace nfsrdma::fuse

@@ -9,11 +9,6 @@
 namespace nfsrdma::fuse {
 namespace {
 
-io::Task<std::optional<SystemCall>> system_call_of(Request& request) {
-    if (request.sender.is_anonymous() || request.is_answered()) co_return std::optional<SystemCall>();
-    co_return co_await request.connection.processes.system_call_of(request.sender.thread);
-}
-
 // These take a path, and change nothing.
 bool only_looks(long number) {
     constexpr std::array numbers{
@@ -71,7 +66,7 @@ struct Making {
 
 // link(2) and rename(2) are left out, since they look up a second path.
 std::optional<Making> making_in(const SystemCall& call) {
-    const std::vector<uint64_t>& arguments = call.arguments;
+    const auto& arguments = call.arguments;
     if (const std::optional<uint64_t> flags = flags_of_open(call)) {
         const bool is_exclusive = (*flags & O_EXCL) != 0;
         // On a read-only mount, the kernel would refuse an open for reading that needed no create.
@@ -109,25 +104,25 @@ std::optional<int> access_needed_by(const SystemCall& call) {
 } // namespace
 
 io::Task<std::optional<int>> access_intended(Request& request) {
-    CO_ASSIGN(const std::optional<SystemCall> call, co_await system_call_of(request));
-    co_return call ? access_needed_by(*call) : std::optional<int>();
+    CO_ASSIGN(const SystemCall* const call, co_await request.system_call());
+    co_return call != nullptr ? access_needed_by(*call) : std::optional<int>();
 }
 
 io::Task<bool> only_examines(Request& request) {
-    CO_ASSIGN(const std::optional<SystemCall> call, co_await system_call_of(request));
-    co_return call.has_value() && accepts_cached_attributes(*call);
+    CO_ASSIGN(const SystemCall* const call, co_await request.system_call());
+    co_return call != nullptr&& accepts_cached_attributes(*call);
 }
 
 io::Task<bool> only_examines_or_opens(Request& request) {
-    CO_ASSIGN(const std::optional<SystemCall> call, co_await system_call_of(request));
-    if (!call) co_return false;
+    CO_ASSIGN(const SystemCall* const call, co_await request.system_call());
+    if (call == nullptr) co_return false;
     const bool opens = (flags_of_open(*call).value_or(O_CREAT) & O_CREAT) == 0;
     co_return opens || accepts_cached_attributes(*call);
 }
 
 io::Task<bool> is_making(Request& request, const std::string& name, bool must_be_exclusive) {
-    CO_ASSIGN(const std::optional<SystemCall> call, co_await system_call_of(request));
-    const std::optional<Making> making = call ? making_in(*call) : std::nullopt;
+    CO_ASSIGN(const SystemCall* const call, co_await request.system_call());
+    const std::optional<Making> making = call != nullptr ? making_in(*call) : std::nullopt;
     if (!making || (must_be_exclusive && !making->is_exclusive)) co_return false;
     CO_ASSIGN(const std::string path,
               co_await request.connection.processes.text_at(request.sender.thread, making->path));
@@ -136,25 +131,24 @@ io::Task<bool> is_making(Request& request, const std::string& name, bool must_be
 }
 
 io::Task<bool> may_force_sync(Request& request) {
-    CO_ASSIGN(const std::optional<SystemCall> call, co_await system_call_of(request));
-    co_return !call || is_forced_statx(*call);
+    CO_ASSIGN(const SystemCall* const call, co_await request.system_call());
+    co_return call == nullptr || is_forced_statx(*call);
 }
 
 io::Task<bool> sets_a_watch(Request& request) {
-    CO_ASSIGN(const std::optional<SystemCall> call, co_await system_call_of(request));
-    co_return call.has_value() &&
-        (call->number == SYS_inotify_add_watch || call->number == SYS_fanotify_mark);
+    CO_ASSIGN(const SystemCall* const call, co_await request.system_call());
+    co_return call != nullptr && (call->number == SYS_inotify_add_watch || call->number == SYS_fanotify_mark);
 }
 
 io::Task<bool> would_create(Request& request) {
-    CO_ASSIGN(const std::optional<SystemCall> call, co_await system_call_of(request));
-    co_return call.has_value() && (flags_of_open(*call).value_or(0) & (O_CREAT | O_EXCL)) == O_CREAT;
+    CO_ASSIGN(const SystemCall* const call, co_await request.system_call());
+    co_return call != nullptr && (flags_of_open(*call).value_or(0) & (O_CREAT | O_EXCL)) == O_CREAT;
 }
 
 io::Task<bool> follows_at_end(Request& request, const std::vector<std::string>& names) {
     constexpr size_t arguments_with_paths = 4;
-    CO_ASSIGN(std::optional<SystemCall> call, co_await system_call_of(request));
-    if (!call || reads_a_link(call->number)) co_return false;
+    CO_ASSIGN(const SystemCall* const call, co_await request.system_call());
+    if (call == nullptr || reads_a_link(call->number)) co_return false;
     bool passes_through = false;
     for (const uint64_t address : std::span(call->arguments).first(arguments_with_paths)) {
         CO_ASSIGN(const std::string path,

@@ -56,21 +56,31 @@ io::Task<void> refuse(Request& request, InodeRef directory, std::string name, Er
     co_return {};
 }
 
-// Under close-to-open an open must ask the server, so the kernel keeps no absent names, and the daemon does.
-// Whoever makes a name needs no lookup at all, since the server will say if it is taken.
-io::Task<bool> is_absent_for(Request& request, Inode& directory, const std::string& name) {
-    Result<bool> will_do = false;
-    if (vfs::may_presume_absent(directory, name, true))
-        will_do = co_await is_making(request, name, !vfs::may_presume_absent(directory, name, false));
-    const bool is_presumed = will_do.value_or(false);
+// The kernel has checked nothing, and the server will not be asked.
+io::Task<bool> may_be_told(Request& request, Inode& directory) {
+    if (!directory.superblock.policy().is_shared) co_return true;
+    const Result<bool> is_allowed = co_await may_search(request, directory);
+    co_return is_allowed.value_or(false);
+}
+
+// Whoever makes a name needs no lookup, since the server will say if it is taken.
+io::Task<bool> is_presumed_absent(Request& request, Inode& directory, const std::string& name) {
+    const bool must_be_exclusive = !vfs::may_presume_absent(directory, name, false);
+    const Result<bool> is_made = co_await is_making(request, name, must_be_exclusive);
+    if (!is_made.value_or(false)) co_return false;
     // Or else the kernel could not keep the new name.
-    if (is_presumed && directory.entries.is_guarded() && directory.entries.needs_acl())
+    if (directory.entries.is_guarded() && directory.entries.needs_acl())
         CO_TRY(co_await vfs::examine_acl(directory, request.credential()));
-    if (!is_presumed && directory.entries.is_absent(name)) will_do = co_await only_examines(request);
-    if (will_do.value_or(false) && directory.superblock.policy().is_shared)
-        will_do = co_await vfs::may_search(directory, request.credential());
-    co_return will_do.value_or(false) &&
-        (is_presumed ? !directory.entries.inode_named(name) : directory.entries.is_absent(name));
+    CO_ASSIGN(const bool is_allowed, co_await may_be_told(request, directory));
+    co_return is_allowed && !directory.entries.inode_named(name);
+}
+
+// Under close-to-open an open must ask the server, so the kernel keeps no absent names, and the daemon does.
+io::Task<bool> is_known_absent(Request& request, Inode& directory, const std::string& name) {
+    const Result<bool> takes_cache = co_await only_examines(request);
+    if (!takes_cache.value_or(false)) co_return false;
+    CO_ASSIGN(const bool is_allowed, co_await may_be_told(request, directory));
+    co_return is_allowed&& directory.entries.is_absent(name);
 }
 
 io::Task<vfs::Named> find_in_listing(Request& request, Inode& directory, const std::string& name) {
@@ -82,8 +92,12 @@ io::Task<vfs::Named> find_in_listing(Request& request, Inode& directory, const s
 io::Task<vfs::Named> find(Request& request, InodeRef directory, const std::string& name) {
     if (request.connection.checks_ways) CO_TRY(co_await check_reachable(request, directory));
     const bool may_use_cache = !request.connection.retries.is_retrying(request.sender);
-    if (may_use_cache) {
-        CO_ASSIGN(const bool is_absent, co_await is_absent_for(request, *directory, name));
+    if (may_use_cache && vfs::may_presume_absent(*directory, name, true)) {
+        CO_ASSIGN(const bool is_absent, co_await is_presumed_absent(request, *directory, name));
+        if (is_absent) co_return vfs::Named{};
+    }
+    if (may_use_cache && directory->entries.is_absent(name)) {
+        CO_ASSIGN(const bool is_absent, co_await is_known_absent(request, *directory, name));
         if (is_absent) co_return vfs::Named{};
     }
     if (may_use_cache && vfs::may_have_listed_details(*directory)) {

@@ -11,6 +11,7 @@
 #include "fuse/mount_flags.hpp"
 #include "fuse/remount.hpp"
 #include "fuse/service.hpp"
+#include "fuse/thread_count.hpp"
 #include "lib/base/mountinfo.hpp"
 #include "lib/config/source.hpp"
 
@@ -110,6 +111,7 @@ int run(std::span<char*> arguments) {
         return fail(entered.error(), system_error);
     auto placement = place(*line, *options, warn);
     if (!placement) return fail(placement.error(), mount_failed);
+    if (options->mount.chooses_threads) options->rdma.threads = choose_thread_count(*options);
 
     for (const int number : {SIGPIPE, SIGXFSZ}) (void)std::signal(number, SIG_IGN);
     if (getpid() == 1 && !line->fake) act_as_first_process(options->mount, warn);

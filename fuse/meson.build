@@ -1,4 +1,5 @@
 fuse3 = dependency('fuse3', version: '>=3.14', include_type: 'system')
+liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
 # All that answers the kernel's requests, which the simulator links too.
 fuse_layer = declare_dependency(
   link_with: static_library(
@@ -14,8 +15,8 @@ mount_program = executable(
   'mount.nfsrdma-fuse',
   'command_line.cpp', 'control.cpp', 'daemon.cpp', 'device.cpp', 'fusermount.cpp', 'inherited_mount.cpp',
   'job_queue.cpp', 'main.cpp', 'memory_pressure.cpp', 'mount_point.cpp', 'mount_search.cpp', 'notifier.cpp',
-  'placement.cpp', 'procfs.cpp', 'remount.cpp', 'sentinel.cpp', 'service.cpp',
-  dependencies: fuse_layer,
+  'placement.cpp', 'procfs.cpp', 'remount.cpp', 'sentinel.cpp', 'service.cpp', 'thread_count.cpp', 'uring.cpp',
+  dependencies: [fuse_layer, liburing],
   install: true,
   install_dir: get_option('sbindir'),
 )

@@ -78,6 +78,10 @@ io::Task<void> hand_over(Request& request, OwnedFile file, int flags, const fuse
     fuse_open_out opened{.fh = reinterpret_cast<uintptr_t>(handle.get())};
     // Otherwise the kernel would wait for O_DIRECT I/O in a way that no signal can end.
     if ((flags & O_DIRECT) != 0) opened.open_flags = FOPEN_DIRECT_IO | parallel_direct_writes;
+    // A reader's FLUSH only releases locks, and takes back attributes that were lent.
+    if (!handle->file->mode().write && request.connection.options.mount.local_range_locks &&
+        may_kernel_keep(request.connection, inode))
+        opened.open_flags |= FOPEN_NOFLUSH;
     if (inode.revalidate_pages()) opened.open_flags |= FOPEN_KEEP_CACHE;
     if (entry == nullptr ? request.reply_with(opened) : request.reply_with(created_reply(*entry, opened))) {
         if (entry != nullptr) count_lookup(inode);

@@ -55,6 +55,7 @@ io::Task<bool> follows_at_end(Request& request, const std::vector<std::string>& 
 // permissions.cpp
 
 bool owns(Request& request, const Inode& inode);
+io::Task<bool> may_search(Request& request, Inode& directory);
 
 // The kernel checks nothing on its way through names that it has cached. This fails unless the caller may
 // search the directories above the inode, up to one from which its paths can start.

@@ -9,17 +9,6 @@
 namespace nfsrdma::fuse {
 namespace {
 
-// Where the mode lets everyone in, groups can only shut a caller out, so its recent ones will do to let it
-// pass.
-io::Task<bool> may_search(Request& request, Inode& directory) {
-    if (!directory.entries.is_guarded()) {
-        CO_ASSIGN(const bool may_pass,
-                  co_await vfs::may_search(directory, request.connection.credentials.recent(request.sender)));
-        if (may_pass) co_return true;
-    }
-    co_return co_await vfs::may_search(directory, request.credential());
-}
-
 // All that is known of an anonymous caller is what its user has open.
 bool user_has_any_open(Request& request, const std::vector<InodeRef>& inodes) {
     const uint32_t uid = request.credential()->identity().uid;
@@ -62,6 +51,17 @@ io::Task<void> check_way_through(Request& request, InodeRef directory, InodeRef 
 
 bool owns(Request& request, const Inode& inode) {
     return request.credential()->identity().uid == inode.attributes().uid;
+}
+
+// Where the mode lets everyone in, groups can only shut a caller out, so its recent ones will do to let it
+// pass.
+io::Task<bool> may_search(Request& request, Inode& directory) {
+    if (!directory.entries.is_guarded()) {
+        CO_ASSIGN(const bool may_pass,
+                  co_await vfs::may_search(directory, request.connection.credentials.recent(request.sender)));
+        if (may_pass) co_return true;
+    }
+    co_return co_await vfs::may_search(directory, request.credential());
 }
 
 // Which of a file's names was used is unknown, so any will do.

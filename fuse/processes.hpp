@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <vector>
 
 #include "rpc/io/intrusive.hpp"
@@ -14,7 +15,7 @@ namespace nfsrdma::fuse {
 
 struct SystemCall {
     long number = 0;
-    std::vector<uint64_t> arguments;
+    std::array<uint64_t, 6> arguments{};
 };
 
 // Inodes are named by the numbers that stat(2) shows.
@@ -27,6 +28,8 @@ public:
     virtual io::Task<std::vector<uint32_t>> listed_groups(uint32_t uid) = 0;
     // True if a signal is pending that will end it.
     virtual bool is_being_killed(pid_t thread) = 0;
+    // True if any signal has come since it began to wait for a reply.
+    virtual bool was_interrupted(pid_t thread) = 0;
     // True once it has given up its memory, and only closes its files. No signal reaches it then.
     virtual bool is_exiting(pid_t thread) = 0;
     // The setting fs.protected_NAME.

@@ -60,6 +60,15 @@ std::vector<uint64_t> numbers_in(std::string_view status, const std::string& fie
     return numbers;
 }
 
+uint64_t mask_in(std::string_view status, const std::string& field) {
+    const std::vector<uint64_t> numbers = numbers_in(status, field, 16);
+    return numbers.empty() ? 0 : numbers.front();
+}
+
+uint64_t signals_pending(std::string_view status) {
+    return (mask_in(status, "SigPnd") | mask_in(status, "ShdPnd")) & ~mask_in(status, "SigBlk");
+}
+
 constexpr uint64_t bit(int signal) {
     return uint64_t{1} << (signal - 1);
 }
@@ -152,8 +161,10 @@ std::optional<SystemCall> system_call_in(std::string_view text) {
     if (words.size() != argument_count + 3 || words.back() == "0x0") return std::nullopt;
     SystemCall call;
     std::from_chars(words[0].begin(), words[0].end(), call.number);
-    for (const std::string_view word : std::span(words).subspan(1, argument_count))
-        std::from_chars(word.substr(2).begin(), word.end(), call.arguments.emplace_back(), 16);
+    for (size_t index = 0; index < argument_count; ++index) {
+        const std::string_view digits = words[index + 1].substr(2);
+        std::from_chars(digits.begin(), digits.end(), call.arguments.at(index), 16);
+    }
     const auto is_low = [](std::string_view address) { return address.size() <= sizeof("0xffffffff") - 1; };
     if (sizeof(long) > sizeof(uint32_t) && std::ranges::all_of(std::span(words).last(2), is_low))
         call.number = native_number(call.number);
@@ -253,12 +264,14 @@ bool Procfs::is_being_killed(pid_t thread) {
     constexpr uint64_t harmless_by_default = bit(SIGCHLD) | bit(SIGCONT) | bit(SIGSTOP) | bit(SIGTSTP) |
                                              bit(SIGTTIN) | bit(SIGTTOU) | bit(SIGURG) | bit(SIGWINCH);
     const std::string status = status_of(thread);
-    const auto mask = [&](const char* field) {
-        const std::vector<uint64_t> numbers = numbers_in(status, field, 16);
-        return numbers.empty() ? 0 : numbers.front();
-    };
-    const uint64_t survived = harmless_by_default | mask("SigBlk") | mask("SigIgn") | mask("SigCgt");
-    return ((mask("SigPnd") | mask("ShdPnd")) & ~survived) != 0;
+    const uint64_t survived = harmless_by_default | mask_in(status, "SigIgn") | mask_in(status, "SigCgt");
+    return (signals_pending(status) & ~survived) != 0;
+}
+
+// After a signal it goes on to wait uninterruptibly. One that is only pending may be for another thread.
+bool Procfs::was_interrupted(pid_t thread) {
+    const std::string status = status_of(thread);
+    return status.find("\nState:\tD") != std::string::npos && signals_pending(status) != 0;
 }
 
 bool Procfs::is_exiting(pid_t thread) {

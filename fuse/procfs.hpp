@@ -18,6 +18,7 @@ public:
     std::vector<uint32_t> groups_of(pid_t thread) override;
     io::Task<std::vector<uint32_t>> listed_groups(uint32_t uid) override;
     bool is_being_killed(pid_t thread) override;
+    bool was_interrupted(pid_t thread) override;
     bool is_exiting(pid_t thread) override;
     int protection(const std::string& name) override;
     io::Task<bool> can_start_at_any(pid_t thread, std::vector<uint64_t> inodes) override;

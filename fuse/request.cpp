@@ -12,6 +12,7 @@ constexpr std::chrono::milliseconds watch_interval{200};
 // connected may only be slow to make a change stable.
 constexpr std::chrono::seconds silence_of_outage{2};
 constexpr std::chrono::seconds silence_during_change{15};
+constexpr std::chrono::seconds patience_before_fence{1};
 
 Sender sender_of(fuse_req_t request) {
     const fuse_ctx* context = fuse_req_ctx(request);
@@ -35,6 +36,8 @@ Request::Request(fuse_req_t request, Kind kind)
     connection.active_.push_back(*this);
     fuse_req_interrupt_func(
         request, [](fuse_req_t, void* self) { static_cast<Request*>(self)->interrupt(); }, this);
+    // There, no INTERRUPT is sent for a signal that came before the request was delivered.
+    if (connection.uses_io_uring) watch_caller();
 }
 
 // A program that has had its answer is likely to ask again at once.
@@ -86,6 +89,12 @@ io::Task<void> Request::will_change(InodeRef other) {
 // The kernel interrupts once, for any signal. The fatal one may come later, so the watch goes on.
 void Request::check_caller() {
     if (!is_watched_ || request_ == nullptr) return;
+    if (fence_due_ != io::never) {
+        if (connection.superblock.loop().now() >= fence_due_) return cancellation_.expire();
+        return watch_caller();
+    }
+    if (connection.uses_io_uring && interrupt_handler_ && connection.processes.was_interrupted(sender.thread))
+        interrupt();
     // A program would repeat a call after EINTR, and this one may have run.
     if (sender.is_anonymous() && is_stranded()) return abandon(kind_ == Kind::query ? EINTR : EIO);
     // A signal that dumps core is no longer pending when its victim closes the file that it was writing.
@@ -113,7 +122,19 @@ void Request::abandon(int code) {
     if (kind_ == Kind::change && !cancellation_.is_requested()) connection.orphans_.push_back(this);
     cancellation_.cancel();
     interrupt();
-    reply(fuse_reply_err, code);
+    if (fills_reply_room_) {
+        fence_due_ = std::min(fence_due_, connection.superblock.loop().now() + patience_before_fence);
+    } else {
+        reply(fuse_reply_err, code);
+    }
+}
+
+io::Task<const SystemCall*> Request::system_call() {
+    if (sender.is_anonymous() || is_answered()) co_return nullptr;
+    if (!system_call_) {
+        CO_ASSIGN(system_call_, co_await connection.processes.system_call_of(sender.thread));
+    }
+    co_return system_call_ ? &*system_call_ : nullptr;
 }
 
 const rpc::SharedCredential& Request::credential() {
@@ -174,7 +195,7 @@ void Request::finish(const Result<void>& outcome) {
             connection.superblock.environment.warn(message);
     }
     // The kernel takes ENOSYS to mean that it need never ask again, and often as success.
-    reply(fuse_reply_err, code == ENOSYS ? EOPNOTSUPP : code);
+    reply(fuse_reply_err, code == ENOSYS ? EOPNOTSUPP : code == ECANCELED ? EINTR : code);
 }
 
 } // namespace nfsrdma::fuse

@@ -7,7 +7,7 @@
 
 namespace nfsrdma::fuse {
 
-// What becomes of a request whose caller is being killed. Such a caller always gets its reply at once.
+// What becomes of a request whose caller is being killed. Such a caller gets its reply at once.
 enum class Kind : uint8_t {
     // Its calls are withdrawn, or left behind.
     query,
@@ -24,11 +24,15 @@ public:
     ~Request();
 
     const rpc::SharedCredential& credential();
+    // The one in which its caller waits, if that can be read.
+    io::Task<const SystemCall*> system_call();
     Caller caller() { return {credential().get()}; }
 
     // For a handler that finds that it changes more than its arguments show. Null is ignored.
     io::Task<void> will_change(InodeRef other);
     void will_change_arguments() { kind_ = Kind::change; }
+    // The reply frees that room for another request, so it must wait until the server cannot write there.
+    void will_fill_reply_room() { fills_reply_room_ = true; }
 
     // Whether a handler must wait for admit(), which finds the caller's groups, checks its way to the inodes
     // and awaits orphans.
@@ -104,6 +108,7 @@ private:
     std::string name_;
     fuse_req_t request_;
     rpc::SharedCredential credential_;
+    std::optional<SystemCall> system_call_;
     Kind kind_;
     bool is_by_path_; // as far as is known: fstat(2) and its like name no open file
     boost::container::static_vector<InodeRef, 4> inodes_;
@@ -113,6 +118,8 @@ private:
     // Since the interrupt: when the server last answered anything, and how many answers that made.
     io::TimePoint last_heard_;
     std::optional<uint64_t> replies_heard_;
+    io::TimePoint fence_due_ = io::never; // when the connection is ended to free the reply's room
+    bool fills_reply_room_ = false;
     bool is_interrupted_ = false;
     bool is_watched_ = false;
     bool awaits_orphan_ = false;

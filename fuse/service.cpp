@@ -90,6 +90,8 @@ io::Task<void> Service::serve() {
         daemon_.record(
             fmt::format("mounted {} on {}: {}", options_.source(), placement_.point, mount_->describe()));
         while (!is_stopping_) co_await stopping_.wait();
+    } else {
+        device.on_unmounted = [] {};
     }
     device_ = &device;
     (void)co_await control.stop();

@@ -59,13 +59,17 @@ for *1* *yes*, *on* and *true*.
 	by itself when it would hold back over a third of the calls. 0 reads
 	each reply at once.
 
-*threads=*_n_
-	How many threads move data (1), up to 16. Each has the connections that
+*threads=*_n_|*auto*
+	How many threads move data, up to 16. Each has the connections that
 	*nconnect* asks for, up to 32 in all, and an equal share of RLIMIT_MEMLOCK.
 	They share out READs and WRITEs of 64K and more, a mount's copying to and
 	from the kernel, and the blocking *nfsrdma_pread*() calls of a program's
 	threads. Everything else stays on the first, as does a file for as long as
 	the client holds a lock on it.
+
+	With *auto*, the default, the library has one. A mount has one for each
+	32 Gb/s of the interfaces that lead to the server: at most 8, one for each
+	core, and over RDMA one for each 64M of RLIMIT_MEMLOCK.
 
 *resvport*
 	Insist on a source port below 1024 for TCP and MOUNT, or with *noresvport*
@@ -206,6 +210,13 @@ for *1* *yes*, *on* and *true*.
 
 *auto_unmount*
 	Unmount when the daemon ends or dies, even if the mount is busy.
+
+*io_uring*
+	Take the kernel's requests through io_uring. The mount fails unless Linux
+	is 6.14 or later, _/sys/module/fuse/parameters/enable_uring_ holds Y, the
+	daemon may run on every core, and the mount point is not _/dev/fd/N_. Only
+	the first thread then copies to and from the kernel, and a write with both
+	O_APPEND and O_DIRECT fails with EINVAL.
 
 *foreground*
 	Do not become a daemon, and log to standard error.

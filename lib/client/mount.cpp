@@ -153,12 +153,18 @@ io::Task<void> Mount::start_channels(const Workers& workers) {
     for (const auto& worker : workers) {
         Channel& channel = *channels_.emplace_back(std::make_unique<Channel>(*worker, environment_));
         const Result<void> started = co_await channel.start(*backend_, options_, servers_, deadline);
-        if (!started) {
-            (void)co_await unmount();
-            co_return started.error().prefixed(
-                fmt::format("cannot start thread {} of threads={}", worker->number(), workers.size() + 1));
+        if (started) {
+            superblock_->engine.add_channel(channel);
+            continue;
         }
-        superblock_->engine.add_channel(channel);
+        const Error failure = started.error().prefixed(
+            fmt::format("cannot start thread {} of threads={}", worker->number(), workers.size() + 1));
+        if (!options_.mount.chooses_threads) {
+            (void)co_await unmount();
+            co_return failure;
+        }
+        environment_.warn(failure.message() + "; the earlier ones carry all data");
+        break;
     }
     co_return {};
 }

@@ -49,7 +49,11 @@ void add_connection_rules(Rules& rules, Options& options) {
     rules.emplace_back("busypoll", parsed(text::parse_number, 0, 100'000,
                                           [&options](uint64_t time) { options.busy_poll.emplace(time); }));
     rules.emplace_back("coalesce", number(options.coalescing, 0, 100'000));
-    rules.emplace_back("threads", number(options.rdma.threads, 1, trace::max_threads));
+    rules.emplace_back("threads", [&options](const Value& value) -> Result<void> {
+        options.mount.chooses_threads = text::lowercase(value.value_or("")) == "auto";
+        if (options.mount.chooses_threads) return {};
+        return number(options.rdma.threads, 1, trace::max_threads)(value);
+    });
     add_switch(rules, "crc", options.crc);
     add_switch(rules, "remoteinv", options.rdma.remote_invalidation);
     add_switch(rules, "resvport", [&options](bool on) {
@@ -227,6 +231,7 @@ void add_mount_rules(Rules& rules, MountOptions& mount) {
     add_switch(rules, "allow_other", [&mount](bool on) { mount.allow_other = on; });
     add_switch(rules, "auto_unmount", mount.auto_unmount);
     add_switch(rules, "foreground", mount.foreground);
+    add_switch(rules, "io_uring", mount.io_uring);
 }
 
 // Those that mount(8) has for every file system.

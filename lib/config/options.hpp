@@ -41,6 +41,8 @@ struct MountOptions {
     std::map<std::string, std::string> labels; // SELinux's, by the name of their option
     std::optional<bool> allow_other;           // unset: if root mounts, and not for one identity
     bool auto_unmount = false;
+    bool chooses_threads = true;
+    bool io_uring = false;
 
     bool server_locks = true;
     bool local_flocks = false;

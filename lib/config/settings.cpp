@@ -89,6 +89,7 @@ private:
         value("coalesce", options.coalescing.count(), !is_rdma);
         value("busypoll", options.busy_poll ? std::to_string(options.busy_poll->count()) : "");
         value("threads", options.rdma.threads);
+        word(options.mount.io_uring ? "io_uring" : "");
         word(options.reserved_port == rpc::ReservedPort::if_permitted ? ""
              : options.reserved_port == rpc::ReservedPort::required   ? "resvport"
                                                                       : "noresvport");

@@ -46,6 +46,8 @@ def measure_elsewhere(place, names, settings):
                *(f"--{name}={getattr(settings, name)}" for name in passed)]
     if place == "ganesha" and "NFSRDMA_GANESHA_EXPORT" not in os.environ:
         command = [HERE.parent / "lab/with-ganesha", *command]
+    elif place == "newest guest":
+        command = ["env", "NFSRDMA_LAB_NEWEST=1", HERE.parent / "lab/lab", "run", shlex.join(command)]
     elif place == "guest" and not settings.server:
         command = [HERE.parent / "lab/lab", "exec" if "NFSRDMA_LAB" in os.environ else "run", shlex.join(command)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True,

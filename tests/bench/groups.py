@@ -131,6 +131,22 @@ def files(bench):
                                  ("/s", "calls") if bench.export.is_here else ("/s",))
 
 
+def io_uring(bench):
+    def comparison(name, measure):
+        return Comparison(name, lambda: measure("io_uring"), lambda: measure(""), "/dev/fuse")
+
+    def load(client, options, **work):
+        with bench.export.mounted("ours", options) as path:
+            return bench.export.load(client, path, **work)
+
+    for name, work in {**QUEUED, "4 KiB write, depth 32": SMALL_WRITES}.items():
+        yield comparison("direct " + name, lambda options: load("direct", options, **work, **bench.timed))
+    yield comparison("100-byte appends", lambda options: load(
+        "append", options, size=100, write=1, bytes=bench.files * 200, file_size=bench.files * 200))
+    yield comparison(f"16 threads read {bench.files} files, again",
+                     lambda options: works.read_small(bench, "ours", options)[1])
+
+
 def drop_in(bench):
     export = bench.export
     if not export.options.startswith("vers=3"):
@@ -230,10 +246,14 @@ def fuse(settings, version):
     loads = {f"direct {name}": ("direct", "", work) for name, work in QUEUED.items() if "read" in name}
     for name, load in {**loads, "fstat, uncached": ("stat", "actimeo=0", {})}.items():
         yield Comparison(name, lambda: on_mount("alone", *load), lambda: on_mount("null", *load), "null daemon")
+    yield Comparison("direct 1 MiB read, depth 8, threads=2",
+                     lambda: on_mount("alone", "direct", "threads=2", LARGE_READ),
+                     lambda: on_mount("alone", "direct", "", LARGE_READ), "one thread")
 
 
 Group = collections.namedtuple("Group", "place comparisons")
 GROUPS = {"library": Group("guest", library), "mount": Group("guest", mount), "files": Group("guest", files),
+          "io_uring": Group("newest guest", io_uring),
           "drop-in": Group("ganesha", drop_in), "iwarp": Group("ganesha", iwarp), "cost": Group("ganesha", cost),
           "alone": Group("nowhere", alone), "fuse": Group("nowhere", fuse)}
 
@@ -241,7 +261,7 @@ GROUPS = {"library": Group("guest", library), "mount": Group("guest", mount), "f
 @contextlib.contextmanager
 def scratch_folder(place, settings, version):
     source, options = "127.0.0.1:/export", f"vers={version},proto=tcp"
-    if place == "guest":
+    if place.endswith("guest"):
         source, options = settings.server or clients.LAB_SERVER, f"vers={version},proto=rdma,port=20049"
         options += "," + settings.options
     whole = clients.Export(settings.build, source, options.strip(","))

@@ -16,7 +16,7 @@ load_alone = executable(
 executable(
   'mount-alone',
   objects: [load_alone.extract_objects('memory_provider.cpp'), mount_program.extract_all_objects(recursive: false)],
-  dependencies: fuse_layer,
+  dependencies: [fuse_layer, liburing],
 )
 executable('null-daemon', 'null_daemon.cpp', include_directories: top, dependencies: fuse3)
 executable('nfsrdma-bench-tracing', 'tracing.cpp', dependencies: [load, libnfsrdma, trace])

@@ -10,16 +10,20 @@ from support import events, library, mounts, programs, servers
 
 serial = itertools.count()
 audit_report = pytest.StashKey[str]()
+LONG_ON_IO_URING = ("test_appends", "test_caching", "test_ending", "test_locks", "test_mount", "test_permissions",
+                    "test_replacement", "test_system_calls", "test_write_errors", "test_zz_kernel_log")
 
 
 def pytest_addoption(parser):
     parser.addoption("--place", required=True, choices=servers.FABRICS)
     parser.addoption("--long", action="store_true", help="run the long tests instead of the others")
+    parser.addoption("--io-uring", action="store_true", help="run the tests of that option, in the newest guest")
     parser.addoption("--build", required=True, help="Meson's build folder")
 
 
 def pytest_configure(config):
     programs.locate(config.getoption("--build"))
+    servers.common_options = "io_uring," * config.getoption("--io-uring")
     os.umask(0o022)
     # A shell's background job ignores it, and so would the programs that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -65,14 +69,26 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("route", cases or [None], ids=str)
 
 
+def belongs_on_io_uring(item, route, wants_long):
+    if wants_long:
+        if item.get_closest_marker("long") or (item.module.__name__ == "test_appends" and "O_DIRECT" in item.name):
+            return False  # direct appends are refused
+        return item.module.__name__ in LONG_ON_IO_URING and route == servers.Route("rxe", "4.2")
+    return item.module.__name__ == "test_io_uring" and route.fabric == "rxe" and route.version != "4.1"
+
+
 def pytest_collection_modifyitems(config, items):
     def belongs(item):
         mark = item.get_closest_marker("place")
         if mark and config.getoption("--place") not in mark.args:
             return False
-        if bool(item.get_closest_marker("long")) != config.getoption("--long"):
+        route = item.callspec.params["route"] if "route" in item.fixturenames else servers.Route("rxe", "4.2")
+        if route is None:
             return False
-        return "route" not in item.fixturenames or item.callspec.params["route"] is not None
+        if config.getoption("--io-uring"):
+            return belongs_on_io_uring(item, route, config.getoption("--long"))
+        is_long_one = bool(item.get_closest_marker("long"))
+        return is_long_one == config.getoption("--long") and item.module.__name__ != "test_io_uring"
 
     items[:] = filter(belongs, items)
 

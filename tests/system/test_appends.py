@@ -75,7 +75,7 @@ def test_appends_from_one_mount_outlast_changes_of_attributes(mnt, server, route
     assert server.read("log") == b"record\n" * 2 * count
 
 
-@pytest.mark.parametrize("flags", [0, os.O_DIRECT])
+@pytest.mark.parametrize("flags", [0, os.O_DIRECT], ids=["buffered", "O_DIRECT"])
 def test_a_log_that_is_emptied_beside_its_writer_gets_no_hole(mnt, server, route, flags):
     def empty():
         for _ in range(30 if route.fabric == "tcp" else 6):

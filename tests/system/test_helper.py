@@ -34,6 +34,12 @@ def test_a_missing_export_is_called_missing_when_any_version_may_be_used(route, 
     assert_one_line(done, 32, "it exports", "No such file")
 
 
+@pytest.mark.only(fabric="rxe", version="3")
+def test_io_uring_is_refused_by_a_kernel_without_it(helper, mountpoint):
+    assert_one_line(helper("io_uring"), 32, "cannot use io_uring", "enable_uring")
+    assert mounts.table_entry(mountpoint) is None
+
+
 def test_a_wrong_port_is_explained(helper, mountpoint):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

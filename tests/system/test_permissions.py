@@ -19,7 +19,9 @@ ALICE, BOB, TEAM = 1001, 1002, 2000
 @pytest.fixture
 def clients(route, request, mount):
     """The expectations hold for the kernel's client too."""
-    return [*([request.getfixturevalue("kernel_mnt")] if route.fabric == "rxe" else []), mount("actimeo=600")]
+    # That of the newest kernel lets O_TRUNC pass without the right to write.
+    has_peer = route.fabric == "rxe" and not request.config.getoption("--io-uring")
+    return [*([request.getfixturevalue("kernel_mnt")] if has_peer else []), mount("actimeo=600")]
 
 
 def outcomes(uid, actions, groups=()):
@@ -154,7 +156,7 @@ def test_an_owner_cannot_empty_a_read_only_file(server, clients, connect):
         actions = {"truncate": lambda: os.truncate(mnt / "file", 0)}
         for mode in (os.O_RDONLY, os.O_WRONLY):
             actions |= {(mode, more): opening(mnt / "file", mode | os.O_TRUNC | more) for more in (0, os.O_CREAT)}
-        assert set(outcomes(ALICE, actions).values()) == {"EACCES"}
+        assert set(outcomes(ALICE, actions).values()) == {"EACCES"}, mounts.table_entry(mnt)[1]
 
     client = connect(f"uid={ALICE},gid={ALICE}")
     for flags in (os.O_RDONLY, os.O_WRONLY, os.O_RDONLY | os.O_CREAT, os.O_WRONLY | os.O_CREAT):
@@ -269,3 +271,20 @@ def test_anothers_trap_in_a_sticky_directory_does_not_spring(server, clients, ma
             assert outcomes(BOB, traps | others) == dict.fromkeys(traps, "EACCES") | dict.fromkeys(others, "done")
     finally:
         machine.sh("sysctl -q " + " ".join(saved))
+
+
+@in_guest
+def test_others_may_not_change_a_sticky_directorys_xattrs(server, clients):
+    server.sh("mkdir -m 1777 open; mkdir -m 1755 closed")
+    for mnt in clients:
+        changes = {"set": lambda: os.setxattr(mnt / "open", "user.a", b"1"),
+                   "set in closed": lambda: os.setxattr(mnt / "closed", "user.a", b"1"),
+                   "remove": lambda: os.removexattr(mnt / "open", "user.a")}
+        assert outcomes(BOB, changes) == dict.fromkeys(changes, "EPERM")
+
+
+def test_asking_for_the_right_to_enter_a_directory_does_not_expose_it(server, clients):
+    server.sh("mkdir -m 700 closed; mkdir closed/inner")
+    for mnt in clients:
+        assert os.access(mnt / "closed/inner", os.X_OK)
+        assert outcomes(BOB, {"find": opening(mnt / "closed/inner", os.O_PATH)}) == {"find": "EACCES"}

@@ -212,3 +212,13 @@ def test_a_long_listing_has_its_acls_fetched_side_by_side(mount, server):
     spans = [(event["time_ns"] - event["latency_ns"], event["time_ns"]) for event in seen
              if event["procedure"] == "GETACL"]
     assert 60 <= len(spans) <= 62 and max(sum(start < end <= last for start, last in spans) for _, end in spans) >= 8
+
+
+@pytest.mark.only(fabric="rxe", version="3")
+def test_with_local_locks_a_readers_close_waits_for_no_daemon(mount, server):
+    server.sh("touch file")
+    mnt = mount(LONG + ",nolock")
+    with programs.paused_script("fd = os.open(path, os.O_RDONLY)", "os.close(fd)", path=str(mnt / "file")) as reader:
+        with mounts.stopped(mnt):
+            reader.resume()
+            assert reader.wait(60) == 0

@@ -124,6 +124,20 @@ def test_queued_appends_keep_their_order(mount, server):
     assert_same(server.read("file"), DATA[:8 * MIB] * 8)
 
 
+@pytest.mark.only(fabric="siw", version="3")
+def test_a_mount_has_as_many_threads_as_its_link_needs(mount, server, machine):
+    """The guest has two cores. Its interface has whatever speed it is told."""
+    server.write("file", DATA[:MIB])
+    try:
+        for megabits, options, threads in ((25_000, "", 1), (100_000, "", 2), (100_000, "threads=1", 1)):
+            machine.sh(f"ethtool -s eth0 speed {megabits} duplex full")
+            mnt = mount(options)
+            assert_same((mnt / "file").read_bytes(), DATA[:MIB])
+            assert len(bytes_by_thread("received", mnt)) == threads
+    finally:
+        machine.sh("ethtool -s eth0 speed 1000 duplex full")
+
+
 @pytest.mark.locks
 @once_in_the_lab
 def test_a_locked_file_stays_on_the_first_thread(connect, server):

@@ -344,6 +344,7 @@ TEST(Settings, EachIsListedAndCannotBeChanged) {
                                      "inline=1024",
                                      "busypoll=0",
                                      "threads=2",
+                                     "io_uring",
                                      "resvport",
                                      "noresvport",
                                      "nconnect=2",

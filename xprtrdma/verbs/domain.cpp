@@ -1,11 +1,9 @@
 #include "xprtrdma/verbs/domain.hpp"
 
 #include <fmt/core.h>
-#include <linux/capability.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 
-#include "lib/base/id_map.hpp"
+#include "lib/base/host.hpp"
 
 namespace nfsrdma::rdma::verbs {
 namespace {
@@ -14,15 +12,6 @@ constexpr unsigned under_window = IBV_ACCESS_MW_BIND | IBV_ACCESS_LOCAL_WRITE;
 
 unsigned remote_right(Access access) {
     return access == Access::remote_read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
-}
-
-size_t memory_lock_limit() {
-    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-    const bool is_exempt = syscall(SYS_capget, &header, sets.data()) == 0 &&
-                           (sets[0].effective >> CAP_IPC_LOCK & 1) != 0 && !base::is_in_user_namespace();
-    rlimit limit{};
-    return is_exempt || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 ? SIZE_MAX : limit.rlim_cur;
 }
 
 Error pinning_error(int code, size_t size) {
@@ -40,7 +29,7 @@ Error pinning_error(int code, size_t size) {
 Domain::Domain(Devices& devices, uint16_t path)
     : devices_(devices),
       pinned_(devices.environment.tracer.counters().paths.at(path).pinned_bytes),
-      lockable_bytes_(memory_lock_limit()) {
+      lockable_bytes_(base::lockable_bytes().value_or(SIZE_MAX)) {
     devices.domains.push_back(this);
 }
 

@@ -42,6 +42,7 @@ public:
     }
     io::Task<std::vector<std::string>> mount_points() override { co_return std::vector<std::string>(); }
     bool is_being_killed(pid_t thread) override { return status_of(thread).is_dying(); }
+    bool was_interrupted(pid_t /*thread*/) override { return false; } // the model loses no INTERRUPT
     bool is_exiting(pid_t thread) override { return status_of(thread).is_exiting; }
     int protection(const std::string& /*name*/) override { return 1; }
     io::Task<std::string> text_at(pid_t /*thread*/, uint64_t /*address*/) override {
@@ -61,7 +62,6 @@ public:
             call.emplace().number = caller->flags_of_open ? SYS_openat
                                     : caller->is_in_stat  ? SYS_statx
                                                           : SYS_unlinkat;
-            call->arguments.assign(6, 0);
             call->arguments[2] = static_cast<uint64_t>(caller->flags_of_open.value_or(0));
         }
         co_return call;
@@ -93,21 +93,14 @@ public:
           kernel_(client_.world),
           notifier_(kernel_),
           processes_(kernel_),
-          connection_(client_.superblock(), client_.options, client_.credential, notifier_, processes_),
-          descriptor_(::open("/dev/null", O_RDWR | O_CLOEXEC)) {
-        const fuse_custom_io io{.writev = write_reply,
-                                .read = [](int, void*, size_t, void*) { return ssize_t{0}; }};
+          connection_(client_.superblock(), client_.options, client_.credential, notifier_, processes_) {
         require(connection_.create_session() &&
-                    fuse_session_custom_io(connection_.session(), &io, descriptor_) == 0,
+                    connection_.send_through(::open("/dev/null", O_RDWR | O_CLOEXEC),
+                                             std::bind_front(&Mount::take_reply, this)),
                 "libfuse makes no session");
-        devices()[descriptor_] = &kernel_.superblock.device;
-        connection_.send_reply = [this](io::ConstBytes reply) {
-            kernel_.superblock.device.take_reply(reply);
-        };
         kernel_.superblock.device.daemon = [this](io::ConstBytes request) { dispatch(request); };
         require(client_.world.finish(kernel_.start()).has_value(), "the daemon refuses INIT");
     }
-    ~Mount() override { devices().erase(descriptor_); }
 
     std::unique_ptr<SystemCalls> enter(Thread& thread) override {
         return std::make_unique<kernel::Caller>(kernel_, thread);
@@ -129,19 +122,13 @@ public:
     }
 
 private:
-    // libfuse passes its callback only the daemon's own pointer, and this descriptor, which it closes.
-    static std::map<int, kernel::Device*>& devices() {
-        static std::map<int, kernel::Device*> by_descriptor;
-        return by_descriptor;
-    }
-
-    static ssize_t write_reply(int descriptor, iovec* parts, int count, void* /*connection*/) {
+    ssize_t take_reply(std::span<const iovec> parts) {
         Blob reply;
-        for (const iovec& part : std::span(parts, static_cast<size_t>(count))) {
+        for (const iovec& part : parts) {
             const auto* start = static_cast<const std::byte*>(part.iov_base);
             reply.insert(reply.end(), start, start + part.iov_len);
         }
-        devices().at(descriptor)->take_reply(reply);
+        kernel_.superblock.device.take_reply(reply);
         return static_cast<ssize_t>(reply.size());
     }
 
@@ -164,7 +151,6 @@ private:
     Notifier notifier_;
     Processes processes_;
     fuse::Connection connection_;
-    const int descriptor_;
     io::Buffer buffer_;
 };
 

@@ -16,6 +16,7 @@ RESTART = "rpc.nfsd 0; exportfs -f; rpc.nfsd --rdma=20049 --grace-time 10 --leas
 END_GRACE = """echo Y > /proc/fs/nfsd/v4_end_grace || true; echo Y > /proc/fs/lockd/nlm_end_grace
     timeout 30 sh -c 'until grep -q Y /proc/fs/nfsd/v4_end_grace; do sleep 0.1; done'"""
 LAB = programs.TOP / "tests/lab/lab"
+common_options = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Route:
             way += f",nlmport={lab_port('NLM')}"
         else:
             way = "proto=tcp" if self.fabric == "tcp" else "provider=verbs"
-        return f"vers={self.version},{way},{more}"
+        return f"vers={self.version},{way},{common_options}{more}"
 
 
 def lab_port(service):
