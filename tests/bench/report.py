@@ -35,11 +35,11 @@ def table_line(row):
 def chart(rows, is_lab):
     """Our rate over the peer's, on a logarithmic axis, with the range of the rounds."""
     rows = [row for row in rows if row["unit"] == "/s" and row["peer_name"] in ("kernel", "libnfs")]
-    left, step, top, width, line = 330, 90, 50, 820, 16
+    left, step, top, width, line = 360, 60, 50, 820, 16
     bottom = top + line * len(rows)
 
     def x(ratio):
-        return round(left + step * (math.log2(min(max(ratio, 0.25), 8)) + 2), 1)
+        return round(left + step * (math.log2(min(max(ratio, 1 / 16), 8)) + 4), 1)
 
     parts = [f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{bottom + 30}" '
              'font-family="sans-serif" font-size="11">', '<rect width="100%" height="100%" fill="white"/>',
@@ -47,7 +47,7 @@ def chart(rows, is_lab):
              'median and range of alternating runs</text>']
     if is_lab:
         parts.append('<text x="10" y="36">Software RDMA under emulation, and TCP for the drop-in. No adapter.</text>')
-    for tick in (0.25, 0.5, 1, 2, 4, 8):
+    for tick in (0.0625, 0.125, 0.25, 0.5, 1, 2, 4, 8):
         parts += [f'<path d="M{x(tick)} {top}V{bottom}" stroke="{"#333" if tick == 1 else "#ddd"}"/>',
                   f'<text x="{x(tick)}" y="{bottom + 16}" text-anchor="middle">{tick}×</text>']
     for index, row in enumerate(rows):
