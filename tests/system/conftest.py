@@ -25,8 +25,9 @@ def pytest_configure(config):
     programs.locate(config.getoption("--build"))
     servers.common_options = "io_uring," * config.getoption("--io-uring")
     os.umask(0o022)
-    # A shell's background job ignores it, and so would the programs that tests interrupt.
+    # A shell's background job and nohup ignore these, and so would the programs that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     # A sanitizer's runtime is for the library in this process. Our programs bring their own.
     os.environ.pop("LD_PRELOAD", None)
 
