@@ -290,12 +290,19 @@ def test_a_callback_cannot_disconnect_its_client(client):
 @on_ganesha
 @once
 def test_a_callback_may_wait_for_one_that_is_due_behind_it(client):
-    results, inner = Results(client), []
-    first = library.Callback(lambda *_: inner.append((client.service(-1), list(results))))
+    steps = []
+
+    def serve_the_other(result, _):
+        """The server may answer either first."""
+        steps.append(("written", result))
+        if len(steps) == 1:
+            steps.append(("served", client.service(-1)))
+
+    callback = library.Callback(serve_the_other)
     with client.create("file") as file:
-        file.pwrite_async(b"a", 1, 0, first, 1)
-        file.pwrite_async(b"b", 1, 1, results.callback, 2)
-        assert client.service(-1) == 1 and inner == [(1, [(2, 1)])]
+        file.pwrite_async(b"a", 1, 0, callback, 1)
+        file.pwrite_async(b"b", 1, 1, callback, 2)
+        assert client.service(-1) == 1 and steps == [("written", 1), ("written", 1), ("served", 1)]
 
 
 @on_ganesha
