@@ -48,9 +48,12 @@ if not with_programs
 endif
 subdir('cli')
 subdir('compat/libnfs')
-subdir('fuse')
+if get_option('mount')
+  subdir('fuse')
+endif
 subdir('examples')
 subdir('man')
 if get_option('tests')
+  assert(get_option('mount'), 'the tests need the mount: leave out -Dmount=false')
   subdir('tests')
 endif

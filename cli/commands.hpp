@@ -42,6 +42,9 @@ struct Invocation {
     uint64_t file_size = uint64_t{256} << 20;
     unsigned depth = 8;
     double seconds = 5;
+
+    // selftest
+    double load_seconds = 45;
 };
 
 void list_files(const Invocation& invocation);
@@ -54,8 +57,9 @@ void copy_files(const Invocation& invocation);
 void remove_files(const Invocation& invocation);
 void make_folders(const Invocation& invocation);
 void benchmark(const Invocation& invocation);
-// False if a check failed.
+// Both give false if a check failed.
 bool diagnose(const Invocation& invocation);
+bool test_self(const Invocation& invocation);
 // Replaces this process, or throws a Refusal. No other thread may be running.
 [[noreturn]] void run_program(const Invocation& invocation);
 

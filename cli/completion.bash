@@ -36,7 +36,7 @@ _nfsrdma() {
             localports= rsize= wsize= hard soft softerr timeo= retrans= uid= gid= mountport= ro' -- "${word##*,}"
     elif [[ -n $setting ]]; then
         case $setting in
-        *vers) _nfsrdma_offer -W '3 4 4.1 4.2' -- "$word" ;;
+        *vers) _nfsrdma_offer -W '3 4 4.0 4.1 4.2' -- "$word" ;;
         *proto) _nfsrdma_offer -W 'rdma rdma6 tcp tcp6' -- "$word" ;;
         *provider) _nfsrdma_offer -W 'auto verbs iwarp' -- "$word" ;;
         esac

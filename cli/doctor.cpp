@@ -7,9 +7,8 @@
 #include <algorithm>
 #include <sstream>
 
-#include "cli/commands.hpp"
+#include "cli/findings.hpp"
 #include "cli/host.hpp"
-#include "cli/json.hpp"
 #include "cli/mounted.hpp"
 #include "cli/options.hpp"
 #include "cli/output.hpp"
@@ -23,6 +22,7 @@ constexpr std::chrono::seconds patience{20};
 constexpr uint16_t nfs_tcp_port = 2049;
 constexpr uint64_t ample_lockable_bytes = uint64_t{8} << 20;
 constexpr size_t exports_named = 8;
+constexpr const char* check_path = "check the path against the server's exports";
 constexpr const char* raise_memlock =
     "raise it with `ulimit -l`, memlock in /etc/security/limits.conf, LimitMEMLOCK= in a systemd unit, or "
     "--ulimit memlock=-1 for a container";
@@ -30,30 +30,11 @@ constexpr const char* raise_memlock =
 // Which part of a mount failed.
 enum class Stage : uint8_t { device, memory, connection, version, path, none };
 
-struct Finding {
-    std::string status;
-    std::string detail;
-    std::string remedy;
-    Record more;
-};
-
-Finding fine(std::string detail) {
-    return {"ok", std::move(detail)};
-}
-
-Finding problem(bool is_fatal, std::string detail, std::string remedy) {
-    return {is_fatal ? "failed" : "note", std::move(detail), std::move(remedy)};
-}
-
 // The library describes several paths as in "vers=3 1 of 2 paths".
 bool lacks_a_path(const std::string& summary) {
     std::string version, usable, of, all;
     std::istringstream(summary) >> version >> usable >> of >> all;
     return of == "of" && usable != all;
-}
-
-Finding failed(std::string detail, std::string remedy) {
-    return problem(true, std::move(detail), std::move(remedy));
 }
 
 // The library's messages are a cause, then perhaps "; " and a remedy.
@@ -78,24 +59,6 @@ Stage stage_of(const Failure& failure) {
     if (failure.code == ENOMEM || mentions("RLIMIT_MEMLOCK")) return Stage::memory;
     if (failure.code == EPROTONOSUPPORT) return Stage::version;
     return is_about_path(failure.code) ? Stage::path : Stage::connection;
-}
-
-bool print_finding(const Invocation& invocation, const char* check, const Finding& finding) {
-    check_interruption();
-    if (invocation.json) {
-        Record record{{"check", check},
-                      {"status", finding.status},
-                      {"detail", finding.detail},
-                      {"remedy", finding.remedy}};
-        record.insert(record.end(), finding.more.begin(), finding.more.end());
-        print_json(record);
-    } else {
-        print(fmt::format("{:<7} {:<9} {}\n", finding.status, check, shown(finding.detail)));
-        if (!finding.remedy.empty())
-            print(fmt::format("{:<7} {:<9} {}\n", "", "remedy", shown(finding.remedy)));
-    }
-    flush_output();
-    return finding.status != "failed";
 }
 
 class Doctor {
@@ -259,38 +222,40 @@ private:
         if (found_)
             return fine(fmt::format("NFS {}, having asked for {}", found_->remote->setting("vers"), asked));
         if (stage_ != Stage::version) return fine("the server speaks one of " + asked);
-        for (const std::string version : {"4.2", "4.1", "3"}) {
+        for (const std::string version : {"4.2", "4.1", "4.0", "3"}) {
             if (speaks(version))
                 return failed(cause_of(*failure_), "the server speaks another: use vers=" + version);
         }
-        return failed(cause_of(*failure_),
-                      "enable NFS 3, 4.1 or 4.2 on the server: see its /proc/fs/nfsd/versions");
+        return failed(cause_of(*failure_), "enable NFS 3 or 4 on the server: see its /proc/fs/nfsd/versions");
     }
 
-    std::string export_list() const {
+    std::string remedy_for_missing_path() const {
         std::vector<std::string> paths;
         try {
             for (const Export& each : asked_.exports()) paths.push_back(each.path);
         } catch (const Failure&) {
-            return "";
+            return check_path;
+        }
+        for (const std::string& path : paths) {
+            if (path != "/" && address_.path.starts_with(path + "/"))
+                return fmt::format("the export {} is there: check the rest of the path", path);
         }
         if (paths.size() > exports_named) {
             paths.resize(exports_named);
             paths.emplace_back("...");
         }
-        return paths.empty() ? "; it exports nothing"
-                             : fmt::format("; it exports {}", fmt::join(paths, ", "));
+        if (paths.empty()) paths.emplace_back("nothing");
+        return fmt::format("{}; it exports {}", check_path, fmt::join(paths, ", "));
     }
 
     Finding exported() const {
-        const std::string check_path = "check the path against the server's exports";
         if (failure_) {
             const std::string cause = cause_of(*failure_);
             const bool needs_list = failure_->code == ENOENT && cause.find("it exports") == std::string::npos;
-            return failed(cause, remedy_of(*failure_, check_path) + (needs_list ? export_list() : ""));
+            return failed(cause, needs_list ? remedy_for_missing_path() : remedy_of(*failure_, check_path));
         }
         const std::string name = found_->place().describe();
-        if (!found_->attributes) return failed(name + " does not exist", check_path + export_list());
+        if (!found_->attributes) return failed(name + " does not exist", remedy_for_missing_path());
         const Remote& remote = *found_->remote;
         const Deadline deadline(patience);
         const auto try_access = [&](int mode) { return remote.client().access(found_->path, mode).wait(); };

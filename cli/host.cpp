@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <memory>
 
@@ -97,6 +98,26 @@ std::vector<RdmaPort> rdma_ports() {
     for (const std::string& folder : base::matching("/sys/class/infiniband/*/ports/*"))
         ports.push_back(read_port(folder));
     return ports;
+}
+
+std::vector<Adapter> adapters() {
+    std::vector<Adapter> found;
+    for (const std::string& folder : base::matching("/sys/class/infiniband/*")) {
+        std::error_code no_driver;
+        const std::string driver =
+            std::filesystem::read_symlink(folder + "/device/driver", no_driver).filename();
+        const std::string kind = line_in(folder + "/node_desc");
+        const bool is_siw = line_in(folder + "/node_type").ends_with("RNIC") && kind.starts_with("Software");
+        const bool is_software = is_siw || kind == "rxe";
+        found.push_back({.device = last_name_of(folder),
+                         .driver = is_software ? (is_siw ? "siw" : "rdma_rxe") : driver,
+                         .model = is_software ? ""
+                                              : line_in(folder + "/device/vendor") + ":" +
+                                                    line_in(folder + "/device/device"),
+                         .firmware = line_in(folder + "/fw_ver"),
+                         .is_software = is_software});
+    }
+    return found;
 }
 
 void check_device_nodes() {

@@ -21,6 +21,15 @@ struct RdmaPort {
     std::string name() const { return device + " port " + number; }
 };
 
+struct Adapter {
+    std::string device;
+    std::string driver;
+    std::string model;
+    std::string firmware;
+    // soft-RoCE or siw, which no hardware is behind.
+    bool is_software = false;
+};
+
 struct Route {
     std::string server;
     std::string source;
@@ -30,6 +39,7 @@ struct Route {
 };
 
 std::vector<RdmaPort> rdma_ports();
+std::vector<Adapter> adapters();
 // Throws a Failure unless this process may open the connection manager and some device.
 void check_device_nodes();
 

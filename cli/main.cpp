@@ -207,6 +207,11 @@ void CommandLine::add_tools() {
                   [this](const Invocation& invocation) { is_healthy_ = diagnose(invocation); });
     add_json_to(doctor_);
 
+    command = add("selftest", "Prove that files arrive whole, in a scratch folder", {"URL", "A folder", 1, 1},
+                  [this](const Invocation& invocation) { is_healthy_ = test_self(invocation); });
+    command->add_option("-t,--seconds", invocation_.load_seconds, "How long the load lasts (default: 45)");
+    add_json_to(command);
+
     command = add("mounts", "List the mounts, with what each has negotiated",
                   {"DIR", "Only the mounts that hold these", 0}, list_mounts);
     command->remove_option(command->get_option("-o"));

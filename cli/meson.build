@@ -13,9 +13,10 @@ endif
 
 command_program = executable(
   'nfsrdma',
-  'acl.cpp', 'bench.cpp', 'cat.cpp', 'copier.cpp', 'copying.cpp', 'destination.cpp', 'doctor.cpp', 'host.cpp',
-  'identity.cpp', 'interruption.cpp', 'json.cpp', 'listing.cpp', 'local.cpp', 'main.cpp', 'mkdir.cpp', 'mounted.cpp',
-  'mounts.cpp', 'output.cpp', 'program.cpp', 'remote.cpp', 'removing.cpp', 'run.cpp', 'servers.cpp', 'volumes.cpp',
+  'acl.cpp', 'bench.cpp', 'cat.cpp', 'copier.cpp', 'copying.cpp', 'destination.cpp', 'doctor.cpp', 'findings.cpp',
+  'host.cpp', 'identity.cpp', 'interruption.cpp', 'json.cpp', 'listing.cpp', 'local.cpp', 'main.cpp', 'mkdir.cpp',
+  'mounted.cpp', 'mounts.cpp', 'output.cpp', 'program.cpp', 'remote.cpp', 'removing.cpp', 'run.cpp', 'selftest.cpp',
+  'servers.cpp', 'trials.cpp', 'volumes.cpp', 'watcher.cpp',
   include_directories: top,
   dependencies: [libnfsrdma, fmt, utfcpp, json, cli11, threads],
   install: true,

@@ -33,13 +33,13 @@ public:
         return {failure.code, message};
     }
 
-private:
     static std::string random_name() {
         uint64_t number = 0;
         if (getrandom(&number, sizeof number, 0) < 0) throw Failure(errno, "read", "getrandom");
         return fmt::format(".nfsrdma-{:016x}.tmp", number);
     }
 
+private:
     // A name that cannot even be looked up was never made.
     bool may_exist() const {
         try {

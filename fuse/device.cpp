@@ -17,7 +17,7 @@ namespace {
 constexpr size_t write_headers = 80;
 constexpr size_t request_start = io::page_size - write_headers;
 constexpr int requests_per_turn = 32;
-constexpr size_t transfers_read_ahead = 4;
+constexpr size_t read_ahead_bytes = size_t{4} << 20;
 
 io::Bytes room_in(const io::Buffer& buffer) {
     return buffer.slice().bytes().subspan(request_start);
@@ -130,7 +130,7 @@ io::Task<void> Device::await_answer() {
             {Layer::system, EOPNOTSUPP,
              "that takes Linux 6.14, with Y in /sys/module/fuse/parameters/enable_uring"});
     }
-    set_read_ahead(placement_.id.device, transfers_read_ahead * connection_.superblock.limits().max_read);
+    set_read_ahead(placement_.id.device, read_ahead_bytes);
     co_return {};
 }
 

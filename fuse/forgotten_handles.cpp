@@ -5,7 +5,8 @@
 namespace nfsrdma::fuse {
 namespace {
 
-constexpr size_t length_at = sizeof(uint64_t);
+constexpr size_t server_at = sizeof(uint64_t);
+constexpr size_t length_at = server_at + sizeof(ReferredServer);
 constexpr size_t handle_at = length_at + 1;
 
 } // namespace
@@ -21,6 +22,7 @@ void ForgottenHandles::add(uint64_t node, const FileHandle& handle) {
     log.reserve(bytes_kept);
     const auto id = std::as_bytes(std::span(&node, 1));
     log.insert(log.end(), id.begin(), id.end());
+    log.push_back(static_cast<std::byte>(handle.server));
     log.push_back(static_cast<std::byte>(bytes.size()));
     log.insert(log.end(), bytes.begin(), bytes.end());
 }
@@ -30,7 +32,10 @@ std::optional<FileHandle> ForgottenHandles::find(uint64_t node) const {
     for (io::ConstBytes rest : logs_) {
         while (!rest.empty()) {
             const io::ConstBytes handle = rest.subspan(handle_at, static_cast<size_t>(rest[length_at]));
-            if (std::memcmp(rest.data(), &node, sizeof node) == 0) latest.emplace().assign(handle);
+            if (std::memcmp(rest.data(), &node, sizeof node) == 0) {
+                latest.emplace().assign(handle);
+                latest->server = static_cast<ReferredServer>(rest[server_at]);
+            }
             rest = rest.subspan(handle_at + handle.size());
         }
         if (latest) break;

@@ -13,7 +13,7 @@ libnfsrdma - an NFS client over RDMA, as a C and C++ library
 
 # DESCRIPTION
 
-The library speaks NFS 3, 4.1 and 4.2 over RDMA or TCP from inside the process.
+The library speaks NFS 3 and 4.0 to 4.2 over RDMA or TCP from inside the process.
 The C header needs C99, and the C++ header C++20. Constants such as *O_RDWR*,
 *F_WRLCK* and *UTIME_NOW* are the system's, so include their headers too. These
 rules hold throughout:

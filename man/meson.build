@@ -1,6 +1,7 @@
 scdoc = find_program('scdoc', required: get_option('man'))
 if scdoc.found()
-  foreach page : ['libnfsrdma.3', 'mount.nfsrdma-fuse.8', 'nfsrdma-options.5', 'nfsrdma-stat.1', 'nfsrdma.1']
+  pages = ['libnfsrdma.3', 'nfsrdma-options.5', 'nfsrdma-stat.1', 'nfsrdma.1']
+  foreach page : pages + (get_option('mount') ? ['mount.nfsrdma-fuse.8'] : [])
     custom_target(
       input: page + '.scd', output: page,
       command: scdoc, feed: true, capture: true,

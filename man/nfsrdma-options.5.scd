@@ -41,11 +41,21 @@ for *1* *yes*, *on* and *true*.
 *remoteinv*
 	Let the server invalidate keys, where the device allows it. On by default.
 
+*windows*, *nowindows*
+	Use a device's memory windows for keys, if a trial shows that they work. On
+	by default. Without them, each call registers its memory.
+
+*tos=*_n_
+	The type of service, from 0 to 255, of the NFS connections: four times the
+	DSCP, plus the ECN bits. A RoCE fabric chooses its lossless class by it. By
+	default it is the system's.
+
 *credits=*_n_, *keys=*_n_
 	The most calls in flight to ask for (128), and the most keys (256).
 
 *inline=*_size_
-	The largest message to offer to send or receive without chunks (4K).
+	The largest message to offer to send or receive without chunks. The default
+	is 4K, and 5K on a device without windows, where a page can then go inline.
 
 *busypoll=*_microseconds_
 	Poll this long before sleeping: for a reply with *provider=verbs*, and on a
@@ -96,7 +106,8 @@ for *1* *yes*, *on* and *true*.
 	Let an NFSv3 WRITE that may have run go to a path from another address, after
 	a second. Its first copy can then land after a later write to the same
 	bytes, so use it only where files are not overwritten. By default such a
-	WRITE waits for its own address. NFSv4 fails over with no such risk.
+	WRITE waits for its own address. The same goes for NFS 4.0. Later versions
+	fail over with no such risk.
 
 *max_reconnect_attempts=*_n_
 	Close a path after this many failures in a row. -1, the default, means
@@ -104,13 +115,13 @@ for *1* *yes*, *on* and *true*.
 
 ## Protocol
 
-*vers=3*|*4*|*4.1*|*4.2*, *nfsvers=*, *version=*, *v3*, *v4*, *v4.1*, *v4.2*, *minorversion=1*|*2*
-	By default 4.2, 4.1 and 3 are tried in turn, and *vers=4* tries the first
-	two. Version 3 is also tried, with a warning, for a path that version 4
-	refuses. Version 4.0 is not supported. *version* is libnfs's name for *vers*.
+*vers=3*|*4*|*4.0*|*4.1*|*4.2*, *nfsvers=*, *version=*, *v3*, *v4*, *v4.0*, *v4.1*, *v4.2*, *minorversion=0*|*1*|*2*
+	By default 4.2, 4.1, 4.0 and 3 are tried in turn, and *vers=4* tries the first
+	three. Version 3 is also tried, with a warning, for a path that version 4
+	refuses. *version* is libnfs's name for *vers*.
 
 *backchannel*
-	Let an NFSv4 server call back. On by default. Without it there are no
+	Let a server of NFS 4.1 or 4.2 call back. On by default. Without it there are no
 	delegations, and a blocked lock is polled.
 
 *domain=*_name_
@@ -134,7 +145,8 @@ for *1* *yes*, *on* and *true*.
 	no difference.
 
 *rsize=*_size_, *wsize=*_size_
-	The largest READ and WRITE: 1M, or less if the server says so.
+	The largest READ and WRITE: 1M, or less if the server says so. A server
+	that sends no RDMA private data gets READs of at most 512K.
 
 *sec=sys*|*none*, *xprtsec=none*
 	Kerberos and *xprtsec=tls* are refused, even under *sloppy*.
@@ -247,7 +259,7 @@ for *1* *yes*, *on* and *true*.
 *nofsc*, *notrunkdiscovery*, *nosoftreval*, *nomigration*, *nomand*
 	No effect. These features are always off.
 
-*udp*, *v2*, *v4.0*
+*udp*, *v2*
 	Refused.
 
 # SEE ALSO

@@ -277,6 +277,38 @@ device is a note if software iWARP reaches the server.
 	change. An *export* that is *ok* adds _vers_, _proto_, _provider_, _rsize_
 	and _wsize_. *mount* adds _state_.
 
+## selftest URL
+
+Tries this host's adapter and the server, in a scratch folder that it makes in
+_URL_ and removes. It takes about a minute, and under 20 MiB there. Every byte
+that it reads is compared with what it wrote. It runs *nfsrdma-stat*(1), which
+must be installed beside it.
+
+[[ *client*, *adapter*, *server*
+:< what was tested: versions, device, driver, firmware, and what was negotiated
+|  *sizes*
+:  transfers around each power of two, inline threshold and limit
+|  *names*
+:  a long link and a long listing
+|  *chunks*
+:  that those took Read, Write and Reply chunks
+|  *locks*
+:  shared and exclusive ranges; on NFS 3 this needs a lock manager
+|  *reconnect*
+:  six threads' I/O and a lock, through three forced disconnects
+|  *audit*
+:  that every key was invalid before its call ended
+|  *tidying*, *verdict*
+:  that nothing is left, and that no step failed
+
+*-t*, *--seconds* _n_
+	How long *reconnect* lasts (45).
+
+*--json*
+	As for *doctor*, to attach to a report. *client* adds _version_, _kernel_ and
+	_machine_. *adapter* adds _device_, _driver_, _model_ and _firmware_. *server*
+	adds _host_, _vers_, _proto_ and _provider_.
+
 ## mounts [DIR...]
 
 Lists the mounts of *mount.nfsrdma-fuse*(8), or the one that holds each _DIR_. Each
@@ -328,7 +360,7 @@ _path_hex_, _target_hex_ and the others.
 # EXIT STATUS
 
 [[ 0
-:< success; for *doctor*, no step failed
+:< success; for *doctor* and *selftest*, no step failed
 |  1
 :  something failed, be it only writing the output
 |  2

@@ -75,7 +75,7 @@ public:
     void dequeue() { io::ListHook<TransportQueue>::unlink(); }
 
     const Procedure procedure;
-    const Retry retry;
+    Retry retry;
     const Caller caller;
     // Where the reply's placed data goes.
     io::Payload sink;

@@ -40,7 +40,7 @@ void TcpTransport::connect() {
     auto socket = open_socket();
     if (!socket) {
         observer().on_disconnected(socket.error());
-    } else if (auto started = stream_.connect(std::move(*socket), peer_); !started) {
+    } else if (auto started = stream_.connect(std::move(*socket), peer_, type_of_service); !started) {
         on_stream_refused(started.error());
     }
 }

@@ -70,6 +70,8 @@ public:
     // One line for people, saying what was negotiated.
     virtual std::string describe() const = 0;
 
+    std::optional<uint8_t> type_of_service;
+
 protected:
     Observer& observer() const { return *observer_; }
     uint16_t path() const { return path_; }

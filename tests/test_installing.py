@@ -25,6 +25,13 @@ def test_a_plain_build_installs_where_it_is_told_and_the_packages_take_all_of_it
     assert not {each["name"] for each in read("dependencies")} & {"gtest", "gmock", "rapidcheck", "benchmark"}
 
 
+def test_the_mount_can_be_left_out_with_all_that_it_needs(tmp_path):
+    read = configure(TOP, tmp_path, "-Dmount=false")
+    installed = read("installed").values()
+    assert any(path.endswith("/bin/nfsrdma") for path in installed) and not any("fuse" in path for path in installed)
+    assert not {each["name"] for each in read("dependencies")} & {"fuse3", "liburing"}
+
+
 def test_a_subproject_is_the_library_alone_whatever_its_parent_has_chosen(tmp_path):
     parent = shutil.copytree(TOP / "tests/packages/outside", tmp_path / "parent")
     shutil.copy(TOP / "examples/cat.c", parent)

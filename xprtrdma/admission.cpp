@@ -24,6 +24,7 @@ void Endpoint::submit(rpc::Call& call) {
 // The calls behind it may not need what it was waiting for.
 void Endpoint::withdraw(rpc::Call& call) {
     call.dequeue();
+    leave_registration(call);
     environment_.loop.post_flush(flush_);
 }
 
@@ -67,8 +68,7 @@ void Endpoint::note_waiting_for(Phase phase) {
 }
 
 Result<Phase> Endpoint::admit(rpc::Call& call) {
-    if (unanswered_.size() + (has_probe_credit() && !call.is_probe ? 1 : 0) >= granted_)
-        return Phase::credits;
+    if (credits_taken() + (has_probe_credit() && !call.is_probe ? 1 : 0) >= granted_) return Phase::credits;
     Result<Phase> phase = try_admit(call, limits_);
     if (!phase && is_linked()) {
         // Read-only or device memory cannot always be pinned, but it can be copied.
@@ -126,10 +126,12 @@ Result<Phase> Endpoint::try_admit(rpc::Call& call, const PlanLimits& limits) {
     Request& request = messages_.take_request();
     request.call = &call;
     request.plan = plan;
+    request.is_registering = should_register_aside(call, plan);
     ++requests_held_;
     tracer_.emit<Event::xprtrdma_op_allocate>(call.origin, request.index, call.shape.size, call.max_reply());
     if (plan.keys() > 0) call.stopwatch.enter(Phase::registration);
     if (auto mapped = map_chunks(request); !mapped) {
+        request.is_registering = false;
         if (auto undone = unmap(request); !undone) {
             on_failure_(undone.error());
             return Phase::connection;
@@ -141,16 +143,21 @@ Result<Phase> Endpoint::try_admit(rpc::Call& call, const PlanLimits& limits) {
     }
 
     send_queue_.reserve(slots_for(plan));
+    call.dequeue();
+    call.transport_mark = request.index;
+    request.is_registering ? await_registration(request) : launch(request);
+    return Phase::wire;
+}
+
+void Endpoint::launch(Request& request) {
+    rpc::Call& call = *request.call;
     send(request);
     sending_.push_back(request);
-    call.dequeue();
     call.sent = true;
-    call.transport_mark = request.index;
     call.stopwatch.enter(Phase::wire);
     unanswered_.insert(call);
     assert(unanswered_.size() <= granted_); // invariant 1
     if (!heard_from_server_ && provider_.capabilities().is_iwarp) nudge_timer_.start_after(first_nudge);
-    return Phase::wire;
 }
 
 // siw can leave a connection's first frame unread until more bytes follow it, and with one credit

@@ -9,11 +9,15 @@ using trace::Event;
 
 // Linux's server ignores the size that we advertise, and may send this much.
 constexpr size_t least_receive_size = 4096;
+// With 4 KiB of data, any READ or WRITE fits.
+constexpr size_t page_inline_size = 5120;
 constexpr size_t receive_batch = 8;
 constexpr size_t least_send_depth = 16;
 
 // A call may pin a whole pool buffer each way.
-constexpr size_t least_payload_memory = (size_t{2} << 20) + 4 * io::page_size;
+size_t least_payload_memory() {
+    return (size_t{2} << 20) + 4 * static_cast<size_t>(getpagesize());
+}
 
 size_t receive_count(const Settings& settings) {
     return settings.credits + settings.callback_credits;
@@ -37,9 +41,9 @@ Result<void> fit_into(const Capabilities& device, Settings& settings) {
     };
     const size_t least_credits = std::min<size_t>(settings.credits, settings.reserves_probe_credit ? 2 : 1);
     const size_t share =
-        std::min(lockable_bytes / 4, lockable_bytes - std::min(lockable_bytes, least_payload_memory));
+        std::min(lockable_bytes / 4, lockable_bytes - std::min(lockable_bytes, least_payload_memory()));
     while (settings.credits > least_credits && messages() > share) --settings.credits;
-    size_t needed = messages() + least_payload_memory;
+    size_t needed = messages() + least_payload_memory();
     if (needed <= lockable_bytes) return {};
     if (device.queue_bytes > 0) needed += needed / 8; // the queues grow with the limit
     return Error(
@@ -78,6 +82,7 @@ Result<std::unique_ptr<Endpoint>> Endpoint::create(rpc::Environment& environment
     settings.credits = std::min(settings.credits, device.depths.receive - settings.callback_credits);
     // The server would invalidate an ordinary registration too, which breaks the connection on rxe.
     settings.remote_invalidation = settings.remote_invalidation && device.fast_registration;
+    if (device.registers_aside && settings.chooses_inline_size) settings.inline_size = page_inline_size;
 
     TRY(fit_into(device, settings));
     const MessagePool::Sizes sizes = sizes_for(settings);
@@ -108,6 +113,7 @@ Endpoint::Endpoint(rpc::Environment& environment, Provider& provider, rpc::Trans
       counters_(tracer_.counters().paths.at(path)),
       settings_(settings),
       on_failure_(std::move(on_failure)),
+      registers_aside_(provider.capabilities().registers_aside),
       messages_(std::move(pages), sizes),
       keys_(provider, environment.tracer, counters_, settings.keys),
       send_queue_(provider.capabilities().depths.send),
@@ -130,12 +136,14 @@ void Endpoint::establish(const PrivateData& peer) {
     limits_ = {.send_threshold = std::min(settings_.inline_size, peer.receive_size),
                .receive_threshold = std::min(settings_.inline_size, peer.send_size),
                .max_segments = std::min(max_segments, keys_per_call / 2),
-               .bounce_below = provider_.capabilities().bounce_below};
+               .bounce_below = provider_.capabilities().bounce_below,
+               .pads_sinks = !peer.was_sent};
     environment_.loop.add(*this);
 }
 
 void Endpoint::flush() {
     send_callback_replies();
+    if (const Result<void> launched = launch_registered(); !launched) return on_failure_(launched.error());
     admit_waiting();
     if (!is_linked()) return;
     Result<void> posted = post_receives();
@@ -173,8 +181,17 @@ bool Endpoint::poll() {
             return true;
         }
     }
-    if (count > 0) environment_.loop.post_flush(flush_);
-    return count > 0;
+    bool has_found = count > 0;
+    if (requests_held_ > 0 && registers_aside_) {
+        const Result<bool> polled = poll_keys();
+        if (!polled) {
+            on_failure_(polled.error());
+            return true;
+        }
+        has_found = has_found || *polled;
+    }
+    if (has_found) environment_.loop.post_flush(flush_);
+    return has_found;
 }
 
 Result<void> Endpoint::on_completion(const Completion& completion) {
@@ -222,8 +239,9 @@ Result<void> Endpoint::retire_through(uint64_t sequence) {
 
 void Endpoint::release(Request& request) {
     assert(request.outgoing_keys.empty() && request.incoming_keys.empty()); // invariant 3
-    tracer_.emit<Event::xprtrdma_op_free>(request.call->origin, request.index,
-                                          request.reply != nullptr ? request.reply->index : 0);
+    if (request.call != nullptr)
+        tracer_.emit<Event::xprtrdma_op_free>(request.call->origin, request.index,
+                                              request.reply != nullptr ? request.reply->index : 0);
     if (request.reply != nullptr) messages_.give_back(*std::exchange(request.reply, nullptr));
     request.call = nullptr;
     --requests_held_;
@@ -238,9 +256,11 @@ void Endpoint::close() {
     nudge_timer_.stop();
     starvation_timer_.stop();
     fencing_.clear();
+    registered_.clear();
+    waiting_.splice(waiting_.begin(), registering_);
     unanswered_.clear([](rpc::Call&) {});
     for (Request& request : messages_.requests()) {
-        if (request.call == nullptr) continue;
+        if (request.call == nullptr || request.is_registering) continue;
         const trace::Origin& origin = request.call->origin;
         request.for_each_key([&](const Key& key) {
             counters_.keys_recycled.add();

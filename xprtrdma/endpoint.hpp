@@ -1,6 +1,7 @@
 // RPC-over-RDMA on one connection. Its source files follow a call's steps: admission.cpp finds what it
 // needs, marshal.cpp builds chunks and the Send, endpoint.cpp posts and polls, and reply.cpp checks,
-// fences and completes. backchannel.cpp serves calls in the other direction.
+// fences and completes. registration.cpp holds a call while another thread works on its keys, and
+// backchannel.cpp serves calls in the other direction.
 //
 // Invariants:
 //  1. Unanswered calls never outnumber the credits granted.
@@ -37,7 +38,7 @@ public:
     void submit(rpc::Call& call);
     void withdraw(rpc::Call& call);
     bool replace(rpc::Call& call, rpc::Call& stand_in);
-    bool can_probe() const { return has_probe_credit() || (unanswered_.size() == 0 && waiting_.empty()); }
+    bool can_probe() const { return has_probe_credit() || (credits_taken() == 0 && waiting_.empty()); }
     // Closes the provider, and then reports every call as lost.
     void close();
 
@@ -57,7 +58,8 @@ private:
     Result<void> on_completion(const Completion& completion);
     Result<void> retire_through(uint64_t sequence);
     void release(Request& request);
-    size_t receives_awaited() const { return unanswered_.size() + settings_.callback_credits; }
+    size_t credits_taken() const { return unanswered_.size() + requests_registering_; }
+    size_t receives_awaited() const { return credits_taken() + settings_.callback_credits; }
     bool has_probe_credit() const { return settings_.reserves_probe_credit && granted_ > 1; }
     void publish_levels();
 
@@ -69,7 +71,16 @@ private:
     bool may_wait_for_locked_memory();
     void note_waiting_for(rpc::Phase phase);
     size_t slots_for(const Plan& plan) const;
+    void launch(Request& request);
     void nudge();
+
+    // registration.cpp
+    bool should_register_aside(const rpc::Call& call, const Plan& plan) const;
+    void await_registration(Request& request);
+    void leave_registration(rpc::Call& call);
+    void start_deregistration(Request& request);
+    Result<bool> poll_keys();
+    Result<void> launch_registered();
 
     // marshal.cpp
     Result<void> map_chunks(Request& request);
@@ -82,7 +93,7 @@ private:
     // reply.cpp
     Result<void> on_receive(Reply& reply, const Completion& completion);
     Result<void> read_reply(Request& request, const Header& header, io::ConstBytes inline_part);
-    Result<size_t> returned_length(const Chunk& returned, const KeyList& offered,
+    Result<size_t> returned_length(const Chunk& returned, const KeyList& offered, size_t excess_allowed,
                                    const trace::Origin& origin);
     Error refusal(const Header& header, const trace::Origin& origin);
     Result<void> fence(Request& request, std::optional<uint32_t> invalidated);
@@ -107,6 +118,7 @@ private:
     trace::PathCounters& counters_;
     Settings settings_;
     Failure on_failure_;
+    const bool registers_aside_;
     PlanLimits limits_;
 
     MessagePool messages_;
@@ -119,6 +131,9 @@ private:
     rpc::CallsByXid unanswered_;
     io::List<Request, SendOrder> sending_;
     io::List<Request> fencing_;
+    rpc::CallQueue registering_;
+    io::List<Request> registered_;
+    size_t requests_registering_ = 0; // in either of the two
     std::vector<CallbackReply> callback_replies_;
 
     size_t granted_ = 1;       // until the first reply (RFC 8166, section 3.3.3)

@@ -35,14 +35,8 @@ Result<void> KeyPool::map(const io::Payload& memory, Access access, KeyList& key
     memory.for_each([&](const io::Slice& slice) {
         if (outcome) outcome = provider_.map(free_.front(), slice, access);
         if (!outcome) return;
-        Key& key = io::take_front(free_);
-        --free_count_;
-        key.access = access;
-        keys.push_back(key);
+        announce(take(access, keys), origin);
         mapped += slice.size;
-        counters_.keys_mapped.add();
-        counters_.keys_in_use.set(total_ - free_count_);
-        emit<Event::xprtrdma_mr_map>(key, origin);
     });
     if (!outcome)
         tracer_.emit<Event::xprtrdma_frwr_maperr>(origin, mapped, memory.size(), outcome.error().code());
@@ -57,11 +51,43 @@ Result<void> KeyPool::unmap(KeyList& keys, const trace::Origin& origin) {
             return released;
         }
         emit<Event::xprtrdma_mr_unmap>(key, origin);
-        free_.push_back(io::take_front(keys));
-        ++free_count_;
-        counters_.keys_in_use.set(total_ - free_count_);
+        give_back(keys);
     }
     return {};
+}
+
+size_t KeyPool::start_map(const io::Payload& memory, Access access, KeyList& keys, uint32_t request) {
+    size_t started = 0;
+    memory.for_each([&](const io::Slice& slice) {
+        Key& key = take(access, keys);
+        key.request = request;
+        provider_.start_map(key, slice, access);
+        ++started;
+    });
+    return started;
+}
+
+void KeyPool::announce(const Key& key, const trace::Origin& origin) {
+    counters_.keys_mapped.add();
+    emit<Event::xprtrdma_mr_map>(key, origin);
+}
+
+Result<void> KeyPool::discard(KeyList& keys) {
+    for (; !keys.empty(); give_back(keys)) TRY(provider_.unmap(keys.front()));
+    return {};
+}
+
+Key& KeyPool::take(Access access, KeyList& keys) {
+    Key& key = io::take_front(free_);
+    key.access = access;
+    keys.push_back(key);
+    counters_.keys_in_use.set(total_ - --free_count_);
+    return key;
+}
+
+void KeyPool::give_back(KeyList& keys) {
+    free_.push_back(io::take_front(keys));
+    counters_.keys_in_use.set(total_ - ++free_count_);
 }
 
 } // namespace nfsrdma::rdma

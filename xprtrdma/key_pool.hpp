@@ -20,6 +20,12 @@ public:
     // After a failure a key may still be valid, and only closing the connection fences it.
     Result<void> unmap(KeyList& keys, const trace::Origin& origin);
 
+    // For a provider that registers aside. Gives how many outcomes to wait for. Then the keys are either
+    // announced, which makes them as if from map(), or discarded.
+    size_t start_map(const io::Payload& memory, Access access, KeyList& keys, uint32_t request);
+    void announce(const Key& key, const trace::Origin& origin);
+    Result<void> discard(KeyList& keys);
+
     template <trace::Event event>
     void emit(const Key& key, const trace::Origin& origin) {
         tracer_.emit<event>(origin, key.id, key.segment.length, key.segment.offset, key.segment.handle,
@@ -29,6 +35,9 @@ public:
     size_t free_count() const { return free_count_; }
 
 private:
+    Key& take(Access access, KeyList& keys);
+    void give_back(KeyList& keys);
+
     Provider& provider_;
     trace::Tracer& tracer_;
     trace::PathCounters& counters_;

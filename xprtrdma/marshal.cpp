@@ -41,20 +41,27 @@ Result<void> Endpoint::map_chunks(Request& request) {
     for (const size_t pieces : {plan.outgoing.excess_pieces, plan.incoming.excess_pieces}) {
         if (pieces > 0) tracer_.emit<Event::xprtrdma_frwr_sgerr>(call.origin, pieces, limits_.max_segments);
     }
+    io::Payload source;
     if (plan.call_form != CallForm::inline_message) {
-        TRY_ASSIGN(const io::Payload source, stage_outgoing(request));
-        TRY(keys_.map(source, Access::remote_read, request.outgoing_keys, call.origin));
+        TRY_ASSIGN(source, stage_outgoing(request));
     }
-    if (plan.reply_form == ReplyForm::inline_message) return {};
-    io::Payload sink = call.sink;
+    io::Payload sink = plan.reply_form != ReplyForm::inline_message ? call.sink : io::Payload();
     if (plan.incoming.buffer_size > 0) {
         TRY_ASSIGN(request.incoming_buffer, environment_.buffers.acquire(plan.incoming.buffer_size));
         sink = request.incoming_buffer.first(plan.incoming.buffer_size);
     }
+    if (request.is_registering) {
+        request.keys_awaited =
+            keys_.start_map(source, Access::remote_read, request.outgoing_keys, request.index);
+        request.keys_awaited +=
+            keys_.start_map(sink, Access::remote_write, request.incoming_keys, request.index);
+        return {};
+    }
+    if (!source.empty()) TRY(keys_.map(source, Access::remote_read, request.outgoing_keys, call.origin));
     return keys_.map(sink, Access::remote_write, request.incoming_keys, call.origin);
 }
 
-// Data chunks have the data's exact length, with no room for its pad (RFC 8166, 3.4.5.2 and 3.4.6.2).
+// Data chunks have the data's exact length (RFC 8166, 3.4.5.2 and 3.4.6.2), but for PlanLimits::pads_sinks.
 void Endpoint::describe_chunks(Request& request, Header& header) {
     const rpc::Call& call = *request.call;
     if (request.plan.call_form == CallForm::read_chunk)

@@ -30,6 +30,11 @@ struct Request : io::ListHook<>, io::ListHook<SendOrder>, io::NonMovable {
     io::Buffer incoming_buffer;
     uint64_t send_sequence = 0;
 
+    // With a provider that registers aside. `call` is null if it has been withdrawn meanwhile.
+    bool is_registering = false;
+    bool has_failed_key = false;
+    size_t keys_awaited = 0;
+
     // From the reply until the fence.
     Reply* reply = nullptr;
     Result<io::ConstBytes> message;

@@ -25,6 +25,8 @@ void plan_reply(Plan& plan, size_t max_reply, const io::Payload& sink, const Pla
     if (!sink.empty()) {
         plan.reply_form = ReplyForm::write_chunk;
         plan.incoming = plan_payload(sink, limits);
+        if (limits.pads_sinks && sink.size() % xdr::unit != 0)
+            plan.incoming = {.segments = 1, .buffer_size = xdr::padded(sink.size())};
         if (Header::size_with(0, plan.incoming.segments, 0) + max_reply <= limits.receive_threshold) return;
     }
     plan.reply_form = ReplyForm::reply_chunk;

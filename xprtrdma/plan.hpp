@@ -16,6 +16,8 @@ struct PlanLimits {
     size_t max_segments = 0; // in one chunk
     // Unregistered memory in smaller pieces than this is copied: that is cheaper than pinning it.
     size_t bounce_below = 0;
+    // A server from before RFC 8797, such as illumos, may want room for the pad in a Write chunk.
+    bool pads_sinks = false;
 };
 
 struct ChunkPlan {

@@ -36,7 +36,7 @@ PrivateData PrivateData::find_in(io::ConstBytes bytes) {
         return {(bytes[5] & remote_invalidation_flag) != std::byte{0}, decode_size(bytes[6]),
                 decode_size(bytes[7])};
     }
-    return {};
+    return {.was_sent = false};
 }
 
 } // namespace nfsrdma::rdma

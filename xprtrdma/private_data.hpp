@@ -14,6 +14,7 @@ struct PrivateData {
     bool accepts_remote_invalidation = false;
     size_t send_size = size_unit;
     size_t receive_size = size_unit;
+    bool was_sent = true;
 
     std::array<std::byte, 8> encode() const;
     static PrivateData find_in(io::ConstBytes bytes);

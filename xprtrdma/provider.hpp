@@ -1,6 +1,8 @@
 // The interface to one RDMA connection, in hardware or in software.
 #pragma once
 
+#include <unistd.h>
+
 #include <bit>
 #include <optional>
 
@@ -16,6 +18,7 @@ enum class Access : uint8_t { remote_read, remote_write };
 // The means to expose one range for one call. Its provider owns it; each mapping gets a new handle.
 struct Key : io::ListHook<>, io::NonMovable {
     uint32_t id = 0;
+    uint32_t request = 0; // that waits for it, while the provider works aside
     Segment segment{};
     Access access = Access::remote_read;
 };
@@ -69,8 +72,11 @@ struct QueueDepths {
     // An adapter's rings lie in the process's memory, and count as locked. These are mlx5's sizes, the
     // largest known.
     size_t locked_bytes() const {
-        return std::bit_ceil(send) * 256 + std::bit_ceil(send + receive + 1) * 64 +
-               std::bit_ceil(receive) * 16 + 8192;
+        const auto page = static_cast<size_t>(getpagesize());
+        const auto ring = [page](size_t entries, size_t size) {
+            return std::max(std::bit_ceil(entries) * size, page);
+        };
+        return ring(send, 256) + ring(send + receive + 1, 64) + ring(receive, 16) + 2 * page;
     }
     // Shorter if it must be, but never too short to use.
     QueueDepths within(size_t budget) const {
@@ -98,6 +104,16 @@ struct Capabilities {
     bool completes_by_itself = false;
     // What the queues themselves take of the lockable memory.
     size_t queue_bytes = 0;
+    // map() and unmap() may block, so start_map() and start_unmap() do their work on another thread.
+    bool registers_aside = false;
+    // The next connection can come from the same port.
+    bool keeps_source_port = false;
+};
+
+// After a failure the key is as it was, and map() or unmap() will say why.
+struct KeyOutcome {
+    Key* key = nullptr;
+    bool succeeded = false;
 };
 
 class Provider : io::NonMovable {
@@ -114,6 +130,7 @@ public:
         virtual void on_failed(const Error& error) = 0;
         // For events and counters.
         virtual uint16_t path_number() const { return 0; }
+        virtual std::optional<uint8_t> traffic_class() const { return std::nullopt; }
 
     protected:
         ~Listener() = default;
@@ -137,6 +154,10 @@ public:
     virtual Result<void> map(Key& key, const io::Slice& memory, Access access) = 0;
     // With fast registration, only for a key that is invalid.
     virtual Result<void> unmap(Key& key) = 0;
+    // With Capabilities::registers_aside. Each start has one outcome, which wakes the loop.
+    virtual void start_map(Key& /*key*/, const io::Slice& /*memory*/, Access /*access*/) {}
+    virtual void start_unmap(Key& /*key*/) {}
+    virtual std::optional<KeyOutcome> poll_keys() { return std::nullopt; }
 
     virtual Result<void> post(std::span<const WorkRequest> batch) = 0;
     virtual Result<void> post(std::span<const ReceiveRequest> batch) = 0;

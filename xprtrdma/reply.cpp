@@ -57,7 +57,9 @@ Result<void> Endpoint::read_reply(Request& request, const Header& header, io::Co
     const ReplyForm offered = request.plan.reply_form;
     if (!header.write.empty()) {
         if (offered != ReplyForm::write_chunk) return violation("a Write chunk that was not offered");
-        TRY_ASSIGN(request.placed, returned_length(header.write, request.incoming_keys, origin));
+        // nfs-ganesha counts a pad that it never writes, and gets its size wrong.
+        const size_t excess = limits_.pads_sinks ? xdr::unit - 1 : 0;
+        TRY_ASSIGN(request.placed, returned_length(header.write, request.incoming_keys, excess, origin));
     }
     if (header.type == MessageType::msg) {
         request.message = inline_part;
@@ -65,13 +67,13 @@ Result<void> Endpoint::read_reply(Request& request, const Header& header, io::Co
     }
     if (offered != ReplyForm::reply_chunk || header.reply.empty())
         return violation("RDMA_NOMSG without its Reply chunk");
-    TRY_ASSIGN(const size_t length, returned_length(header.reply, request.incoming_keys, origin));
+    TRY_ASSIGN(const size_t length, returned_length(header.reply, request.incoming_keys, 0, origin));
     request.message = request.incoming_buffer.first(length).bytes();
     return {};
 }
 
 // Segments fill in order, so the data is contiguous only if none is used after a short one.
-Result<size_t> Endpoint::returned_length(const Chunk& returned, const KeyList& offered,
+Result<size_t> Endpoint::returned_length(const Chunk& returned, const KeyList& offered, size_t excess_allowed,
                                          const trace::Origin& origin) {
     size_t total = 0;
     bool ended = false;
@@ -79,12 +81,13 @@ Result<size_t> Endpoint::returned_length(const Chunk& returned, const KeyList& o
     for (const Segment& segment : returned.segments()) {
         tracer_.emit<Event::xprtrdma_decode_seg>(origin, segment.length, segment.offset, segment.handle);
         if (key == offered.end()) return violation("more segments than were offered");
-        if (segment.length > key->segment.length) return violation("a length beyond its segment");
+        if (segment.length > key->segment.length + (&*key == &offered.back() ? excess_allowed : 0))
+            return violation("a length beyond its segment");
         if (segment.length > 0 && segment.handle != key->segment.handle)
             return violation("a segment that was not offered");
         if (segment.length > 0 && ended) return violation("a gap between segments");
         ended = ended || segment.length < key->segment.length;
-        total += segment.length;
+        total += std::min(segment.length, key->segment.length);
         ++key;
     }
     return total;
@@ -131,6 +134,10 @@ Result<void> Endpoint::fence(Request& request, std::optional<uint32_t> invalidat
             if (by_work_request) send_queue_.add_invalidation(key, --to_invalidate == 0);
         }
     });
+    if (registers_aside_ && request.plan.keys() > 0) {
+        start_deregistration(request);
+        return {};
+    }
     if (!must_wait) return complete(request);
     request.fence_sequence = send_queue_.last_added();
     fencing_.push_back(request);
@@ -155,6 +162,7 @@ Result<void> Endpoint::complete(Request& request) {
         call.stopwatch.enter(rpc::Phase::client);
         call.bytes_received = request.message->size() + request.placed;
         xdr::Decoder decoder(*request.message, request.placed);
+        if (limits_.pads_sinks) decoder.allow_end_in_pad();
         outcome = call.decode(decoder);
         counters_.copied_bytes.add(decoder.payload_bytes_copied());
     } else {

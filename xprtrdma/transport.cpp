@@ -26,7 +26,8 @@ void Transport::open_provider() {
     provider_ = choices_[choice_].create();
     state_ = State::opening;
     environment_.tracer.emit<Event::xprtrdma_conn_start>({path()}, peer_.to_string(), choices_[choice_].name);
-    if (auto opened = provider_->open(peer_, source(), Endpoint::depths_for(settings_), *this); !opened)
+    const io::Address from = source_port_ != 0 ? source().with_port(source_port_) : source();
+    if (auto opened = provider_->open(peer_, from, Endpoint::depths_for(settings_), *this); !opened)
         on_failed(opened.error());
 }
 
@@ -48,9 +49,12 @@ void Transport::on_established(io::ConstBytes private_data) {
     state_ = State::established;
     endpoint_->establish(PrivateData::find_in(private_data));
     bind_to(provider_->local_address().with_port(0));
+    // nfs-ganesha's duplicate request cache looks at the port too. Linux's does not.
+    if (provider_->capabilities().keeps_source_port) source_port_ = provider_->local_address().port();
     choices_ = {choices_[std::exchange(choice_, 0)]};
 
     const PlanLimits& limits = endpoint_->limits();
+    peer_writes_pads_ = limits.pads_sinks;
     max_callback_ = std::min(limits.send_threshold, limits.receive_threshold) - Header::size_with(0, 0, 0);
     const bool remote_invalidation = endpoint_->offer().accepts_remote_invalidation;
     description_ = fmt::format("proto=rdma provider={} ({}) to {}, inline {}/{}", choices_[0].name,
@@ -77,6 +81,11 @@ void Transport::handle_failure() {
             return open_provider();
         }
         error = error.with_code(ECONNREFUSED);
+    }
+    const bool is_port_taken = error.code() == EADDRINUSE || error.code() == EADDRNOTAVAIL;
+    if (state_ == State::opening && is_port_taken && std::exchange(source_port_, 0) != 0) {
+        close();
+        return open_provider();
     }
     // Any other failure is reported: passing over a device that reaches the server would be a downgrade.
     const bool no_device = state_ == State::opening && error.code() == ENODEV;

@@ -27,7 +27,8 @@ public:
     const io::Address& peer() const override { return peer_; }
     size_t max_callback() const override { return max_callback_; }
     std::string describe() const override { return description_; }
-    // Once it has connected.
+    // Both, once it has connected.
+    bool peer_writes_pads() const { return peer_writes_pads_; }
     const std::string& provider_name() const { return choices_.front().name; }
 
 private:
@@ -37,6 +38,7 @@ private:
     void on_established(io::ConstBytes private_data) override;
     void on_failed(const Error& error) override;
     uint16_t path_number() const override { return path(); }
+    std::optional<uint8_t> traffic_class() const override { return type_of_service; }
 
     void open_provider();
     void handle_failure();
@@ -48,8 +50,10 @@ private:
     std::vector<ProviderChoice> choices_;
     size_t choice_ = 0;
     int stale_attempts_ = 0;
+    uint16_t source_port_ = 0;
     State state_ = State::closed;
     bool has_lost_device_ = false;
+    bool peer_writes_pads_ = false;
     size_t max_callback_ = 0;
     std::string description_;
     std::string passed_over_; // why earlier providers found no way

@@ -1,5 +1,6 @@
 #include "lib/client/exports.hpp"
 
+#include "lib/client/server.hpp"
 #include "rpc/io/offload.hpp"
 
 namespace nfsrdma {

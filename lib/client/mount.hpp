@@ -1,15 +1,16 @@
 // One mounted export: puts together the transport, the backend and the superblock that options ask for.
 #pragma once
 
-#include "lib/io/paths.hpp"
 #include "lib/io/worker.hpp"
 #include "lib/vfs/superblock.hpp"
+#include "rpc/client.hpp"
 
 namespace nfsrdma {
 
+class Namespace;
+class Server;
+
 rpc::Identity identity_for(const Options& options);
-// It blocks.
-Result<std::vector<io::Address>> resolve_server(const std::string& host, const Options& options);
 
 // unmount() must end before it is destroyed.
 class Mount : io::NonMovable {
@@ -47,19 +48,16 @@ public:
 private:
     Mount(rpc::Environment& environment, Options options);
 
-    rpc::Client& client() const { return paths_->client(); }
-    io::Task<void> connect();
-    io::Task<void> connect_to(std::span<const io::Address> servers);
-    io::Task<std::unique_ptr<Backend>> negotiate();
-    io::Task<void> attach();
+    rpc::Client& client() const;
+    Backend& backend() const;
+    io::Task<void> reach_export();
     io::Task<void> start_channels(const Workers& workers);
 
     rpc::Environment& environment_;
     Options options_;
     rpc::SharedCredential credential_;
-    Servers servers_;
-    std::unique_ptr<Paths> paths_;
-    std::unique_ptr<Backend> backend_;
+    std::unique_ptr<Server> server_;
+    std::unique_ptr<Namespace> namespace_; // null on NFSv3
     std::unique_ptr<vfs::Superblock> superblock_;
     std::vector<std::unique_ptr<Channel>> channels_;
 };

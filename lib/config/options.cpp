@@ -16,13 +16,13 @@ namespace {
 using namespace option_rules;
 
 constexpr uint16_t rdma_port = 20049;
-constexpr uint16_t tcp_port = 2049;
 constexpr uint64_t a_year = uint64_t{365} * 24 * 3600;
 
 void add_connection_rules(Rules& rules, Options& options) {
     const auto protocol = [&options](Protocol chosen, int family) {
         return [&options, chosen, family] {
             options.protocol = chosen;
+            options.names_protocol = true;
             options.address_family = family;
         };
     };
@@ -45,6 +45,7 @@ void add_connection_rules(Rules& rules, Options& options) {
                                {"keys", number(options.rdma.keys, 2, 16384)}});
     rules.emplace_back("inline", parsed(text::parse_size, 1024, size_t{256} << 10, [&options](uint64_t size) {
                            options.rdma.inline_size = size - size % rdma::PrivateData::size_unit;
+                           options.rdma.chooses_inline_size = false;
                        }));
     rules.emplace_back("busypoll", parsed(text::parse_number, 0, 100'000,
                                           [&options](uint64_t time) { options.busy_poll.emplace(time); }));
@@ -54,7 +55,11 @@ void add_connection_rules(Rules& rules, Options& options) {
         if (options.mount.chooses_threads) return {};
         return number(options.rdma.threads, 1, trace::max_threads)(value);
     });
+    rules.emplace_back("tos", parsed(text::parse_number, 0, UINT8_MAX, [&options](uint64_t type) {
+                           options.type_of_service = static_cast<uint8_t>(type);
+                       }));
     add_switch(rules, "crc", options.crc);
+    add_switch(rules, "windows", options.rdma.memory_windows);
     add_switch(rules, "remoteinv", options.rdma.remote_invalidation);
     add_switch(rules, "resvport", [&options](bool on) {
         options.reserved_port = on ? rpc::ReservedPort::required : rpc::ReservedPort::no;
@@ -143,20 +148,21 @@ void add_version_rules(Rules& rules, Options& options, std::optional<Version>& m
         };
     };
     const Handler version = choice({{"3", only({Version::v3})},
-                                    {"4", only({Version::v4_2, Version::v4_1})},
+                                    {"4", only({Version::v4_2, Version::v4_1, Version::v4_0})},
+                                    {"4.0", only({Version::v4_0})},
                                     {"4.1", only({Version::v4_1})},
                                     {"4.2", only({Version::v4_2})}},
-                                   "that version is not supported; use vers=4.2, vers=4.1 or vers=3");
+                                   "that version is not supported; use vers=4.2, 4.1, 4.0 or 3");
     for (const char* name : {"vers", "nfsvers", "version"}) rules.emplace_back(name, version);
     for (const char* name : {"v2", "v3", "v4", "v4.0", "v4.1", "v4.2"}) {
         rules.emplace_back(name, [version, name](const Value& value) {
             return value ? text::invalid("it takes no value") : version(name + 1);
         });
     }
-    rules.emplace_back(
-        "minorversion",
-        choice({{"1", [&minor] { minor = Version::v4_1; }}, {"2", [&minor] { minor = Version::v4_2; }}},
-               "that version is not supported; use minorversion=1 or minorversion=2"));
+    rules.emplace_back("minorversion", choice({{"0", [&minor] { minor = Version::v4_0; }},
+                                               {"1", [&minor] { minor = Version::v4_1; }},
+                                               {"2", [&minor] { minor = Version::v4_2; }}},
+                                              "that version is not supported; use minorversion=0, 1 or 2"));
 }
 
 // Refused even when sloppy: ignoring these would weaken security in silence.
@@ -337,7 +343,7 @@ Result<Options> parse_over(Options options, Rules rules, std::string_view source
 
 uint16_t Options::effective_port() const {
     if (port != 0) return port;
-    return protocol == Protocol::rdma ? rdma_port : tcp_port;
+    return protocol == Protocol::rdma ? rdma_port : nfs_tcp_port;
 }
 
 std::string Options::source() const {

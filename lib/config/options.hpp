@@ -3,6 +3,7 @@
 
 #include <sys/socket.h>
 
+#include <array>
 #include <chrono>
 #include <map>
 #include <optional>
@@ -21,7 +22,13 @@ enum class Protocol : uint8_t { rdma, tcp };
 enum class ProviderName : uint8_t { automatic, verbs, iwarp };
 
 // In the order in which they are tried.
-enum class Version : uint8_t { v4_2, v4_1, v3 };
+enum class Version : uint8_t { v4_2, v4_1, v4_0, v3 };
+
+inline const char* name_of(Version version) {
+    return std::array{"4.2", "4.1", "4.0", "3"}.at(static_cast<size_t>(version));
+}
+
+inline constexpr uint16_t nfs_tcp_port = 2049;
 
 inline constexpr size_t largest_transfer = size_t{1} << 20;
 
@@ -66,7 +73,9 @@ struct Options {
     std::string path;
 
     Protocol protocol = Protocol::rdma;
+    bool names_protocol = false;
     int address_family = AF_UNSPEC;
+    std::optional<uint8_t> type_of_service;
     uint16_t port = 0;                 // 0: the protocol's own
     std::optional<size_t> connections; // unset: one for each address
     std::vector<io::Address> remote_addresses;
@@ -80,7 +89,7 @@ struct Options {
     std::optional<std::chrono::microseconds> busy_poll; // unset: as suits the machine
     std::chrono::microseconds coalescing{500};
 
-    std::vector<Version> versions{Version::v4_2, Version::v4_1, Version::v3};
+    std::vector<Version> versions{Version::v4_2, Version::v4_1, Version::v4_0, Version::v3};
     bool backchannel = true;
     std::string domain; // of NFSv4's owner names; empty: this host's
 

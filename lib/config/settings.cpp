@@ -49,20 +49,19 @@ private:
 
     static const char* versions_in(const Options& options) {
         if (options.versions.size() > 1) return options.versions.back() == Version::v3 ? "" : "4";
-        const Version only = options.versions.front();
-        return only == Version::v3 ? "3" : only == Version::v4_1 ? "4.1" : "4.2";
+        return name_of(options.versions.front());
     }
 
     void add_protocol(const Options& options) {
         const rpc::RetryPolicy& retry = options.retry;
-        const bool may_be_v4 = options.versions.front() != Version::v3;
+        const bool may_have_session = options.versions.front() < Version::v4_0;
         value("vers", versions_in(options));
         value("rsize", options.rsize);
         value("wsize", options.wsize);
         word(!retry.soft_error ? "hard" : *retry.soft_error == EIO ? "soft" : "softerr");
         value("timeo", retry.timeout / std::chrono::milliseconds(100));
         value("retrans", retry.retransmissions);
-        toggle("backchannel", options.backchannel, may_be_v4);
+        toggle("backchannel", options.backchannel, may_have_session);
         value("domain", options.domain);
         value("mounthost", options.mount_host);
         port("mountport", options.mount_port);
@@ -83,6 +82,8 @@ private:
               is_rdma);
         toggle("crc", options.crc, may_be_iwarp);
         toggle("remoteinv", options.rdma.remote_invalidation, is_rdma);
+        word(options.rdma.memory_windows ? "" : "nowindows");
+        value("tos", options.type_of_service);
         value("credits", options.rdma.credits, is_rdma);
         value("keys", options.rdma.keys, is_rdma);
         value("inline", options.rdma.inline_size, is_rdma);

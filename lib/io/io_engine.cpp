@@ -8,6 +8,9 @@ namespace {
 
 // More than servers grant credits for, so that it is the transport that paces a transfer.
 constexpr size_t pieces_in_flight = 256;
+// A cluster may have a verifier for each node, and give each call to another.
+constexpr int rounds_before_distrust = 3;
+constexpr std::chrono::minutes distrust_lifetime{10};
 
 io::Task<void> lower_end_if_short(io::Task<size_t> moving, uint64_t offset, size_t size, uint64_t& end) {
     CO_ASSIGN(const size_t count, co_await moving);
@@ -112,6 +115,7 @@ io::Task<ReadReply> IoEngine::read_on(size_t worker, const IoTarget& target, uin
 
 io::Task<WriteVerifiers> IoEngine::write(OpenContext& file, uint64_t offset, io::Payload source,
                                          Stability stability, std::optional<Stamp>* after) {
+    if (home_.recently() < distrusts_commits_until_) stability = Stability::file_sync;
     WriteVerifiers verifiers;
     auto writing =
         split(file, offset, source, backend_.limits().max_write, [&](uint64_t at, io::Payload piece) {
@@ -144,6 +148,7 @@ io::Task<size_t> IoEngine::write_piece(OpenContext& file, uint64_t offset, io::P
 io::Task<void> IoEngine::commit(OpenContext& file, Send send, OnCommitted on_committed) {
     io::Cancellation* cancellation = co_await io::CurrentCancellation();
     for (int round = 0; round < max_write_rounds; ++round) {
+        if (round == rounds_before_distrust) distrusts_commits_until_ = home_.now() + distrust_lifetime;
         CO_ASSIGN(const WriteVerifiers written, co_await send());
         WriteVerifiers committed;
         io::TaskGroup commits(home_);

@@ -34,7 +34,7 @@ public:
     // `source` may be needed again until a commit() has covered it. `after` gets that of the last reply.
     io::Task<WriteVerifiers> write(OpenContext& file, uint64_t offset, io::Payload source,
                                    Stability stability, std::optional<Stamp>* after = nullptr);
-    // Sends and commits until the verifiers agree.
+    // Sends and commits until the verifiers agree. If they keep differing, every write is stable for a while.
     io::Task<void> commit(OpenContext& file, Send send, OnCommitted on_committed = nullptr);
 
     // These end only when the data is stable. A copy is short only at the end of `from`.
@@ -69,6 +69,7 @@ private:
     std::vector<Channel*> channels_;
     size_t calls_at_home_ = 0;
     uint64_t transfers_ = 0;
+    io::TimePoint distrusts_commits_until_;
 };
 
 } // namespace nfsrdma

@@ -36,8 +36,9 @@ Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Enviro
     const size_t count = options.connections.value_or(std::min(choices, most));
     const size_t first = count < choices ? servers.rotation % choices : 0;
     rdma::Settings settings = options.rdma;
+    devices.may_use_windows = settings.memory_windows;
     settings.connections = devices.connections = count;
-    if (options.versions.front() != Version::v3) settings.callback_credits = callback_credits;
+    if (options.versions.front() < Version::v4_0) settings.callback_credits = callback_credits;
 
     std::vector<std::unique_ptr<rpc::Transport>> transports;
     for (size_t path = first; path < first + count; ++path) {
@@ -57,6 +58,7 @@ Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Enviro
                 environment, peer, settings, providers_for(environment.loop, devices, options)));
         }
         transports.back()->bind_to(local);
+        transports.back()->type_of_service = options.type_of_service;
     }
     return transports;
 }

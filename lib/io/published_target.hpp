@@ -33,8 +33,7 @@ public:
     // For home.
     void publish(const std::optional<IoTarget>& target) {
         if (!target || is_withdrawn_) return;
-        if (issued_.empty() || issued_.front().stateid != target->stateid)
-            target_ = &issued_.emplace_front(*target);
+        if (issued_.empty() || issued_.front() != *target) target_ = &issued_.emplace_front(*target);
         published_at_ = revision_.load();
     }
     // It polls, so that a read need not look for anyone to tell of its end.

@@ -233,23 +233,26 @@ io::Task<std::optional<Verifier>> Locks::boot_verifier(OpenContext& file) {
     co_return verifier ? std::optional(*verifier) : std::nullopt;
 }
 
-// Outside a grace period a reclaim is refused whether the server has restarted or not. The lock has
-// survived if the write verifier is the same, or if it is in a stranger's way and not in its owner's.
+// Some servers grant a reclaim after their grace period, when another may have had the lock meanwhile. So
+// none is sent then. The lock has survived if the write verifier is the same, or if it is in a stranger's way
+// and not in its owner's.
 io::Task<bool> Locks::reclaim_one(const FileHandle& handle, const Held& held, const FileLock& lock,
                                   bool is_same_boot) {
     const Caller caller = held.taken_through->caller();
-    nlm::Question asked = question(Action::lock, handle, held.process, lock);
-    asked.reclaim = true;
-    CO_ASSIGN(const nlm::Answer reclaimed, co_await link_.ask(asked, caller));
-    if (reclaimed.status != Status::grace_period) co_return reclaimed.status == Status::granted;
+    nlm::Question asked = question(Action::test, handle, held.process, lock);
+    asked.exclusive = true;
+    CO_ASSIGN(const nlm::Answer before, co_await link_.ask(asked, caller));
+    if (before.status == Status::grace_period) {
+        nlm::Question reclaim = question(Action::lock, handle, held.process, lock);
+        reclaim.reclaim = true;
+        CO_ASSIGN(const nlm::Answer reclaimed, co_await link_.ask(reclaim, caller));
+        if (reclaimed.status != Status::grace_period) co_return reclaimed.status == Status::granted;
+    }
     if (is_same_boot) co_return true;
 
-    asked = question(Action::test, handle, held.process, lock);
-    asked.exclusive = true;
     nlm::Question as_stranger = question(Action::test, handle, new_process(), lock);
     as_stranger.exclusive = true;
     // The owner asks twice, so that another's lock which comes or goes in between cannot pass for ours.
-    CO_ASSIGN(const nlm::Answer before, co_await link_.ask(asked, caller));
     CO_ASSIGN(const nlm::Answer between, co_await link_.ask(as_stranger, caller));
     CO_ASSIGN(const nlm::Answer after, co_await link_.ask(asked, caller));
     co_return before.status == Status::granted&& between.status == Status::denied&& after.status ==

@@ -1,10 +1,23 @@
 #include "lib/nfs3/nlm_link.hpp"
 
+#include <fstream>
+
 #include "rpc/io/offload.hpp"
 #include "rpc/rpcbind.hpp"
 #include "rpc/tcp_transport.hpp"
 
 namespace nfsrdma::nfs3::nlm {
+
+// illumos and FreeBSD drop a host's locks when it changes, so it must be the one that the kernel's client
+// sends. Any odd number will do for a host with no rpc.statd.
+int32_t host_state() {
+    static const int32_t state = [] {
+        int32_t stored = 1;
+        std::ifstream("/var/lib/nfs/state").read(reinterpret_cast<char*>(&stored), sizeof stored);
+        return stored | 1;
+    }();
+    return state;
+}
 
 Link::Link(rpc::Environment& environment, const io::Address& server, const Options& options,
            std::function<void()> on_lost)

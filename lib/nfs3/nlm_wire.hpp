@@ -60,6 +60,9 @@ struct Answer {
     Holder holder; // if a test is denied
 };
 
+// The number by which the status monitor tells this boot of the host from others.
+int32_t host_state();
+
 // Never sent twice by itself: after a lost connection, the locks that were held come first.
 class LockCall final : public rpc::Call {
 public:
@@ -84,14 +87,13 @@ private:
 
     void encode_arguments(xdr::Encoder& encoder) const override {
         constexpr bool blocks = false;
-        constexpr int32_t host_is_up = 1;
         const Action action = question_.action;
         if (action == Action::ping) return;
         encoder(Cookie{});
         encoder.when(action == Action::lock, blocks);
         encoder.when(action != Action::unlock, question_.exclusive);
         encoder(question_.range);
-        encoder.when(action == Action::lock, question_.reclaim, host_is_up);
+        encoder.when(action == Action::lock, question_.reclaim, host_state());
     }
 
     void decode_results(xdr::Decoder& decoder) override {

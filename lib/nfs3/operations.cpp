@@ -19,9 +19,13 @@ io::Task<void> Operations::start(Caller caller, const Options& options, const Fi
 
     Entry top{exported, {}};
     CO_ASSIGN(top.attributes, co_await attributes_or_ask(caller, exported, info.result().attributes));
-    const Root export_root{this, &top, exported_path};
+    Trail trail;
+    const Root export_root{this, &top, exported_path, nullptr, &trail};
     const std::string below = "/" + options.path.substr(exported_path.size());
-    CO_ASSIGN(root_, co_await resolve_source(export_root, caller, below));
+    const Result<Entry> found = co_await resolve_source(export_root, caller, below);
+    if (!found && found.error().code() == ENOENT && trail.place)
+        co_return missing_from_export(trail.place->name);
+    CO_ASSIGN(root_, found);
 
     ProcedureCall<PathConf> configuration(caller);
     configuration.arguments = to_wire(root_.handle);

@@ -27,6 +27,7 @@ enum class Attribute : uint32_t {
     files_available = 21,
     files_free = 22,
     files_total = 23,
+    locations = 24,
     max_name = 29,
     max_read = 30,
     max_write = 31,
@@ -107,6 +108,12 @@ struct ReceivedAttributes {
     uint32_t lease_seconds = 0, max_name = 0;
     uint64_t max_read = 0, max_write = 0;
     std::string acl; // as XDR
+
+    // Also keeps the file system apart from another server's that has the same id.
+    void set_server(ReferredServer server) {
+        handle.server = server;
+        file.fsid ^= uint64_t{static_cast<uint8_t>(server)} << 48;
+    }
 
     // The most that the values of these attributes can take.
     static size_t bound_of(const Bitmap& wanted);

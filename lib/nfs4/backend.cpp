@@ -2,7 +2,6 @@
 #include "lib/nfs4/backend.hpp"
 
 #include "lib/nfs4/operations.hpp"
-#include "lib/proto/pathname.hpp"
 #include "rpc/null_call.hpp"
 
 namespace nfsrdma::nfs4 {
@@ -21,10 +20,10 @@ size_t transfer_limit(size_t asked, uint64_t of_file_system, uint32_t of_session
 } // namespace
 
 Operations::Operations(rpc::Environment& environment, rpc::Client& client, const Options& options,
-                       rpc::SharedCredential credential, uint32_t minor_version)
+                       rpc::SharedCredential credential, uint32_t minor_version, ReferredServer server)
     : environment_(environment),
       client_(client),
-      session_(environment, client, std::move(credential), minor_version, options.backchannel),
+      session_(environment, client, std::move(credential), minor_version, options.backchannel, server),
       idmap_(environment.loop, options.domain),
       state_(environment, session_, idmap_, *this),
       callbacks_(session_, state_),
@@ -32,7 +31,7 @@ Operations::Operations(rpc::Environment& environment, rpc::Client& client, const
       trunking_(client, [this](rpc::Path& path) { return session_.detect_trunking(path); }),
       farewell_timer_(environment.loop, io::Callback::to<&Operations::check_farewell_progress>(this)) {}
 
-io::Task<void> Operations::start(Caller caller, const Options& options) {
+io::Task<void> Operations::start(Caller caller, const Options& options, Locations& elsewhere) {
     client_.callbacks = &callbacks_;
     CO_TRY(co_await session_.establish(caller));
     // There is nothing to reclaim, but the server grants no state before it is told so.
@@ -48,10 +47,9 @@ io::Task<void> Operations::start(Caller caller, const Options& options) {
         session_.lease = std::chrono::seconds(attributes.result.lease_seconds);
     session_.needs_changed.notify_all();
 
-    Entry top{handle.result, {}};
-    CO_ASSIGN(top.attributes, co_await idmap_.complete(attributes.result));
-    const Root server_root{this, &top, "/"};
-    CO_ASSIGN(root_, co_await resolve_source(server_root, caller, options.path));
+    top_.handle = handle.result;
+    CO_ASSIGN(top_.attributes, co_await idmap_.complete(attributes.result));
+    CO_ASSIGN(root_, co_await find_export(caller, options.path, elsewhere));
     CO_TRY(co_await learn_limits(caller, options));
     co_return co_await trunking_.start();
 }
@@ -96,12 +94,15 @@ void Operations::check_farewell_progress() {
 
 io::Task<std::unique_ptr<Backend>> mount(rpc::Environment& environment, rpc::Client& client,
                                          const Options& options, rpc::SharedCredential credential,
-                                         uint32_t minor_version, io::TimePoint deadline) {
+                                         uint32_t minor_version, io::TimePoint deadline, Referred* referred) {
+    Referred unheeded;
+    if (referred == nullptr) referred = &unheeded;
     const Caller caller{credential.get(), deadline};
     rpc::NullCall ping({program, version, 0, "NULL"}, caller);
     CO_TRY(co_await client.call(ping));
-    auto backend = std::make_unique<Operations>(environment, client, options, credential, minor_version);
-    const Result<void> started = co_await backend->start(caller, options);
+    auto backend =
+        std::make_unique<Operations>(environment, client, options, credential, minor_version, referred->as);
+    const Result<void> started = co_await backend->start(caller, options, referred->elsewhere);
     if (started) co_return std::unique_ptr<Backend>(std::move(backend));
     (void)co_await backend->unmount();
     co_return started.error();

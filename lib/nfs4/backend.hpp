@@ -1,4 +1,4 @@
-// NFS versions 4.1 and 4.2 behind the backend interface.
+// NFS versions 4.0 to 4.2 behind the backend interface.
 #pragma once
 
 #include "lib/config/options.hpp"
@@ -7,10 +7,36 @@
 
 namespace nfsrdma::nfs4 {
 
-// Makes a session and walks to the export. EPROTONOSUPPORT means that the server lacks this version.
+// Where a referral leads.
+struct Location {
+    std::string host;  // empty for the server that refers
+    uint16_t port = 0; // 0: the protocol's own
+    std::string path;
+    bool operator==(const Location&) const = default;
+};
+using Locations = std::vector<Location>;
+
+// From walk(), it means that the first name is a referral.
+bool is_moved(const Error& error);
+
+class ReferringBackend : public Backend {
+public:
+    // In the server's order of preference.
+    virtual io::Task<Locations> read_referral(Caller caller, const Place& referral) = 0;
+    // `path` is from the server's top. If a referral lies on the way, this fails and fills `elsewhere`.
+    virtual io::Task<Entry> find_export(Caller caller, const std::string& path, Locations& elsewhere) = 0;
+};
+
+struct Referred {
+    ReferredServer as{};
+    Locations elsewhere; // see find_export()
+};
+
+// Gets a client id and walks to the export. EPROTONOSUPPORT means that the server lacks this version.
 // `client` is connected, and outlives the backend.
 io::Task<std::unique_ptr<Backend>> mount(rpc::Environment& environment, rpc::Client& client,
                                          const Options& options, rpc::SharedCredential credential,
-                                         uint32_t minor_version, io::TimePoint deadline);
+                                         uint32_t minor_version, io::TimePoint deadline,
+                                         Referred* referred = nullptr);
 
 } // namespace nfsrdma::nfs4

@@ -68,7 +68,7 @@ Result<Callbacks::Bytes> Callbacks::run(uint32_t procedure, xdr::Decoder& argume
 }
 
 Status Callbacks::run_operation(uint32_t opcode, xdr::Decoder& arguments, Bytes& result) {
-    FileHandle handle;
+    FileHandle handle{{}, session_.server()};
     switch (opcode) {
     case cb_sequence: return sequence(arguments, result);
     case cb_getattr: return get_attributes(arguments, result);
@@ -122,7 +122,7 @@ Status Callbacks::sequence(xdr::Decoder& arguments, Bytes& result) {
 }
 
 Status Callbacks::get_attributes(xdr::Decoder& arguments, Bytes& result) {
-    FileHandle handle;
+    FileHandle handle{{}, session_.server()};
     Bitmap wanted;
     arguments(handle, wanted);
     if (!arguments.ok()) return Status::bad_xdr;

@@ -19,6 +19,13 @@ Result<void> Compound::outcome() const {
     return error_of(status_);
 }
 
+void Compound::rely_on_request_cache() {
+    is_cached_by_server = modifies() && !review;
+    if (!is_cached_by_server) return;
+    retry =
+        measure().payload.empty() ? rpc::Retry::from_same_address : rpc::Retry::preferably_from_same_address;
+}
+
 void Compound::encode_arguments(xdr::Encoder& encoder) const {
     encoder(EmptyTag{}, minor_version, static_cast<uint32_t>(count_ + (sequence != nullptr ? 1 : 0)));
     for_each_step([&](const Step& step) {
@@ -41,7 +48,7 @@ void Compound::decode_results(xdr::Decoder& decoder) {
             decoder.require(answered == step.opcode || (answered == illegal_opcode && status != Status::ok));
             // A missing word decodes as 0, which would mean success.
             if (decoder.ok()) step.status = status;
-            step.decode(decoder);
+            step.decode(decoder, server);
         }
         all_succeeded = all_succeeded && step.succeeded();
     });

@@ -23,7 +23,7 @@ protected:
 private:
     friend class Compound;
     virtual void encode(xdr::Encoder& encoder) const = 0;
-    virtual void decode(xdr::Decoder& decoder) = 0;
+    virtual void decode(xdr::Decoder& decoder, ReferredServer server) = 0;
     virtual size_t max_result() const = 0;
 };
 
@@ -62,9 +62,10 @@ private:
     void encode(xdr::Encoder& encoder) const override { encoder(arguments); }
 
     // Nothing follows a failure, so its body matters only if it is wanted.
-    void decode(xdr::Decoder& decoder) override {
+    void decode(xdr::Decoder& decoder, [[maybe_unused]] ReferredServer server) override {
         decoder.when(status == Status::ok, result);
         decoder.when(status == Status::denied, denial);
+        if constexpr (requires { result.set_server(server); }) result.set_server(server);
     }
 
     size_t max_result() const override {
@@ -74,7 +75,7 @@ private:
     }
 };
 
-// A session's slot makes it safe to send again.
+// A session's slot makes it safe to send again. On NFSv4.0 that takes a Seqid, or the server's request cache.
 class Compound final : public rpc::Call {
 public:
     static constexpr size_t max_steps = 32;
@@ -92,13 +93,17 @@ public:
     // Success once every step that modifies has succeeded: sending it again for the sake of a later
     // step would repeat them. So check succeeded() before using the results that follow those.
     Result<void> outcome() const;
+    void rely_on_request_cache();
 
     uint32_t minor_version = 0;
+    ReferredServer server{};
     bool was_repeated = false; // after an attempt that may have run
     // Null for the operations that make and end a session.
     Op<Sequence>* sequence = nullptr;
     // Fills in stateids just before each fresh attempt, since a recovery may have replaced them.
     std::function<Result<void>()> prepare;
+    // On NFSv4.0, it is told of the end of each attempt. True asks for another.
+    std::function<bool(bool is_answered)> review;
 
 private:
     std::span<Step* const> steps() const { return {steps_.data(), count_}; }

@@ -88,7 +88,7 @@ io::Task<void> State::send_return(FileState& file) {
     const auto idle = std::ranges::find_if(opens, [&](const auto& open) {
         return open->is_idle() && open->credential->identity() == credential->identity();
     });
-    if (idle != opens.end()) {
+    if (idle != opens.end() && session_.has_slots()) {
         close.arguments.stateid = (*idle)->stateid;
         compound.add(close);
     }

@@ -94,6 +94,10 @@ struct ReadDirResult {
     xdr::Chain<DirectoryItem> entries;
     bool at_end = false;
     XDR_FIELDS { codec(self.verifier, self.entries, self.at_end); }
+
+    void set_server(ReferredServer server) {
+        for (DirectoryItem& item : entries.items) item.attributes.set_server(server);
+    }
 };
 struct ReadDir : Operation<26, ReadDirResult> {
     DirectoryCursor cursor;

@@ -24,8 +24,8 @@ bool is_unanswered(const Result<void>& outcome) {
 
 } // namespace
 
-StateOwner State::wire_owner(const LockOwner& owner) const {
-    return {session_.client_id(), {fmt::format("lock {:x}", owner.id)}};
+StateOwner State::wire_owner(const LockOwner& owner, uint64_t serial) const {
+    return {session_.client_id(), {fmt::format("lock {:x} {}", owner.id, serial)}};
 }
 
 bool State::holds_locks(const OpenContext& file, const LockOwner& owner) {
@@ -41,9 +41,18 @@ io::Task<void> State::take_lock(FileState& file, LockState& held, const FileLock
         if (held.taken_through->broken) return *held.taken_through->broken;
         if (!held.open->is_open()) return state_is_gone();
         take.arguments.is_new_owner = !held.stateid;
-        take.arguments.stateid = held.stateid.value_or(held.open->stateid).latest();
-        take.arguments.owner = wire_owner(held.owner);
+        take.arguments.stateid = session_.as_sent(held.stateid.value_or(held.open->stateid));
+        take.arguments.owner = wire_owner(held.owner, held.serial);
+        take.arguments.open_seqid = held.open->owner.seqid.next();
+        take.arguments.seqid = held.seqid.next();
         return {};
+    };
+    // A lock owner's first call is also one of the open owner's.
+    compound.review = [&](bool is_answered) {
+        const bool is_corrected =
+            held.seqid.review(compound, take, is_answered, held.stateid ? &*held.stateid : nullptr);
+        if (!take.arguments.is_new_owner) return is_corrected;
+        return held.open->owner.seqid.review(compound, take, is_answered, &held.open->stateid);
     };
     auto running = reclaim ? session_.run_in_recovery(compound) : session_.run(compound);
     CO_TRY(co_await running);
@@ -73,11 +82,15 @@ io::Task<void> State::unlock(FileState& file, LockState& held, const FileLock& l
     Op<LockU> release(StateId{}, sent.start, wire_length(sent));
     Op<FreeStateId> free;
     Compound compound("LOCKU", {held.open->credential.get()}, put, release);
-    if (is_last) compound.add(free);
+    if (is_last && session_.has_slots()) compound.add(free);
     compound.prepare = [&]() -> Result<void> {
         if (!held.stateid) return state_is_gone();
-        release.arguments.stateid = free.arguments.stateid = held.stateid->latest();
+        release.arguments.stateid = free.arguments.stateid = session_.as_sent(*held.stateid);
+        release.arguments.seqid = held.seqid.next();
         return {};
+    };
+    compound.review = [&](bool is_answered) {
+        return held.seqid.review(compound, release, is_answered, &*held.stateid);
     };
     // The server may run it, grant the range to another and restart, all before the reply. So from here on
     // the range is not reclaimed.
@@ -97,6 +110,8 @@ io::Task<void> State::unlock(FileState& file, LockState& held, const FileLock& l
         lose_locks(file);
         session_.need(&Needs::state_check);
     }
+    if (held.ranges.empty() && release.succeeded() && !session_.has_slots())
+        discarding_.spawn(release_lock_owner(wire_owner(held.owner, held.serial)));
     if (held.ranges.empty()) file.locks.erase(LockOwner{held.owner});
     file.inode->wake_lock_waiters();
     // No later check will know of this stateid, and the server flags every reply until it is freed.
@@ -155,7 +170,13 @@ io::Task<void> State::set_lock(OpenContext& opened, const FileLock& lock, bool w
         }
         if (description.broken) co_return *description.broken;
         CO_TRY(co_await reopen(file, *description.open, description.share()));
-        if (!held) held = std::make_shared<LockState>(LockState{lock.owner, description.open, &description});
+        if (description.open->is_nameless && !description.open->covers(description.share()))
+            co_return Error(Layer::nfs, ENOLCK,
+                            "NFSv4.0 needs a file's name to lock it, and this one has lost its name");
+        if (!held) {
+            const uint64_t serial = session_.has_slots() ? 0 : ++last_owner_;
+            held = std::make_shared<LockState>(LockState{lock.owner, description.open, &description, serial});
+        }
         const bool had_locks = !held->ranges.empty();
         const Result<void> taken = co_await take_lock(file, *held, lock, will_wait, false);
         if (is_unanswered(taken) && !held->stateid) held->unanswered.push_back(lock);
@@ -172,7 +193,9 @@ io::Task<void> State::set_lock(OpenContext& opened, const FileLock& lock, bool w
 
 io::Task<std::optional<FileLock>> State::test_lock(OpenContext& file, const FileLock& lock) {
     // Only this side knows the process behind one of its own locks.
+    uint64_t serial = 0;
     for (const auto& [owner, held] : static_cast<Description&>(file).file->locks) {
+        if (owner == lock.owner) serial = held->serial;
         const std::optional<FileLock> conflict = held->ranges.conflict_with(lock);
         if (conflict) co_return conflict;
     }
@@ -180,7 +203,7 @@ io::Task<std::optional<FileLock>> State::test_lock(OpenContext& file, const File
     Op<LockT> test(wire_kind(lock.type, false), lock.start, wire_length(lock));
     Compound compound("LOCKT", file.caller(), put, test);
     compound.prepare = [&] {
-        test.arguments.owner = wire_owner(lock.owner);
+        test.arguments.owner = wire_owner(lock.owner, serial);
         return Result<void>();
     };
     const Result<void> outcome = co_await session_.run(compound);

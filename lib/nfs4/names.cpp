@@ -10,11 +10,14 @@ constexpr Bitmap detailed_entry = brief_entry | file_attributes | Bitmap{Attribu
 } // namespace
 
 Operations::Lookups::Lookups(Compound& compound, std::span<const std::string> names,
-                             const ChannelAttrs& channel) {
+                             const ChannelAttrs& channel, Step* before_last) {
     constexpr size_t others = 5;
     const size_t room = std::min<size_t>(channel.max_operations, Compound::max_steps + 1) - others;
-    for (const std::string& name : names.first(std::min(names.size(), room)))
+    names = names.first(std::min(names.size(), room));
+    for (const std::string& name : names) {
+        if (before_last != nullptr && &name == &names.back()) compound.add(*before_last);
         compound.add(steps_.emplace_back(Name{name}));
+    }
 }
 
 size_t Operations::Lookups::succeeded() const {
@@ -36,10 +39,11 @@ io::Task<Walked> Operations::walk(Caller caller, const FileHandle& directory,
                                   std::span<const std::string> names) {
     for (;;) {
         Op<PutFh> put(directory);
+        Op<GetFh> parent;
         Op<GetFh> handle;
         Op<GetAttr> attributes;
         Compound compound("LOOKUP", caller, put);
-        Lookups lookups(compound, names, session_.channel());
+        Lookups lookups(compound, names, session_.channel(), session_.has_slots() ? nullptr : &parent);
         compound.add(handle);
         compound.add(attributes);
         const Result<void> outcome = co_await session_.run(compound);
@@ -49,9 +53,17 @@ io::Task<Walked> Operations::walk(Caller caller, const FileHandle& directory,
             names = names.first(lookups.succeeded());
             continue;
         }
+        // A referral fails the operation after its LOOKUP, or with some servers that itself. It is reported
+        // only of the first name.
+        if (status_of(outcome) == Status::moved && lookups.count() > 1) {
+            names = names.first(std::max<size_t>(lookups.succeeded(), 2) - 1);
+            continue;
+        }
         CO_TRY(outcome);
         CO_ASSIGN(const Attributes complete, co_await idmap_.complete(attributes.result));
-        co_return Walked{{handle.result, complete}, lookups.count()};
+        Walked walked{{handle.result, complete}, lookups.count()};
+        if (parent.succeeded()) walked.directory = parent.result;
+        co_return walked;
     }
 }
 
@@ -62,6 +74,11 @@ NewMode Operations::as_understood(NewMode mode) const {
     return can_tell ? mode : NewMode(mode.masked());
 }
 
+// Without a session, Linux keeps only replies of up to 256 bytes for a repeat of the call.
+void Operations::add_if_cacheable(Compound& compound, Op<GetAttr>& attributes) const {
+    if (session_.has_slots()) compound.add(attributes);
+}
+
 io::Task<Entry> Operations::make_node(Caller caller, const FileHandle& directory, const std::string& name,
                                       const NewNode& node) {
     if (node.link_target.size() >= max_link_length) co_return Error(Layer::usage, ENAMETOOLONG);
@@ -70,11 +87,12 @@ io::Task<Entry> Operations::make_node(Caller caller, const FileHandle& directory
                       SentAttributes::of_new_file(as_understood(node.mode)));
     Op<GetFh> handle;
     Op<GetAttr> attributes;
-    Compound compound("CREATE", caller, put, create, handle, attributes);
+    Compound compound("CREATE", caller, put, create, handle);
+    add_if_cacheable(compound, attributes);
     CO_TRY(co_await session_.run(compound));
     state_.follow_entries(directory, create.result.directory);
-    if (!attributes.succeeded()) co_return co_await lookup(caller, directory, name);
-    CO_ASSIGN(const Attributes complete, co_await idmap_.complete(attributes.result));
+    if (!handle.succeeded()) co_return co_await lookup(caller, directory, name);
+    CO_ASSIGN(const Attributes complete, co_await attributes_or_ask(caller, handle.result, attributes));
     co_return Entry{handle.result, complete};
 }
 
@@ -142,7 +160,8 @@ io::Task<Attributes> Operations::link(Caller caller, const FileHandle& handle, c
     Op<Link> add(Name{name});
     Op<RestoreFh> restore;
     Op<GetAttr> attributes;
-    Compound compound("LINK", caller, put_file, save, put_directory, add, restore, attributes);
+    Compound compound("LINK", caller, put_file, save, put_directory, add, restore);
+    add_if_cacheable(compound, attributes);
     CO_TRY(co_await change(handle, compound));
     state_.follow_entries(directory, add.result);
     co_return co_await attributes_or_ask(caller, handle, attributes);

@@ -94,24 +94,45 @@ std::shared_ptr<Description> State::describe(const FileRef& file, const rpc::Sha
         return each->credential->identity() == credential->identity();
     });
     if (open == file->opens.end())
-        open = file->opens.insert(open,
-                                  std::make_shared<OpenState>(OpenState{credential, owner_for(*credential)}));
+        open = file->opens.insert(open, std::make_shared<OpenState>(OpenState{credential}));
     description->open = *open;
     return description;
 }
 
-io::Task<void> State::run_open(Compound& compound, Op<Open>& open, const std::string& owner,
+io::Task<void> State::run_open(Compound& compound, Op<Open>& call, OpenState& open, const FileHandle& handle,
                                bool is_recovery) {
     compound.prepare = [&, earlier = std::move(compound.prepare)] {
-        open.arguments.owner = {session_.client_id(), {owner}};
-        if (!session_.has_backchannel()) open.arguments.share |= want_no_delegation;
+        if (open.owner.name.empty() || open.owner.seqid.is_lost()) {
+            if (open.owner.seqid.is_lost()) open.granted = 0;
+            const std::string identity = owner_for(*open.credential);
+            open.owner = session_.has_slots() ? OpenOwner{.name = identity} : take_owner(identity);
+        }
+        call.arguments.owner = {session_.client_id(), {open.owner.name}};
+        call.arguments.seqid = open.owner.seqid.next();
+        if (session_.has_slots() && !session_.has_backchannel()) call.arguments.share |= want_no_delegation;
         return earlier ? earlier() : Result<void>();
     };
-    ++opens_in_flight_;
-    auto running = is_recovery ? session_.run_in_recovery(compound) : session_.run(compound);
-    const Result<void> outcome = co_await running;
-    --opens_in_flight_;
-    co_return outcome;
+    compound.review = [&](bool is_answered) {
+        return open.owner.seqid.review(compound, call, is_answered, nullptr);
+    };
+    for (int fault = 1;; ++fault) {
+        ++opens_in_flight_;
+        auto running = is_recovery ? session_.run_in_recovery(compound) : session_.run(compound);
+        Result<void> outcome = co_await running;
+        --opens_in_flight_;
+        if (session_.has_slots()) co_return outcome;
+        const bool has_created = outcome && call.arguments.creates;
+        if (outcome && (call.result.flags & OpenResult::must_be_confirmed) != 0)
+            outcome = co_await confirm_open(handle, open, call.result.stateid, is_recovery);
+        if (!is_lost_state(status_of(outcome)) || has_created || fault == max_state_faults ||
+            (is_recovery && session_.needs.session))
+            co_return outcome;
+    }
+}
+
+void State::forget_open(FileState& file, const std::shared_ptr<OpenState>& open) {
+    retire_owner(*open);
+    std::erase(file.opens, open);
 }
 
 // Must follow the reply with no wait between (invariant 2).
@@ -119,6 +140,7 @@ void State::accept_open(FileState& file, OpenState& open, const Op<Open>& answer
     const uint32_t share = answered.arguments.share & share_both;
     open.stateid = answered.result.stateid;
     open.granted |= 1U << share;
+    open.is_nameless = false;
     accept_delegation(file, answered.result.delegation, share, open.credential);
 }
 
@@ -144,7 +166,7 @@ io::Task<Opened> State::open_on_server(const std::shared_ptr<Description>& descr
         return {};
     };
     const uint64_t changes = file.changes;
-    CO_TRY(co_await run_open(compound, open, description->open->owner));
+    CO_TRY(co_await run_open(compound, open, *description->open, file.handle));
     accept_open(file, *description->open, open);
     count_user(*description, &open);
 
@@ -183,7 +205,8 @@ io::Task<Opened> State::open_in_turn(rpc::SharedCredential credential, const Nfs
         count_user(*description, nullptr);
         co_return Opened{description};
     }
-    Result<Opened> opened = co_await open_on_server(description);
+    auto opening = session_.has_slots() ? open_on_server(description) : open_without_handle(description);
+    Result<Opened> opened = co_await opening;
     turn = {};
     if (!opened) (void)co_await discard(description);
     co_return opened;
@@ -195,27 +218,37 @@ io::Task<Opened> State::create(rpc::SharedCredential credential, const FileHandl
     Op<Open> open((mode.read ? share_read : 0) | (mode.write ? share_write : 0));
     open.arguments.claim = Open::Claim::name;
     open.arguments.name.value = name;
-    open.arguments.how = creation.needs_verifier() ? Open::How::exclusive : Open::How::guarded;
+    open.arguments.creates = true;
+    if (creation.needs_verifier())
+        open.arguments.how = session_.has_slots() ? Open::How::exclusive : Open::How::by_verifier_alone;
     open.arguments.verifier = std::bit_cast<Verifier>(environment_.random.next64());
     open.arguments.attributes = SentAttributes::of_new_file(creation.mode, creation.mark);
     Op<GetFh> handle;
     Op<Access> access;
     Op<GetAttr> attributes;
     Compound compound("OPEN", {credential.get()}, put, open, handle, access, attributes);
-    const std::string owner = owner_for(*credential);
-    const Result<void> made = co_await run_open(compound, open, owner);
+    const auto own = std::make_shared<OpenState>(OpenState{credential});
+    const Result<void> made = co_await run_open(compound, open, *own, handle.result);
+    // If only its confirmation was too late, the file is there, and is opened at its first use.
+    const bool is_unconfirmed = open.succeeded() && is_lost_state(status_of(made));
+    if (!made) retire_owner(*own);
     if (!made && made.error().code() == EEXIST && creation.mark && compound.was_repeated) {
-        CO_ASSIGN(const Entry own,
+        CO_ASSIGN(const Entry marked,
                   co_await backend_.find_marked(compound.caller, directory, name, *creation.mark));
-        co_return co_await open_marked(credential, own, mode);
+        const Place place{directory, name};
+        co_return co_await open_marked(credential, marked, place, mode);
     }
-    CO_TRY(made);
+    if (!is_unconfirmed) CO_TRY(made);
     follow_entries(directory, open.result.directory);
     if (!handle.succeeded()) co_return absurd_reply("no handle for a new file");
 
     const FileRef file = find_or_add(backend_.inodes()->find_or_add({handle.result, {}}));
+    if (!session_.has_slots()) {
+        file->opens.insert(file->opens.begin(), own);
+        file->inode->found_at = std::make_unique<Place>(Place{directory, name});
+    }
     const std::shared_ptr<Description> description = describe(file, credential, mode);
-    accept_open(*file, *description->open, open);
+    if (made) accept_open(*file, *description->open, open);
     count_user(*description, &open);
 
     Opened opened{description, {}, {}, delegation_held(*file)};
@@ -240,9 +273,11 @@ io::Task<Opened> State::create(rpc::SharedCredential credential, const FileHandl
 }
 
 // A file's creator may open it whatever its mode, but the server no longer knows who that is.
-io::Task<Opened> State::open_marked(rpc::SharedCredential credential, const Entry& made, OpenMode mode) {
+io::Task<Opened> State::open_marked(rpc::SharedCredential credential, const Entry& made, const Place& place,
+                                    OpenMode mode) {
     const Caller caller{credential.get()};
     const NfsInodeRef inode = backend_.inodes()->find_or_add(made);
+    inode->found_at = std::make_unique<Place>(place);
     Result<Opened> opened = co_await open(credential, inode, mode, DelegationId::none);
     if (opened || opened.error().code() != EACCES) co_return opened;
 
@@ -266,6 +301,10 @@ void State::follow_entries(const FileHandle& directory, const ChangeInfo& change
 
 // For an open that a delegation stood in for, or that the server has lost.
 io::Task<void> State::reopen(FileState& file, OpenState& open, uint32_t share) {
+    if (!session_.has_slots() && !open.covers(share)) {
+        CO_TRY(co_await open_by_name(file, open, share));
+        co_return {};
+    }
     for (int attempt = 1; !open.covers(share); ++attempt) {
         Op<PutFh> put(file.handle);
         Op<Open> again(share);
@@ -277,7 +316,7 @@ io::Task<void> State::reopen(FileState& file, OpenState& open, uint32_t share) {
             if (by_delegation) again.arguments.delegation = file.delegation->stateid;
             return Result<void>();
         };
-        const Result<void> opened = co_await run_open(compound, again, open.owner);
+        const Result<void> opened = co_await run_open(compound, again, open, file.handle);
         if (opened) accept_open(file, open, again);
         if (!opened && (again.arguments.claim == Open::Claim::handle || status_of(opened) == Status::ok))
             co_return opened;
@@ -307,7 +346,7 @@ io::Task<std::optional<Attributes>> State::release(Description& description) {
     if (std::exchange(description.is_counted, false)) --open.users.at(description.share());
     if (open.is_idle() && may_stay_open(file, open)) co_return std::optional<Attributes>();
     const auto attributes = co_await narrow(file, open);
-    if (open.wanted() == 0) std::erase(file.opens, description.open);
+    if (open.wanted() == 0) forget_open(file, description.open);
     co_return attributes.value_or(std::nullopt);
 }
 
@@ -318,7 +357,7 @@ io::Task<void> State::close_idle_opens(FileRef file) {
     for (const auto& open : opens) {
         if (!open->is_idle()) continue;
         (void)co_await narrow(*file, *open);
-        std::erase(file->opens, open);
+        forget_open(*file, open);
     }
     co_return {};
 }
@@ -338,16 +377,21 @@ io::Task<std::optional<Attributes>> State::narrow(FileState& file, OpenState& op
     Op<OpenDowngrade> downgrade(StateId{}, access);
     Op<GetAttr> attributes;
     Compound compound(access == 0 ? "CLOSE" : "OPEN_DOWNGRADE", {open.credential.get()}, put);
-    compound.add(access == 0 ? static_cast<Step&>(close) : downgrade);
+    Step& step = access == 0 ? static_cast<Step&>(close) : downgrade;
+    compound.add(step);
     if (file.delegation && file.delegation->is_modified) compound.add(attributes);
     compound.prepare = [&]() -> Result<void> {
         if (!is_due()) return state_is_gone();
         close.arguments.stateid = downgrade.arguments.stateid = open.stateid;
+        close.arguments.seqid = downgrade.arguments.seqid = open.owner.seqid.next();
         return {};
+    };
+    compound.review = [&](bool is_answered) {
+        return open.owner.seqid.review(compound, step, is_answered, &open.stateid);
     };
     Result<void> outcome = co_await session_.run(compound);
     // An OPEN whose reply never came has moved it on.
-    if (status_of(outcome) == Status::old_stateid) {
+    if (status_of(outcome) == Status::old_stateid && session_.has_slots()) {
         open.stateid = open.stateid.latest();
         outcome = co_await session_.run(compound);
     }

@@ -1,25 +1,29 @@
 // The backend's operations as COMPOUNDs. Each group names its source file.
 #pragma once
 
-#include "lib/config/options.hpp"
+#include "lib/nfs4/backend.hpp"
 #include "lib/nfs4/callbacks.hpp"
 #include "lib/nfs4/state_manager.hpp"
 
 namespace nfsrdma::nfs4 {
 
-class Operations final : public Backend, Extensions {
+class Operations final : public ReferringBackend, Extensions {
 public:
     Operations(rpc::Environment& environment, rpc::Client& client, const Options& options,
-               rpc::SharedCredential credential, uint32_t minor_version);
+               rpc::SharedCredential credential, uint32_t minor_version, ReferredServer server);
 
     // backend.cpp
-    io::Task<void> start(Caller caller, const Options& options);
+    io::Task<void> start(Caller caller, const Options& options, Locations& elsewhere);
     const Entry& root() const override { return root_; }
     const Limits& limits() const override { return limits_; }
     std::string version() const override { return "4." + std::to_string(session_.minor_version()); }
     bool keeps_opens() const override { return true; }
     io::Task<void> unmount() override;
     Result<Extensions*> extensions() override { return static_cast<Extensions*>(this); }
+
+    // locations.cpp
+    io::Task<Locations> read_referral(Caller caller, const Place& referral) override;
+    io::Task<Entry> find_export(Caller caller, const std::string& path, Locations& elsewhere) override;
 
     // metadata.cpp
     io::Task<Attributes> get_attributes(Caller caller, const FileHandle& handle) override;
@@ -90,7 +94,8 @@ private:
     // The LOOKUPs of as many names as one COMPOUND has room for, beside five other operations.
     class Lookups {
     public:
-        Lookups(Compound& compound, std::span<const std::string> names, const ChannelAttrs& channel);
+        Lookups(Compound& compound, std::span<const std::string> names, const ChannelAttrs& channel,
+                Step* before_last = nullptr);
         size_t count() const { return steps_.size(); }
         size_t succeeded() const;
 
@@ -106,6 +111,7 @@ private:
                                    OpenContext* file, Op<GetAttr>& after, Op<GetAttr>* before = nullptr);
     // Runs a COMPOUND that changes the file's data or attributes.
     io::Task<void> change(const FileHandle& handle, Compound& compound, std::span<const StateUse> uses = {});
+    void add_if_cacheable(Compound& compound, Op<GetAttr>& attributes) const;
     NewMode as_understood(NewMode mode) const;
     io::Task<void> prepare_removal(Caller caller, const FileHandle& directory, const std::string& name,
                                    Victim victim);
@@ -125,6 +131,7 @@ private:
     Callbacks callbacks_;
     StateManager state_manager_;
     rpc::TrunkingDetector trunking_;
+    Entry top_; // of the server's name space
     Entry root_;
     Limits limits_;
     Bitmap supported_;

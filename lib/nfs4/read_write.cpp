@@ -40,14 +40,14 @@ public:
     SessionChannel(rpc::Client& client, Session& first) : first_(first), session_(client, first) {}
 
     io::Task<ReadReply> read(const IoTarget& target, uint64_t offset, io::Payload destination) override {
-        ReadCall call(*target.context, {0, target.stateid}, offset, destination);
+        ReadCall call(*target.context, {target.stateid_sequence, target.stateid}, offset, destination);
         CO_TRY(co_await session_.run_in_recovery(call.compound));
         co_return call.reply();
     }
 
     io::Task<WriteReply> write(const IoTarget& target, uint64_t offset, io::Payload source,
                                Stability stability) override {
-        WriteCall call(*target.context, {0, target.stateid}, offset, source, stability);
+        WriteCall call(*target.context, {target.stateid_sequence, target.stateid}, offset, source, stability);
         CO_TRY(co_await session_.run_in_recovery(call.compound));
         co_return call.reply();
     }
@@ -61,8 +61,7 @@ public:
 
     io::Task<void> check(io::TimePoint deadline) override {
         if (has_lost_session()) co_return error_of(Status::bad_session);
-        Compound compound("SEQUENCE", session_.machine(deadline));
-        co_return co_await session_.run_in_recovery(compound);
+        co_return co_await session_.renew(session_.machine(deadline));
     }
 
     // Only the server that made the session knows it.
@@ -89,10 +88,11 @@ const StateId* Operations::settled_stateid(const OpenContext& file) const {
 io::Task<ReadReply> Operations::read(OpenContext& file, uint64_t offset, io::Payload destination) {
     ReadCall call(file, {}, offset, destination);
     if (const StateId* stateid = settled_stateid(file)) {
-        call.fetch.arguments.stateid.other = stateid->other;
+        call.fetch.arguments.stateid = session_.as_sent(*stateid);
         const Result<void> outcome = co_await session_.run(call.compound);
         if (outcome) co_return call.reply();
-        if (!is_lost_state(status_of(outcome))) co_return outcome.error();
+        const Status status = status_of(outcome);
+        if (!is_lost_state(status) && status != Status::old_stateid) co_return outcome.error();
     }
     const std::array uses{StateUse{file, call.fetch.arguments.stateid}};
     CO_TRY(co_await state_.run_io(call.compound, uses));
@@ -136,7 +136,7 @@ std::unique_ptr<ChannelOps> Operations::make_channel_ops(rpc::Client& client) {
 std::optional<IoTarget> Operations::target_for(const OpenContext& file) const {
     const StateId* stateid = settled_stateid(file);
     if (stateid == nullptr) return std::nullopt;
-    return IoTarget{&file, stateid->other};
+    return IoTarget{&file, stateid->other, session_.as_sent(*stateid).sequence};
 }
 
 } // namespace nfsrdma::nfs4

@@ -43,7 +43,7 @@ io::Task<void> State::reclaim_file(FileRef file) {
             Op<Open> again(share);
             again.arguments.claim = Open::Claim::previous;
             Compound compound("OPEN", {open->credential.get()}, put, again);
-            const Result<void> opened = co_await run_open(compound, again, open->owner, true);
+            const Result<void> opened = co_await run_open(compound, again, *open, file->handle, true);
             if (opened) accept_open(*file, *open, again);
             if (!is_refusal(opened)) CO_TRY(opened);
         }
@@ -75,6 +75,7 @@ io::Task<void> State::reclaim() {
         if (!so_far) break;
     }
     CO_TRY(co_await reclaims.join());
+    if (!session_.has_slots()) co_return {};
     Op<ReclaimComplete> complete;
     Compound compound("RECLAIM_COMPLETE", session_.machine(), complete);
     const Result<void> completed = co_await session_.run_in_recovery(compound);
@@ -82,41 +83,49 @@ io::Task<void> State::reclaim() {
 }
 
 io::Task<void> State::free_stateid(StateId stateid, bool is_recovery) {
+    if (!session_.has_slots()) co_return {};
     Op<FreeStateId> free(stateid.latest());
     Compound compound("FREE_STATEID", session_.machine(), free);
     auto running = is_recovery ? session_.run_in_recovery(compound) : session_.run(compound);
     co_return co_await running;
 }
 
-io::Task<void> State::check_stateids() {
-    struct Suspect {
-        StateId stateid;
-        std::function<void()> on_lost;
-    };
+struct State::Suspect {
+    FileRef file;
+    StateId stateid;
+    std::function<void()> on_lost;
+    std::shared_ptr<OpenState> open; // null for a delegation
+    bool has_lost_owner = false;
+};
+
+std::vector<State::Suspect> State::all_suspects() {
     std::vector<Suspect> suspects;
     for (const FileRef& file : all_files()) {
-        const auto lose_lock = [this, file](LockState& held) {
-            held.stateid.reset();
-            lose_locks(*file);
-        };
         for (const auto& item : file->locks) {
-            if (item.second->stateid)
-                suspects.push_back(
-                    {*item.second->stateid, [lose_lock, held = item.second] { lose_lock(*held); }});
+            const std::shared_ptr<LockState> held = item.second;
+            const auto lose = [this, file, held] {
+                held->stateid.reset();
+                lose_locks(*file);
+            };
+            if (held->stateid)
+                suspects.push_back({file, *held->stateid, lose, held->open, held->seqid.is_lost()});
         }
         for (const auto& open : file->opens) {
-            if (open->is_open()) suspects.push_back({open->stateid, [open] { open->granted = 0; }});
+            const auto lose = [open] { open->granted = 0; };
+            if (open->is_open())
+                suspects.push_back({file, open->stateid, lose, open, open->owner.seqid.is_lost()});
         }
-        if (file->delegation) {
-            suspects.push_back({file->delegation->stateid, [this, file] {
-                                    if (file->delegation) file->delegation->is_recalled = true;
-                                    drop_delegation(*file);
-                                }});
-        }
+        const auto lose_delegation = [this, file] {
+            if (file->delegation) file->delegation->is_recalled = true;
+            drop_delegation(*file);
+        };
+        if (file->delegation) suspects.push_back({file, file->delegation->stateid, lose_delegation});
     }
-    for (std::span<const Suspect> rest = suspects; !rest.empty();) {
-        const auto batch = rest.first(std::min(rest.size(), stateids_per_test));
-        rest = rest.subspan(batch.size());
+    return suspects;
+}
+
+io::Task<std::vector<Status>> State::test_stateids(std::span<const Suspect> batch) {
+    if (session_.has_slots()) {
         Op<TestStateId> test;
         for (const Suspect& suspect : batch)
             test.arguments.stateids.items.push_back(suspect.stateid.latest());
@@ -124,9 +133,26 @@ io::Task<void> State::check_stateids() {
         CO_TRY(co_await session_.run_in_recovery(compound));
         if (test.result.items.size() != batch.size())
             co_return absurd_reply("the wrong number of results for TEST_STATEID");
+        co_return std::move(test.result.items);
+    }
+    std::vector<Status> statuses;
+    for (const Suspect& suspect : batch) {
+        Status& status = statuses.emplace_back(Status::bad_stateid);
+        if (!suspect.open || suspect.has_lost_owner) continue;
+        CO_ASSIGN(status, co_await test_by_reading(suspect.file->handle, *suspect.open, suspect.stateid));
+    }
+    co_return statuses;
+}
+
+io::Task<void> State::check_stateids() {
+    const std::vector<Suspect> suspects = all_suspects();
+    for (std::span<const Suspect> rest = suspects; !rest.empty();) {
+        const auto batch = rest.first(std::min(rest.size(), stateids_per_test));
+        rest = rest.subspan(batch.size());
+        CO_ASSIGN(const std::vector<Status> statuses, co_await test_stateids(batch));
         for (size_t i = 0; i < batch.size(); ++i) {
-            if (is_lost_state(test.result.items[i])) batch[i].on_lost();
-            if (is_revoked(test.result.items[i])) (void)co_await free_stateid(batch[i].stateid, true);
+            if (is_lost_state(statuses[i])) batch[i].on_lost();
+            if (is_revoked(statuses[i])) (void)co_await free_stateid(batch[i].stateid, true);
         }
     }
     co_return {};

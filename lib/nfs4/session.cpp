@@ -6,9 +6,6 @@
 namespace nfsrdma::nfs4 {
 namespace {
 
-// A server that loses one call's session this often is broken, not restarting.
-constexpr unsigned max_session_faults = 16;
-
 // Keeps a slot from other calls while the server may still be running one that was given up.
 struct SlotHold : io::NonMovable {
     SlotHold(std::shared_ptr<SlotTable> slots, uint32_t number, io::Semaphore::Permit held)
@@ -36,11 +33,27 @@ std::unique_ptr<Compound> probe_beside(const Compound& compound) {
 } // namespace
 
 io::Task<void> Session::run(Compound& compound) {
-    return traced(environment_.tracer, compound, run(compound, false));
+    return traced(environment_.tracer, compound,
+                  has_slots() ? run_on_slot(compound, false) : run_without_slot(compound, false));
 }
 
 io::Task<void> Session::run_in_recovery(Compound& compound) {
-    return traced(environment_.tracer, compound, run(compound, true));
+    return traced(environment_.tracer, compound,
+                  has_slots() ? run_on_slot(compound, true) : run_without_slot(compound, true));
+}
+
+io::Task<void> Session::renew(Caller caller) {
+    return has_slots() ? renew_by_sequence(caller) : renew_client_id(caller, nullptr);
+}
+
+io::Task<void> Session::renew_by_sequence(Caller caller) {
+    Compound compound("SEQUENCE", caller);
+    co_return co_await run_in_recovery(compound);
+}
+
+void Session::address(Compound& compound) const {
+    compound.minor_version = minor_version_;
+    compound.server = referred_as_;
 }
 
 void Session::need(bool Needs::* what) {
@@ -80,11 +93,11 @@ void Session::end_recovery(const Result<void>& for_waiters) {
     recovered_.notify_all();
 }
 
-io::Task<void> Session::run(Compound& compound, bool is_recovery) {
+io::Task<void> Session::run_on_slot(Compound& compound, bool is_recovery) {
     Op<Sequence> sequence;
     sequence.arguments.cache_reply = compound.modifies();
     compound.sequence = &sequence;
-    compound.minor_version = minor_version_;
+    address(compound);
     // Goes first on a slot that is in doubt, since it loses nothing by getting another call's reply.
     std::unique_ptr<Compound> probe;
     unsigned faults = 0;

@@ -1,4 +1,5 @@
 // The client id and its session: sends COMPOUNDs, and notes what the server's answers say needs repair.
+// NFSv4.0 has only the client id, whose loss then counts as the session's.
 #pragma once
 
 #include "lib/nfs4/compound.hpp"
@@ -6,6 +7,8 @@
 #include "rpc/trunking_detector.hpp"
 
 namespace nfsrdma::nfs4 {
+
+struct OfferedClientId;
 
 inline bool is_lost_session(Status status) {
     return status == Status::bad_session || status == Status::dead_session;
@@ -25,12 +28,13 @@ struct Needs {
 struct SessionGrant {
     SessionId session{};
     uint32_t slots = 0;
+    uint64_t client_id = 0;
 };
 
 class Session : io::NonMovable {
 public:
     Session(rpc::Environment& environment, rpc::Client& client, rpc::SharedCredential machine,
-            uint32_t minor_version, bool wants_backchannel);
+            uint32_t minor_version, bool wants_backchannel, ReferredServer server = {});
     // A worker's, which has no backchannel and can be used once it has joined.
     Session(rpc::Client& client, const Session& first);
 
@@ -42,6 +46,8 @@ public:
 
     // Makes a session. True if the server holds none of our state.
     io::Task<bool> establish(Caller caller);
+    // Renews the lease. It does not wait for a recovery.
+    io::Task<void> renew(Caller caller);
     // Of the path, or of whichever the call takes.
     io::Task<void> bind_connection(rpc::Path* path = nullptr);
     // trunking.cpp
@@ -60,6 +66,10 @@ public:
 
     Result<void> check_open() const { return client_.check_open(); }
     uint32_t minor_version() const { return minor_version_; }
+    bool has_slots() const { return minor_version_ > 0; }
+    ReferredServer server() const { return referred_as_; }
+    // The form in which a call names it.
+    StateId as_sent(const StateId& stateid) const { return has_slots() ? stateid.latest() : stateid; }
     uint64_t client_id() const { return client_id_; }
     // Null while there is no session.
     const SessionId* id() const { return slots_ ? &slots_->session() : nullptr; }
@@ -81,7 +91,13 @@ public:
 private:
     enum class Verdict : uint8_t { answered, same_slot_again, try_again };
 
-    io::Task<void> run(Compound& compound, bool is_recovery);
+    // A server that loses one call's session this often is broken, not restarting.
+    static constexpr unsigned max_session_faults = 16;
+    static constexpr int max_path_changes = 16;
+
+    void address(Compound& compound) const;
+    io::Task<void> run_on_slot(Compound& compound, bool is_recovery);
+    io::Task<void> renew_by_sequence(Caller caller);
     Result<Verdict> judge(SlotTable& table, const Compound& compound, const Result<void>& called,
                           io::TimePoint sent);
     io::Task<void> run_without_session(Compound& compound, bool waits_out_delay = true);
@@ -94,11 +110,21 @@ private:
     void note_flags(uint32_t flags);
     void note_lost(const SlotTable& table);
 
+    // nfs40_client_id.cpp
+    io::Task<void> run_without_slot(Compound& compound, bool is_recovery);
+    io::Task<void> renew_client_id(Caller caller, rpc::Path* path);
+    io::Task<OfferedClientId> ask_for_client_id(Caller caller, rpc::Path*& path);
+    io::Task<void> confirm_client_id(Caller caller, const OfferedClientId& offer, rpc::Path* path);
+    io::Task<bool> establish_client_id(Caller caller);
+    io::Task<void> abandon_client_id();
+    io::Task<rpc::TrunkingDetector::Verdict> detect_trunking_by_client_id(rpc::Path& path);
+
     rpc::Environment& environment_;
     rpc::Client& client_;
     rpc::SharedCredential machine_;
     uint32_t minor_version_;
     bool wants_backchannel_;
+    ReferredServer referred_as_;
     std::string owner_;
     Verifier incarnation_;
 

@@ -15,23 +15,26 @@ constexpr uint32_t largest_cached_reply = 1792;
 constexpr uint32_t most_slots = 256;
 constexpr uint32_t least_operations = 8;
 constexpr uint32_t callback_operations = 4;
-constexpr int max_path_changes = 16;
+// An NFSv4.0 server does not say how many it takes.
+constexpr uint32_t operations_without_session = 16;
 
 } // namespace
 
 // A random owner is shared with no other process, container or fork, whatever their names and pids.
 Session::Session(rpc::Environment& environment, rpc::Client& client, rpc::SharedCredential machine,
-                 uint32_t minor_version, bool wants_backchannel)
+                 uint32_t minor_version, bool wants_backchannel, ReferredServer server)
     : needs_changed(environment.loop),
       environment_(environment),
       client_(client),
       machine_(std::move(machine)),
       minor_version_(minor_version),
       wants_backchannel_(wants_backchannel),
+      referred_as_(server),
       owner_(fmt::format("nfsrdma {} {} {:016x}{:016x}", rpc::machine_name(), getpid(),
                          environment.random.next64(), environment.random.next64())),
       incarnation_(std::bit_cast<Verifier>(environment.random.next64())),
       creating_(environment.loop, 1),
+      channel_{0, largest_message, largest_message, 0, operations_without_session, 0, {}},
       recovered_(environment.loop),
       drained_(environment.loop) {}
 
@@ -41,7 +44,7 @@ Session::Session(rpc::Client& client, const Session& first)
 }
 
 io::Task<void> Session::run_without_session(Compound& compound, bool waits_out_delay) {
-    compound.minor_version = minor_version_;
+    address(compound);
     for (unsigned round = 0;; ++round) {
         CO_TRY(co_await client_.call(compound));
         note_reply(status_of(compound.outcome()));
@@ -62,6 +65,7 @@ io::Task<ExchangeIdResult> Session::exchange_id(Caller caller, rpc::Path*& path)
 }
 
 io::Task<bool> Session::establish(Caller caller) {
+    if (!has_slots()) co_return co_await establish_client_id(caller);
     if (slots_) (void)co_await destroy_session(slots_->session(), caller);
     // A new client's first session must come from the address that made it, so both calls take one path.
     Result<void> created;
@@ -132,6 +136,7 @@ io::Task<void> Session::create_session(Caller caller, rpc::Path* path) {
 }
 
 io::Task<void> Session::bind_connection(rpc::Path* path) {
+    if (!has_slots()) co_return co_await renew_client_id(machine(), path);
     const std::shared_ptr<SlotTable> table = slots_;
     using enum BindConnToSession::Direction;
     Op<BindConnToSession> bind(table->session(), is_workers_ ? fore : fore_or_both);
@@ -148,6 +153,7 @@ io::Task<SessionGrant> Session::create_another(SessionId former, io::TimePoint d
     CO_ASSIGN(const auto turn, co_await creating_.acquire_unless_cancelled());
     const Caller caller = machine(deadline);
     while (is_held_back()) CO_TRY(co_await await_recovery(caller));
+    if (!has_slots()) co_return SessionGrant{.client_id = client_id_};
     ++in_flight_;
     Result<SessionGrant> grant = co_await create_for_worker(former, caller);
     if (--in_flight_ == 0) drained_.notify_all();
@@ -173,7 +179,8 @@ io::Task<SessionGrant> Session::create_for_worker(SessionId former, Caller calle
 }
 
 void Session::join(const SessionGrant& grant) {
-    slots_ = std::make_shared<SlotTable>(environment_.loop, grant.session, grant.slots);
+    if (has_slots()) slots_ = std::make_shared<SlotTable>(environment_.loop, grant.session, grant.slots);
+    client_id_ = grant.client_id;
     needs = {};
 }
 
@@ -184,6 +191,7 @@ io::Task<void> Session::destroy_session(SessionId session, Caller caller, bool w
 }
 
 io::Task<void> Session::destroy() {
+    if (!has_slots()) co_return co_await abandon_client_id();
     const Caller caller = machine();
     for (const SessionId& session : workers_sessions_) (void)co_await destroy_session(session, caller);
     if (slots_) (void)co_await destroy_session(slots_->session(), caller);

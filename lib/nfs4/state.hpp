@@ -1,5 +1,5 @@
 // What the server holds for this client. Its source files each have one kind of work: opens.cpp,
-// stateids.cpp, locks.cpp, delegations.cpp and recovery.cpp.
+// stateids.cpp, locks.cpp, delegations.cpp, recovery.cpp and nfs40_state.cpp.
 //
 // Invariants:
 //  1. Calls that change a file's state hold its turn, so they cannot overtake each other.
@@ -14,6 +14,7 @@
 
 #include "lib/nfs4/file_wire.hpp"
 #include "lib/nfs4/idmap.hpp"
+#include "lib/nfs4/seqid.hpp"
 #include "lib/nfs4/session.hpp"
 #include "lib/nfs4/state_wire.hpp"
 
@@ -25,6 +26,12 @@ inline constexpr int max_state_faults = 8;
 class State;
 struct FileState;
 
+struct OpenOwner {
+    std::string identity;
+    std::string name; // empty until the first OPEN
+    Seqid seqid;
+};
+
 // One identity's opens of one file, which the server sees as one open owner's.
 struct OpenState {
     bool is_open() const { return granted != 0; }
@@ -35,10 +42,12 @@ struct OpenState {
     bool covers(uint32_t share) const { return (access_of(granted) & share) == share; }
 
     rpc::SharedCredential credential;
-    std::string owner;
+    OpenOwner owner;
     StateId stateid;
     std::array<size_t, share_both + 1> users{}; // by share access
     uint32_t granted = 0;                       // bit N: the server has had an OPEN with share access N
+    // NFSv4.0 could not open it, so what `granted` lacks is done with the anonymous stateid.
+    bool is_nameless = false;
 };
 
 struct Description : OpenContext {
@@ -55,6 +64,9 @@ struct LockState {
     LockOwner owner;
     std::shared_ptr<OpenState> open;
     const Description* taken_through = nullptr;
+    // On NFSv4.0 it makes the owner another for each file, so that the file's turn orders its calls.
+    uint64_t serial = 0;
+    Seqid seqid;
     std::optional<StateId> stateid;
     LockRanges ranges;
     // LOCKs that timed out before it had a stateid, and may have been granted.
@@ -122,7 +134,7 @@ public:
     // stateids.cpp
     // Opens the files again if the server has lost them.
     io::Task<void> run_io(Compound& compound, std::span<const StateUse> uses);
-    // Null if the file must be opened again. A call names its latest() form.
+    // Null if the file must be opened again. A call names it in the form of Session::as_sent().
     static const StateId* stateid_for(const Description& description, bool by_lock);
 
     // locks.cpp
@@ -153,14 +165,17 @@ private:
     FileRef find_or_add(const NfsInodeRef& inode);
     std::shared_ptr<Description> describe(const FileRef& file, const rpc::SharedCredential& credential,
                                           OpenMode mode);
-    io::Task<void> run_open(Compound& compound, Op<Open>& open, const std::string& owner,
+    // `handle` is the file's, by the time that the reply has been decoded.
+    io::Task<void> run_open(Compound& compound, Op<Open>& call, OpenState& open, const FileHandle& handle,
                             bool is_recovery = false);
+    void forget_open(FileState& file, const std::shared_ptr<OpenState>& open);
     void accept_open(FileState& file, OpenState& open, const Op<Open>& answered);
     void count_user(Description& description, const Op<Open>* answered);
     io::Task<Opened> open_in_turn(rpc::SharedCredential credential, const NfsInodeRef& inode, OpenMode mode,
                                   DelegationId permitted_under);
     io::Task<Opened> open_on_server(const std::shared_ptr<Description>& description);
-    io::Task<Opened> open_marked(rpc::SharedCredential credential, const Entry& made, OpenMode mode);
+    io::Task<Opened> open_marked(rpc::SharedCredential credential, const Entry& made, const Place& place,
+                                 OpenMode mode);
     io::Task<void> reopen(FileState& file, OpenState& open, uint32_t share);
     io::Task<void> discard(const std::shared_ptr<Description>& description);
     io::Task<std::optional<Attributes>> release(Description& description);
@@ -174,7 +189,7 @@ private:
     io::Task<void> find_stateid(FileState& file, LockState& held);
     io::Task<void> unlock_all_taken_through(Description& description);
     io::Task<void> close_later(std::shared_ptr<Description> orphan);
-    StateOwner wire_owner(const LockOwner& owner) const;
+    StateOwner wire_owner(const LockOwner& owner, uint64_t serial) const;
 
     // delegations.cpp
     void accept_delegation(FileState& file, const OfferedDelegation& offer, uint32_t share,
@@ -189,6 +204,20 @@ private:
     io::Task<void> reclaim_file(FileRef file);
     void lose_locks(FileState& file);
     io::Task<void> free_stateid(StateId stateid, bool is_recovery);
+    struct Suspect;
+    std::vector<Suspect> all_suspects();
+    io::Task<std::vector<Status>> test_stateids(std::span<const Suspect> batch);
+
+    // nfs40_state.cpp
+    OpenOwner take_owner(const std::string& identity);
+    void retire_owner(OpenState& open);
+    io::Task<void> confirm_open(const FileHandle& handle, OpenState& open, StateId& stateid,
+                                bool is_recovery);
+    io::Task<void> close_stranger(const FileHandle& handle, OpenState& open, StateId stateid);
+    io::Task<std::optional<Granted>> open_by_name(FileState& file, OpenState& open, uint32_t share);
+    io::Task<Opened> open_without_handle(const std::shared_ptr<Description>& description);
+    io::Task<void> release_lock_owner(StateOwner owner);
+    io::Task<Status> test_by_reading(const FileHandle& handle, const OpenState& open, StateId stateid);
 
     rpc::Environment& environment_;
     Session& session_;
@@ -207,6 +236,8 @@ private:
     bool is_unmounting_ = false;
     uint64_t last_granted_ = 0;
     uint64_t last_granted_before_rename_ = 0;
+    std::deque<OpenOwner> idle_owners_; // the latest first
+    uint64_t last_owner_ = 0;
 };
 
 // For Compound::prepare, when what the call was about is gone.

@@ -42,7 +42,7 @@ io::Task<void> StateManager::keep() {
             // A server that will not bind still serves, and says so in each reply if it cannot call back.
             if (status_of(outcome) != Status::ok || outcome) needs.binding = false;
         } else if (now >= renewal) {
-            outcome = co_await renew();
+            outcome = co_await session_.renew(session_.machine());
         } else {
             co_await session_.needs_changed.wait_until(renewal);
             continue;
@@ -55,11 +55,6 @@ io::Task<void> StateManager::keep() {
     }
     session_.end_recovery(client_.check_open());
     co_return {};
-}
-
-io::Task<void> StateManager::renew() {
-    Compound compound("SEQUENCE", session_.machine());
-    co_return co_await session_.run_in_recovery(compound);
 }
 
 io::Task<void> StateManager::recover() {

@@ -23,7 +23,6 @@ private:
     io::Task<void> keep();
     io::Task<void> recover();
     io::Task<void> repair();
-    io::Task<void> renew();
 
     rpc::Environment& environment_;
     rpc::Client& client_;

@@ -1,11 +1,10 @@
-// The operations on opens, locks and delegations. Sessions made their sequence ids obsolete, so those are 0.
+// The operations on opens, locks and delegations.
 #pragma once
 
 #include "lib/nfs4/attributes.hpp"
 
 namespace nfsrdma::nfs4 {
 
-inline constexpr uint32_t no_sequence = 0;
 inline constexpr uint32_t deny_none = 0;
 
 // Share access, as bits.
@@ -22,7 +21,8 @@ struct StateOwner {
 
 struct Close : Modifying<4, StateId> {
     StateId stateid;
-    XDR_FIELDS { codec(no_sequence, self.stateid); }
+    uint32_t seqid = 0;
+    XDR_FIELDS { codec(self.seqid, self.stateid); }
 };
 
 template <class Base>
@@ -51,10 +51,11 @@ struct Lock : Modifying<12, StateId> {
     bool is_new_owner = false;
     StateId stateid;
     StateOwner owner;
+    uint32_t open_seqid = 0, seqid = 0;
     XDR_FIELDS {
         codec(self.kind, self.reclaim, self.offset, self.length, self.is_new_owner);
-        codec.when(self.is_new_owner, no_sequence);
-        codec(self.stateid, no_sequence);
+        codec.when(self.is_new_owner, self.open_seqid);
+        codec(self.stateid, self.seqid);
         codec.when(self.is_new_owner, self.owner);
     }
 };
@@ -70,7 +71,8 @@ struct LockT : Operation<13> {
 struct LockU : Modifying<14, StateId> {
     StateId stateid;
     uint64_t offset = 0, length = 0;
-    XDR_FIELDS { codec(LockKind::write, no_sequence, self.stateid, self.offset, self.length); }
+    uint32_t seqid = 0;
+    XDR_FIELDS { codec(LockKind::write, self.seqid, self.stateid, self.offset, self.length); }
 };
 
 struct OfferedDelegation {
@@ -98,6 +100,7 @@ struct OfferedDelegation {
 };
 
 struct OpenResult {
+    static constexpr uint32_t must_be_confirmed = 0x02;
     static constexpr uint32_t may_notify_lock = 0x20;
     StateId stateid;
     ChangeInfo directory;
@@ -108,8 +111,8 @@ struct OpenResult {
 };
 
 struct Open : Modifying<18, OpenResult> {
-    enum class How : uint32_t { guarded = 1, exclusive = 3 };
-    // A name is given only to create it.
+    enum class How : uint32_t { guarded = 1, by_verifier_alone = 2, exclusive = 3 };
+    // NFSv4.0 has only the first two. Later versions are given a name only to create it.
     enum class Claim : uint32_t { name = 0, previous = 1, handle = 4, delegation = 5 };
     uint32_t share = 0;
     StateOwner owner;
@@ -119,14 +122,15 @@ struct Open : Modifying<18, OpenResult> {
     SentAttributes attributes;
     Name name;
     StateId delegation;
+    bool creates = false;
+    uint32_t seqid = 0;
     XDR_FIELDS {
-        const bool creates = self.claim == Claim::name;
-        codec(no_sequence, self.share, deny_none, self.owner, creates);
-        codec.when(creates, self.how);
-        codec.when(creates && self.how == How::exclusive, self.verifier);
-        codec.when(creates, self.attributes);
+        codec(self.seqid, self.share, deny_none, self.owner, self.creates);
+        codec.when(self.creates, self.how);
+        codec.when(self.creates && self.how != How::guarded, self.verifier);
+        codec.when(self.creates && self.how != How::by_verifier_alone, self.attributes);
         codec(self.claim);
-        codec.when(creates, self.name);
+        codec.when(self.claim == Claim::name, self.name);
         codec.when(self.claim == Claim::previous, OfferedDelegation::Type::none);
         codec.when(self.claim == Claim::delegation, self.delegation);
     }
@@ -135,7 +139,8 @@ struct Open : Modifying<18, OpenResult> {
 struct OpenDowngrade : Modifying<21, StateId> {
     StateId stateid;
     uint32_t share = 0;
-    XDR_FIELDS { codec(self.stateid, no_sequence, self.share, deny_none); }
+    uint32_t seqid = 0;
+    XDR_FIELDS { codec(self.stateid, self.seqid, self.share, deny_none); }
 };
 
 inline constexpr size_t stateids_per_test = 32;

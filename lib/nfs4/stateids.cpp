@@ -2,6 +2,19 @@
 #include "lib/nfs4/state.hpp"
 
 namespace nfsrdma::nfs4 {
+namespace {
+
+constexpr StateId anonymous;
+
+// After a call whose reply never came has moved it on.
+void catch_up(const Description& description, const StateId& refused) {
+    if (description.open->stateid.other == refused.other) description.open->stateid.advance();
+    for (const auto& [owner, held] : description.file->locks) {
+        if (held->stateid && held->stateid->other == refused.other) held->stateid->advance();
+    }
+}
+
+} // namespace
 
 // A lock's stateid comes first, so that a server which has revoked the lock refuses the I/O.
 const StateId* State::stateid_for(const Description& description, bool by_lock) {
@@ -14,24 +27,36 @@ const StateId* State::stateid_for(const Description& description, bool by_lock) 
     }
     if (file.delegation && (file.delegation->share & description.share()) == description.share())
         return &file.delegation->stateid;
-    return nullptr;
+    return description.open->is_nameless ? &anonymous : nullptr;
 }
 
 io::Task<void> State::run_io(Compound& compound, std::span<const StateUse> uses) {
     // Unlocks can overtake the call again and again, so in the end it names the open, which outlasts them.
     int overtaken = 0;
     const auto by_lock = [&overtaken] { return overtaken < max_state_faults / 2; };
-    compound.prepare = [&uses, &by_lock]() -> Result<void> {
+    compound.prepare = [&]() -> Result<void> {
         for (const StateUse& use : uses) {
             if (use.file.broken) return *use.file.broken;
             const StateId* stateid = stateid_for(static_cast<Description&>(use.file), by_lock());
             if (stateid == nullptr) return state_is_gone();
-            use.stateid = stateid->latest();
+            use.stateid = session_.as_sent(*stateid);
         }
         return {};
     };
+    std::optional<io::Semaphore::Permit> stillness;
     for (int fault = 0; fault < max_state_faults; ++fault) {
         const Result<void> outcome = co_await session_.run(compound);
+        // NFSv4.0 wants a stateid's present number. With the file's turn, nothing can change that again.
+        if (status_of(outcome) == Status::old_stateid && !session_.has_slots()) {
+            const auto& description = static_cast<Description&>(uses.front().file);
+            if (stillness) {
+                catch_up(description, uses.front().stateid);
+            } else {
+                CO_ASSIGN(stillness, co_await description.file->turn.acquire_unless_cancelled());
+            }
+            continue;
+        }
+        stillness.reset();
         if (!is_lost_state(status_of(outcome))) co_return outcome;
         bool is_explained = false;
         for (const StateUse& use : uses) {

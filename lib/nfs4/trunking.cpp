@@ -15,6 +15,7 @@ io::Task<rpc::TrunkingDetector::Verdict> Session::detect_trunking(rpc::Path& pat
     using enum rpc::TrunkingDetector::Verdict;
     // An EXCHANGE_ID now would replace the unconfirmed client that the recovery is making.
     if (is_held_back() && client_.has_usable_path()) co_return not_yet_known;
+    if (!has_slots()) co_return co_await detect_trunking_by_client_id(path);
     const std::shared_ptr<SlotTable> session = slots_;
     const Caller caller = machine();
     rpc::Path* only = &path;

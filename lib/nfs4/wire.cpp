@@ -19,7 +19,7 @@ Error error_of(Status status) {
     case 10016:                    // WRONGSEC
         return told(EPERM, "the export does not allow this security flavour, and Kerberos is not supported");
     case 10019: // MOVED
-        return told(EREMOTE, "the server refers this path to another server, and referrals are not followed");
+        return told(EREMOTE, "the file system has moved to another server, and migration is not followed");
     case 10021: return told(EPROTONOSUPPORT, "the server does not speak this minor version of NFSv4");
     case 10027: return nfs_error(10003); // NOT_SAME, of a directory's verifier
     case 10028:                          // LOCK_RANGE
@@ -55,7 +55,8 @@ bool is_revoked(Status status) {
 }
 
 bool is_lost_state(Status status) {
-    return is_revoked(status) || status == Status::bad_stateid || status == Status::stale_stateid;
+    return is_revoked(status) || status == Status::bad_stateid || status == Status::stale_stateid ||
+           status == Status::bad_seqid;
 }
 
 } // namespace nfsrdma::nfs4

@@ -1,4 +1,4 @@
-// NFSv4.1's basic types and status codes (RFC 8881, sections 3 and 15).
+// NFSv4's basic types and status codes (RFC 8881, sections 3 and 15).
 #pragma once
 
 #include "lib/proto/backend.hpp"
@@ -20,11 +20,16 @@ enum class Status : uint32_t {
     denied = 10010,
     expired = 10011,
     grace = 10013,
+    share_denied = 10015,
+    resource = 10018,
+    moved = 10019,
+    no_handle = 10020,
     minor_version_mismatch = 10021,
     stale_client_id = 10022,
     stale_stateid = 10023,
     old_stateid = 10024,
     bad_stateid = 10025,
+    bad_seqid = 10026,
     not_same = 10027,
     symlink = 10029,
     no_grace = 10033,
@@ -32,6 +37,7 @@ enum class Status : uint32_t {
     bad_owner = 10039,
     illegal_operation = 10044,
     admin_revoked = 10047,
+    callback_path_down = 10048,
     bad_session = 10052,
     bad_slot = 10053,
     complete_already = 10054,
@@ -66,6 +72,7 @@ struct StateId {
 
     // Stands for whichever sequence number is the server's latest (section 8.2.2).
     StateId latest() const { return {0, other}; }
+    void advance() { sequence = std::max(sequence + 1, 1U); }
 };
 
 struct ChangeInfo {

@@ -13,17 +13,32 @@ namespace nfsrdma {
 inline constexpr size_t max_name_length = 255;
 inline constexpr size_t max_link_length = 4096;
 
-using FileHandle = xdr::Opaque<128>;
 using Verifier = std::array<std::byte, 8>;
 
-inline std::string_view key_of(const FileHandle& handle) {
-    return {reinterpret_cast<const char*>(handle.bytes().data()), handle.bytes().size()};
-}
+// Numbers the servers that referrals have led to, whose handles may have the same bytes.
+enum class ReferredServer : uint8_t { none };
+
+struct FileHandle : xdr::Opaque<128> {
+    using Key = std::pair<ReferredServer, std::string_view>;
+
+    Key key() const { return {server, {reinterpret_cast<const char*>(bytes().data()), bytes().size()}}; }
+    bool operator==(const FileHandle& other) const { return key() == other.key(); }
+    void set_server(ReferredServer from) { server = from; }
+
+    ReferredServer server = ReferredServer::none; // not on the wire
+};
 
 struct FileHandleHash {
     size_t operator()(const FileHandle& handle) const {
-        return std::hash<std::string_view>()(key_of(handle));
+        return std::hash<std::string_view>()(handle.key().second) + static_cast<size_t>(handle.server);
     }
+};
+
+// A name in a directory.
+struct Place {
+    FileHandle directory;
+    std::string name;
+    bool operator==(const Place&) const = default;
 };
 
 // Versions 3 and 4 number these alike.

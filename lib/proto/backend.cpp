@@ -4,6 +4,10 @@
 
 namespace nfsrdma {
 
+std::vector<Place> NfsInode::places() const {
+    return found_at ? std::vector{*found_at} : std::vector<Place>();
+}
+
 bool NfsInode::break_opens() {
     const bool is_news = !contexts.empty() && !contexts.back().broken;
     for (OpenContext& context : contexts) context.broken = lost_lock();

@@ -48,6 +48,7 @@ struct FoundAcls {
 struct Walked {
     Entry entry;
     size_t names = 0;
+    std::optional<FileHandle> directory; // of the last name, from a backend that opens files by name
 };
 
 struct NamedRead {
@@ -95,7 +96,7 @@ public:
     virtual ~Backend() = default;
 
     // Before the first open. Once unmount() has ended, the backend holds none of them.
-    void use_inodes(InodeTable& inodes) { inodes_ = &inodes; }
+    virtual void use_inodes(InodeTable& inodes) { inodes_ = &inodes; }
     InodeTable* inodes() const { return inodes_; }
 
     virtual const Entry& root() const = 0;

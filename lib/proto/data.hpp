@@ -68,6 +68,8 @@ struct Stripe {
 struct IoTarget {
     const OpenContext* context = nullptr;
     std::array<std::byte, 12> stateid{};
+    uint32_t stateid_sequence = 0;
+    bool operator==(const IoTarget&) const = default;
 };
 
 inline bool beyond_any_file(uint64_t offset, uint64_t size) {

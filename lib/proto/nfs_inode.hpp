@@ -39,6 +39,8 @@ public:
     virtual bool has_delegated_attributes() const = 0;
     // From `known_acls`, while those can be trusted.
     virtual io::Task<PosixAcls> posix_acls(Caller caller) = 0;
+    // Where it was last known to be, the likeliest first. NFSv4.0 can open a file only there.
+    virtual std::vector<Place> places() const;
     // After the server has lost a lock on it. False if its opens knew that already.
     bool break_opens();
 
@@ -48,6 +50,8 @@ public:
     ProtocolState* protocol_state = nullptr;
     // The backend keeps a directory's in step with what it sees while it works on the entries.
     std::unique_ptr<KnownAcls> known_acls;
+    // One that no kernel was told of.
+    std::unique_ptr<Place> found_at;
 };
 using NfsInodeRef = std::shared_ptr<NfsInode>;
 

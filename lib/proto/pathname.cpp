@@ -70,9 +70,11 @@ public:
             } else {
                 const std::span<const std::string> plain(
                     position(done_), std::find_if(position(done_), names_.end(), is_dots));
-                CO_ASSIGN(const Walked walked, co_await root_.backend->walk(caller_, at_.handle, plain));
-                at_ = walked.entry;
-                done_ += walked.names;
+                const Result<Walked> walked = co_await root_.backend->walk(caller_, at_.handle, plain);
+                if (root_.trail != nullptr) *root_.trail = trail_of(walked);
+                if (!walked) co_return walked.error();
+                at_ = walked->entry;
+                done_ += walked->names;
             }
         }
     }
@@ -103,6 +105,12 @@ public:
 
 private:
     Names::iterator position(size_t index) { return names_.begin() + static_cast<ptrdiff_t>(index); }
+
+    Trail trail_of(const Result<Walked>& walked) {
+        if (!walked) return {Place{at_.handle, names_[done_]}, {position(done_ + 1), names_.end()}};
+        if (!walked->directory) return {};
+        return {Place{*walked->directory, names_[done_ + walked->names - 1]}};
+    }
 
     bool starts_at_root() const { return start_.handle == root_.entry->handle; }
 
@@ -153,6 +161,16 @@ private:
 };
 
 } // namespace
+
+Error missing_from_export(const std::string& name) {
+    return Error(Layer::nfs, ENOENT)
+        .with_remedy(fmt::format("the export is there, but has no '{}' on that path", name));
+}
+
+// The server's own has a status.
+bool is_missing_from_export(const Error& error) {
+    return error.layer() == Layer::nfs && error.code() == ENOENT && error.status() == 0;
+}
 
 std::optional<Names> plain_names_in(std::string_view path) {
     Result<Names> names = names_in(path);

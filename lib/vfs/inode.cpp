@@ -236,6 +236,17 @@ uint64_t Inode::reconcile(uint64_t size, Moment asked) {
     return std::max(size, written_end_);
 }
 
+std::vector<Place> Inode::places() const {
+    constexpr size_t most_worth_trying = 4;
+    std::vector<Place> known;
+    for (const Dentry& dentry : names) {
+        known.push_back({dentry.directory->handle, *dentry.name});
+        if (known.size() == most_worth_trying) break;
+    }
+    if (found_at && std::ranges::count(known, *found_at) == 0) known.push_back(*found_at);
+    return known;
+}
+
 io::Task<void> Inode::write_out() {
     if (!has_unwritten()) co_return {};
     co_return co_await write_back->sync();

@@ -104,6 +104,7 @@ public:
     // Corrects a size that the server may have reported before it had all our writes.
     uint64_t reconcile(uint64_t size, Moment asked);
 
+    std::vector<Place> places() const override;
     io::Task<void> write_out() override;
     bool has_unwritten() const override;
     void wake_lock_waiters() override;

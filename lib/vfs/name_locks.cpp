@@ -5,7 +5,8 @@ namespace {
 
 // No name holds a slash.
 std::string key_for(const FileHandle& directory, const std::string& name) {
-    return (name + '/').append(key_of(directory));
+    const auto [server, bytes] = directory.key();
+    return (name + '/' + std::to_string(static_cast<unsigned>(server)) + '/').append(bytes);
 }
 
 } // namespace

@@ -95,6 +95,7 @@ io::Task<OwnedFile> create_or_open(Inode& directory, const rpc::SharedCredential
             CO_TRY(check_openable(found->attributes.type));
             const InodeRef inode = superblock.inode_for(*found);
             inode->learn(found->attributes, asked);
+            inode->found_at = std::make_unique<Place>(Place{directory.handle, name});
             co_return co_await open(*inode, credential, flags);
         }
         if (found.error().code() != ENOENT) co_return found.error();

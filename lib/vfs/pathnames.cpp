@@ -45,8 +45,12 @@ io::Task<Entry> Pathnames::find_directory(std::string_view path) {
 // The attributes of the root and of the start are from when those were found.
 io::Task<InodeRef> Pathnames::find(std::string_view path, Follow follow) {
     const Moment asked = superblock.now();
-    CO_ASSIGN(const Entry entry, co_await resolve(root(), caller(), path, follow));
+    Trail trail;
+    Root from = root();
+    from.trail = &trail;
+    CO_ASSIGN(const Entry entry, co_await resolve(from, caller(), path, follow));
     InodeRef inode = superblock.inode_for(entry);
+    if (trail.place) inode->found_at = std::make_unique<nfsrdma::Place>(std::move(*trail.place));
     if (inode.get() != &superblock.root() && (!start_ || entry.handle != start_->handle))
         inode->learn(entry.attributes, asked);
     co_return inode;

@@ -128,6 +128,9 @@ io::Task<void> SillyRenames::send_rename(Caller caller, const Inode& from, const
 // Only the server's own refusal shows that the silly name is not there.
 Result<void> SillyRenames::note_outcome(Removal& removal, Result<void> outcome) {
     removal.silly.is_in_doubt = !outcome;
+    if (outcome)
+        removal.victim->found_at =
+            std::make_unique<Place>(Place{removal.silly.directory->handle, removal.silly.name});
     if (outcome || outcome.error().layer() != Layer::nfs) names_.emplace(removal.victim.get(), removal.silly);
     return outcome;
 }

@@ -52,7 +52,7 @@ void Superblock::detach_kernel() {
 }
 
 InodeRef Superblock::find_inode(const FileHandle& handle) {
-    const auto found = inodes_.find(key_of(handle));
+    const auto found = inodes_.find(handle.key());
     return found != inodes_.end() ? found->ref() : nullptr;
 }
 

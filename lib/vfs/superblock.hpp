@@ -24,8 +24,8 @@ struct CachePolicy {
 // It belongs to one loop, and must outlive its inodes.
 class Superblock final : InodeTable, io::NonMovable {
     struct HandleOf {
-        using type = std::string_view;
-        std::string_view operator()(const Inode& inode) const { return key_of(inode.handle); }
+        using type = FileHandle::Key;
+        type operator()(const Inode& inode) const { return inode.handle.key(); }
     };
 
 public:

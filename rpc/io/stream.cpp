@@ -31,8 +31,12 @@ Result<Descriptor> open_stream_socket(int family, const Address& source) {
     return fd;
 }
 
-Result<void> Stream::connect(Descriptor socket, const Address& peer) {
+Result<void> Stream::connect(Descriptor socket, const Address& peer, std::optional<uint8_t> type_of_service) {
     close();
+    if (type_of_service) {
+        set_option(socket.get(), IPPROTO_IP, IP_TOS, *type_of_service);
+        if (peer.family() == AF_INET6) set_option(socket.get(), IPPROTO_IPV6, IPV6_TCLASS, *type_of_service);
+    }
     // Or the kernel would go on sending a killed process's calls, long after its locks have gone.
     const linger reset{.l_onoff = 1, .l_linger = 0};
     setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);

@@ -33,7 +33,7 @@ public:
         : handler_(handler), watch_(loop, Callback::to<&Stream::on_ready>(this)) {}
     ~Stream() { close(); }
 
-    Result<void> connect(Descriptor socket, const Address& peer);
+    Result<void> connect(Descriptor socket, const Address& peer, std::optional<uint8_t> type_of_service = {});
     // Resets the connection, so that nothing queued in the kernel reaches the peer afterwards.
     void close();
     bool is_open() const { return static_cast<bool>(socket_); }

@@ -27,6 +27,9 @@ public:
     }
     const std::optional<PayloadLocation>& payload_location() const { return location_; }
 
+    // nfs-ganesha's RDMA cuts short the pad of a payload that ends its message.
+    void allow_end_in_pad() { may_end_in_pad_ = true; }
+
     bool ok() const { return ok_; }
     size_t position() const { return static_cast<size_t>(next_ - start_); }
     size_t payload_bytes_copied() const { return copied_; }
@@ -158,7 +161,9 @@ private:
             if (ok_) location_ = {position(), data.length};
             fail();
         } else if (placed_ == 0) {
-            data.memory.copy_from(take(data.length));
+            const bool ends_in_pad = may_end_in_pad_ && data.length <= left() && left() < padded(data.length);
+            data.memory.copy_from(ends_in_pad ? io::ConstBytes(std::exchange(next_, end_), data.length)
+                                              : take(data.length));
             copied_ += data.length;
         } else {
             // Some servers count the pad (RFC 8166, section 3.4.6.2), and nfs-ganesha gets its size wrong.
@@ -174,6 +179,7 @@ private:
     size_t copied_ = 0;
     bool ok_ = true;
     bool locating_ = false;
+    bool may_end_in_pad_ = false;
     std::optional<PayloadLocation> location_;
 };
 

@@ -83,6 +83,8 @@ Result<std::string> obey(const std::string& line, Shared& shared, std::list<List
                            command.count ? *command.count : UINT64_MAX});
     } else if (command.verb == "clear") {
         shared.script.clear();
+    } else if (command.verb == "no_private_data") {
+        shared.sends_private_data = false;
     } else if (command.verb == "new_verifier") {
         ++shared.verifier_salt;
     } else if (command.verb == "statistics" || command.verb == "reset") {

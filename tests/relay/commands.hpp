@@ -8,6 +8,7 @@
 //   disconnect       resets the connections
 //   call_back        sends `count` callbacks on each connection
 //   new_verifier     changes the write verifier, as a restart would
+//   no_private_data  accepts later connections as a server from before RFC 8797
 //   statistics       answers with them
 //   reset            answers with them too, and starts them again
 #pragma once

@@ -17,8 +17,9 @@ Connection::Connection(Shared& shared, io::Descriptor client, io::Descriptor ser
     : shared_(shared),
       address_(std::move(address)),
       source_(reinterpret_cast<const sockaddr_in*>(source.get())->sin_addr.s_addr),
+      source_port_(source.port()),
       record_(&shared.statistics.connections.emplace_back(ConnectionRecord{address_, source.host()})),
-      link_(shared.loop, std::move(client), *this),
+      link_(shared.loop, std::move(client), *this, shared.sends_private_data),
       server_(
           shared.loop, std::move(server), [this](io::Bytes input) { return take_fragment(input); },
           [this] { on_server_lost(); }) {
@@ -105,7 +106,8 @@ void Connection::execute(Call& call) {
     if (call.faults.contains(Fault::disconnect_before)) return disconnect();
 
     if (call.procedure.is_cached()) {
-        const ReplyCache::Key key = ReplyCache::key_for(source_, call.procedure, call.message);
+        ReplyCache::Key key = ReplyCache::key_for(source_, call.procedure, call.message);
+        if (call.faults.contains(Fault::cached_by_port)) key.port = source_port_;
         if (const Message* cached = shared_.cache.find_or_begin(key)) {
             count(cached->empty() ? "duplicates_dropped" : "duplicates_answered");
             Message reply = *cached;

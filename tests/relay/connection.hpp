@@ -18,6 +18,7 @@ struct Shared {
     ReplyCache cache;
     Statistics statistics;
     uint32_t verifier_salt = 0;
+    bool sends_private_data = true;
     uint64_t last_forged_cookie = 100;
 };
 
@@ -81,6 +82,7 @@ private:
     Shared& shared_;
     std::string address_;
     uint32_t source_;
+    uint16_t source_port_;
     ConnectionRecord* record_; // null once the client is gone
     Link link_;
     Socket server_;

@@ -16,6 +16,8 @@ constexpr std::byte crc_flag{0x40};
 constexpr std::byte enhanced_flag{0x10};
 constexpr std::byte revision{2};
 constexpr uint16_t depth_mask = 0x3fff;
+// Beside the inbound depth it means peer-to-peer mode, and beside the outbound one a start by an empty Write.
+constexpr uint16_t start_flag = 0x8000;
 
 // Within the largest ULPDU, and within a segment of the loopback device.
 constexpr size_t frame_payload = 64000;
@@ -31,8 +33,9 @@ uint32_t crc_of(io::ConstBytes frame) {
 
 } // namespace
 
-Link::Link(io::Loop& loop, io::Descriptor socket, Handler& handler)
+Link::Link(io::Loop& loop, io::Descriptor socket, Handler& handler, bool sends_private_data)
     : handler_(handler),
+      sends_private_data_(sends_private_data),
       socket_(
           loop, std::move(socket),
           [this](io::Bytes input) { return established_ ? take_frame(input) : take_handshake(input); },
@@ -55,18 +58,25 @@ size_t Link::take_handshake(io::ConstBytes input) {
     if (input.size() < size) return 0;
     crc_ = (input[16] & crc_flag) == crc_flag;
     read_depth_ = io::load_big<uint16_t>(&input[handshake_size]) & depth_mask;
-    if (read_depth_ == 0) return fail("violation");
+    // As Intel's adapters, it knows no other start.
+    const auto has_start_flag = [&](size_t at) {
+        return (io::load_big<uint16_t>(&input[at]) & start_flag) != 0;
+    };
+    if (read_depth_ == 0 || !has_start_flag(handshake_size) || !has_start_flag(handshake_size + 2))
+        return fail("violation");
     peer_ = rdma::PrivateData::find_in(input.first(size).subspan(handshake_size + depths_size));
 
     // Like Linux, it leaves the flag for remote invalidation clear, and invalidates all the same.
-    const auto ours = rdma::PrivateData{false, inline_size, inline_size}.encode();
+    const auto encoded = rdma::PrivateData{false, inline_size, inline_size}.encode();
+    const io::ConstBytes ours = std::span(encoded).first(sends_private_data_ ? encoded.size() : 0);
+    if (!sends_private_data_) peer_ = {};
     const io::Bytes reply = socket_.queue(handshake_size + depths_size + ours.size());
     copy(std::as_bytes(std::span(reply_key)), reply.data());
     reply[16] = enhanced_flag | (input[16] & crc_flag);
     reply[17] = revision;
     io::store_big(&reply[18], static_cast<uint16_t>(depths_size + ours.size()));
-    io::store_big(&reply[20], uint16_t{0});
-    io::store_big(&reply[22], static_cast<uint16_t>(read_depth_));
+    io::store_big(&reply[20], start_flag);
+    io::store_big(&reply[22], static_cast<uint16_t>(start_flag | read_depth_));
     copy(ours, reply.last(ours.size()).data());
     established_ = true;
     return size;
@@ -90,8 +100,8 @@ void Link::on_frame(const FrameHeader& header, io::ConstBytes payload) {
     } else if (header.opcode == Opcode::terminate) {
         fail("terminated");
     } else if (header.opcode == Opcode::write && payload.empty()) {
-        // The client's nudge for siw's first-frame race.
-    } else if (header.opcode != Opcode::send || header.sequence != next_received_ ||
+        is_client_ready_ = true; // or it is the client's nudge for siw's first-frame race
+    } else if (!is_client_ready_ || header.opcode != Opcode::send || header.sequence != next_received_ ||
                header.offset != incoming_.size() || incoming_.size() + payload.size() > inline_size) {
         fail("violation");
     } else {

@@ -33,7 +33,7 @@ public:
         ~Handler() = default;
     };
 
-    Link(io::Loop& loop, io::Descriptor socket, Handler& handler);
+    Link(io::Loop& loop, io::Descriptor socket, Handler& handler, bool sends_private_data);
 
     Socket& socket() { return socket_; }
     const rdma::PrivateData& peer() const { return peer_; }
@@ -64,9 +64,11 @@ private:
     size_t fail(const char* why);
 
     Handler& handler_;
+    bool sends_private_data_;
     Socket socket_;
     rdma::PrivateData peer_;
     bool established_ = false;
+    bool is_client_ready_ = false;
     bool crc_ = false;
     bool damage_ = false;
     Message incoming_;

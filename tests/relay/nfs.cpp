@@ -156,7 +156,7 @@ Procedure Procedure::of(io::ConstBytes call) {
         decoder.opaque(any_length);
     }
     decoder.opaque(any_length);
-    skip_words(decoder, 1);
+    decoder(procedure.minor_version);
     for (auto left = decoder.read<uint32_t>(); left > 0 && decoder.ok(); --left) {
         const auto operation = decoder.read<uint32_t>();
         const bool leads = skip_arguments(decoder, operation);
@@ -169,8 +169,11 @@ Procedure Procedure::of(io::ConstBytes call) {
     return procedure;
 }
 
-// SETATTR, and WRITE to LINK.
 bool Procedure::is_cached() const {
+    // CREATE, LINK, REMOVE, RENAME, SETATTR and WRITE, where there is no session.
+    if (version == 4 && minor_version == 0)
+        return std::ranges::count(std::array{6U, 11U, 28U, 29U, 34U, 38U}, number) > 0;
+    // SETATTR, and WRITE to LINK.
     return version == 3 && (number == 2 || (number >= 7 && number <= 15));
 }
 

@@ -12,6 +12,7 @@ struct Procedure {
     uint32_t number = 0;
     // READDIRPLUS goes by READDIR, so that one rule serves every version.
     std::string_view name = "OTHER";
+    uint32_t minor_version = 0;
 
     static Procedure of(io::ConstBytes call);
     // Linux's server keeps the replies to these.

@@ -104,8 +104,10 @@ bool Connection::place(Call& call, rdma::Header& header, io::Bytes& reply) {
     if (!call.header.write.empty()) {
         const std::optional<size_t> position = find_read_data(call.procedure, reply);
         const size_t length = position ? io::load_big<uint32_t>(&reply[*position - xdr::unit]) : 0;
-        if (length > capacity_of(call.header.write)) return false;
+        const bool needs_pad = call.faults.contains(Fault::needs_pad_room);
+        if ((needs_pad ? xdr::padded(length) : length) > capacity_of(call.header.write)) return false;
         count("write_chunks");
+        if (length > 0 && call.faults.contains(Fault::wrong_byte)) reply[*position] ^= garbage;
         const io::ConstBytes data = reply.subspan(position.value_or(0), length);
         header.write = call.faults.contains(Fault::wrong_pad) ? fill(call.header.write, wrongly_padded(data))
                                                               : fill(call.header.write, data);

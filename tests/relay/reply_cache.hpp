@@ -1,4 +1,4 @@
-// NFSv3's duplicate request cache, with the key of Linux's: the source port is no part of it.
+// The duplicate request cache, by default with the key of Linux's: the source port is no part of it.
 #pragma once
 
 #include <deque>
@@ -14,6 +14,7 @@ public:
         uint32_t source;
         uint32_t procedure;
         uint32_t checksum; // of the call's start, which tells apart two clients on one address
+        uint16_t port = 0;
         auto operator<=>(const Key&) const = default;
     };
 

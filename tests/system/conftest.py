@@ -12,12 +12,19 @@ serial = itertools.count()
 audit_report = pytest.StashKey[str]()
 LONG_ON_IO_URING = ("test_appends", "test_caching", "test_ending", "test_locks", "test_mount", "test_permissions",
                     "test_replacement", "test_system_calls", "test_write_errors", "test_zz_kernel_log")
+# The other modules run on NFS 4.0 only with --nfs40.
+ALWAYS_ON_4_0 = {"rxe": ("test_nfs4", "test_nfs4_state", "test_nfs40", "test_referrals"),
+                 "tcp": ("test_library", "test_locks", "test_mount", "test_nfs4", "test_nfs40", "test_threads")}
+IN_GUESTS_OF_THEIR_OWN = ("test_io_uring", "test_ganesha_rdma")
+ON_EACH_ADAPTER = ("test_faults", "test_sweep", "test_zz_kernel_log")
 
 
 def pytest_addoption(parser):
     parser.addoption("--place", required=True, choices=servers.FABRICS)
     parser.addoption("--long", action="store_true", help="run the long tests instead of the others")
     parser.addoption("--io-uring", action="store_true", help="run the tests of that option, in the newest guest")
+    parser.addoption("--nfs40", action="store_true", help="run on NFS 4.0 all that can")
+    parser.addoption("--ganesha-rdma", metavar="FOLDER", help="make that nfs-ganesha the guest's server")
     parser.addoption("--build", required=True, help="Meson's build folder")
 
 
@@ -25,17 +32,19 @@ def pytest_configure(config):
     programs.locate(config.getoption("--build"))
     servers.common_options = "io_uring," * config.getoption("--io-uring")
     os.umask(0o022)
+    servers.ganesha_in_guest = config.getoption("--ganesha-rdma")
     # A shell's background job and nohup ignore these, and so would the programs that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     # A sanitizer's runtime is for the library in this process. Our programs bring their own.
-    os.environ.pop("LD_PRELOAD", None)
+    if not os.environ.get("NFSRDMA_ADAPTER"):
+        os.environ.pop("LD_PRELOAD", None)
 
 
 def is_long(route, routes, test):
     """The lab is slow, so the runs there that add the least are long ones."""
     module = test.module.__name__
-    if route.fabric == "tcp":
+    if route.fabric == "tcp" or route.version == "4.0":
         return False
     if route.version == "4.1" and servers.Route(route.fabric, "4.2") in routes:
         return route.fabric != "rxe" or "nfs4" not in module
@@ -61,7 +70,14 @@ def pytest_generate_tests(metafunc):
     routes = servers.routes(metafunc.config.getoption("--place"))
     for mark in metafunc.definition.iter_markers("only"):
         for field, wanted in mark.kwargs.items():
-            routes = [route for route in routes if getattr(route, field) in wanted.split()]
+            # What holds on the versions before and after 4.0 holds there too.
+            more = ["4.0"] if wanted == "3 4.2" and metafunc.config.getoption("--nfs40") else []
+            routes = [route for route in routes if getattr(route, field) in wanted.split() + more]
+    if metafunc.config.getoption("--nfs40"):
+        routes = [route for route in routes if route.version == "4.0"]
+    elif not metafunc.config.getoption("--ganesha-rdma"):
+        routes = [route for route in routes
+                  if route.version != "4.0" or metafunc.module.__name__ in ALWAYS_ON_4_0.get(route.fabric, ())]
     if metafunc.definition.get_closest_marker("locks"):
         routes = [route for route in routes if route.has_locks]
     cases = [pytest.param(route, marks=[pytest.mark.long] if is_long(route, routes, metafunc.definition) else [])
@@ -75,7 +91,14 @@ def belongs_on_io_uring(item, route, wants_long):
         if item.get_closest_marker("long") or (item.module.__name__ == "test_appends" and "O_DIRECT" in item.name):
             return False  # direct appends are refused
         return item.module.__name__ in LONG_ON_IO_URING and route == servers.Route("rxe", "4.2")
-    return item.module.__name__ == "test_io_uring" and route.fabric == "rxe" and route.version != "4.1"
+    return item.module.__name__ == "test_io_uring" and route.fabric == "rxe" and route.version in ("3", "4.2")
+
+
+def belongs_on_ganesha_rdma(item, route):
+    """It sends no private data and has no counters. It never lets go of a device, which most faults remove."""
+    if "-4096" in item.name or "moves_the_data_by_rdma" in item.name:
+        return False
+    return item.module.__name__ in ("test_sweep", "test_cli_selftest", "test_ganesha_rdma") and route.fabric == "rxe"
 
 
 def pytest_collection_modifyitems(config, items):
@@ -86,10 +109,16 @@ def pytest_collection_modifyitems(config, items):
         route = item.callspec.params["route"] if "route" in item.fixturenames else servers.Route("rxe", "4.2")
         if route is None:
             return False
+        if config.getoption("--nfs40") and route.version != "4.0":
+            return False
+        if config.getoption("--ganesha-rdma"):
+            return belongs_on_ganesha_rdma(item, route)
+        if os.environ.get("NFSRDMA_ADAPTER"):
+            return item.module.__name__ in ON_EACH_ADAPTER and route == servers.Route("rxe", "4.2")
         if config.getoption("--io-uring"):
             return belongs_on_io_uring(item, route, config.getoption("--long"))
         is_long_one = bool(item.get_closest_marker("long"))
-        return is_long_one == config.getoption("--long") and item.module.__name__ != "test_io_uring"
+        return is_long_one == config.getoption("--long") and item.module.__name__ not in IN_GUESTS_OF_THEIR_OWN
 
     items[:] = filter(belongs, items)
 
@@ -113,7 +142,10 @@ def audit(pytestconfig):
 
 @pytest.fixture(scope="session")
 def machine(request):
-    return servers.machine(request.config.getoption("--place"))
+    found = servers.machine(request.config.getoption("--place"))
+    if servers.ganesha_in_guest:
+        servers.restart(found)
+    return found
 
 
 @pytest.fixture

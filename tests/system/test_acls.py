@@ -74,7 +74,7 @@ def test_new_files_get_the_rights_that_the_kernels_client_gives(mnt, kernel_mnt,
     ours = rights_below(f"{server.path}/ours")
     assert ours == rights_below(f"{server.path}/kernels")
     assert ours["plain/77-file"][0] == "-rw-------"
-    assert ours["team/77-exclusive"][0] == ("-rw-------" if route.version == "4.1" else "-rw-rw-r--")
+    assert ours["team/77-exclusive"][0] == ("-rw-------" if route.version in ("4.0", "4.1") else "-rw-rw-r--")
 
 
 @pytest.mark.only(fabric="rxe", version="3 4.2")

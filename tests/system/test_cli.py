@@ -215,7 +215,7 @@ def test_bash_completes_commands_flags_options_and_files(tmp_path):
     assert completions("cp", "--p") == ["--preserve"] and "-l" in completions("ls", "-")
     assert completions("ls", "-o", "hard,pro") == ["hard,proto=", "hard,provider="]
     assert completions("ls", "-o", "hard,provider", "=", "v") == ["verbs"]
-    assert completions("ls", "-o", "vers", "=") == ["3", "4", "4.1", "4.2"]
+    assert completions("ls", "-o", "vers", "=") == ["3", "4", "4.0", "4.1", "4.2"]
     assert completions("cp", "t", folder=tmp_path) == ["two words"] and not completions("rm", "t", folder=tmp_path)
     assert "printf" in completions("run", "--", "print")
 

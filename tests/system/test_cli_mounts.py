@@ -35,7 +35,7 @@ def folder_of(path):
 
 @pytest.mark.only(fabric="tcp rxe iwarp", version="3 4.2")
 def test_it_shows_what_was_negotiated(mount, route, server):
-    mnt = mount(("vers=4," if route.version != "3" else "") + "rsize=64k,softerr,timeo=77,actimeo=9,nolock,noexec")
+    mnt = mount(("vers=4," if route.version == "4.2" else "") + "rsize=64k,softerr,timeo=77,actimeo=9,nolock,noexec")
     address = servers.ADDRESSES[route.fabric]
     found = listed()[str(mnt)]
     assert found.items() >= dict(

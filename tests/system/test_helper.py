@@ -98,7 +98,7 @@ def test_four_mistakes_give_four_messages_each_with_its_remedy(helper, route):
         assert_one_line(helper(f"port={unused.getsockname()[1]}"), 32, "refused", "listens for RDMA on that port")
     assert_one_line(helper("provider=verbs"), 32, "RDMA device", "use provider=iwarp")
     assert_one_line(helper(source=route.source("/nowhere")), 32, "/nowhere", "check the path")
-    assert_one_line(helper("vers=4.0"), 1, "not supported", "use vers=4.2")
+    assert_one_line(helper("vers=4.3"), 1, "not supported", "use vers=4.2")
 
 
 @pytest.mark.only(fabric="iwarp tcp")

@@ -9,7 +9,7 @@ import pytest
 from support import events, library, programs, servers
 from support.checks import KIB, MIB, assert_same, descriptor, fails_with, noise
 
-pytestmark = pytest.mark.only(version="4.1 4.2")
+pytestmark = pytest.mark.only(version="4.0 4.1 4.2")
 version_4_2 = pytest.mark.only(version="4.2")
 linux_server = pytest.mark.only(fabric="rxe siw iwarp")
 
@@ -34,15 +34,15 @@ def test_negotiation_takes_the_best_version_on_offer(route, server, machine):
         assert negotiated() == negotiated("vers=4") == "vers=4.1"
         with fails_with(errno.EPROTONOSUPPORT, "vers="):
             negotiated("vers=4.2")
+        offer("-N 4.1 -N 4.2")
+        assert negotiated() == negotiated("vers=4") == "vers=4.0"
         offer("-N 4")
         assert negotiated() == "vers=3"
         with fails_with(errno.EPROTONOSUPPORT, "vers="):
             negotiated("vers=4")
     finally:
-        offer("-V 4 -V 4.1 -V 4.2")
+        offer("-V 4 -V 4.0 -V 4.1 -V 4.2")
         servers.end_grace(machine)
-    with fails_with(errno.EINVAL, "use vers=4.2"):
-        negotiated("vers=4.0")
 
 
 def test_a_path_is_one_call_and_so_is_a_small_file(client, server):
@@ -92,9 +92,7 @@ def test_the_pseudo_root_leads_into_every_export(mount, machine):
 
 
 @linux_server
-def test_a_referral_and_a_kerberos_export_are_explained(connect):
-    with fails_with(errno.EREMOTE, "referrals are not followed"):
-        connect(path="/exports/referral")
+def test_a_kerberos_export_is_explained(connect):
     with fails_with(errno.EPERM, "Kerberos is not supported; export it with sec=sys"):
         connect(path="/exports/kerberos")
 
@@ -201,7 +199,7 @@ class TestServerSideWork:
         client.unlink("file")
 
 
-@pytest.mark.only(version="4.1")
+@pytest.mark.only(version="4.0 4.1")
 def test_without_4_2_the_kernel_falls_back(mnt, client, server):
     (mnt / "from").write_bytes(noise(MIB))
     programs.run("cp", mnt / "from", mnt / "to")

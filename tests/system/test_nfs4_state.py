@@ -10,9 +10,11 @@ import pytest
 from support import events, library, locks, mounts, nfsd, programs, servers
 from support.checks import MIB, assert_same, descriptor, fails_with, in_child, noise
 
-pytestmark = [pytest.mark.place("guest"), pytest.mark.only(version="4.1 4.2")]
-# These wait out leases and grace periods, which no fabric or minor version changes.
+pytestmark = [pytest.mark.place("guest"), pytest.mark.only(version="4.0 4.1 4.2")]
+# These wait out leases and grace periods, in which 4.1 and 4.2 are alike, and so are the fabrics.
 once = pytest.mark.only(fabric="rxe", version="4.2")
+once_and_on_4_0 = pytest.mark.only(fabric="rxe", version="4.0 4.2")
+with_delegations = pytest.mark.only(version="4.1 4.2")
 READ_WRITE = os.O_RDWR | os.O_CREAT
 
 
@@ -32,6 +34,7 @@ def test_opens_are_upgraded_downgraded_and_closed(connect, server):
     assert nfsd.states("open") == nfsd.states("deleg") == []
 
 
+@with_delegations
 def test_an_unmount_leaves_nothing_on_the_server(mnt, server):
     server.write("file", b"data")
     delegate(mnt / "file")
@@ -58,6 +61,7 @@ def test_no_two_clients_share_an_identity(route, server):
             file.write(b"still mine")
 
 
+@with_delegations
 def test_a_delegated_file_reopens_with_no_round_trip(mnt, server):
     server.write("file", b"data")
     assert delegate(mnt / "file") == ["r"]
@@ -68,6 +72,7 @@ def test_a_delegated_file_reopens_with_no_round_trip(mnt, server):
     assert set(seen.procedures()) <= {"SEQUENCE", "CLOSE"} and seen.procedures().count("CLOSE") <= 1
 
 
+@with_delegations
 def test_a_write_elsewhere_recalls_a_read_delegation(mnt, kernel_mnt, server):
     server.write("file", b"old bytes")
     delegate(mnt / "file")
@@ -80,6 +85,7 @@ def test_a_write_elsewhere_recalls_a_read_delegation(mnt, kernel_mnt, server):
     assert seen.named("cb_reply")[0]["status"] == 0 and "DELEGRETURN" in seen.procedures()
 
 
+@with_delegations
 def test_a_recall_flushes_a_write_delegation(mnt, kernel_mnt):
     programs.eventually(lambda: nfsd.callback_state() == "UP")
     os.close(os.open(mnt / "file", READ_WRITE))
@@ -94,6 +100,7 @@ def test_a_recall_flushes_a_write_delegation(mnt, kernel_mnt):
     programs.eventually(lambda: not nfsd.states("open"))
 
 
+@with_delegations
 def test_another_clients_stat_leaves_a_delegated_files_times_alone(mnt, kernel_mnt):
     programs.eventually(lambda: nfsd.callback_state() == "UP")
     with descriptor(mnt / "file", READ_WRITE) as fd:
@@ -104,6 +111,7 @@ def test_another_clients_stat_leaves_a_delegated_files_times_alone(mnt, kernel_m
     assert (seen.st_size, seen.st_mtime) == (5, 2000)
 
 
+@with_delegations
 def test_removing_a_file_gives_its_delegation_back(mnt, server):
     server.write("file", b"data")
     delegate(mnt / "file")
@@ -120,7 +128,7 @@ def test_everything_works_without_a_backchannel(mount, kernel_mnt):
     assert seen == [] and nfsd.states("deleg") == []
 
 
-@once
+@once_and_on_4_0
 def test_an_idle_lock_is_held_for_three_leases(connect, kernel_mnt):
     with connect().create("file") as file:
         file.lock(F_WRLCK, 0, 0, 0)
@@ -130,10 +138,12 @@ def test_an_idle_lock_is_held_for_three_leases(connect, kernel_mnt):
         file.write(b"still ours")
 
 
-@once
+@once_and_on_4_0
 def test_opens_and_locks_survive_a_server_restart(mnt, server, machine, route):
     server.write("read", b"delegated")
-    delegate(mnt / "read")
+    has_backchannel = route.version != "4.0"
+    if has_backchannel:
+        delegate(mnt / "read")
     with descriptor(mnt / "file", READ_WRITE) as fd, descriptor(mnt / "read", os.O_RDONLY | os.O_DIRECT) as reader:
         assert locks.ofd(fd, F_WRLCK, 0, 10) and locks.ofd(fd, F_RDLCK, 20, 0)
         os.write(fd, noise(2 * MIB))
@@ -143,11 +153,11 @@ def test_opens_and_locks_survive_a_server_restart(mnt, server, machine, route):
         assert os.pread(reader, 100, 0) == b"delegated" and nfsd.states("open") == ["r-", "rw"]
         with mounts.kernels(route.source(server.export), "vers=4.2") as other:
             assert [locks.is_free(other / "file", start, 1) for start in (9, 10, 20)] == [False, True, False]
-        programs.eventually(lambda: nfsd.callback_state() == "UP")
+        programs.eventually(lambda: not has_backchannel or nfsd.callback_state() == "UP")
     assert_same(server.read("file"), noise(2 * MIB) + b"after")
 
 
-@once
+@once_and_on_4_0
 def test_a_client_stopped_for_two_leases_resumes(mnt, server, kernel_mnt):
     with descriptor(mnt / "plain", READ_WRITE) as plain, descriptor(mnt / "locked", READ_WRITE) as locked:
         assert locks.ofd(locked, F_WRLCK)
@@ -179,7 +189,7 @@ def test_an_expired_client_reopens_its_files_but_never_relocks(client, server):
     assert server.read("plain") == b"data" and server.read("locked") == b""
 
 
-@once
+@once_and_on_4_0
 def test_state_that_an_administrator_revokes(client, server, machine):
     with client.create("plain", os.O_SYNC) as plain, client.create("locked", os.O_SYNC) as locked:
         locked.lock(F_WRLCK, 0, 0, 0)

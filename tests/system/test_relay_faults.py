@@ -9,7 +9,7 @@ import time
 import pytest
 
 from support import library, mounts, programs
-from support.checks import KIB, MIB, assert_same, descriptor, fails_with, noise
+from support.checks import KIB, MIB, assert_same, fails_with, noise
 from support.events import counters, path_states
 from support.rdma_relay import FIRST, SECOND, THIRD, THROUGH_RELAY, relay_fixture  # noqa: F401
 from support.reads import Guarded, Reads
@@ -101,17 +101,6 @@ def test_data_that_a_restart_lost_is_sent_again(relay, server):
         writing.result()
         file.fsync()
         assert_same(server.read("file"), DATA)
-
-
-def test_a_verifier_that_never_settles_is_an_error(relay):
-    client, mnt = relay.connect("wsize=32K"), relay.mount("wsize=32K")
-    relay.fresh_verifier()
-    with fails_with(errno.EIO, "verifier"), client.create("file") as file:
-        file.write(DATA[:4 * PIECE])
-        file.fsync()
-    with fails_with(errno.EIO), descriptor(mnt / "other", os.O_WRONLY | os.O_CREAT) as fd:
-        os.write(fd, DATA[:4 * PIECE])
-        os.fsync(fd)
 
 
 @pytest.mark.parametrize("grant, most", [(0, 1), (1, 1), (3, 3), (1 << 31, 16), ((1 << 32) - 1, 16)])

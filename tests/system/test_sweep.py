@@ -22,6 +22,8 @@ def check_reads(read_into, room, cases=READS):
         count = read_into(size, offset)
         expected = DATA[offset:offset + size]
         assert count == len(expected), (size, offset)
+        if servers.ganesha_in_guest:  # it writes a pad of its own behind the data of a short read
+            expected += ctypes.string_at(room, size)[count:count + count % 4]
         assert_same(ctypes.string_at(room, size + 16), expected.ljust(size + 16, GUARD), f"{size} at {offset}")
 
 

@@ -19,6 +19,7 @@ struct FakeDevice {
 
     bool fast_registration = true;
     bool is_iwarp = false;
+    bool registers_aside = false;
     size_t bounce_below = 0;
     size_t max_send_depth = SIZE_MAX;
     size_t max_keys = SIZE_MAX;
@@ -47,6 +48,8 @@ struct FakeDevice {
     std::deque<Blob> sends;
     std::deque<rdma::ReceiveRequest> receives;
     std::deque<rdma::Completion> arrivals;
+    std::deque<std::function<rdma::KeyOutcome()>> key_jobs;
+    size_t key_jobs_allowed = 0;
 
     Key* valid_key(uint32_t handle) {
         const auto key =
@@ -92,7 +95,8 @@ public:
                          "fake",
                          device_.lockable_bytes,
                          false,
-                         device_.queue_bytes};
+                         device_.queue_bytes,
+                         device_.registers_aside};
         loop_.post(opened_);
         return {};
     }
@@ -110,6 +114,25 @@ public:
         device_.sends.clear();
         device_.receives.clear();
         device_.arrivals.clear();
+        device_.key_jobs.clear();
+    }
+
+    void start_map(rdma::Key& key, const io::Slice& memory, rdma::Access access) override {
+        device_.key_jobs.emplace_back(
+            [=, this, &key] { return rdma::KeyOutcome{&key, map(key, memory, access).has_value()}; });
+    }
+    void start_unmap(rdma::Key& key) override {
+        device_.key_jobs.emplace_back([&key] {
+            static_cast<FakeDevice::Key&>(key).valid = false;
+            return rdma::KeyOutcome{&key, true};
+        });
+    }
+    std::optional<rdma::KeyOutcome> poll_keys() override {
+        if (device_.key_jobs.empty() || device_.key_jobs_allowed == 0) return std::nullopt;
+        --device_.key_jobs_allowed;
+        const rdma::KeyOutcome outcome = device_.key_jobs.front()();
+        device_.key_jobs.pop_front();
+        return outcome;
     }
 
     const rdma::Capabilities& capabilities() const override { return capabilities_; }

@@ -176,7 +176,15 @@ TEST_F(Files, DataSentAgainNeverUndoesANewerWrite) {
               part(older, 0, 1000) + newer + part(older, 1100, 900) + newer + part(older, 2100));
 }
 
-TEST_F(Files, AVerifierThatChangesOnEveryReplyIsAnError) {
+TEST_F(Files, AVerifierThatChangesOnEveryReplyMakesWritesStable) {
+    backend.before_call = [&] { backend.restart(); };
+    ASSERT_TRUE(succeeded(write(*file, 0, pattern(8192))));
+    EXPECT_TRUE(succeeded(run(file->sync())));
+    EXPECT_EQ(server.stable, pattern(8192));
+}
+
+TEST_F(Files, AVerifierThatChangesOnEveryReplyIsAnErrorIfNoWriteIsStable) {
+    backend.commits_only_when_asked = true;
     backend.before_call = [&] { backend.restart(); };
     for (const size_t most : {size_t{1000}, SIZE_MAX}) {
         backend.most_per_call = most;

@@ -138,8 +138,8 @@ TEST(IwarpPeer, ItsCrcGivesTheStandardCheckValue) {
 
 TEST_F(Iwarp, AsksForEnhancedRevisionTwoWithAReadDepth) {
     const Blob key = bytes_of("MPA ID Req Frame");
-    EXPECT_EQ(begin_handshake(true), key + words({0x50020008, 0x00400000}) + bytes_of("ours"));
-    EXPECT_EQ(begin_handshake(false), key + words({0x10020008, 0x00400000}) + bytes_of("ours"));
+    EXPECT_EQ(begin_handshake(true), key + words({0x50020008, 0x80408000}) + bytes_of("ours"));
+    EXPECT_EQ(begin_handshake(false), key + words({0x10020008, 0x80408000}) + bytes_of("ours"));
 }
 
 TEST_F(Iwarp, TakesAReplyOfEitherRevisionSplitAtAnyByteWithAFrameBehindIt) {
@@ -165,7 +165,7 @@ TEST_F(Iwarp, SaysWhyAHandshakeFailed) {
              {mpa_reply(0, 3, {}), "revision"},
              {mpa_reply(mpa_enhanced, 2, Blob(3)), "truncated"},
              {mpa_reply(mpa_enhanced, 2, words({65})), "more RDMA Reads"},
-             {mpa_reply(mpa_enhanced, 2, words({0x8000'8010})), "peer-to-peer"},
+             {mpa_reply(mpa_enhanced, 2, words({0x8000'4010})), "peer-to-peer"},
              {mpa_reply(0, 2, Blob(513)), "does not speak iWARP"},
              {bytes_of("HTTP/1.1 400 Bad Request\r\n"), "does not speak iWARP"}}) {
         begin_handshake(true);
@@ -182,11 +182,19 @@ TEST_F(Iwarp, SaysWhyAHandshakeFailed) {
 }
 
 TEST_F(Iwarp, TellsAServerWhoseTermsItCannotMeet) {
-    for (const auto& [terms, fault] : {std::pair(65U, 0x2006'0000U), std::pair(0x8000'8010U, 0x2007'0000U)}) {
+    for (const auto& [terms, fault] : {std::pair(65U, 0x2006'0000U), std::pair(0x8000'4010U, 0x2007'0000U)}) {
         begin_handshake(true);
         peer.write(mpa_reply(mpa_enhanced, 2, words({terms})));
         EXPECT_EQ(next_frame(), std::pair(op_terminate | last, words({0, 2, 1, 0, fault})));
     }
+}
+
+TEST_F(Iwarp, StartsWithAnEmptyWriteInPeerToPeerMode) {
+    begin_handshake(true);
+    peer.write(mpa_reply(mpa_enhanced, 2, words({0x8000'8010})));
+    ASSERT_TRUE(succeeded(handshake_outcome()));
+    constexpr uint32_t tagged_write = 0xc140;
+    EXPECT_EQ(next_frame(), std::pair(tagged_write, words({rdma::empty_write_handle, 0, 0})));
 }
 
 TEST_F(Iwarp, UsesCrcIfEitherEndAsks) {

@@ -232,15 +232,17 @@ TEST(Options, ErrorsQuoteTheOptionAndSayWhatToWrite) {
 
 TEST(Options, VersAndMinorversionChooseWhatIsTried) {
     using enum Version;
-    EXPECT_THAT(with("").versions, ElementsAre(v4_2, v4_1, v3));
-    EXPECT_THAT(with("vers=4").versions, ElementsAre(v4_2, v4_1));
+    EXPECT_THAT(with("").versions, ElementsAre(v4_2, v4_1, v4_0, v3));
+    EXPECT_THAT(with("vers=4").versions, ElementsAre(v4_2, v4_1, v4_0));
+    for (const char* list : {"vers=4.0", "nfsvers=4,minorversion=0"})
+        EXPECT_THAT(with(list).versions, ElementsAre(v4_0)) << list;
     for (const char* list : {"vers=4.1", "nfsvers=4.1", "minorversion=1", "vers=4,minorversion=1",
                              "minorversion=1,vers=4", "minorversion=2,vers=4.1", "vers=3,vers=4.1"}) {
         EXPECT_THAT(with(list).versions, ElementsAre(v4_1)) << list;
     }
     EXPECT_THAT(with("vers=4,minorversion=2").versions, ElementsAre(v4_2));
     EXPECT_THAT(with("minorversion=1,vers=3").versions, ElementsAre(v3));
-    for (const char* list : {"vers=4.0", "vers=4.3", "vers=4,minorversion=0", "minorversion=3"})
+    for (const char* list : {"vers=4.3", "minorversion=3"})
         EXPECT_TRUE(failed(parse_options("s:/", list), EINVAL, "not supported")) << list;
     EXPECT_TRUE(failed(parse_options("s:/", "vers=3,minorversion=1"), EINVAL, "goes with vers=4"));
 }
@@ -266,7 +268,8 @@ TEST(Options, AWrongSeparatorIsNamed) {
 TEST(Options, TheKernelsOtherSpellingsWork) {
     EXPECT_THAT(with("v3").versions, ElementsAre(Version::v3));
     EXPECT_THAT(with("v4.1").versions, ElementsAre(Version::v4_1));
-    EXPECT_TRUE(failed(parse_options("s:/", "v4.0"), EINVAL, "not supported"));
+    EXPECT_TRUE(failed(parse_options("s:/", "v2"), EINVAL, "not supported"));
+    EXPECT_THAT(with("v4.0").versions, ElementsAre(Version::v4_0));
     EXPECT_TRUE(with("rdirplus=force").mount.always_readdirplus);
     for (const char* list : {"rdirplus=none", "rdirplus=0", "nordirplus"})
         EXPECT_FALSE(with(list).mount.readdirplus) << list;
@@ -277,7 +280,8 @@ TEST(Options, TheKernelsOtherSpellingsWork) {
 TEST(Options, AVersionAsANameTakesNoValue) {
     EXPECT_THAT(with("v4.1").versions, ElementsAre(Version::v4_1));
     EXPECT_TRUE(failed(parse_options("s:/", "v3=4.1"), EINVAL, "takes no value"));
-    EXPECT_TRUE(failed(parse_options("s:/", "v4.0"), EINVAL, "not supported"));
+    EXPECT_TRUE(failed(parse_options("s:/", "v2"), EINVAL, "not supported"));
+    EXPECT_THAT(with("v4.0").versions, ElementsAre(Version::v4_0));
 }
 
 TEST(Options, SloppyForgivesUnknownNamesButNeverSecurity) {

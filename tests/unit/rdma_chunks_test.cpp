@@ -16,7 +16,7 @@ constexpr size_t plain_header = 28;
 class RdmaThreshold : public RdmaTest, public testing::WithParamInterface<size_t> {
 protected:
     void SetUp() override {
-        if (GetParam() == 1024) device.private_data.clear();
+        if (GetParam() == 1024) device.private_data = private_data(1, 1);
         connect();
     }
 
@@ -122,6 +122,32 @@ TEST_F(Rdma, EachDirectionTakesTheSmallerSize) {
     connect();
     EXPECT_EQ(device.offered_private_data, private_data(4, 4, 1));
     EXPECT_THAT(client->transport().describe(), HasSubstr("inline 4096/2048"));
+}
+
+TEST_F(Rdma, AServerWithNoPrivateDataGetsSmallMessagesAndRoomForAPad) {
+    device.private_data.clear();
+    connect();
+    EXPECT_THAT(client->transport().describe(), HasSubstr("inline 1024/1024"));
+    const TestCall& call = start({.sink = 5001});
+    const Sent sent = take();
+    EXPECT_EQ(sent.write.at(0).length, 5004U);
+    answer(sent, {.data = pattern(5001)});
+    EXPECT_EQ(call.received, pattern(5001));
+}
+
+TEST_F(Rdma, SuchAServersInlineDataMayLackItsPadButNoneOfItself) {
+    device.private_data.clear();
+    connect_with_credits();
+    for (const size_t length : {size_t{6}, size_t{5}, size_t{4}}) {
+        const TestCall& call = start({.sink = 5});
+        const uint32_t xid = take().xid;
+        deliver(transport_header(xid, rdma_msg, {}, {}, 32) + reply_header(xid) + words({5}) +
+                pattern(length));
+        ASSERT_EQ(static_cast<bool>(succeeded(call.outcome)), length >= 5);
+        if (length >= 5) {
+            EXPECT_EQ(call.received, part(pattern(length), 0, 5));
+        }
+    }
 }
 
 TEST_F(Rdma, ReceivesHoldWhatLinuxSendsWhateverWasOffered) {

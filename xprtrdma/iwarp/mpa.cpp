@@ -21,8 +21,9 @@ constexpr uint8_t crc_flag = 0x40;
 constexpr uint8_t reject_flag = 0x20;
 constexpr uint8_t enhanced_flag = 0x10;
 constexpr uint8_t revision = 2;
-constexpr uint16_t depth_mask = 0x3fff; // as a value: not negotiated
-constexpr uint16_t peer_to_peer_flag = 0x8000;
+constexpr uint16_t depth_mask = 0x3fff;        // as a value: not negotiated
+constexpr uint16_t peer_to_peer_flag = 0x8000; // beside the inbound depth
+constexpr uint16_t empty_write_flag = 0x8000;  // beside the outbound one
 
 Error refused(const char* why) {
     return {Layer::transport, ECONNREFUSED, why};
@@ -35,14 +36,16 @@ Error unmet(Fault fault, const char* why) {
 
 } // namespace
 
-// The client speaks first anyway, so it has no need of peer-to-peer mode. Its ORD stays 0.
+// The client speaks first anyway, but Intel's adapters accept only peer-to-peer mode. Its ORD stays 0.
 std::vector<std::byte> mpa_request(bool crc, io::ConstBytes private_data) {
     std::vector<std::byte> frame(MpaReply::fixed_size + depths_size + private_data.size());
     std::ranges::copy(std::as_bytes(std::span(request_key)), frame.begin());
     frame[flags_at] = static_cast<std::byte>(enhanced_flag | (crc ? crc_flag : 0));
     frame[revision_at] = std::byte{revision};
     io::store_big(&frame[length_at], static_cast<uint16_t>(depths_size + private_data.size()));
-    io::store_big(&frame[MpaReply::fixed_size], inbound_read_depth);
+    io::store_big(&frame[MpaReply::fixed_size],
+                  static_cast<uint16_t>(peer_to_peer_flag | inbound_read_depth));
+    io::store_big(&frame[MpaReply::fixed_size + 2], empty_write_flag);
     std::ranges::copy(private_data, frame.begin() + MpaReply::fixed_size + depths_size);
     return frame;
 }
@@ -71,9 +74,10 @@ Result<MpaReply> MpaReply::parse(io::ConstBytes frame) {
     if (outbound_reads != depth_mask && outbound_reads > inbound_read_depth)
         reply.objection = unmet(Fault::insufficient_read_depth,
                                 "the server wants more RDMA Reads in flight than it was offered");
-    if ((io::load_big<uint16_t>(reply.private_data.data()) & peer_to_peer_flag) != 0)
+    reply.awaits_empty_write = (io::load_big<uint16_t>(reply.private_data.data()) & peer_to_peer_flag) != 0;
+    if (reply.awaits_empty_write && (io::load_big<uint16_t>(&reply.private_data[2]) & empty_write_flag) == 0)
         reply.objection =
-            unmet(Fault::no_matching_model, "the server wants peer-to-peer mode, which it was not offered");
+            unmet(Fault::no_matching_model, "the server wants a peer-to-peer start that it was not offered");
     reply.private_data = reply.private_data.subspan(depths_size);
     return reply;
 }

@@ -20,6 +20,8 @@ struct MpaReply {
 
     bool crc = false;
     io::ConstBytes private_data;
+    // In peer-to-peer mode, which makes that the first frame.
+    bool awaits_empty_write = false;
     // Set if the server has accepted on terms that cannot be met. Its status is the fault for a Terminate.
     std::optional<Error> objection;
 

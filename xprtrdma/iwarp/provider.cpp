@@ -63,11 +63,14 @@ private:
 Result<void> SoftProvider::open(const io::Address& peer, const io::Address& source, QueueDepths wanted,
                                 Listener& listener) {
     listener_ = &listener;
-    capabilities_ = {
-        .depths = wanted, .fast_registration = true, .is_iwarp = true, .description = "software"};
+    capabilities_ = {.depths = wanted,
+                     .fast_registration = true,
+                     .is_iwarp = true,
+                     .description = "software",
+                     .keeps_source_port = true};
     queue_pair_ = std::make_unique<QueuePair>(stream_, wanted);
     TRY_ASSIGN(io::Descriptor socket, io::open_stream_socket(peer.family(), source));
-    if (auto started = stream_.connect(std::move(socket), peer); !started)
+    if (auto started = stream_.connect(std::move(socket), peer, listener.traffic_class()); !started)
         return not_connected(started.error());
     return {};
 }
@@ -130,6 +133,10 @@ Result<void> SoftProvider::read_mpa_reply() {
     if (reply.objection) {
         queue_pair_->terminate(static_cast<Fault>(reply.objection->status()));
         return *reply.objection;
+    }
+    if (reply.awaits_empty_write) {
+        const WorkRequest ready{.kind = WorkRequest::Kind::empty_write};
+        TRY(post(std::span(&ready, 1)));
     }
     established_ = true;
     listener_->on_established(reply.private_data);

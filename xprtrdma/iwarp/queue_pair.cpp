@@ -25,7 +25,7 @@ Result<void> append(boost::circular_buffer<Item>& queue, std::span<const Item> b
 
 QueuePair::QueuePair(io::Stream& stream, QueueDepths depths)
     : stream_(stream),
-      work_(depths.send),
+      work_(depths.send + 1),
       receives_(depths.receive),
       responses_(inbound_read_depth),
       completions_(depths.send + depths.receive) {}

@@ -7,10 +7,13 @@
 #include <map>
 
 #include "rpc/environment.hpp"
+#include "xprtrdma/verbs/handles.hpp"
 
 namespace nfsrdma::rdma::verbs {
 
 class Domain;
+
+enum class Windows : uint8_t { untried, doubted, working, broken };
 
 class Devices : io::NonMovable {
 public:
@@ -47,8 +50,11 @@ public:
     const size_t threads;
     size_t connections = 1; // of this thread
     std::function<void()> on_return;
+    bool may_use_windows = true;
+    std::map<std::string, Windows> windows; // by the device's name
     // They have this thread's share in common, so each may unpin what another has left idle.
     std::vector<Domain*> domains;
+    std::map<uint16_t, PinnedTotal> pinned; // by the path that first needed it
     // By path. Each expires once the kernel has let go of an attempt that was given up.
     std::map<uint16_t, std::weak_ptr<void>> abandoned_attempts;
 

@@ -1,18 +1,15 @@
 #include "xprtrdma/verbs/domain.hpp"
 
 #include <fmt/core.h>
+#include <linux/mempolicy.h>
 #include <sys/resource.h>
+
+#include <fstream>
 
 #include "lib/base/host.hpp"
 
 namespace nfsrdma::rdma::verbs {
 namespace {
-
-constexpr unsigned under_window = IBV_ACCESS_MW_BIND | IBV_ACCESS_LOCAL_WRITE;
-
-unsigned remote_right(Access access) {
-    return access == Access::remote_read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
-}
 
 Error pinning_error(int code, size_t size) {
     Error error =
@@ -26,49 +23,69 @@ Error pinning_error(int code, size_t size) {
 
 } // namespace
 
-Domain::Domain(Devices& devices, uint16_t path)
+Domain::Domain(Devices& devices)
     : devices_(devices),
-      pinned_(devices.environment.tracer.counters().paths.at(path).pinned_bytes),
-      lockable_bytes_(base::lockable_bytes().value_or(SIZE_MAX)) {
-    devices.domains.push_back(this);
+      lockable_bytes_(base::lockable_bytes().value_or(SIZE_MAX)),
+      event_watch_(devices.environment.loop, io::Callback::to<&Domain::on_asynchronous_event>(this)) {}
+
+Result<std::shared_ptr<Domain>> Domain::on(ibv_device* device, Devices& devices) {
+    for (Domain* domain : devices.domains) {
+        if (domain->device()->device == device) return domain->shared_from_this();
+    }
+    std::shared_ptr<Domain> domain(new Domain(devices));
+    TRY(domain->open(device));
+    devices.domains.push_back(domain.get());
+    return domain;
 }
 
-Result<std::unique_ptr<Domain>> Domain::create(Devices& devices, uint16_t path, ibv_context* device,
-                                               bool try_windows) {
-    std::unique_ptr<Domain> domain(new Domain(devices, path));
-    domain->pd_.reset(ibv_alloc_pd(device));
-    if (!domain->pd_) return Error::from_errno("ibv_alloc_pd");
-    // Some devices advertise windows that their user library cannot allocate.
-    domain->has_windows_ = try_windows;
-    domain->has_windows_ = try_windows && domain->create_key();
-    domain->destroy_keys();
-    return domain;
+Result<void> Domain::open(ibv_device* device) {
+    context_->device.reset(ibv_open_device(device));
+    if (!context_->device) return Error::from_errno("cannot open the RDMA device");
+    TRY(io::make_nonblocking(context_->device->async_fd));
+    TRY(event_watch_.start(context_->device->async_fd, EPOLLIN));
+    if (const int code = ibv_query_device(context_->device.get(), &attributes_); code != 0)
+        return Error::from_errno("ibv_query_device", code);
+    context_->pd.reset(ibv_alloc_pd(context_->device.get()));
+    if (!context_->pd) return Error::from_errno("ibv_alloc_pd");
+    return {};
 }
 
 Domain::~Domain() {
     std::erase(devices_.domains, this);
-    destroy_keys();
     regions_.clear_and_dispose(std::default_delete<PinnedRegion>());
-    pinned_.subtract(pinned_.bytes());
+}
+
+// It is only a preference, so a kernel or a cpuset that refuses it costs nothing but speed.
+void Domain::place_near_device(io::Bytes memory) const {
+    int node = -1;
+    std::ifstream(std::string(device()->device->ibdev_path) + "/device/numa_node") >> node;
+    constexpr int bits = std::numeric_limits<unsigned long>::digits;
+    if (node < 0 || node >= bits) return;
+    const unsigned long nodes = 1UL << node;
+    syscall(SYS_mbind, memory.data(), memory.size(), MPOL_PREFERRED, &nodes, bits + 1, 0);
 }
 
 bool Domain::has_room_for(size_t charge) const {
-    for (const Domain* domain : devices_.domains) charge += domain->pinned_.bytes();
+    for (const auto& [path, total] : devices_.pinned) charge += total.bytes();
     return charge <= share();
 }
 
+// Data is looked at only after its completion, so its writes may reach memory in any order.
+ibv_mr* Domain::register_memory(ibv_pd* pd, io::Bytes memory, unsigned access) {
+    return ibv_reg_mr_iova2(pd, memory.data(), memory.size(), reinterpret_cast<uintptr_t>(memory.data()),
+                            access | IBV_ACCESS_RELAXED_ORDERING);
+}
+
 // The kernel is not asked for what it is sure to refuse, since some drivers log each refusal.
-Result<MemoryRegion> Domain::pin(io::Bytes memory, unsigned access) {
+Result<MemoryRegion> Domain::pin(io::Bytes memory, unsigned access, PinnedTotal& total) {
     const size_t charge = PinnedTotal::charge_for(memory.data(), memory.size());
     for (;;) {
         int code = ENOMEM;
         if (has_room_for(charge)) {
-            MemoryRegion region(ibv_reg_mr_iova2(pd(), memory.data(), memory.size(),
-                                                 reinterpret_cast<uintptr_t>(memory.data()), access),
-                                Unpin{&pinned_});
+            MemoryRegion region(register_memory(pd(), memory, access), Unpin{&total});
             code = errno;
             if (region) {
-                pinned_.add(charge);
+                total.add(charge);
                 return region;
             }
         }
@@ -87,10 +104,10 @@ bool Domain::unpin_idle_region() {
     return true;
 }
 
-Result<Domain::PinnedRegion*> Domain::pinned(io::Region& region) {
+Result<Domain::PinnedRegion*> Domain::pinned(io::Region& region, PinnedTotal& total) {
     auto* known = static_cast<PinnedRegion*>(region.registration_in(this));
     if (known == nullptr) {
-        TRY_ASSIGN(MemoryRegion fresh, pin(region.bytes(), under_window));
+        TRY_ASSIGN(MemoryRegion fresh, pin(region.bytes(), under_window, total));
         known = new PinnedRegion(this, std::move(fresh));
         region.adopt(*known);
     }
@@ -99,58 +116,14 @@ Result<Domain::PinnedRegion*> Domain::pinned(io::Region& region) {
     return known;
 }
 
-Result<Key*> Domain::create_key() {
-    Window window;
-    if (has_windows_) {
-        window.reset(ibv_alloc_mw(pd(), IBV_MW_TYPE_2));
-        if (!window) return Error::from_errno("cannot allocate a memory window");
+void Domain::on_asynchronous_event() {
+    ibv_async_event event{};
+    if (ibv_get_async_event(device(), &event) != 0) {
+        if (errno != EAGAIN && errno != EINTR) event_watch_.stop();
+        return;
     }
-    keys_.emplace_back().window = std::move(window);
-    return &keys_.back();
-}
-
-Result<void> Domain::map(Key& key, const io::Slice& memory, Access access) {
-    auto& device_key = static_cast<DeviceKey&>(key);
-    if (!has_windows_) {
-        const unsigned local = access == Access::remote_write ? IBV_ACCESS_LOCAL_WRITE : 0;
-        TRY_ASSIGN(device_key.own, pin(memory.bytes(), remote_right(access) | local));
-    } else if (memory.region == nullptr || memory.region->bytes().size() > share() / 2) {
-        TRY_ASSIGN(device_key.own, pin(memory.bytes(), under_window));
-    } else {
-        TRY_ASSIGN(device_key.shared, pinned(*memory.region));
-        ++device_key.shared->windows;
-    }
-    key.segment = {.handle = has_windows_ ? ibv_inc_rkey(device_key.window->rkey) : device_key.own->rkey,
-                   .length = static_cast<uint32_t>(memory.size),
-                   .offset = reinterpret_cast<uintptr_t>(memory.data)};
-    return {};
-}
-
-Result<void> Domain::unmap(Key& key) {
-    auto& device_key = static_cast<DeviceKey&>(key);
-    if (device_key.shared != nullptr) --std::exchange(device_key.shared, nullptr)->windows;
-    if (!device_key.own) return {};
-    if (const int code = device_key.own.get_deleter()(device_key.own.get()); code != 0)
-        return Error::from_errno("ibv_dereg_mr", code);
-    std::ignore = device_key.own.release();
-    return {};
-}
-
-void Domain::describe_bind(Key& key, ibv_send_wr& request) {
-    auto& device_key = static_cast<DeviceKey&>(key);
-    request.opcode = IBV_WR_BIND_MW;
-    request.bind_mw.mw = device_key.window.get();
-    request.bind_mw.rkey = key.segment.handle;
-    request.bind_mw.bind_info = {
-        .mr = (device_key.shared != nullptr ? device_key.shared->region : device_key.own).get(),
-        .addr = key.segment.offset,
-        .length = key.segment.length,
-        .mw_access_flags = remote_right(key.access)};
-}
-
-// rxe names a window by this field when it binds it, yet never updates it.
-void Domain::note_bind_posted(Key& key) {
-    static_cast<DeviceKey&>(key).window->rkey = key.segment.handle;
+    ibv_ack_async_event(&event);
+    for (Member& member : members_) member.on_event(event);
 }
 
 } // namespace nfsrdma::rdma::verbs

@@ -1,45 +1,31 @@
-// One connection's protection domain, and the keys that expose memory in it.
+// One thread's context and protection domain on a device. Its connections share them, and so pin memory once.
 //
-// libibverbs has no fast-register request. The nearest thing is a type 2 window, bound for one call
-// over pinned memory that has no remote rights of its own. A device without windows registers the
-// memory itself for each call.
+// librdmacm's context will not do: it is the whole process's, and the kernel refuses a forked child its use.
 #pragma once
-
-#include <list>
 
 #include "xprtrdma/provider.hpp"
 #include "xprtrdma/verbs/devices.hpp"
-#include "xprtrdma/verbs/handles.hpp"
 
 namespace nfsrdma::rdma::verbs {
 
-class Domain : io::NonMovable {
+class Domain : public std::enable_shared_from_this<Domain>, io::NonMovable {
 public:
-    static Result<std::unique_ptr<Domain>> create(Devices& devices, uint16_t path, ibv_context* device,
-                                                  bool try_windows);
-    ~Domain();
+    // Any thread may be the last to let go of it.
+    struct Context {
+        Handle<ibv_context, ibv_close_device> device;
+        Handle<ibv_pd, ibv_dealloc_pd> pd;
+    };
 
-    ibv_pd* pd() const { return pd_.get(); }
-    Handle<ibv_pd, ibv_dealloc_pd> take_pd() { return std::move(pd_); }
-    bool has_windows() const { return has_windows_; }
-    size_t lockable_bytes() const { return lockable_bytes_; }
-    size_t share() const { return lockable_bytes_ / devices_.threads; }
-    // For memory that the device has pinned by itself, for as long as the domain lasts.
-    void charge(size_t bytes) { pinned_.add(bytes); }
-    // False if none of this thread's domains has anything idle to unpin.
-    bool make_room();
+    class Member : public io::ListHook<Domain> {
+    public:
+        // It may concern another member's queues.
+        virtual void on_event(const ibv_async_event& event) = 0;
 
-    Result<MemoryRegion> pin(io::Bytes memory, unsigned access);
+    protected:
+        ~Member() = default;
+    };
 
-    Result<Key*> create_key();
-    Result<void> map(Key& key, const io::Slice& memory, Access access);
-    static Result<void> unmap(Key& key);
-    static void describe_bind(Key& key, ibv_send_wr& request);
-    static void note_bind_posted(Key& key);
-    // A queue pair cannot be destroyed while a window is bound through it.
-    void destroy_keys() { keys_.clear(); }
-
-private:
+    // Pinned with no remote rights, for windows to be bound over.
     struct PinnedRegion : io::Registration, io::ListHook<Domain> {
         PinnedRegion(const Domain* domain, MemoryRegion pinned)
             : Registration(domain), region(std::move(pinned)) {}
@@ -47,25 +33,43 @@ private:
         size_t windows = 0;
     };
 
-    struct DeviceKey : Key {
-        PinnedRegion* shared = nullptr;
-        MemoryRegion own; // for this call only
-        Window window;    // last, so that it is destroyed before what it covers
-    };
+    static constexpr unsigned under_window = IBV_ACCESS_MW_BIND | IBV_ACCESS_LOCAL_WRITE;
 
-    Domain(Devices& devices, uint16_t path);
-    Result<PinnedRegion*> pinned(io::Region& region);
-    bool unpin_idle_region();
+    static Result<std::shared_ptr<Domain>> on(ibv_device* device, Devices& devices);
+    ~Domain();
 
+    void join(Member& member) { members_.push_back(member); }
+    const std::shared_ptr<Context>& context() const { return context_; }
+    ibv_context* device() const { return context_->device.get(); }
+    ibv_pd* pd() const { return context_->pd.get(); }
+    const ibv_device_attr& attributes() const { return attributes_; }
+    // For memory that has not been touched yet.
+    void place_near_device(io::Bytes memory) const;
+
+    size_t lockable_bytes() const { return lockable_bytes_; }
+    size_t share() const { return lockable_bytes_ / devices_.threads; }
     bool has_room_for(size_t charge) const;
+    // False if none of this thread's domains has anything idle to unpin.
+    bool make_room();
+
+    // For any thread. Null, with errno, on failure.
+    static ibv_mr* register_memory(ibv_pd* pd, io::Bytes memory, unsigned access);
+    Result<MemoryRegion> pin(io::Bytes memory, unsigned access, PinnedTotal& total);
+    Result<PinnedRegion*> pinned(io::Region& region, PinnedTotal& total);
+
+private:
+    explicit Domain(Devices& devices);
+    Result<void> open(ibv_device* device);
+    bool unpin_idle_region();
+    void on_asynchronous_event();
 
     Devices& devices_;
-    PinnedTotal pinned_;
     size_t lockable_bytes_;
-    Handle<ibv_pd, ibv_dealloc_pd> pd_;
-    bool has_windows_ = false;
+    std::shared_ptr<Context> context_ = std::make_shared<Context>();
+    ibv_device_attr attributes_{};
+    io::Watch event_watch_;
+    io::List<Member, Domain> members_;
     io::List<PinnedRegion, Domain> regions_; // least recently used first
-    std::list<DeviceKey> keys_;
 };
 
 } // namespace nfsrdma::rdma::verbs

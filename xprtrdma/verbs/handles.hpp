@@ -24,7 +24,7 @@ inline void free_window(ibv_mw* window) {
 }
 
 using Window = Handle<ibv_mw, free_window>;
-// What one protection domain has pinned, in whole pages, as the kernel charges it.
+// What was pinned for one path, in whole pages, as the kernel charges it.
 class PinnedTotal {
 public:
     explicit PinnedTotal(trace::Counter& published) : published_(published) { published.set(0); }

@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+
 #include "xprtrdma/verbs/dialer.hpp"
 #include "xprtrdma/verbs/queues.hpp"
 #include "xprtrdma/verbs/shared_contexts.hpp"
+#include "xprtrdma/verbs/window_trial.hpp"
 
 namespace nfsrdma::rdma::verbs {
 namespace {
@@ -19,6 +22,18 @@ constexpr uint8_t transport_retries = 6;
 
 Error no_way(const std::string& cause) {
     return {Layer::transport, ENODEV, cause};
+}
+
+Error no_device_reaches() {
+    std::error_code error;
+    for (std::filesystem::directory_iterator device("/sys/class/infiniband", error), end;
+         !error && device != end; device.increment(error)) {
+        std::error_code no_driver;
+        if (std::filesystem::read_symlink(device->path() / "device/driver", no_driver).filename() == "efa")
+            return no_way(
+                "no RDMA device reaches that address, and an EFA has no reliable connections to carry NFS");
+    }
+    return no_way("no RDMA device reaches that address");
 }
 
 Error no_listener(int code, const std::string& cause) {
@@ -53,11 +68,16 @@ public:
     const Capabilities& capabilities() const override { return queues_->capabilities(); }
     io::Address local_address() const override { return io::Address(rdma_get_local_addr(id_.get())); }
     Result<void> register_messages(io::Bytes memory) override { return queues_->register_messages(memory); }
-    Result<Key*> create_key() override { return queues_->domain().create_key(); }
+    Result<Key*> create_key() override { return queues_->keys().create(); }
     Result<void> map(Key& key, const io::Slice& memory, Access access) override {
-        return queues_->domain().map(key, memory, access);
+        return queues_->keys().map(key, memory, access);
     }
-    Result<void> unmap(Key& key) override { return Domain::unmap(key); }
+    Result<void> unmap(Key& key) override { return Keys::unmap(key); }
+    void start_map(Key& key, const io::Slice& memory, Access access) override {
+        queues_->keys().start_map(key, memory, access);
+    }
+    void start_unmap(Key& key) override { queues_->keys().start_unmap(key); }
+    std::optional<KeyOutcome> poll_keys() override { return queues_->keys().poll(); }
     Result<void> post(std::span<const WorkRequest> batch) override { return queues_->post(batch); }
     Result<void> post(std::span<const ReceiveRequest> batch) override { return queues_->post(batch); }
     size_t poll(std::span<Completion> completions) override { return queues_->poll(completions); }
@@ -67,6 +87,8 @@ private:
     void on_event();
     void on_refused() { listener_->on_failed(refusal(dialer_.finish())); }
     void abandon_attempt();
+    void on_connected(io::ConstBytes private_data);
+    void on_windows_tried(const Result<void>& outcome, io::ConstBytes private_data);
     Result<void> handle(rdma_cm_event_type type, int status, io::ConstBytes private_data);
 
     Devices& devices_;
@@ -74,6 +96,7 @@ private:
     QueueDepths wanted_;
     Handle<rdma_event_channel, rdma_destroy_event_channel> channel_;
     Handle<rdma_cm_id, rdma_destroy_id> id_;
+    std::optional<WindowTrial> trial_;
     std::unique_ptr<Queues> queues_;
     io::Watch event_watch_;
     Dialer dialer_;
@@ -100,11 +123,15 @@ Result<void> VerbsProvider::open(const io::Address& peer, const io::Address& sou
     if (rdma_create_id(channel_.get(), &id, nullptr, RDMA_PS_TCP) != 0)
         return Error::from_errno("rdma_create_id");
     id_.reset(id);
+    std::optional<uint8_t> type = listener.traffic_class();
+    if (type && rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &*type, sizeof *type) != 0)
+        return Error::from_errno("cannot set the type of service");
     io::Address from = source;
     io::Address to = peer;
     if (rdma_resolve_addr(id, from ? from.get() : nullptr, to.get(), resolve_timeout_ms) != 0) {
-        return no_way(errno == EADDRNOTAVAIL ? source.host() + " is not an address of this host"
-                                             : "no RDMA device reaches that address");
+        if (errno == EADDRINUSE) return Error::from_errno("cannot bind to " + source.to_string(), EADDRINUSE);
+        return errno == EADDRNOTAVAIL ? no_way(source.host() + " is not an address of this host")
+                                      : no_device_reaches();
     }
     return {};
 }
@@ -128,6 +155,7 @@ Result<void> VerbsProvider::connect(io::ConstBytes private_data) {
 
 void VerbsProvider::close() {
     event_watch_.stop();
+    if (trial_) trial_->stop();
     if (dialer_.is_dialing()) abandon_attempt();
     queues_.reset();
     id_.reset();
@@ -146,6 +174,34 @@ void VerbsProvider::abandon_attempt() {
     queues_.reset();
     devices_.abandoned_attempts[listener_->path_number()] = attempt;
     dialer_.abandon(std::move(attempt));
+}
+
+void VerbsProvider::on_connected(io::ConstBytes private_data) {
+    if (!capabilities().fast_registration || devices_.windows[queues_->device_name()] == Windows::working)
+        return listener_->on_established(private_data);
+    trial_.emplace(devices_.environment.loop, *this,
+                   [this, kept = std::vector(private_data.begin(), private_data.end())](
+                       const Result<void>& outcome) { on_windows_tried(outcome, kept); });
+    trial_->start();
+}
+
+// A failed bind may show only as a flush, like a lost connection. So that counts only the second time.
+void VerbsProvider::on_windows_tried(const Result<void>& outcome, io::ConstBytes private_data) {
+    Windows& verdict = devices_.windows[queues_->device_name()];
+    if (outcome) {
+        verdict = Windows::working;
+        return listener_->on_established(private_data);
+    }
+    const int code = outcome.error().code();
+    if (code != EOPNOTSUPP && code != ECONNRESET) return listener_->on_failed(outcome.error());
+    if (code == ECONNRESET && verdict == Windows::untried) {
+        verdict = Windows::doubted;
+    } else if (verdict != Windows::working && std::exchange(verdict, Windows::broken) != Windows::broken) {
+        devices_.environment.warn(
+            fmt::format("the memory windows of {} do not work ({}): each call registers its memory instead",
+                        queues_->device_name(), outcome.error().message()));
+    }
+    listener_->on_failed(outcome.error().with_code(ESTALE));
 }
 
 // The event is acknowledged first: destroying an id waits for that.
@@ -183,7 +239,11 @@ Result<void> VerbsProvider::handle(rdma_cm_event_type type, int status, io::Cons
                      fmt::format("{} finds no route to that address (status {})",
                                  ibv_get_device_name(id_->verbs->device), status))
             .with_remedy("check its link, and on InfiniBand the subnet manager");
-    case RDMA_CM_EVENT_ADDR_ERROR: return no_way("no RDMA device reaches that address");
+    case RDMA_CM_EVENT_ADDR_ERROR:
+        // There is a route, but nobody has answered for the address. Another provider would fare no better.
+        if (status != -ETIMEDOUT) return no_device_reaches();
+        return Error(Layer::transport, EHOSTUNREACH, "nothing answers at that address on its link")
+            .with_remedy("check that the server is up, and answers ping");
     case RDMA_CM_EVENT_ROUTE_RESOLVED: {
         TRY_ASSIGN(queues_, Queues::create(devices_, id_.get(), wanted_, *listener_));
         listener_->on_opened();
@@ -193,7 +253,7 @@ Result<void> VerbsProvider::handle(rdma_cm_event_type type, int status, io::Cons
         TRY(queues_->make_ready());
         if (rdma_establish(id_.get()) != 0) return Error::from_errno("rdma_establish");
         [[fallthrough]];
-    case RDMA_CM_EVENT_ESTABLISHED: listener_->on_established(private_data); return {};
+    case RDMA_CM_EVENT_ESTABLISHED: on_connected(private_data); return {};
     case RDMA_CM_EVENT_REJECTED:
         return no_listener(status == rejected_as_stale ? ESTALE : ECONNREFUSED,
                            fmt::format("the connection was rejected (status {})", status));

@@ -26,6 +26,25 @@ Status status_of(ibv_wc_status status) {
     }
 }
 
+bool concerns_queue_pair(ibv_event_type type) {
+    constexpr std::array types{IBV_EVENT_QP_FATAL,     IBV_EVENT_QP_REQ_ERR,         IBV_EVENT_QP_ACCESS_ERR,
+                               IBV_EVENT_COMM_EST,     IBV_EVENT_SQ_DRAINED,         IBV_EVENT_PATH_MIG,
+                               IBV_EVENT_PATH_MIG_ERR, IBV_EVENT_QP_LAST_WQE_REACHED};
+    return std::ranges::count(types, type) > 0;
+}
+
+// Each interrupts another core. Processes start at different ones, since most make only a few queues.
+int next_completion_vector(const ibv_context& device) {
+    static std::atomic<unsigned> queues_made = 0;
+    const auto vectors = static_cast<unsigned>(std::max(device.num_comp_vectors, 1));
+    return static_cast<int>((static_cast<unsigned>(getpid()) + queues_made++) % vectors);
+}
+
+PinnedTotal& total_for(Devices& devices, uint16_t path) {
+    return devices.pinned.try_emplace(path, devices.environment.tracer.counters().paths.at(path).pinned_bytes)
+        .first->second;
+}
+
 } // namespace
 
 Queues::Queues(Devices& devices, rdma_cm_id* id, Provider::Listener& listener)
@@ -34,8 +53,8 @@ Queues::Queues(Devices& devices, rdma_cm_id* id, Provider::Listener& listener)
       listener_(listener),
       user_(devices, ibv_get_device_name(id->verbs->device), id->verbs->device->dev_path,
             {listener.path_number()}, io::Callback::to<&Queues::on_device_removed>(this)),
-      channel_watch_(devices.environment.loop, io::Callback::to<&Queues::on_notified>(this)),
-      event_watch_(devices.environment.loop, io::Callback::to<&Queues::on_asynchronous_event>(this)) {}
+      pinned_(total_for(devices, listener.path_number())),
+      channel_watch_(devices.environment.loop, io::Callback::to<&Queues::on_notified>(this)) {}
 
 Result<std::unique_ptr<Queues>> Queues::create(Devices& devices, rdma_cm_id* id, QueueDepths wanted,
                                                Provider::Listener& listener) {
@@ -46,29 +65,30 @@ Result<std::unique_ptr<Queues>> Queues::create(Devices& devices, rdma_cm_id* id,
 }
 
 Result<void> Queues::set_up(QueueDepths wanted) {
-    device_.reset(ibv_open_device(id_->verbs->device));
-    if (!device_) return Error::from_errno("cannot open the RDMA device");
-    TRY(io::make_nonblocking(device_->async_fd));
-    TRY(event_watch_.start(device_->async_fd, EPOLLIN));
-    ibv_device_attr device{};
-    if (const int code = ibv_query_device(device_.get(), &device); code != 0)
-        return Error::from_errno("ibv_query_device", code);
-    const bool advertises_windows =
-        (device.device_cap_flags & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) != 0;
-    TRY_ASSIGN(domain_, Domain::create(devices_, listener_.path_number(), device_.get(), advertises_windows));
+    TRY_ASSIGN(domain_, Domain::on(id_->verbs->device, devices_));
+    domain_->join(*this);
+    const ibv_device_attr& device = domain_->attributes();
+    const bool may_have_windows =
+        (device.device_cap_flags & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) != 0 &&
+        devices_.windows[device_name()] != Windows::broken;
+    keys_ = std::make_unique<Keys>(devices_.environment.loop, *domain_, pinned_,
+                                   may_have_windows && devices_.may_use_windows);
 
     const auto longest = static_cast<size_t>(std::min(device.max_qp_wr, device.max_cqe / 2));
-    const bool windows = domain_->has_windows();
+    const bool windows = keys_->are_windows();
+    const bool is_iwarp = id_->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
     has_pinned_rings_ = device.vendor_id != rxe_vendor_id && device.vendor_id != siw_vendor_id;
     if (has_pinned_rings_) wanted = wanted.within(domain_->share() / share_for_queues / devices_.connections);
     capabilities_ = {.depths = {std::min(wanted.send, longest), std::min(wanted.receive, longest)},
                      .fast_registration = windows,
-                     .is_iwarp = device_->device->transport_type == IBV_TRANSPORT_IWARP,
+                     .is_iwarp = is_iwarp,
                      .bounce_below = windows ? cheaper_to_copy_than_pin : 0,
-                     .description = fmt::format("{}, {}", ibv_get_device_name(device_->device),
+                     .description = fmt::format("{}, {}", device_name(),
                                                 windows ? "memory windows" : "registration for each call"),
                      .lockable_bytes = domain_->lockable_bytes(),
-                     .completes_by_itself = true};
+                     .completes_by_itself = true,
+                     .registers_aside = !windows,
+                     .keeps_source_port = !is_iwarp}; // whose ports are the host's TCP's, or mapped
     responder_resources_ = static_cast<uint8_t>(std::min(device.max_qp_rd_atom, most_responder_resources));
     // rxe passes on the kernel's bit for an invalidation, which userspace knows by another name.
     if (device.vendor_id == rxe_vendor_id) invalidated_flags_ |= IBV_WC_IP_CSUM_OK;
@@ -78,7 +98,7 @@ Result<void> Queues::set_up(QueueDepths wanted) {
 // max_qp_wr is more than some adapters can give to requests as large as a bind, so this may have to ask for
 // less.
 Result<void> Queues::create_queue_pair() {
-    channel_.reset(ibv_create_comp_channel(device_.get()));
+    channel_.reset(ibv_create_comp_channel(domain_->device()));
     if (!channel_) return Error::from_errno("ibv_create_comp_channel");
     TRY(io::make_nonblocking(channel_->fd));
     TRY(channel_watch_.start(channel_->fd, EPOLLIN));
@@ -91,7 +111,7 @@ Result<void> Queues::create_queue_pair() {
         depths = depths.within(depths.locked_bytes() - 1);
     }
     capabilities_.queue_bytes = has_pinned_rings_ ? depths.locked_bytes() : 0;
-    domain_->charge(capabilities_.queue_bytes);
+    pinned_.add(capabilities_.queue_bytes);
     sends_.resize(depths.send);
     receives_.resize(depths.receive);
     elements_.resize(std::max(depths.send, depths.receive));
@@ -100,8 +120,9 @@ Result<void> Queues::create_queue_pair() {
 
 Result<void> Queues::create_rings(QueueDepths depths) {
     completion_queue_.reset();
-    completion_queue_.reset(ibv_create_cq(device_.get(), static_cast<int>(depths.send + depths.receive),
-                                          nullptr, channel_.get(), 0));
+    completion_queue_.reset(ibv_create_cq(domain_->device(), static_cast<int>(depths.send + depths.receive),
+                                          nullptr, channel_.get(),
+                                          next_completion_vector(*domain_->device())));
     if (!completion_queue_) return Error::from_errno("cannot create a completion queue");
 
     ibv_qp_init_attr attributes{};
@@ -135,22 +156,23 @@ Result<void> Queues::make_ready() {
 
 // Windows are freed and not invalidated: the server's own invalidation may be on its way.
 Queues::~Queues() {
+    pinned_.subtract(capabilities_.queue_bytes);
     if (!queue_pair_) return;
     rdma_disconnect(id_);
     ibv_qp_attr halted{};
     halted.qp_state = IBV_QPS_ERR;
     ibv_modify_qp(queue_pair_.get(), &halted, IBV_QP_STATE);
-    domain_->destroy_keys();
+    keys_.reset();
     queue_pair_.reset();
 }
 
 Queues::Shell Queues::take_shell() {
-    return {std::move(device_), domain_->take_pd(), std::move(channel_), std::move(completion_queue_),
-            std::move(queue_pair_)};
+    return {domain_->context(), std::move(channel_), std::move(completion_queue_), std::move(queue_pair_)};
 }
 
 Result<void> Queues::register_messages(io::Bytes memory) {
-    TRY_ASSIGN(messages_, domain_->pin(memory, IBV_ACCESS_LOCAL_WRITE));
+    domain_->place_near_device(memory);
+    TRY_ASSIGN(messages_, domain_->pin(memory, IBV_ACCESS_LOCAL_WRITE, pinned_));
     return {};
 }
 
@@ -166,7 +188,7 @@ Result<void> Queues::post(std::span<const WorkRequest> batch) {
         request.next = i + 1 < batch.size() ? &sends_[i + 1] : nullptr;
         request.send_flags = work.signaled ? IBV_SEND_SIGNALED : 0;
         switch (work.kind) {
-        case WorkRequest::Kind::register_key: Domain::describe_bind(*work.key, request); break;
+        case WorkRequest::Kind::register_key: Keys::describe_bind(*work.key, request); break;
         case WorkRequest::Kind::send:
             elements_[i] = element_for(work.message);
             request.opcode = IBV_WR_SEND;
@@ -187,7 +209,7 @@ Result<void> Queues::post(std::span<const WorkRequest> batch) {
     if (const int code = ibv_post_send(queue_pair_.get(), sends_.data(), &refused); code != 0)
         return Error::from_errno("ibv_post_send", std::abs(code));
     for (const WorkRequest& work : batch) {
-        if (work.kind == WorkRequest::Kind::register_key) Domain::note_bind_posted(*work.key);
+        if (work.kind == WorkRequest::Kind::register_key) Keys::note_bind_posted(*work.key);
     }
     return {};
 }
@@ -240,17 +262,13 @@ void Queues::on_notified() {
 }
 
 // A port that goes down may come back before the queue pair gives up, so that is only traced.
-void Queues::on_asynchronous_event() {
-    ibv_async_event event{};
-    if (ibv_get_async_event(device_.get(), &event) != 0) {
-        if (errno != EAGAIN && errno != EINTR) event_watch_.stop();
-        return;
-    }
+void Queues::on_event(const ibv_async_event& event) {
     const ibv_event_type type = event.event_type;
-    ibv_ack_async_event(&event);
+    if (concerns_queue_pair(type) && event.element.qp != queue_pair_.get()) return;
+    if (type == IBV_EVENT_CQ_ERR && event.element.cq != completion_queue_.get()) return;
     const std::string kind = ibv_event_type_str(type);
-    devices_.environment.tracer.emit<trace::Event::xprtrdma_qp_event>(
-        {listener_.path_number()}, ibv_get_device_name(device_->device), kind);
+    devices_.environment.tracer.emit<trace::Event::xprtrdma_qp_event>({listener_.path_number()},
+                                                                      device_name(), kind);
     if (type == IBV_EVENT_DEVICE_FATAL) {
         user_.report_removal();
     } else if (type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_CQ_ERR) {

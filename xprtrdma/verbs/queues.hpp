@@ -1,7 +1,4 @@
 // A reliable-connected queue pair and its completion queue.
-//
-// They live in a device context of their own. librdmacm's is shared by the whole process, and the
-// kernel refuses a forked child the use of it.
 #pragma once
 
 #include <rdma/rdma_cma.h>
@@ -9,16 +6,15 @@
 #include <vector>
 
 #include "rpc/io/loop.hpp"
-#include "xprtrdma/verbs/domain.hpp"
+#include "xprtrdma/verbs/keys.hpp"
 
 namespace nfsrdma::rdma::verbs {
 
-class Queues : io::NonMovable {
+class Queues final : Domain::Member, io::NonMovable {
 public:
     // The objects that cannot be destroyed during a connection attempt, in the order of their making.
     struct Shell {
-        Handle<ibv_context, ibv_close_device> device;
-        Handle<ibv_pd, ibv_dealloc_pd> domain;
+        std::shared_ptr<Domain::Context> context;
         Handle<ibv_comp_channel, ibv_destroy_comp_channel> channel;
         Handle<ibv_cq, ibv_destroy_cq> completion_queue;
         Handle<ibv_qp, ibv_destroy_qp> queue_pair;
@@ -34,7 +30,8 @@ public:
     const Capabilities& capabilities() const { return capabilities_; }
     // How many of the server's RDMA Reads the device can serve at once.
     uint8_t responder_resources() const { return responder_resources_; }
-    Domain& domain() const { return *domain_; }
+    Keys& keys() const { return *keys_; }
+    const char* device_name() const { return ibv_get_device_name(id_->verbs->device); }
 
     uint32_t queue_pair_number() const { return queue_pair_->qp_num; }
     // Once an InfiniBand or RoCE server has accepted. iWARP's connection manager does this itself.
@@ -56,7 +53,7 @@ private:
     Result<void> move_to(ibv_qp_state state);
     ibv_sge element_for(io::ConstBytes bytes) const;
     void on_notified();
-    void on_asynchronous_event();
+    void on_event(const ibv_async_event& event) override;
     void on_device_removed();
 
     Devices& devices_;
@@ -68,14 +65,14 @@ private:
     unsigned invalidated_flags_ = IBV_WC_WITH_INV;
     bool armed_ = false;
     bool has_pinned_rings_ = false;
-    Handle<ibv_context, ibv_close_device> device_;
-    std::unique_ptr<Domain> domain_;
+    PinnedTotal& pinned_;
+    std::shared_ptr<Domain> domain_;
+    std::unique_ptr<Keys> keys_;
     MemoryRegion messages_;
     Handle<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
     Handle<ibv_cq, ibv_destroy_cq> completion_queue_;
     Handle<ibv_qp, ibv_destroy_qp> queue_pair_;
     io::Watch channel_watch_;
-    io::Watch event_watch_;
     std::vector<ibv_send_wr> sends_;
     std::vector<ibv_recv_wr> receives_;
     std::vector<ibv_sge> elements_;

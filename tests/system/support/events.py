@@ -25,7 +25,7 @@ class Events(list):
 
     def calls(self):
         """The procedures without the lease's renewals, which come at any time."""
-        return [name for name in self.procedures() if name != "SEQUENCE"]
+        return [name for name in self.procedures() if name not in ("SEQUENCE", "RENEW")]
 
 
 @contextlib.contextmanager

@@ -7,19 +7,27 @@ CLIENTS = pathlib.Path("/proc/fs/nfsd/clients")
 LEASE = 10
 
 
+def live_states(client):
+    """NFS 4.0 keeps an owner's last closed open, for a repeat of the CLOSE."""
+    return [line for line in (client / "states").read_text().splitlines() if "type: open, access: --" not in line]
+
+
 def our_clients():
+    """Without the empty record that an NFS 4.0 client leaves for a lease, having no way to end it."""
     found = []
     for folder in CLIENTS.iterdir():
         with contextlib.suppress(OSError):
-            if 'name: "nfsrdma ' in (folder / "info").read_text():
+            info = (folder / "info").read_text()
+            if 'name: "nfsrdma ' in info and ("minor version: 0" not in info or live_states(folder)):
                 found.append(folder)
     return found
 
 
 def states(kind):
     """The access of each open, lock or deleg that our one client holds."""
-    [client] = our_clients()
-    lines = [line for line in (client / "states").read_text().splitlines() if f"type: {kind}," in line]
+    clients = our_clients()
+    assert len(clients) <= 1
+    lines = [line for client in clients for line in live_states(client) if f"type: {kind}," in line]
     return sorted(match[1] if (match := re.search(r"access: ([rw-]+)", line)) else "" for line in lines)
 
 

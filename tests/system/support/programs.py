@@ -6,16 +6,17 @@ import sys
 import time
 
 TOP = pathlib.Path(__file__).resolve().parents[3]
-build = command = mount_helper = stat = shared_library = None
+build = command = mount_helper = stat = shared_library = adapter_shim = None
 
 
 def locate(folder):
-    global build, command, mount_helper, stat, shared_library
+    global build, command, mount_helper, stat, shared_library, adapter_shim
     build = pathlib.Path(folder).resolve()
     command = build / "cli/nfsrdma"
     mount_helper = build / "fuse/mount.nfsrdma-fuse"
     stat = build / "trace/nfsrdma-stat"
     shared_library = build / "lib/libnfsrdma.so"
+    adapter_shim = build / "tests/adapters/adapter.so"
 
 
 def attempt(*command, **settings):

@@ -13,6 +13,7 @@ class RecordRelay(Relay):
         super().__init__(target_port)
         self.calls, self.strands, self.stranded, self.yields = [], None, None, None
         self.loses, self.before_losing = None, None
+        self.records, self.rewrite = [], lambda record: record
 
     def xids(self, procedure):
         return [xid for xid, called in self.calls if called == procedure]
@@ -40,6 +41,7 @@ class RecordRelay(Relay):
             while record := read_record(client):
                 xid, *_, procedure = struct.unpack_from(">6I", record, 4)
                 self.calls.append((xid, procedure))
+                self.records.append(record)
                 if procedure == self.strands:
                     self.strands, self.stranded = None, (server, record)
                     client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -48,7 +50,7 @@ class RecordRelay(Relay):
                     self.yields = None
                     server.sendall(read_record(client))
                     client.sendall(read_record(server))
-                server.sendall(record)
+                server.sendall(self.rewrite(record))
                 reply = read_record(server)
                 if self.loses and self.loses in record:
                     self.loses = None

@@ -70,9 +70,12 @@ class Relay:
                 if self.is_down:
                     client.close()
                     continue
-                server = socket.create_connection(self.target)
+                server = self.connect_to_target()
                 self.sockets += [client, server]
                 self.start(self.pump, {client: server, server: client})
+
+    def connect_to_target(self):
+        return socket.create_connection(self.target)
 
     def pump(self, peer_of):
         with contextlib.suppress(OSError, ValueError):

@@ -9,7 +9,7 @@ import tempfile
 from . import programs
 
 FABRICS = {"guest": ["rxe", "siw"], "host": ["iwarp"], "ganesha": ["tcp"]}
-VERSIONS = ["3", "4.1", "4.2"]
+VERSIONS = ["3", "4.0", "4.1", "4.2"]
 ADDRESSES = {"rxe": "192.0.2.1", "siw": "10.0.2.15", "iwarp": "127.0.0.1", "tcp": "127.0.0.1"}
 RESTART = "rpc.nfsd 0; exportfs -f; rpc.nfsd --rdma=20049 --grace-time 10 --lease-time 10 8"
 # The first write is refused if the grace period is over already.
@@ -17,6 +17,7 @@ END_GRACE = """echo Y > /proc/fs/nfsd/v4_end_grace || true; echo Y > /proc/fs/lo
     timeout 30 sh -c 'until grep -q Y /proc/fs/nfsd/v4_end_grace; do sleep 0.1; done'"""
 LAB = programs.TOP / "tests/lab/lab"
 common_options = ""
+ganesha_in_guest = None  # its folder, if it stands in for the kernel's server
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,10 +134,14 @@ def rdma_counters(machine):
     return [int(word) for word in machine.sh("cat " + " ".join(names)).split()]
 
 
-def restart(machine):
-    """Restarts the kernel's server, which then has a new write verifier and a grace period."""
-    machine.sh(RESTART)
+def restart(machine, ganeshas_versions="ALL"):
+    """Restarts the guest's server, which then has a new write verifier. The kernel's has a grace period too."""
+    if ganesha_in_guest:
+        programs.run(LAB.with_name("serve-ganesha"), ganesha_in_guest, ganeshas_versions)
+    else:
+        machine.sh(RESTART)
 
 
 def end_grace(machine):
-    machine.sh(END_GRACE)
+    if not ganesha_in_guest:
+        machine.sh(END_GRACE)

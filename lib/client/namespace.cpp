@@ -1,0 +1,184 @@
+#include "lib/client/namespace.hpp"
+
+#include <fmt/core.h>
+
+#include "lib/client/itinerary.hpp"
+#include "lib/proto/channel_ops.hpp"
+
+namespace nfsrdma {
+namespace {
+
+constexpr unsigned max_depth = 8;
+constexpr size_t max_members = 32;
+constexpr std::chrono::seconds junction_lifetime{60};
+
+template <class T>
+io::Task<T> across_servers() {
+    co_return Error(Layer::nfs, EXDEV);
+}
+
+} // namespace
+
+void Namespace::use_inodes(InodeTable& inodes) {
+    Backend::use_inodes(inodes);
+    first_.use_inodes(inodes);
+}
+
+void Namespace::abort(const Error& reason) {
+    aborted_ = reason;
+    for (const Member& member : members_) {
+        if (member.server) member.server->abort(reason);
+    }
+}
+
+io::Task<void> Namespace::unmount() {
+    io::TaskGroup farewells(environment_.loop);
+    for (const Member& member : members_) {
+        if (member.is_attached) farewells.spawn(member.server->backend().unmount());
+    }
+    const Result<void> outcome = co_await first_.unmount();
+    (void)co_await farewells.join();
+    co_return outcome;
+}
+
+io::Task<Walked> Namespace::walk(Caller caller, const FileHandle& directory,
+                                 std::span<const std::string> names) {
+    const Result<Walked> walked = co_await backend_of(directory).walk(caller, directory, names);
+    if (walked || !nfs4::is_moved(walked.error())) co_return walked;
+    const Place referral{directory, names.front()};
+    CO_ASSIGN(const Entry root, co_await cross(caller, referral));
+    co_return Walked{root, 1};
+}
+
+io::Task<Entry> Namespace::entry_of(Caller caller, FileHandle handle) {
+    CO_ASSIGN(const Attributes attributes, co_await get_attributes(caller, handle));
+    co_return Entry{handle, attributes};
+}
+
+io::Task<Entry> Namespace::lookup_parent(Caller caller, const FileHandle& directory) {
+    const auto junction = std::ranges::find(junctions_, directory, &Junction::root);
+    if (junction != junctions_.end()) return entry_of(caller, junction->place.directory);
+    return backend_of(directory).lookup_parent(caller, directory);
+}
+
+io::Task<Entry> Namespace::cross(Caller caller, const Place& referral) {
+    const auto known = std::ranges::find(junctions_, referral, &Junction::place);
+    if (known != junctions_.end() && environment_.loop.now() < known->expiry) {
+        const Result<Entry> root = co_await entry_of(caller, known->root);
+        if (root || root.error().layer() != Layer::nfs) co_return root;
+    }
+    CO_ASSIGN(const Entry root, co_await follow(caller, referral));
+    std::erase_if(junctions_, [&](const Junction& junction) { return junction.place == referral; });
+    junctions_.push_back({referral, root.handle, environment_.loop.now() + junction_lifetime});
+    co_return root;
+}
+
+io::Task<Entry> Namespace::follow(Caller caller, const Place& referral) {
+    const io::Cancellation* cancellation = co_await io::CurrentCancellation();
+    const FileHandle& from = referral.directory;
+    const unsigned depth = from.server == ReferredServer::none ? 1 : member_of(from).depth + 1;
+    if (depth > max_depth)
+        co_return Error(Layer::nfs, ELOOP, fmt::format("the path crosses more than {} referrals", max_depth));
+    CO_ASSIGN(const nfs4::Locations locations,
+              co_await server_of(from).referring().read_referral(caller, referral));
+    Itinerary itinerary;
+    itinerary.add(server_of(from).options, locations);
+    for (std::optional<Options> next = itinerary.next(); next; next = itinerary.next()) {
+        nfs4::Locations elsewhere;
+        const Result<Entry> root = co_await visit(caller, *next, depth, elsewhere);
+        if (root) co_return root;
+        if (cancellation != nullptr && cancellation->is_requested()) co_return cancellation->reason();
+        if (elsewhere.empty()) itinerary.note_failure(root.error());
+        itinerary.add(*next, elsewhere);
+    }
+    // A program on a mount gets only the number.
+    const Error failure = itinerary.failure();
+    environment_.warn(failure.prefixed(referral.name).message());
+    co_return failure;
+}
+
+io::Task<Entry> Namespace::visit(Caller caller, const Options& options, unsigned depth,
+                                 nfs4::Locations& elsewhere) {
+    const auto index = static_cast<size_t>(std::ranges::find_if(members_,
+                                                                [&](const Member& each) {
+                                                                    return each.host == options.host &&
+                                                                           each.port == options.port &&
+                                                                           each.depth == depth;
+                                                                }) -
+                                           members_.begin());
+    if (index == max_members)
+        co_return Error(Layer::usage, EMFILE,
+                        fmt::format("referrals have led to {} servers already", max_members));
+    if (index == members_.size()) members_.emplace_back(environment_.loop, options, depth);
+    Member& member = members_[index];
+    if (!member.is_attached) {
+        CO_ASSIGN(const auto turn, co_await member.turn.acquire_unless_cancelled());
+        if (aborted_) co_return *aborted_;
+        if (!member.is_attached) {
+            member.server = std::make_unique<Server>(environment_, options, credential_);
+            nfs4::Referred referred{static_cast<ReferredServer>(index + 1)};
+            const Result<void> attached = co_await member.server->attach(referred);
+            elsewhere = std::move(referred.elsewhere);
+            if (!attached) member.server.reset();
+            CO_TRY(attached);
+            member.server->backend().use_inodes(*inodes());
+            member.is_attached = true;
+            co_return member.server->backend().root();
+        }
+    }
+    const Caller mounter{credential_.get(), caller.deadline};
+    CO_ASSIGN(const Entry root,
+              co_await member.server->referring().find_export(mounter, options.path, elsewhere));
+    if (root.attributes.type != FileType::directory)
+        co_return Error(Layer::usage, ENOTDIR).prefixed(options.source());
+    co_return root;
+}
+
+io::Task<void> Namespace::rename(Caller caller, const FileHandle& from_directory,
+                                 const std::string& from_name, const FileHandle& to_directory,
+                                 const std::string& to_name, Victim victim) {
+    if (from_directory.server != to_directory.server) return across_servers<void>();
+    return backend_of(to_directory).rename(caller, from_directory, from_name, to_directory, to_name, victim);
+}
+
+io::Task<Attributes> Namespace::link(Caller caller, const FileHandle& handle, const FileHandle& directory,
+                                     const std::string& name) {
+    if (handle.server != directory.server) return across_servers<Attributes>();
+    return backend_of(handle).link(caller, handle, directory, name);
+}
+
+io::Task<WriteReply> Namespace::copy(OpenContext& from, OpenContext& to, CopyRange range) {
+    if (from.handle.server != to.handle.server) return across_servers<WriteReply>();
+    return extensions_of(to.handle).copy(from, to, range);
+}
+
+io::Task<void> Namespace::clone(OpenContext& from, OpenContext& to, CopyRange range) {
+    if (from.handle.server != to.handle.server) return across_servers<void>();
+    return extensions_of(to.handle).clone(from, to, range);
+}
+
+// A server with lower limits than the first does less, and is asked for the rest.
+io::Task<ReadReply> Namespace::read(OpenContext& file, uint64_t offset, io::Payload destination) {
+    if (file.handle.server == ReferredServer::none) return first_.read(file, offset, destination);
+    Backend& backend = backend_of(file.handle);
+    return backend.read(file, offset,
+                        destination.sub(0, std::min(destination.size(), backend.limits().max_read)));
+}
+
+io::Task<WriteReply> Namespace::write(OpenContext& file, uint64_t offset, io::Payload source,
+                                      Stability stability) {
+    Backend& backend = backend_of(file.handle);
+    return backend.write(file, offset, source.sub(0, std::min(source.size(), backend.limits().max_write)),
+                         stability);
+}
+
+std::unique_ptr<ChannelOps> Namespace::make_channel_ops(rpc::Client& client) {
+    return first_.make_channel_ops(client);
+}
+
+// Workers are connected only to the first.
+std::optional<IoTarget> Namespace::target_for(const OpenContext& file) const {
+    return file.handle.server == ReferredServer::none ? first_.target_for(file) : std::nullopt;
+}
+
+} // namespace nfsrdma

@@ -1,0 +1,50 @@
+// One server: the paths to it, and the version of NFS that it speaks.
+#pragma once
+
+#include "lib/io/paths.hpp"
+#include "lib/nfs4/backend.hpp"
+
+namespace nfsrdma {
+
+// Even a hard mount gives up before it is mounted.
+inline constexpr std::chrono::seconds mount_patience{60};
+
+// It blocks.
+Result<std::vector<io::Address>> resolve_server(const std::string& host, const Options& options);
+
+// Once attach() has succeeded, the backend's unmount() must end before it is destroyed.
+class Server : io::NonMovable {
+public:
+    Server(rpc::Environment& environment, Options asked, rpc::SharedCredential credential)
+        : options(std::move(asked)), environment_(environment), credential_(std::move(credential)) {}
+
+    // Ends only once the export has answered. The error is one line, with the cause and the remedy.
+    io::Task<void> attach(nfs4::Referred& referred);
+    // Makes every call fail, now and later.
+    void abort(const Error& reason);
+
+    const Servers& addresses() const { return addresses_; }
+    rpc::Client& client() const { return paths_->client(); }
+    Backend& backend() const { return *backend_; }
+    Version version() const { return version_; }
+    // Unless the version is 3.
+    nfs4::ReferringBackend& referring() const { return static_cast<nfs4::ReferringBackend&>(*backend_); }
+
+    Options options;
+
+private:
+    io::Task<void> connect_to_tcp_port();
+    io::Task<void> connect();
+    io::Task<void> connect_to(std::span<const io::Address> servers);
+    io::Task<std::unique_ptr<Backend>> negotiate(nfs4::Referred& referred);
+
+    rpc::Environment& environment_;
+    rpc::SharedCredential credential_;
+    Servers addresses_;
+    std::unique_ptr<Paths> paths_;
+    std::unique_ptr<Backend> backend_;
+    Version version_ = Version::v3;
+    std::optional<Error> aborted_;
+};
+
+} // namespace nfsrdma
