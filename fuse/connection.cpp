@@ -86,8 +86,11 @@ Result<void> Connection::create_session() {
     return {};
 }
 
-Result<void> Connection::send_through(int descriptor, Send send) {
+Result<void> Connection::send_through([[maybe_unused]] int descriptor, Send send) {
     send_ = std::move(send);
+#if FUSE_VERSION < FUSE_MAKE_VERSION(3, 14)
+    return Error(Layer::usage, EOPNOTSUPP, "io_uring takes libfuse 3.14; leave that option out");
+#else
     const auto write = [](int /*descriptor*/, iovec* parts, int count, void* self) {
         return static_cast<Connection*>(self)->send_({parts, static_cast<size_t>(count)});
     };
@@ -96,6 +99,7 @@ Result<void> Connection::send_through(int descriptor, Send send) {
     if (fuse_session_custom_io(session_, &io, descriptor) != 0)
         return Error(Layer::system, EINVAL, libfuse_complaint());
     return {};
+#endif
 }
 
 // libfuse takes no other request until it has seen this one. Its own answer goes to a number that the kernel

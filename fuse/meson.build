@@ -1,4 +1,4 @@
-fuse3 = dependency('fuse3', version: '>=3.14', include_type: 'system')
+fuse3 = dependency('fuse3', version: '>=3.10', include_type: 'system')
 liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
 # All that answers the kernel's requests, which the simulator links too.
 fuse_layer = declare_dependency(

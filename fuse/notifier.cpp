@@ -1,15 +1,25 @@
 #include "fuse/notifier.hpp"
 
+#include <linux/fuse.h>
+#include <sys/uio.h>
+
 namespace nfsrdma::fuse {
 namespace {
 
-// Later versions of libfuse have dropped its last parameter.
-void expire_entry(auto function, auto... arguments) {
-    if constexpr (requires { function(arguments...); }) {
-        function(arguments...);
-    } else {
-        function(arguments..., FUSE_LL_EXPIRE_ONLY);
-    }
+// libfuse has no call for this before 3.14, and has changed it since.
+void expire_entry(fuse_session* session, uint64_t directory, const std::string& name) {
+    constexpr uint32_t expire_only = 1;
+    struct Notice {
+        fuse_out_header header;
+        fuse_notify_inval_entry_out entry;
+    };
+    const auto length = static_cast<uint32_t>(name.size());
+    Notice notice{{uint32_t{sizeof(Notice)} + length + 1, FUSE_NOTIFY_INVAL_ENTRY, 0},
+                  {directory, length, expire_only}};
+    const std::array parts{iovec{&notice, sizeof notice},
+                           iovec{const_cast<char*>(name.c_str()), length + size_t{1}}};
+    // The kernel refuses a name that it does not have.
+    std::ignore = writev(fuse_session_fd(session), parts.data(), parts.size());
 }
 
 } // namespace
@@ -30,14 +40,14 @@ io::Task<void> Notifier::stop() {
 
 void Notifier::expire_name(const Inode& parent, const std::string& name, bool exists) {
     if (session_ == nullptr || (exists && !connection_->can_expire_names)) return;
-    names_.add([session = session_, directory = node_id(parent), name,
-                may_expire = connection_->can_expire_names] {
-        if (may_expire) {
-            expire_entry(fuse_lowlevel_notify_expire_entry, session, directory, name.c_str(), name.size());
-        } else {
-            fuse_lowlevel_notify_inval_entry(session, directory, name.c_str(), name.size());
-        }
-    });
+    names_.add(
+        [session = session_, directory = node_id(parent), name, may_expire = connection_->can_expire_names] {
+            if (may_expire) {
+                expire_entry(session, directory, name);
+            } else {
+                fuse_lowlevel_notify_inval_entry(session, directory, name.c_str(), name.size());
+            }
+        });
 }
 
 io::Task<void> Notifier::await_expired_names() {

@@ -17,6 +17,10 @@ uint32_t minor_of(Version version) {
     return version == Version::v4_2 ? 2 : version == Version::v4_1 ? 1 : 0;
 }
 
+bool is_refusal_to_connect(const Error& error) {
+    return error.layer() == Layer::transport || error.code() == ECONNREFUSED || error.code() == ECONNRESET;
+}
+
 // It says EACCES of a path that does not exist, too.
 bool is_refusal_by_mountd(const Error& error) {
     return error.layer() == Layer::mount && error.code() == EACCES;
@@ -88,9 +92,7 @@ io::Task<void> Server::connect_to_tcp_port() {
     io::Cancellation limit(environment_.loop, environment_.loop.now() + patience_at_tcp_port);
     auto connecting = connect().under(&limit);
     const Result<void> connected = co_await connecting;
-    if (connected || (connected.error().layer() != Layer::transport && !limit.is_overdue() &&
-                      connected.error().code() != ECONNREFUSED && connected.error().code() != ECONNRESET))
-        co_return connected;
+    if (connected || (!limit.is_overdue() && !is_refusal_to_connect(connected.error()))) co_return connected;
     co_return Error(Layer::usage, ECONNREFUSED,
                     "cannot connect to " + options.host + " over RDMA on 2049, which is NFS's port for TCP")
         .with_remedy("add proto=tcp, or leave the port out for RDMA's 20049");

@@ -10,6 +10,11 @@ namespace {
 
 constexpr int max_stale_retries = 16;
 
+// nfs-ganesha can report a fault of its own when the file is replaced under an open.
+bool may_mean_replaced(const Error& error) {
+    return error.code() == ESTALE || error.code() == EREMOTEIO;
+}
+
 // The first path is the subject of every error, so one that is the second's fault names that too.
 template <class T>
 Result<T> blaming(std::string_view path, Result<T> outcome) {
@@ -121,7 +126,7 @@ io::Task<std::unique_ptr<OpenFile>> Pathnames::find_and_open(const std::string& 
 // After that, this client at least keeps off its name.
 io::Task<std::unique_ptr<OpenFile>> Pathnames::open_existing(const std::string& path, int flags) {
     auto file = co_await find_and_open(path, flags);
-    if (file ? (*file)->inode().attributes().links > 0 : file.error().code() != ESTALE) co_return file;
+    if (file ? (*file)->inode().attributes().links > 0 : !may_mean_replaced(file.error())) co_return file;
     if (file) {
         auto discarding = discard(std::move(*file));
         (void)co_await discarding;
@@ -131,7 +136,7 @@ io::Task<std::unique_ptr<OpenFile>> Pathnames::open_existing(const std::string& 
     CO_ASSIGN(const auto guard, co_await superblock.name_locks.to_look(place.directory->handle, place.name));
     for (int attempt = 1;; ++attempt) {
         file = co_await find_and_open(path, flags);
-        if (file || file.error().code() != ESTALE || attempt == max_stale_retries) co_return file;
+        if (file || !may_mean_replaced(file.error()) || attempt == max_stale_retries) co_return file;
     }
 }
 

@@ -78,6 +78,8 @@ def pytest_generate_tests(metafunc):
     elif not metafunc.config.getoption("--ganesha-rdma"):
         routes = [route for route in routes
                   if route.version != "4.0" or metafunc.module.__name__ in ALWAYS_ON_4_0.get(route.fabric, ())]
+    if metafunc.definition.get_closest_marker("not_on_4_0"):
+        routes = [route for route in routes if route.version != "4.0"]
     if metafunc.definition.get_closest_marker("locks"):
         routes = [route for route in routes if route.has_locks]
     cases = [pytest.param(route, marks=[pytest.mark.long] if is_long(route, routes, metafunc.definition) else [])

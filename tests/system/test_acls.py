@@ -78,6 +78,7 @@ def test_new_files_get_the_rights_that_the_kernels_client_gives(mnt, kernel_mnt,
 
 
 @pytest.mark.only(fabric="rxe", version="3 4.2")
+@pytest.mark.not_on_4_0  # it cannot be told of the umask
 def test_the_librarys_new_files_get_the_rights_of_local_ones(client, server):
     make_folders(server, "ours", "local")
     in_child(lambda: create_each_kind(f"{server.path}/local", (0o077, 0)))

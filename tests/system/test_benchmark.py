@@ -31,6 +31,7 @@ def test_it_compares_with_the_kernel_on_a_named_server(route, server, tmp_path, 
 
 @pytest.mark.only(fabric="rxe", version="3 4.2")
 @pytest.mark.timeout(900)
+@pytest.mark.not_on_4_0  # an open that overlaps a close confirms a new owner
 def test_each_works_calls_are_bounded_by_those_of_the_kernels_client(route, server, tmp_path):
     """Nothing expires meanwhile, so the counts hold on any machine, but for the renewals of NFSv4's lease."""
     rows, _ = compare(tmp_path, "files", f"--versions={route.version}", "--scale=0.02", "--options=actimeo=900",

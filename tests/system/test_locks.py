@@ -94,7 +94,7 @@ def test_a_wait_ends_when_the_lock_is_free(mnt, other, route):
             assert not concurrent.futures.wait([waiting], timeout=0.5).done
             locks.ofd(holder, F_UNLCK)
             assert waiting.result(60) and not locks.ofd(holder, F_RDLCK)
-    if route.fabric != "tcp" and route.version != "3":
+    if route.fabric != "tcp" and route.version in ("4.1", "4.2"):
         assert seen, "Linux's server sends CB_NOTIFY_LOCK"
 
 

@@ -22,6 +22,7 @@ def calls_during(mnt, action):
     return [name for name in seen.calls() if name != "CLOSE"]
 
 
+@pytest.mark.not_on_4_0  # an open that overlaps a close confirms a new owner
 def test_files_at_rest_save_calls_and_still_show_every_change(mount, server, route):
     names = ["renamed", "replaced", "removed", "closed", "rewritten"]
     server.sh(f"mkdir dir; for name in {' '.join(names)}; do echo old > dir/$name; done")
@@ -56,6 +57,7 @@ def test_known_rights_spare_an_open_its_access_call(mount, server):
         (checked / "file").read_bytes()
 
 
+@pytest.mark.not_on_4_0  # a CREATE brings no attributes
 def test_a_new_directory_is_filled_without_lookups(mount, server, route):
     mnt = mount(LONG)
     (mnt / "new").mkdir()

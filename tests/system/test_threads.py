@@ -174,8 +174,8 @@ class TestInTheLab:
                 file.write(data[::-1])
                 return bytes_by_thread("sent")[1] >= before + MIB
             programs.eventually(second_thread_writes)
+            assert len(nfsd.our_clients()) == (route.version != "3")
         assert_same(server.read("file"), data[::-1])
-        assert len(nfsd.our_clients()) == (route.version != "3")
         client.close()
         assert nfsd.our_clients() == []
 

@@ -51,6 +51,7 @@ public:
     std::function<void()> before_call = [] {};
     size_t most_per_call = SIZE_MAX;
     bool commits_only_when_asked = false; // a server that ignores FILE_SYNC
+    int opens_to_fault = 0;
     int read_errno = 0;
     int write_errno = 0;
     int commit_errno = 0;
@@ -103,6 +104,7 @@ public:
 
     io::Task<Opened> open(rpc::SharedCredential credential, NfsInodeRef inode, OpenMode mode,
                           DelegationId /*permitted_under*/) override {
+        if (opens_to_fault-- > 0) co_return Error(Layer::nfs, EREMOTEIO);
         co_return Opened{std::make_shared<OpenContext>(inode, credential, mode),
                          entry_of(inode->handle).attributes};
     }

@@ -176,6 +176,15 @@ TEST_F(Files, DataSentAgainNeverUndoesANewerWrite) {
               part(older, 0, 1000) + newer + part(older, 1100, 900) + newer + part(older, 2100));
 }
 
+TEST_F(Files, AnOpenByPathOutlastsAPassingFaultOfTheServerButNotALastingOne) {
+    vfs::Pathnames pathnames(files, nullptr, "/");
+    backend.opens_to_fault = 2;
+    const auto opened = value_of(run(pathnames.open("file", O_RDONLY, 0)));
+    EXPECT_TRUE(succeeded(run(opened->close())));
+    backend.opens_to_fault = 100;
+    EXPECT_TRUE(failed(run(pathnames.open("file", O_RDONLY, 0)), EREMOTEIO));
+}
+
 TEST_F(Files, AVerifierThatChangesOnEveryReplyMakesWritesStable) {
     backend.before_call = [&] { backend.restart(); };
     ASSERT_TRUE(succeeded(write(*file, 0, pattern(8192))));
