@@ -360,7 +360,7 @@ def test_disconnecting_ends_a_mount_in_progress(route):
 @once
 def test_exports_with_and_without_a_mount_service(route):
     with library.Client(route.source("/"), "proto=tcp", "create") as client:
-        assert list(client.exports()) == ["/export"] and client.setting("vers") == "4.2,4.1,3"
+        assert list(client.exports()) == ["/export"] and client.setting("vers") == "4.2,4.1,4.0,3"
     with library.Client(route.source("/"), "proto=tcp,mountport=1", "create") as client:
         assert client.exports() == {"/": []}
     with library.Client(route.source("/"), "proto=tcp,mountport=1,vers=3", "create") as client:

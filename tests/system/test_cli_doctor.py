@@ -93,8 +93,8 @@ def test_each_failure_is_laid_at_its_own_step(cli, server):
     with server_of_version(2) as port:
         assert_fails_at("versions", examine("127.0.0.1:/none", f"tcp,port={port}"), "version", "enable NFS")
     assert_fails_at("export", examine(cli.url(), f"tcp,vers=3,mountport={UNUSED_PORT}"), "MOUNT", "rpc.mountd")
-    for path in ("/exprot", "/export/no/such"):
-        assert_fails_at("export", examine(f"127.0.0.1:{path}", "tcp,vers=4.2"), path, "it exports /export")
+    for path, remedy in (("/exprot", "it exports /export"), ("/export/no/such", "the export /export is there")):
+        assert_fails_at("export", examine(f"127.0.0.1:{path}", "tcp,vers=4.2"), path, remedy)
     server.sh("mkdir -m 700 private")
     assert_fails_at("export", examine(cli.url("private"), "tcp,uid=7,gid=7"), "Permission denied", "permissions")
     assert [line.split()[:2] for line in cli.lines("doctor", cli.url())] == [["ok", check] for check in CHECKS]
