@@ -17,7 +17,7 @@
 
 namespace nfsrdma::libnfs {
 
-// Where the two sonames differ in more than a signature.
+// Where the sonames differ in more than a signature.
 struct Dialect {
     bool decodes_urls;
     bool copies_at_submission; // the program may reuse an asynchronous write's memory at once

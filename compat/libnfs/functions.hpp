@@ -145,7 +145,7 @@ void nfs_seekdir(nfs_context* nfs, nfsdir* directory, long position);
 void nfs_rewinddir(nfs_context* nfs, nfsdir* directory);
 void nfs_closedir(nfs_context* nfs, nfsdir* directory);
 
-#if LIBNFS_SONAME == 13
+#if LIBNFS_SONAME == 13 || LIBNFS_SONAME == 14
 DECLARE_TWINS_GIVING(void, nfs_pread, nfsfh* file, uint64_t offset, uint64_t count);
 DECLARE_TWINS_GIVING(void, nfs_read, nfsfh* file, uint64_t count);
 DECLARE_TWINS(nfs_pwrite, nfsfh* file, uint64_t offset, uint64_t count, const void* bytes);

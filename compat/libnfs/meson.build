@@ -12,7 +12,7 @@ libnfs_common = static_library(
 
 libnfs_map = files('libnfs.map')
 # Two targets cannot share a name, and a soversion would add a link called libnfs.so.
-foreach soname, spelling : {'13': ['lib', 'nfs.so'], '16': ['', 'libnfs.so']}
+foreach soname, spelling : {'13': ['lib', 'nfs.so'], '14': ['libn', 'fs.so'], '16': ['', 'libnfs.so']}
   shared_library(
     spelling[1], 'soname.cpp',
     name_prefix: spelling[0],
@@ -21,7 +21,7 @@ foreach soname, spelling : {'13': ['lib', 'nfs.so'], '16': ['', 'libnfs.so']}
     include_directories: top,
     link_whole: libnfs_common,
     dependencies: [libnfsrdma, threads],
-    # Calls between its own functions must not reach the other soname's, if a program loads both. It stays
+    # Calls between its own functions must not reach another soname's, if a program loads two. It stays
     # loaded, since the library's threads call it to log for a context that was never destroyed.
     link_args: [
       '-Wl,--version-script=' + meson.current_source_dir() / 'libnfs.map',

@@ -1,7 +1,7 @@
 /* Makes the dynamic loader take libnfs from this module's folder: see rtld-audit(7).
  *
  * LD_LIBRARY_PATH would lose to a program's DT_RPATH. LD_PRELOAD would have to choose one soname for every
- * process, since both have the same symbols. This sees each request, dlopen's too, with the soname in it. */
+ * process, since all have the same symbols. This sees each request, dlopen's too, with the soname in it. */
 #define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): it is how glibc is asked. */
 #include <dlfcn.h>
 #include <limits.h>
@@ -37,10 +37,10 @@ char* la_objsearch(const char* name, uintptr_t* cookie, unsigned flag) {
 
     /* conda-forge's soname is the whole of 16.2.0. */
     const long major = *version == '.' ? strtol(version + 1, NULL, 10) : 0;
-    if (major != 13 && major != 16) {
+    if (major != 13 && major != 14 && major != 16) {
         (void)fprintf(
             stderr,
-            "nfsrdma: the program asks for libnfs.so%.*s, but only libnfs.so.13 and libnfs.so.16 can be "
+            "nfsrdma: the program asks for libnfs.so%.*s, but only libnfs.so.13, .14 and .16 can be "
             "replaced\n",
             (int)strspn(version, ".0123456789"), version);
         return NULL;

@@ -1,4 +1,4 @@
-// What differs between libnfs.so.13 and libnfs.so.16. It is compiled once for each.
+// What changed from libnfs.so.13 to libnfs.so.16. It is compiled once for each soname.
 #include "compat/libnfs/call.hpp"
 
 using namespace nfsrdma::libnfs;
@@ -11,9 +11,9 @@ size_t transfer_size(const nfs_context* nfs, const char* name) {
 
 } // namespace
 
-#if LIBNFS_SONAME == 13
+#if LIBNFS_SONAME < 16
 
-const Dialect nfsrdma::libnfs::dialect{.decodes_urls = false, .copies_at_submission = true};
+const Dialect nfsrdma::libnfs::dialect{.decodes_urls = LIBNFS_SONAME >= 14, .copies_at_submission = true};
 
 int nfs_pread(nfs_context* nfs, nfsfh* file, uint64_t offset, uint64_t count, void* bytes) {
     return read_at(nfs, {file, offset, count}, bytes);

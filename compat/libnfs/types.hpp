@@ -1,4 +1,4 @@
-// The structures that libnfs shares with programs. They are the same in libnfs 4 and 6.
+// The structures that libnfs shares with programs. They are the same in libnfs 4 to 6.
 #pragma once
 
 #include <sys/time.h>

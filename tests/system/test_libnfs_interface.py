@@ -48,11 +48,11 @@ def test_structures_and_constants_are_the_real_ones(real):
 
 def test_signatures_are_the_real_ones(real):
     """C functions cannot be overloaded, so a declaration that differs from the real one is an error."""
-    lacking = "enum rpc_sec {}; enum rpc_xprtsec {};\n" if real.soname == 13 else ""
+    lacking = "enum rpc_sec {}; enum rpc_xprtsec {};\n" if real.soname < 16 else ""
     callbacks = "".join(re.findall(r"^using \w+_cb = .*\n", (SOURCES / "types.hpp").read_text(), re.M))
     done = compiles(real, lacking + callbacks + '#include "functions.hpp"\n')
     assert callbacks.count("\n") == 2 and done.returncode == 0, done.stderr
-    other = f'#undef LIBNFS_SONAME\n#define LIBNFS_SONAME {13 + 16 - real.soname}\n#include "functions.hpp"\n'
+    other = f'#undef LIBNFS_SONAME\n#define LIBNFS_SONAME {13 if real.soname == 16 else 16}\n#include "functions.hpp"\n'
     assert "conflicting declaration of C function" in compiles(real, lacking + other).stderr
 
 
@@ -71,11 +71,11 @@ def test_everything_that_a_program_can_bind_is_there(real):
 def test_each_soname_is_redirected_even_by_its_path():
     real = programs.run(sys.executable, "-c", LOADER, "libnfs.so.13").strip()
     assert real.startswith("/usr/lib")
-    loaded = libnfs.run("", sys.executable, "-c", LOADER, real, "libnfs.so.16.2.0").split()
-    assert loaded == [f"{programs.build}/compat/libnfs/libnfs.so.{soname}" for soname in (13, 16)]
+    loaded = libnfs.run("", sys.executable, "-c", LOADER, real, "libnfs.so.14", "libnfs.so.16.2.0").split()
+    assert loaded == [f"{programs.build}/compat/libnfs/libnfs.so.{soname}" for soname in (13, 14, 16)]
 
 
-@pytest.mark.parametrize("name", ["libnfs.so.14", "libnfs.so"])
+@pytest.mark.parametrize("name", ["libnfs.so.17", "libnfs.so"])
 def test_another_version_is_not_loaded(name):
     done = libnfs.attempt("", sys.executable, "-c", LOADER, name)
     assert done.returncode != 0 and f"asks for {name}, but only" in done.stderr

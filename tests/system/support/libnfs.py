@@ -1,6 +1,6 @@
-"""The real libnfs of both versions, and programs run under `nfsrdma run`.
+"""The real libnfs of each version, and programs run under `nfsrdma run`.
 
-A test module names this one in `pytest_plugins`. Version 6 comes from conda-forge, through tests/libnfs/prepare.
+A test module names this one in `pytest_plugins`. Versions 5 and 6 come through tests/libnfs/prepare.
 PYTEST_DONT_REWRITE, since it is imported before it becomes a plugin.
 """
 import dataclasses
@@ -63,11 +63,15 @@ class Real:
         return path
 
 
-@pytest.fixture(scope="session", params=["libnfs4", "libnfs6"])
+@pytest.fixture(scope="session", params=["libnfs4", "libnfs5", "libnfs6"])
 def real(request, tmp_path_factory):
     scratch = tmp_path_factory.mktemp(request.param)
     if request.param == "libnfs6":
         return Real(16, find_conda() / "include/nfsc", CONDA / "lib/libnfs.so", scratch)
+    if request.param == "libnfs5":
+        built = CONDA.with_name("libnfs5")
+        assert (built / "ready").exists(), f"{built} is missing: run tests/libnfs/prepare"
+        return Real(14, built / "include/nfsc", built / "lib/libnfs.so", scratch)
     folder = programs.run("pkg-config", "--variable=libdir", "libnfs").strip()
     return Real(13, pathlib.Path("/usr/include/nfsc"), pathlib.Path(folder) / "libnfs.so", scratch)
 
