@@ -168,11 +168,6 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* attributes) {
     return 0;
 }
 
-ibv_pd* ibv_alloc_pd(ibv_context* context) {
-    log(fmt::format("domain {}", context->device->name));
-    return REAL(ibv_alloc_pd, "IBVERBS_1.1")(context);
-}
-
 ibv_cq* ibv_create_cq(ibv_context* context, int entries, void* user, ibv_comp_channel* channel, int vector) {
     log(fmt::format("vector {}", vector));
     if (vector >= context->num_comp_vectors) give_up("there is no such completion vector");
@@ -180,6 +175,7 @@ ibv_cq* ibv_create_cq(ibv_context* context, int entries, void* user, ibv_comp_ch
 }
 
 ibv_qp* ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* attributes) {
+    log(fmt::format("pair {}", static_cast<void*>(domain)));
     const ibv_qp_cap asked = attributes->cap;
     if (is_played(domain->context) && asked.max_send_wr > profile().longest_send_queue) {
         errno = EINVAL;

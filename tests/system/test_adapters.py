@@ -32,6 +32,12 @@ class Adapter:
     def logged(self, kind):
         return [words[1:] for words in map(str.split, self.file.read_text().splitlines()) if words[0] == kind]
 
+    def has_begun_key(self, size):
+        return [str(size), "relaxed"] in self.logged("key")
+
+    def has_begun_to_drop_every_key(self):
+        return len(self.logged("unkey")) == len(self.logged("key"))
+
 
 @pytest.fixture
 def adapter(monkeypatch, tmp_path):
@@ -73,12 +79,12 @@ def test_other_calls_go_on_while_a_key_is_registered_or_deregistered(mount, adap
     mnt = adapter.mount(mount, "irdma", delay=2_000_000)
     with concurrent.futures.ThreadPoolExecutor(1) as pool, events.recording(mnt, "rpc_done", "mr_map") as seen:
         reading = pool.submit(read_directly, mnt / "file", 65536)
-        for step in ("key", "unkey"):
-            programs.eventually(lambda: adapter.logged(step))
+        for step in (lambda: adapter.has_begun_key(65536), adapter.has_begun_to_drop_every_key):
+            programs.eventually(step)
             os.statvfs(mnt)
         assert_same(reading.result(), noise(MIB)[:65536])
-    steps = [event.get("procedure", "key") for event in seen]
-    first, last = steps.index("key"), steps.index("READ")
+    steps = [event.get("procedure") or event["length"] for event in seen]
+    first, last = steps.index(65536), steps.index("READ")
     assert "GETATTR" in steps[steps.index("OPEN"):first] and "GETATTR" in steps[first:last]
 
 
@@ -86,9 +92,9 @@ def test_a_reader_that_is_killed_during_its_registration_leaves_no_key(mount, ad
     server.write("file", noise(MIB))
     mnt = adapter.mount(mount, "irdma", delay=500_000)
     with programs.started("dd", f"if={mnt}/file", "of=/dev/null", "bs=1M", "iflag=direct") as reader:
-        programs.eventually(lambda: adapter.logged("key"))
+        programs.eventually(lambda: adapter.has_begun_key(MIB))
         reader.send_signal(signal.SIGKILL)
-    programs.eventually(lambda: len(adapter.logged("unkey")) == len(adapter.logged("key")))
+    programs.eventually(adapter.has_begun_to_drop_every_key)
     assert_same(read_directly(mnt / "file"), noise(MIB))
     assert events.counters(mnt)["paths"][0]["levels"]["keys_in_use"] == 0
 
@@ -101,8 +107,10 @@ def test_connections_share_a_domain_and_spread_their_interrupts(mount, adapter, 
         for _ in range(8):
             assert os.preadv(fd, [aligned], 0) == MIB and aligned[:] == noise(MIB)
     assert all(path["totals"]["write_chunks"] for path in events.counters(mnt)["paths"])
-    assert adapter.logged("domain").count(["rxe0"]) == 1
-    assert 1 <= [int(size) for size, _ in adapter.logged("memory")].count(MIB) < 4
+    domains = [domain for [domain] in adapter.logged("pair")]
+    assert len(domains) >= 4 and len(set(domains)) == 1
+    # A buffer of the mount has room for FUSE's headers too.
+    assert 1 <= sum(MIB <= int(size) <= MIB + 65536 for size, _ in adapter.logged("memory")) < 4
     assert len({vector for [vector] in adapter.logged("vector")}) == 4
     assert adapter.logged("class") == [["106"]] * 4
 

@@ -172,7 +172,7 @@ class TestLockManagerOutages:
                 assert "20050" in machine.sh("ss -Kn dst 192.0.2.1 dport = 20050")
                 file.write(b"after")
             assert [name for name in seen.procedures() if name != "NLM_NULL"] == [
-                "COMMIT", "NLM_LOCK", *["NLM_TEST"] * (3 if evidence == "NLM_TEST" else 0), "WRITE"]
+                "COMMIT", *["NLM_TEST"] * (3 if evidence == "NLM_TEST" else 1), "WRITE"]
 
     def test_a_missed_grace_period_breaks_the_file(self, mnt, server):
         # Started first, since a child closes its copies of our files, and so needs the daemon.

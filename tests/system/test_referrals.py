@@ -75,7 +75,8 @@ def test_a_source_may_lead_through_one(connect, server):
 @once
 def test_the_kernels_client_sees_the_same(route, mount, server):
     server.sh("mkdir folder; touch file")
-    with mounts.kernels(route.source("/exports"), "vers=4.2") as theirs:
+    # It takes the second address for another path to the same server, and warns if it may have only one.
+    with mounts.kernels(route.source("/exports"), "vers=4.2,max_connect=2") as theirs:
         for root in (theirs, mount(path="/exports")):
             assert sorted(os.listdir(root / behind(server))) == ["file", "folder"]
         programs.run("umount", theirs / "referral")
