@@ -156,6 +156,8 @@ public:
     virtual Result<void> unmap(Key& key) = 0;
     // With Capabilities::registers_aside. Each start has one outcome, which wakes the loop.
     virtual void start_map(Key& /*key*/, const io::Slice& /*memory*/, Access /*access*/) {}
+    // After this the memory may be freed. The outcome still comes, and may be a failure.
+    virtual void stop_map(Key& /*key*/) {}
     virtual void start_unmap(Key& /*key*/) {}
     virtual std::optional<KeyOutcome> poll_keys() { return std::nullopt; }
 

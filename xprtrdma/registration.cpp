@@ -20,12 +20,13 @@ void Endpoint::await_registration(Request& request) {
     registering_.push_back(*request.call);
 }
 
-// The server never hears of its keys, so the caller may have its memory back at once.
+// The server never hears of its keys. The caller may free its memory next, so none is registered after this.
 void Endpoint::leave_registration(rpc::Call& call) {
     const std::span<Request> requests = messages_.requests();
     if (call.transport_mark >= requests.size() || requests[call.transport_mark].call != &call) return;
     tracer_.emit<trace::Event::xprtrdma_op_free>(call.origin, call.transport_mark, 0);
     requests[call.transport_mark].call = nullptr;
+    requests[call.transport_mark].for_each_key([&](Key& key) { provider_.stop_map(key); });
 }
 
 void Endpoint::start_deregistration(Request& request) {

@@ -88,7 +88,7 @@ def test_other_calls_go_on_while_a_key_is_registered_or_deregistered(mount, adap
     assert "GETATTR" in steps[steps.index("OPEN"):first] and "GETATTR" in steps[first:last]
 
 
-def test_a_reader_that_is_killed_during_its_registration_leaves_no_key(mount, adapter, server):
+def test_a_reader_that_is_killed_during_its_registration_leaves_no_key(mount, adapter, server, machine):
     server.write("file", noise(MIB))
     mnt = adapter.mount(mount, "irdma", delay=500_000)
     with programs.started("dd", f"if={mnt}/file", "of=/dev/null", "bs=1M", "iflag=direct") as reader:
@@ -97,6 +97,7 @@ def test_a_reader_that_is_killed_during_its_registration_leaves_no_key(mount, ad
     programs.eventually(adapter.has_begun_to_drop_every_key)
     assert_same(read_directly(mnt / "file"), noise(MIB))
     assert events.counters(mnt)["paths"][0]["levels"]["keys_in_use"] == 0
+    assert "rxe_reg_user_mr" not in machine.sh("dmesg"), "memory was registered after it had been freed"
 
 
 def test_connections_share_a_domain_and_spread_their_interrupts(mount, adapter, server):

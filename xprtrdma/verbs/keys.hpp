@@ -25,6 +25,7 @@ public:
     Result<void> map(Key& key, const io::Slice& memory, Access access);
     static Result<void> unmap(Key& key);
     void start_map(Key& key, const io::Slice& memory, Access access);
+    void stop_map(const Key& key) { registrar_.withdraw(key); }
     void start_unmap(Key& key);
     std::optional<KeyOutcome> poll();
 

@@ -76,6 +76,7 @@ public:
     void start_map(Key& key, const io::Slice& memory, Access access) override {
         queues_->keys().start_map(key, memory, access);
     }
+    void stop_map(Key& key) override { queues_->keys().stop_map(key); }
     void start_unmap(Key& key) override { queues_->keys().start_unmap(key); }
     std::optional<KeyOutcome> poll_keys() override { return queues_->keys().poll(); }
     Result<void> post(std::span<const WorkRequest> batch) override { return queues_->post(batch); }

@@ -1,5 +1,7 @@
 #include "xprtrdma/verbs/registrar.hpp"
 
+#include <algorithm>
+
 #include "rpc/io/offload.hpp"
 #include "xprtrdma/verbs/domain.hpp"
 
@@ -27,6 +29,16 @@ void Registrar::hand_back(const Job& job) {
     loop_.wake();
 }
 
+void Registrar::withdraw(const Key& key) {
+    std::unique_lock lock(mutex_);
+    const auto waiting = std::ranges::find(waiting_, &key, &Job::key);
+    if (waiting == waiting_.end()) return has_ended_job_.wait(lock, [&] { return in_progress_ != &key; });
+    const Job job = *waiting;
+    waiting_.erase(waiting);
+    lock.unlock();
+    hand_back(job);
+}
+
 std::optional<Registrar::Job> Registrar::take_finished() {
     if (!has_finished_) return std::nullopt;
     const std::lock_guard lock(mutex_);
@@ -49,10 +61,13 @@ void Registrar::stop() {
 
 std::optional<Registrar::Job> Registrar::await_job() {
     std::unique_lock lock(mutex_);
+    in_progress_ = nullptr;
+    has_ended_job_.notify_one();
     has_job_.wait(lock, [this] { return must_stop_ || !waiting_.empty(); });
     if (must_stop_) return std::nullopt;
     const Job job = waiting_.front();
     waiting_.pop_front();
+    in_progress_ = job.key;
     return job;
 }
 

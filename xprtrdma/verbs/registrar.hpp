@@ -30,6 +30,8 @@ public:
     void submit(const Job& job);
     // As it is, done or not.
     void hand_back(const Job& job);
+    // Hands the key's job back undone, or waits for it if it is in progress.
+    void withdraw(const Key& key);
     std::optional<Job> take_finished();
     // Waits for the job in progress, and leaves the others undone.
     void stop();
@@ -42,7 +44,9 @@ private:
     ibv_pd* pd_;
     std::mutex mutex_;
     std::condition_variable has_job_;
+    std::condition_variable has_ended_job_;
     std::deque<Job> waiting_;
+    const Key* in_progress_ = nullptr;
     std::deque<Job> finished_;
     std::atomic<bool> has_finished_ = false; // so that polling takes no lock
     bool must_stop_ = false;
