@@ -14,6 +14,8 @@ namespace {
 
 constexpr size_t read_buffer_bytes = size_t{64} << 20;
 constexpr size_t forgets_per_trim = 10'000;
+// FUSE_TMPFILE, from Linux 6.1. It is laid out as a CREATE.
+constexpr uint32_t unnamed_create = 51;
 
 bool has_one_identity(const Options& options) {
     return options.uid || options.gid;
@@ -123,6 +125,11 @@ void Connection::shake_hands(io::Bytes request) {
 void Connection::dispatch(io::Buffer& buffer, io::Bytes request) {
     fuse_in_header header{};
     std::memcpy(&header, request.data(), sizeof header);
+    // libfuse may answer it with ENOSYS, after which the kernel would not let us check another caller's path.
+    if (header.opcode == unnamed_create) {
+        header.opcode = FUSE_CREATE;
+        std::memcpy(request.data(), &header, sizeof header);
+    }
     heading = {header.opcode, header.nodeid};
     incoming = &buffer;
     if (header.opcode == FUSE_INIT) shake_hands(request);

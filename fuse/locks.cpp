@@ -64,9 +64,8 @@ io::Task<void> set_flock(Request& request, InodeRef /*inode*/, fuse_file_info in
     const LockType type = (operation & LOCK_UN) != 0   ? LockType::none
                           : (operation & LOCK_SH) != 0 ? LockType::shared
                                                        : LockType::exclusive;
-    // The kernel gives the open file's OFD locks the same owner, and an unlock of one kind would free both.
     const FileLock lock{
-        .type = type, .owner = {~info.lock_owner}, .pid = request.sender.thread, .is_flock = true};
+        .type = type, .owner = {info.lock_owner}, .pid = request.sender.thread, .is_flock = true};
     co_return co_await change_lock(request, *handle, lock, (operation & LOCK_NB) == 0);
 }
 

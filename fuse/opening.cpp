@@ -112,6 +112,7 @@ io::Task<void> open_file(Request& request, InodeRef inode, fuse_file_info given)
 io::Task<void> create_file(Request& request, InodeRef directory, std::string name, mode_t mode,
                            fuse_file_info given) {
     request.connection.retries.end(request.sender);
+    if ((given.flags & O_TMPFILE) == O_TMPFILE) co_return Error(Layer::usage, EOPNOTSUPP);
     const NewMode wanted(mode, request.umask);
     auto created = co_await vfs::create(*directory, request.credential(), name, given.flags, wanted);
     // Another client has put something else there, which the kernel must look at itself.

@@ -15,7 +15,7 @@ client = declare_dependency(
     'nfs4/xattrs.cpp',
     'io/channel.cpp', 'io/io_engine.cpp', 'io/paths.cpp', 'io/shared_loop.cpp', 'io/worker.cpp',
     'vfs/access.cpp', 'vfs/attributes.cpp', 'vfs/dentry.cpp', 'vfs/directory.cpp', 'vfs/guarding.cpp', 'vfs/inode.cpp',
-    'vfs/listing_cache.cpp', 'vfs/locking.cpp',
+    'vfs/listing_cache.cpp', 'vfs/locking.cpp', 'vfs/open_file_locks.cpp',
     'vfs/name_locks.cpp', 'vfs/names.cpp', 'vfs/open_file.cpp', 'vfs/opening.cpp', 'vfs/pathnames.cpp',
     'vfs/server_side.cpp', 'vfs/silly_rename.cpp', 'vfs/stat_ahead.cpp', 'vfs/superblock.cpp',
     'vfs/write_back.cpp', 'vfs/write_back_set.cpp', 'vfs/xattrs.cpp',

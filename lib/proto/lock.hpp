@@ -8,13 +8,14 @@
 
 namespace nfsrdma {
 
+// From the weakest.
 enum class LockType : uint8_t { none, shared, exclusive };
 
 // From and to fcntl(2)'s F_RDLCK, F_WRLCK and F_UNLCK.
 LockType lock_type_of(int fcntl_type);
 short fcntl_type_of(LockType type);
 
-// A process or an open file description. A flock's owner has no byte-range locks.
+// A process or an open file description.
 struct LockOwner {
     uint64_t id = 0;
     auto operator<=>(const LockOwner&) const = default;

@@ -71,13 +71,15 @@ io::Task<void> set_lock(OpenFile& file, FileLock lock, LockWait* wait) {
     Result<void> forgotten = co_await revalidate(inode, caller);
     if (forgotten) forgotten = co_await kernel.drop_pages(inode);
     // Giving it up would take part of the earlier locks with it. The caller's close releases them all.
-    if (!forgotten && !had_locks) (void)co_await release_locks(file, lock.owner);
+    lock.type = LockType::none;
+    if (!forgotten && !had_locks) (void)co_await change_lock(file, lock, nullptr);
     co_return forgotten;
 }
 
 io::Task<void> release_locks(OpenFile& file, LockOwner owner) {
     const FileLock everything{.owner = owner};
     if (file.holds_locks(owner)) co_return co_await change_lock(file, everything, nullptr);
+    file.forget_locks(owner);
     co_return {};
 }
 

@@ -135,8 +135,10 @@ io::Task<void> OpenFile::quiesce() {
 
 io::Task<void> OpenFile::set_lock(FileLock lock, bool will_wait) {
     const auto share = co_await in_progress_.acquire();
+    Superblock& superblock = inode_.superblock;
+    if (!locks_) locks_ = std::make_unique<OpenFileLocks>(superblock.loop(), superblock.backend(), *context_);
     write_back_->revise();
-    const Result<void> outcome = co_await inode_.superblock.backend().set_lock(*context_, lock, will_wait);
+    const Result<void> outcome = co_await locks_->set(lock, will_wait);
     write_back_->revise();
     co_return outcome;
 }
@@ -148,6 +150,10 @@ io::Task<std::optional<FileLock>> OpenFile::test_lock(FileLock lock) {
 
 bool OpenFile::holds_locks(const LockOwner& owner) const {
     return inode_.superblock.backend().holds_locks(*context_, owner);
+}
+
+void OpenFile::forget_locks(const LockOwner& owner) {
+    if (locks_) locks_->forget(owner);
 }
 
 io::Task<void> OpenFile::close() {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/io/published_target.hpp"
-#include "lib/proto/lock.hpp"
+#include "lib/vfs/open_file_locks.hpp"
 #include "lib/vfs/silly_rename.hpp"
 #include "lib/vfs/write_back.hpp"
 
@@ -61,6 +61,7 @@ public:
     io::Task<void> set_lock(FileLock lock, bool will_wait);
     io::Task<std::optional<FileLock>> test_lock(FileLock lock);
     bool holds_locks(const LockOwner& owner) const;
+    void forget_locks(const LockOwner& owner);
     // Waits for reads and writes in progress, and commits. It fails if data was lost, and closes even so.
     io::Task<void> close();
 
@@ -74,6 +75,7 @@ private:
     const std::shared_ptr<WriteBack> write_back_;
     std::unique_ptr<SillyRenames::Hold> hold_;
     std::unique_ptr<PublishedTarget> published_;
+    std::unique_ptr<OpenFileLocks> locks_; // null before the first
     const bool is_synchronous_;
     ErrorSequence::Cursor cursor_;
     uint64_t errors_at_open_;

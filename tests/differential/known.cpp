@@ -55,12 +55,6 @@ constexpr auto table = std::to_array<Known>({
                 (it.ours.error == EPERM || it.ours.error == EINVAL || mentions(it, "posix_acl_default"));
      },
      "a POSIX ACL on NFSv4: set_posix_acl checks the owner, the type and the entries before any request"},
-    {[](const Difference& it) {
-         constexpr int kernels_own_enotsupp = 524;
-         return it.kind == "set NFSv4 ACL" && it.ours.error == EOPNOTSUPP &&
-                (it.kernels.error == kernels_own_enotsupp || it.kernels.error == EIO);
-     },
-     "an NFSv4 ACL that the server does not support: Linux's client gives EIO, or 524, which FUSE refuses"},
     {[](const Difference& it) { return mentions(it, "(held past a guard)") && it.kernels.error == EACCES; },
      "a path through a closed directory, to where the caller holds something: a refused lookup would mark a "
      "working directory as deleted, and the next request does not say which way it came"},
@@ -86,10 +80,6 @@ constexpr auto table = std::to_array<Known>({
      },
      "a call with two faults, one a directory that the caller may not search: no request is sent for that "
      "before the other is found"},
-    {[](const Difference& it) {
-         return it.kind == "open O_TMPFILE" && it.ours.error == EOPNOTSUPP && it.kernels.error == EACCES;
-     },
-     "O_TMPFILE in a directory that the caller may not search: libfuse answers that request by itself"},
     {[](const Difference& it) {
          return it.kind == "reopen" && it.ours.error == ENXIO && it.kernels.error == EACCES;
      },
@@ -151,6 +141,12 @@ constexpr auto table = std::to_array<Known>({
                 it.kernels.fact("free") == "yes";
      },
      "Linux's fault: lockd tests for a shared lock whatever is asked, and so misses a shared flock"},
+    {[](const Difference& it) {
+         constexpr int kernels_own_enotsupp = 524;
+         return it.kind == "set NFSv4 ACL" && it.ours.error == EOPNOTSUPP &&
+                (it.kernels.error == kernels_own_enotsupp || it.kernels.error == EIO);
+     },
+     "Linux's fault: it gives EIO or 524 for an NFSv4 ACL that the server does not support"},
 });
 
 } // namespace

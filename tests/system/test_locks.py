@@ -65,6 +65,33 @@ def test_flock_conflicts_in_both_directions(mnt, other):
             fcntl.flock(rival, fcntl.LOCK_SH | fcntl.LOCK_NB)
 
 
+def test_a_flock_and_ofd_locks_of_one_open_file_neither_wait_for_nor_free_each_other(mnt, other):
+    def seen():
+        """What another client finds at four bytes: nothing, a shared lock or an exclusive one."""
+        def at(start):
+            kind = next((name for name, kind in (("-", F_WRLCK), ("r", F_RDLCK)) if locks.ofd(rival, kind, start, 1)), "w")
+            assert locks.ofd(rival, F_UNLCK)
+            return kind
+        return "".join(map(at, (0, 10, 30, 2**40)))
+
+    with descriptor(mnt / "file", READ_WRITE) as fd, descriptor(other / "file", READ_WRITE) as rival:
+        assert locks.ofd(fd, F_WRLCK, 10, 10) and locks.ofd(fd, F_RDLCK, 30, 10)
+        for operation, expected in ((fcntl.LOCK_SH, "rwrr"), (fcntl.LOCK_EX, "wwww"), (fcntl.LOCK_SH, "rwrr"),
+                                    (fcntl.LOCK_UN, "-wr-"), (fcntl.LOCK_EX, "wwww"), (fcntl.LOCK_UN, "-wr-")):
+            fcntl.flock(fd, operation | fcntl.LOCK_NB)
+            assert seen() == expected
+
+        assert locks.ofd(rival, F_WRLCK, 50, 1)
+        with fails_with(errno.EAGAIN):
+            fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        assert seen() == "-wr-"
+
+        fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        assert locks.ofd(fd, F_UNLCK) and seen() == "rrrr"
+        fcntl.flock(fd, fcntl.LOCK_UN)
+        assert seen() == "----"
+
+
 def test_any_close_ends_a_processs_locks_and_only_its_own(mnt, other):
     with descriptor(mnt / "file", READ_WRITE) as fd:
         fcntl.lockf(fd, fcntl.LOCK_EX)

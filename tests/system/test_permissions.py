@@ -47,7 +47,7 @@ def actions_in(folder):
         "fifo": opening(folder / "fifo", os.O_RDWR), "create": (folder / "new").touch,
         "mkdir": (folder / "dir").mkdir, "link": lambda: os.link(file, folder / "twin"),
         "rename": lambda: os.rename(file, folder / "moved"), "unlink": (folder / "link").unlink,
-        "chdir": lambda: os.chdir(folder)}
+        "chdir": lambda: os.chdir(folder), "tmpfile": opening(folder, os.O_TMPFILE | os.O_RDWR)}
 
 
 @pytest.fixture
@@ -64,6 +64,9 @@ def test_an_acl_closes_all_that_is_below_a_directory(closed_to_bob, clients, ser
         for name, action in actions.items():
             assert set(outcomes(ALICE, harmless).values()) == {"done"}
             assert outcomes(BOB, {name: action}) == {name: "EACCES"}
+        assert outcomes(ALICE, {"tmpfile": actions["tmpfile"]}) == {"tmpfile": "ENOTSUP"}
+        assert outcomes(ALICE, {"stat": actions["stat"]}) == {"stat": "done"}
+        assert outcomes(BOB, {"tmpfile": actions["tmpfile"]}) == {"tmpfile": "EACCES"}
     assert server.sh("ls top/sub; cat top/sub/file") == "fifo\nfile\nlink\na\n"
 
 
