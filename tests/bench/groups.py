@@ -18,8 +18,6 @@ import works
 
 KIB, MIB = 1 << 10, 1 << 20
 LONGEST_TURN = 1800
-# The mount does with fewer calls for files that were last changed this many seconds ago.
-TIME_TO_REST = 2.1
 LARGE_READ, LARGE_WRITE = {"size": MIB, "depth": 8}, {"size": MIB, "depth": 8, "write": 1}
 SMALL_WRITES = {"depth": 32, "write": 1}
 QUEUED = {"1 MiB read, depth 8": LARGE_READ, "1 MiB write, depth 8": LARGE_WRITE,
@@ -65,7 +63,7 @@ class Bench:
             self.made.add(tree)
             with self.export.writable() as path:
                 tree(path / tree.__name__, count)
-            time.sleep(TIME_TO_REST)
+            time.sleep(trees.TIME_TO_REST)
 
     @functools.cached_property
     def archive(self):

@@ -8,6 +8,8 @@ import clients
 KIB = 1 << 10
 FILES_IN_A_FOLDER = 50
 DEEP_FOLDERS = 20
+# The mount does with fewer calls for files that were last changed this many seconds ago.
+TIME_TO_REST = 2.1
 
 
 def source_files(count):

@@ -15,6 +15,9 @@ print(time.monotonic() - start)"""
 def unpack_list_and_remove(bench, whose):
     archive = bench.archive
     for command in (["tar", "-xf", archive, "-C", "{}"], ["ls", "-lR", "{}/tree"], ["rm", "-r", "{}/tree"]):
+        # It reads each directory twice, which costs a second call only while the directory is new.
+        if command[0] == "rm":
+            time.sleep(trees.TIME_TO_REST)
         with bench.export.mounted(whose) as path:
             yield bench.counted(lambda: clients.timed(bench.files, *(str(word).format(path) for word in command)))
 
