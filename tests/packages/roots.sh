@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Makes Debian 12 roots, and runs commands in them.
+# Makes Debian roots, and runs commands in them.
 
 mirror() {
     local known
@@ -8,11 +8,11 @@ mirror() {
     echo "${NFSRDMA_MIRROR:-${known:-http://deb.debian.org/debian}}"
 }
 
-# make_root ROOT
+# make_root ROOT SUITE
 make_root() {
     local proxy=${http_proxy:-}
     eval "$(apt-config shell proxy Acquire::http::Proxy)"
-    http_proxy=$proxy debootstrap --variant=minbase --include=ca-certificates bookworm "$1" "$(mirror)" >/dev/null
+    http_proxy=$proxy debootstrap --variant=minbase --include=ca-certificates "$2" "$1" "$(mirror)" >/dev/null
     cp /etc/hosts "$1/etc"
     printf '%s\n' 'APT::Install-Recommends "false";' 'DPkg::Options:: "--force-unsafe-io";' \
         ${proxy:+"Acquire::http::Proxy \"$proxy\";"} >"$1/etc/apt/apt.conf.d/50tests"

@@ -16,6 +16,7 @@ LONG_ON_IO_URING = ("test_appends", "test_caching", "test_ending", "test_locks",
 ALWAYS_ON_4_0 = {"rxe": ("test_nfs4", "test_nfs4_state", "test_nfs40", "test_referrals"),
                  "tcp": ("test_library", "test_locks", "test_mount", "test_nfs4", "test_nfs40", "test_threads")}
 IN_GUESTS_OF_THEIR_OWN = ("test_io_uring", "test_ganesha_rdma")
+ON_GANESHA_RDMA = ("test_cli_selftest", "test_faults", "test_ganesha_rdma", "test_sweep")
 ON_EACH_ADAPTER = ("test_faults", "test_sweep", "test_zz_kernel_log")
 
 
@@ -97,10 +98,10 @@ def belongs_on_io_uring(item, route, wants_long):
 
 
 def belongs_on_ganesha_rdma(item, route):
-    """It sends no private data and has no counters. It never lets go of a device, which most faults remove."""
+    """It sends no private data and has no counters."""
     if "-4096" in item.name or "moves_the_data_by_rdma" in item.name:
         return False
-    return item.module.__name__ in ("test_sweep", "test_cli_selftest", "test_ganesha_rdma") and route.fabric == "rxe"
+    return item.module.__name__ in ON_GANESHA_RDMA and route.fabric == "rxe"
 
 
 def pytest_collection_modifyitems(config, items):

@@ -44,24 +44,25 @@ def adding(device):
 
 def removed(machine, device):
     # The command cannot be interrupted while it waits for the device's users.
-    return fault(machine, f"rdma link del {device} & timeout 30 tail -s 0.02 --pid=$! -f /dev/null",
-                 adding(device))
+    removal = f"rdma link del {device} & timeout 30 tail -s 0.02 --pid=$! -f /dev/null"
+    return fault(machine, servers.changing_devices(removal), servers.changing_devices(adding(device)))
 
 
-# If rxe cannot send a management datagram, it never connects again, for the kernel's client either. Then only a
-# new device helps.
-MEND_RXE1 = f"""if rdma resource show qp link rxe1/1 | grep -q 'GSI state ERR'; then
-    rdma link del rxe1; {adding("rxe1")}
-fi"""
+def mend_rxe1():
+    """If rxe cannot send a management datagram, it never connects again, for the kernel's client either. Then only a
+    new device helps."""
+    renewal = servers.changing_devices("rdma link del rxe1; " + adding("rxe1"))
+    return f"if rdma resource show qp link rxe1/1 | grep -q 'GSI state ERR'; then {renewal}; fi"
 
 
 def link_down(machine):
     return fault(machine, "ip link set roce1 down",
-                 f"ip link set roce1 up; ip addr replace 2001:db8:1::1/64 dev roce1 nodad; {MEND_RXE1}")
+                 f"ip link set roce1 up; ip addr replace 2001:db8:1::1/64 dev roce1 nodad; {mend_rxe1()}")
 
 
 def silent_loss(machine):
-    return fault(machine, "ip addr del 192.0.2.129/25 dev roce1", f"ip addr add 192.0.2.129/25 dev roce1; {MEND_RXE1}")
+    return fault(machine, "ip addr del 192.0.2.129/25 dev roce1",
+                 f"ip addr add 192.0.2.129/25 dev roce1; {mend_rxe1()}")
 
 
 def await_paths(mnt, count):

@@ -142,6 +142,13 @@ def restart(machine, ganeshas_versions="ALL"):
         machine.sh(RESTART)
 
 
+def changing_devices(command):
+    """nfs-ganesha neither lets go of a device nor sees a new one, so it is restarted around the command."""
+    if not ganesha_in_guest:
+        return command
+    return shlex.join([str(LAB.with_name("serve-ganesha")), ganesha_in_guest, "ALL", command])
+
+
 def end_grace(machine):
     if not ganesha_in_guest:
         machine.sh(END_GRACE)
