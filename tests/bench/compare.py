@@ -21,6 +21,7 @@ def parse(words):
     parser.add_argument("--rounds", type=int, default=5, help="turns that each client gets (5)")
     parser.add_argument("--seconds", type=float, default=1, help="the length of a timed turn (1)")
     parser.add_argument("--scale", type=float, default=1, help="a factor on sizes and counts of files (1)")
+    parser.add_argument("--tree", type=int, default=400, help="files in the tree for untar, ls, rm and git (400)")
     parser.add_argument("--versions", default="3,4.2", help="NFS versions, between commas (3,4.2)")
     parser.add_argument("--match", default="", help="only the rows whose name has this text")
     parser.add_argument("--server", metavar="HOST:/EXPORT",
@@ -33,14 +34,14 @@ def parse(words):
     possible = [name for name, group in groups.GROUPS.items() if not settings.server or group.place == "guest"]
     if unknown := set(settings.groups) - set(possible):
         parser.error(f"no such group here: {', '.join(sorted(unknown))}; choose from {', '.join(possible)}")
-    if min(settings.rounds, settings.seconds, settings.scale) <= 0:
-        parser.error("rounds, seconds and scale must be positive")
+    if min(settings.rounds, settings.seconds, settings.scale, settings.tree) <= 0:
+        parser.error("rounds, seconds, scale and tree must be positive")
     settings.groups = settings.groups or possible
     return settings
 
 
 def measure_elsewhere(place, names, settings):
-    passed = ["build", "rounds", "seconds", "scale", "versions", "match", "options"]
+    passed = ["build", "rounds", "seconds", "scale", "tree", "versions", "match", "options"]
     passed += ["server"] * bool(settings.server)
     command = [sys.executable, "-B", str(HERE / "compare.py"), "--here", *names,
                *(f"--{name}={getattr(settings, name)}" for name in passed)]

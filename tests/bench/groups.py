@@ -52,6 +52,8 @@ class Bench:
         self.file_size = max(8, int(64 * settings.scale)) * MIB
         self.files = max(1, int(2000 * settings.scale))
         self.modules = max(1, self.files // 4)
+        self.tree = settings.tree
+        self.own_files = max(1, self.tree // 4)
         self.timed = {"seconds": settings.seconds, "warmup": settings.seconds / 4, "file_size": self.file_size}
         self.whole = {"bytes": self.file_size, "file_size": self.file_size}
         self.made = set()
@@ -68,7 +70,7 @@ class Bench:
     @functools.cached_property
     def archive(self):
         file = self.stack.enter_context(tempfile.NamedTemporaryFile())
-        trees.archive(file.name, self.files)
+        trees.archive(file.name, self.tree)
         return file.name
 
     def small_files(self):

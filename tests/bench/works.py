@@ -19,7 +19,7 @@ def unpack_list_and_remove(bench, whose):
         if command[0] == "rm":
             time.sleep(trees.TIME_TO_REST)
         with bench.export.mounted(whose) as path:
-            yield bench.counted(lambda: clients.timed(bench.files, *(str(word).format(path) for word in command)))
+            yield bench.counted(lambda: clients.timed(bench.tree, *(str(word).format(path) for word in command)))
 
 
 def twice(bench, whose, measure, options=""):
@@ -28,8 +28,8 @@ def twice(bench, whose, measure, options=""):
 
 
 def list_settled(bench, whose):
-    bench.make(trees.settled, bench.files)
-    return twice(bench, whose, lambda path: clients.timed(bench.files, "ls", "-lR", path / "settled"))
+    bench.make(trees.settled, bench.tree)
+    return twice(bench, whose, lambda path: clients.timed(bench.tree, "ls", "-lR", path / "settled"))
 
 
 def read_small(bench, whose, options=""):
@@ -42,9 +42,9 @@ def read_small_unchecked(bench, whose):
 
 
 def git_status(bench, whose):
-    bench.make(trees.repository, bench.files)
+    bench.make(trees.repository, bench.tree)
     return twice(bench, whose, lambda path: clients.timed(
-        bench.files, "git", "--no-optional-locks", "-C", path / "repository", "status", "--porcelain"))
+        bench.tree, "git", "--no-optional-locks", "-C", path / "repository", "status", "--porcelain"))
 
 
 def python_import(bench, whose):
@@ -68,7 +68,7 @@ def read_after_own_change(bench, whose):
     data = bytes(range(256)) * 16
     with bench.export.mounted(whose) as path:
         (path / "own").mkdir()
-        files = [path / "own" / str(number) for number in range(bench.modules)]
+        files = [path / "own" / str(number) for number in range(bench.own_files)]
         yield bench.counted(lambda: for_each(lambda file: file.write_bytes(data), read))
         yield bench.counted(lambda: for_each(lambda file: file.chmod(0o664), read))
     with bench.export.writable() as folder:
@@ -77,12 +77,12 @@ def read_after_own_change(bench, whose):
 
 def named(bench):
     """Each function, with the names of its steps."""
-    files = f"{bench.files} files"
+    files, tree = f"{bench.files} files", f"{bench.tree} files"
     return {
-        unpack_list_and_remove: [f"untar of {files}", f"ls -lR of {files}, new", f"rm -r of {files}"],
-        list_settled: [f"ls -lR of {files}, settled", f"ls -lR of {files}, again"],
+        unpack_list_and_remove: [f"untar of {tree}", f"ls -lR of {tree}, new", f"rm -r of {tree}"],
+        list_settled: [f"ls -lR of {tree}, settled", f"ls -lR of {tree}, again"],
         read_small: [f"16 threads read {files}, cold", f"16 threads read {files}, again"],
         read_small_unchecked: [f"16 threads read {files}, again under ro,nocto"],
-        git_status: [f"git status of {files}, cold", f"git status of {files}, again"],
+        git_status: [f"git status of {tree}, cold", f"git status of {tree}, again"],
         python_import: [f"Python's import of {bench.modules} files, {turn}" for turn in ("cold", "again")],
-        read_after_own_change: [f"write and read {bench.modules} files", f"chmod and read {bench.modules} files"]}
+        read_after_own_change: [f"{change} and read {bench.own_files} files" for change in ("write", "chmod")]}

@@ -34,8 +34,8 @@ def test_it_compares_with_the_kernel_on_a_named_server(route, server, tmp_path, 
 @pytest.mark.not_on_4_0  # an open that overlaps a close confirms a new owner
 def test_each_works_calls_are_bounded_by_those_of_the_kernels_client(route, server, tmp_path):
     """Nothing expires meanwhile, so the counts hold on any machine, but for the renewals of NFSv4's lease."""
-    rows, _ = compare(tmp_path, "files", f"--versions={route.version}", "--scale=0.02", "--options=actimeo=900",
-                      "--server", f"192.0.2.1:{server.export}")
+    rows, _ = compare(tmp_path, "files", f"--versions={route.version}", "--scale=0.02", "--tree=40",
+                      "--options=actimeo=900", "--server", f"192.0.2.1:{server.export}")
     seconds = {row["work"]: 1 / row["ours"][0] for row in rows if row["unit"] == "/s"}
     counts = {row["work"]: (row["ours"][0], row["peer"][0]) for row in rows if row["unit"] == "calls"}
     assert len(counts) == 14 and all(kernels > 0 for work, (_, kernels) in counts.items() if "again" not in work)
