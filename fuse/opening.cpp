@@ -137,7 +137,12 @@ io::Task<void> flush_file(Request& request, InodeRef inode, fuse_file_info info)
     const Result<void> flushed = co_await handle->file->flush();
     const LockOwner owner{info.lock_owner};
     const Result<void> released = co_await vfs::release_locks(*handle->file, owner);
-    co_return flushed ? released : flushed;
+    if (!flushed || released || released.error().code() != ENOLCK) co_return flushed ? released : flushed;
+    // The data is safe, and the program has no way left to try again.
+    inode->superblock.environment.warn(
+        "the server's lock manager has not freed a closed file's lock, and will be asked "
+        "again; Linux's refuses a user who may not read the file");
+    co_return {};
 }
 
 // The kernel holds the inode until the reply, which keeps its names for an unlink to find.

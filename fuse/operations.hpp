@@ -71,7 +71,7 @@ io::Task<void> check_special_file(Request& request, InodeRef inode);
 io::Task<void> check_may_link(Request& request, InodeRef inode);
 // Under fs.protected_symlinks, a path may not end in another's link in a sticky directory.
 io::Task<void> check_may_follow(Request& request, InodeRef link);
-// Under fs.protected_regular and fs.protected_fifos, O_CREAT does not open another's file in one.
+// O_CREAT does not open another's socket or device in one, nor a file or FIFO under fs.protected_*.
 io::Task<void> check_may_open_in_sticky(Request& request, InodeRef inode);
 
 } // namespace nfsrdma::fuse

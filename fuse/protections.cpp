@@ -40,10 +40,12 @@ io::Task<void> check_may_follow(Request& request, InodeRef link) {
 
 io::Task<void> check_may_open_in_sticky(Request& request, InodeRef inode) {
     const FileType type = inode->attributes().type;
-    if ((type != FileType::regular && type != FileType::fifo) ||
-        !may_be_planted(request, *inode, S_IWOTH | S_IWGRP))
-        co_return {};
-    const int level = request.connection.processes.protection(type == FileType::fifo ? "fifos" : "regular");
+    if (!may_be_planted(request, *inode, S_IWOTH | S_IWGRP)) co_return {};
+    // Sockets and devices have no setting.
+    Processes& processes = request.connection.processes;
+    const int level = type == FileType::regular ? processes.protection("regular")
+                      : type == FileType::fifo  ? processes.protection("fifos")
+                                                : 1;
     if (level == 0 || (level == 1 && !may_be_planted(request, *inode, S_IWOTH))) co_return {};
     CO_ASSIGN(const bool is_creating, co_await would_create(request));
     if (is_creating) co_return Error(Layer::usage, EACCES);

@@ -142,6 +142,11 @@ constexpr auto table = std::to_array<Known>({
      },
      "Linux's fault: lockd tests for a shared lock whatever is asked, and so misses a shared flock"},
     {[](const Difference& it) {
+         return (mentions(it, "F_UNLCK") || mentions(it, "LOCK_UN")) && it.ours.error == 0 &&
+                it.kernels.error == ENOLCK;
+     },
+     "Linux's fault: it sends an unlock of nothing, which lockd refuses to a user who may not read the file"},
+    {[](const Difference& it) {
          constexpr int kernels_own_enotsupp = 524;
          return it.kind == "set NFSv4 ACL" && it.ours.error == EOPNOTSUPP &&
                 (it.kernels.error == kernels_own_enotsupp || it.kernels.error == EIO);

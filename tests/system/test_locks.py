@@ -55,6 +55,18 @@ def test_an_unlock_of_nothing_needs_no_right_to_read(mnt, server):
     as_user(1001, unlock_beside_a_lock)
 
 
+@pytest.mark.only(fabric="rxe", version="3")
+def test_a_close_succeeds_though_its_unlock_is_refused_and_the_lock_goes_later(mnt, other, server):
+    def lock_and_close():
+        with descriptor(mnt / "file", os.O_WRONLY) as fd:
+            fcntl.lockf(fd, fcntl.LOCK_EX)
+    server.sh("touch file; chmod 622 file")
+    as_user(1001, lock_and_close)
+    assert not locks.is_free(other / "file")
+    server.sh("chmod 666 file")
+    programs.eventually(lambda: locks.is_free(other / "file"))
+
+
 def test_flock_conflicts_in_both_directions(mnt, other):
     for first, second in ((mnt, other), (other, mnt)):
         with descriptor(first / "file", READ_WRITE) as holder, descriptor(second / "file", READ_WRITE) as rival:
@@ -69,9 +81,9 @@ def test_a_flock_and_ofd_locks_of_one_open_file_neither_wait_for_nor_free_each_o
     def seen():
         """What another client finds at four bytes: nothing, a shared lock or an exclusive one."""
         def at(start):
-            kind = next((name for name, kind in (("-", F_WRLCK), ("r", F_RDLCK)) if locks.ofd(rival, kind, start, 1)), "w")
+            found = "-" if locks.ofd(rival, F_WRLCK, start, 1) else "r" if locks.ofd(rival, F_RDLCK, start, 1) else "w"
             assert locks.ofd(rival, F_UNLCK)
-            return kind
+            return found
         return "".join(map(at, (0, 10, 30, 2**40)))
 
     with descriptor(mnt / "file", READ_WRITE) as fd, descriptor(other / "file", READ_WRITE) as rival:

@@ -5,6 +5,7 @@ import os
 import pathlib
 import platform
 import socket
+import stat
 
 import pytest
 
@@ -257,14 +258,16 @@ def test_closing_a_directory_hides_what_was_cached_below_it(server, mount, route
 
 @in_guest
 def test_anothers_trap_in_a_sticky_directory_does_not_spring(server, clients, machine):
-    server.sh(f"mkdir -m 1777 tmp; cd tmp; touch file; mkfifo fifo; chmod 666 *; ln -s file link; "
-              f"ln -s . here; ln -s file tmp; chown -h {ALICE} *")
+    server.sh("mkdir -m 1777 tmp; cd tmp; touch file; mkfifo fifo; chmod 666 *; ln -s file link; "
+              "ln -s . here; ln -s file tmp")
+    os.mknod(f"{server.path}/tmp/socket", stat.S_IFSOCK)
+    server.sh(f"chmod 666 tmp/socket; chown -h {ALICE} tmp/*")
     saved = machine.sh("sysctl fs.protected_symlinks fs.protected_regular fs.protected_fifos").replace(" ", "").split()
     machine.sh("sysctl -q fs.protected_symlinks=1 fs.protected_regular=1 fs.protected_fifos=1")
     try:
         for mnt in clients:
             tmp = mnt / "tmp"
-            assert (tmp / "fifo").is_fifo()
+            assert (tmp / "fifo").is_fifo() and (tmp / "socket").is_socket()
             traps = {"link": (tmp / "link").read_text, "namesake": (tmp / "tmp").read_text,
                      "file": opening(tmp / "file", os.O_WRONLY | os.O_CREAT),
                      "fifo": opening(tmp / "fifo", os.O_RDWR | os.O_CREAT)}
@@ -272,6 +275,8 @@ def test_anothers_trap_in_a_sticky_directory_does_not_spring(server, clients, ma
                       "plain": opening(tmp / "file", os.O_WRONLY)}
             assert outcomes(ALICE, traps) == dict.fromkeys(traps, "done")
             assert outcomes(BOB, traps | others) == dict.fromkeys(traps, "EACCES") | dict.fromkeys(others, "done")
+            creation = {"socket": opening(tmp / "socket", os.O_RDWR | os.O_CREAT)}
+            assert [outcomes(user, creation)["socket"] for user in (ALICE, BOB)] == ["ENXIO", "EACCES"]
     finally:
         machine.sh("sysctl -q " + " ".join(saved))
 
