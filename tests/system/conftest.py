@@ -98,8 +98,8 @@ def belongs_on_io_uring(item, route, wants_long):
 
 
 def belongs_on_ganesha_rdma(item, route):
-    """It sends no private data and has no counters."""
-    if "-4096" in item.name or "moves_the_data_by_rdma" in item.name:
+    """It sends no private data and has no counters. On siw it refuses the kernel's client too."""
+    if any(part in item.name for part in ("-4096", "moves_the_data_by_rdma", "different_kinds_of_device")):
         return False
     return item.module.__name__ in ON_GANESHA_RDMA and route.fabric == "rxe"
 

@@ -16,6 +16,9 @@ from support.workload import Workload
 
 pytestmark = [pytest.mark.place("guest"), pytest.mark.only(fabric="rxe", version="3 4.2")]
 once = pytest.mark.only(version="4.2")
+# To an NFSv4 client, the kernel's too, each address of nfs-ganesha is another server.
+on_several_addresses = pytest.mark.only(version="3" if servers.ganesha_in_guest else "3 4.2")
+once_on_several_addresses = on_several_addresses if servers.ganesha_in_guest else once
 TWO_PATHS = "remoteports=192.0.2.1~192.0.2.129"
 LINKS = {"rxe0": "rxe netdev roce0", "rxe1": "rxe netdev roce1", "siw0": "siw netdev eth0"}
 
@@ -44,8 +47,11 @@ def adding(device):
 
 def removed(machine, device):
     # The command cannot be interrupted while it waits for the device's users.
-    removal = f"rdma link del {device} & timeout 30 tail -s 0.02 --pid=$! -f /dev/null"
-    return fault(machine, servers.changing_devices(removal), servers.changing_devices(adding(device)))
+    removal = f"rdma link del {device} & export removal=$!; "
+    if servers.ganesha_in_guest:  # the client must lose the device before it loses the server
+        removal += f"timeout 30 sh -c 'while rdma link show {device}/1; do :; done'; "
+    removal += servers.changing_devices("timeout 30 tail -s 0.02 --pid=$removal -f /dev/null")
+    return fault(machine, removal, servers.changing_devices(adding(device)))
 
 
 def mend_rxe1():
@@ -70,6 +76,7 @@ def await_paths(mnt, count):
                                     for line in programs.run(programs.stat).splitlines()))
 
 
+@on_several_addresses
 def test_two_paths_ride_out_each_fault(mount, server, machine, say):
     # Otherwise an NFSv3 WRITE that the fault catches waits for its own address to return.
     mnt = mount(TWO_PATHS + ",writefailover")
@@ -116,7 +123,7 @@ def test_a_process_whose_clients_have_ended_does_not_hold_a_device(route, server
         assert_same(client.get("file"), noise(MIB))
 
 
-@once
+@once_on_several_addresses
 def test_a_mount_comes_up_on_one_path_and_the_other_joins(mount, machine):
     with silent_loss(machine):
         mnt = mount(TWO_PATHS + ",localports=192.0.2.1~192.0.2.129")
