@@ -121,13 +121,16 @@ void Uring::issue(Entry& entry, uint32_t command) {
     if (io_uring_sq_space_left(&ring_) == 0) submit();
     io_uring_sqe* slot = io_uring_get_sqe(&ring_);
     if (slot == nullptr) return note_failure(EBUSY);
-    const io::Bytes bytes = std::as_writable_bytes(std::span(slot, 2));
-    std::ranges::fill(bytes, std::byte{0});
-    io_uring_prep_rw(IORING_OP_URING_CMD, slot, device_, entry.vectors.data(), 2, 0);
-    slot->cmd_op = command;
-    io_uring_sqe_set_data(slot, &entry);
+    io_uring_sqe head{};
+    io_uring_prep_rw(IORING_OP_URING_CMD, &head, device_, entry.vectors.data(), 2, 0);
+    head.cmd_op = command;
+    io_uring_sqe_set_data(&head, &entry);
     const CommandArguments arguments{.commit_id = entry.headers.commit_id, .queue = entry.queue};
-    std::memcpy(&bytes[offsetof(io_uring_sqe, cmd)], &arguments, sizeof arguments);
+    // The ring's slots are twice the size of their struct, and the arguments reach past its end.
+    std::array<std::byte, 2 * sizeof head> whole{};
+    std::memcpy(whole.data(), &head, sizeof head);
+    std::memcpy(&whole[offsetof(io_uring_sqe, cmd)], &arguments, sizeof arguments);
+    std::memcpy(static_cast<void*>(slot), whole.data(), whole.size());
     environment_.loop.post_flush(submission_);
 }
 
