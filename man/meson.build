@@ -4,7 +4,7 @@ if scdoc.found()
   foreach page : pages + (get_option('mount') ? ['mount.nfsrdma-fuse.8'] : [])
     custom_target(
       input: page + '.scd', output: page,
-      command: scdoc, feed: true, capture: true,
+      command: [find_program('render'), scdoc], feed: true, capture: true,
       install: true, install_dir: get_option('mandir') / 'man' + page.split('.')[-1],
     )
   endforeach
