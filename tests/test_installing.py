@@ -16,9 +16,9 @@ def configure(source, build, *options):
 
 
 def test_a_plain_build_installs_where_it_is_told_and_the_packages_take_all_of_it(tmp_path):
-    read = configure(TOP, tmp_path, "--prefix=/usr", "--sbindir=/sbin", "--libdir=lib/machine")
+    read = configure(TOP, tmp_path, "--prefix=/usr", "--libdir=lib/machine")
     installed = set(read("installed").values())
-    assert installed >= {"/sbin/mount.nfsrdma-fuse", "/usr/lib/machine/pkgconfig/nfsrdma.pc",
+    assert installed >= {"/usr/sbin/mount.nfsrdma-fuse", "/usr/lib/machine/pkgconfig/nfsrdma.pc",
                          "/usr/include/nfsrdma/nfsrdma.h", "/usr/include/nfsrdma/nfsrdma.hpp"}
     patterns = [line for listing in (TOP / "debian").glob("*.install") for line in listing.read_text().split()]
     assert [path for path in installed if not any(fnmatch.fnmatch(path, f"/{each}*") for each in patterns)] == []

@@ -1,5 +1,7 @@
 #include "lib/vfs/open_file_locks.hpp"
 
+#include "lib/proto/backend.hpp"
+
 namespace nfsrdma::vfs {
 
 io::Task<void> OpenFileLocks::set(FileLock lock, bool will_wait) {
@@ -35,6 +37,7 @@ io::Task<void> OpenFileLocks::send_around_ranges(const FileLock& flock, bool wil
     std::vector<FileLock> pieces;
     FileLock gap = flock;
     for (const FileLock& range : ranges_[flock.owner].all()) {
+        if (range.type == flock.type) continue;
         gap.end = range.start;
         if (gap.start < gap.end) pieces.push_back(gap);
         if (range.type == LockType::shared && flock_.type == LockType::exclusive) pieces.push_back(range);

@@ -2,8 +2,13 @@
 // wait for each other. Here they are kept apart, so that giving up one kind leaves the other in force.
 #pragma once
 
-#include "lib/proto/backend.hpp"
+#include "lib/proto/lock.hpp"
+#include "lib/proto/nfs_inode.hpp"
 #include "rpc/io/sync.hpp"
+
+namespace nfsrdma {
+class Backend;
+}
 
 namespace nfsrdma::vfs {
 

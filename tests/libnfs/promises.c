@@ -58,7 +58,7 @@ static void check_pieces(const char* path, int positioned) {
     }
     CHECK(nfs_queue_length(nfs) == pieces);
     /* The descriptor alone must bring them all, even if the program never asks for the events again. */
-    for (int round = 0; round < 100000 && nfs_queue_length(nfs) > 0; ++round) {
+    for (const time_t end = patience(); nfs_queue_length(nfs) > 0 && time(NULL) < end;) {
         struct pollfd wanted = {nfs_get_fd(nfs), POLLIN, 0};
         CHECK(poll(&wanted, 1, 60000) == 1 && nfs_service(nfs, POLLIN) == 0);
     }
@@ -117,7 +117,7 @@ static void sync_beside_a_stream(void) {
     reads_left = 200;
     read_again(0, nfs, NULL, file);
     CHECK(nfs_fsync(nfs, file) == 0 && reads_left > 100);
-    for (int round = 0; round < 100000 && reads_left > 0; ++round) serve_once(nfs);
+    for (const time_t end = patience(); reads_left > 0 && time(NULL) < end;) serve_once(nfs);
     CHECK(reads_left == 0);
     CHECK(nfs_close(nfs, file) == 0);
 }
@@ -199,7 +199,7 @@ static void list_exports_on_a_raw_context(void) {
     struct rpc_context* rpc = rpc_init_context();
     int calls = 0;
     CHECK(mount_getexports_async(rpc, "127.0.0.1", on_exports, &calls) == 0);
-    for (int round = 0; round < 1000 && calls == 0; ++round) {
+    for (const time_t end = patience(); calls == 0 && time(NULL) < end;) {
         struct pollfd wanted = {rpc_get_fd(rpc), (short)rpc_which_events(rpc), 0};
         CHECK(poll(&wanted, 1, 60000) == 1 && rpc_service(rpc, wanted.revents) == 0);
     }

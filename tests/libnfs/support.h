@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/time.h>
+#include <time.h>
 #include <unistd.h>
 /* libnfs's headers need those, and each needs the one before it. */
 #include <nfsc/libnfs.h>
@@ -80,8 +81,13 @@ static inline void serve_once(struct nfs_context* nfs) {
     CHECK(nfs_service(nfs, wanted.revents) == 0);
 }
 
+// A count of rounds would not do: the descriptor stays readable while the client's own thread has its turn.
+static inline time_t patience(void) {
+    return time(NULL) + 60;
+}
+
 static inline int await(struct nfs_context* nfs, const struct Reply* reply) {
-    for (int round = 0; round < 1000000 && reply->calls == 0; ++round) serve_once(nfs);
+    for (const time_t end = patience(); reply->calls == 0 && time(NULL) < end;) serve_once(nfs);
     CHECK(reply->calls == 1);
     return reply->status;
 }
