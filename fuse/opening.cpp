@@ -137,7 +137,8 @@ io::Task<void> flush_file(Request& request, InodeRef inode, fuse_file_info info)
     const Result<void> flushed = co_await handle->file->flush();
     const LockOwner owner{info.lock_owner};
     const Result<void> released = co_await vfs::release_locks(*handle->file, owner);
-    if (!flushed || released || released.error().code() != ENOLCK) co_return flushed ? released : flushed;
+    CO_TRY(flushed);
+    if (released || released.error().code() != ENOLCK) co_return released;
     // The data is safe, and the program has no way left to try again.
     inode->superblock.environment.warn(
         "the server's lock manager has not freed a closed file's lock, and will be asked "
