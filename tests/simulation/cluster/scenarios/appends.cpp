@@ -12,6 +12,7 @@ public:
           log_(disk_.add(path_, S_IFREG | 0666)),
           only_site_(cluster.is_version_4 && dice_.percent(85) ? nullptr : &cluster.any_mount()),
           is_flock_(dice_.percent(50)),
+          has_slow_onlookers_(dice_.percent(40)),
           percent_rwf_append_(only_site_ == nullptr ? dice_.pick<size_t>({0, 50}) : 0) {
         log_.may_run_out = true;
         for (size_t left = dice_.between(2, 4); left > 0; --left) {
@@ -53,6 +54,13 @@ private:
         bool is_accepted = false;
     };
 
+    // Its reply has the size from before another client's append, and may arrive after the lock's.
+    io::Task<void> look_slowly(Process& process) {
+        process.thread.user.groups.push_back(Line::slow_group);
+        CO_TRY(co_await process.open(path_, O_RDONLY));
+        co_return {};
+    }
+
     io::Task<void> write_log(Site* site, Process& process) {
         const bool locks = only_site_ == nullptr;
         const bool by_rwf_append = process.host.has_kernel() && dice_.percent(percent_rwf_append_);
@@ -60,6 +68,8 @@ private:
         CO_ASSIGN(const int fd, co_await process.open(path_, flags | (dice_.percent(10) ? O_DIRECT : 0)));
         for (size_t left = dice_.between(1, 4); left > 0; --left) {
             cluster_.attract_onlooker(*site, path_);
+            if (locks && has_slow_onlookers_ && process.host.has_kernel())
+                cluster_.spawn(*site, some_user(), true, std::bind_front(&Appends::look_slowly, this));
             CO_TRY(co_await process.rest(100us, 30ms));
             cluster_.attract_onlooker(*site, path_);
             if (locks) CO_TRY(co_await process.lock(fd, LockType::exclusive, is_flock_));
@@ -83,6 +93,7 @@ private:
     DiskFile& log_;
     Site* const only_site_; // null if they lock
     const bool is_flock_;
+    const bool has_slow_onlookers_;
     const size_t percent_rwf_append_;
     std::deque<Record> records_;
 };
