@@ -125,7 +125,8 @@ def run_life(namespaces, route, server, mountpoint, folder=None):
 
     names = dict(helper=found(programs.mount_helper), command=found(programs.command), stat=found(programs.stat),
                  source=route.source(server.export), point=mountpoint, options=route.options(),
-                 LD_LIBRARY_PATH=folder or "", PATH=os.environ["PATH"])
+                 LD_LIBRARY_PATH=folder or "", PATH=os.environ["PATH"],
+                 LSAN_OPTIONS=os.environ.get("LSAN_OPTIONS", ""))
     said = programs.run("unshare", *namespaces.split(), "sh", "-ec", LIFE, env=names, cwd="/")
     assert said == "data\nro,nosuid,nodev,relatime\n1\n1\n"
 
