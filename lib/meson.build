@@ -26,15 +26,23 @@ client = declare_dependency(
 )
 
 public_headers = include_directories('include')
-symbol_map = files('api/libnfsrdma.map')
-library = shared_library(
-  'nfsrdma',
+api = static_library(
+  'api',
   'api/attributes.cpp', 'api/clients.cpp', 'api/deadlines.cpp', 'api/directories.cpp', 'api/disconnect_watch.cpp',
   'api/exit.cpp', 'api/exports.cpp', 'api/files.cpp', 'api/handles.cpp', 'api/inspection.cpp', 'api/memory.cpp',
   'api/names.cpp', 'api/operation.cpp', 'api/ranges.cpp', 'api/reads.cpp', 'api/reads_by_path.cpp',
   'api/registered_memory.cpp', 'api/shared_folders.cpp', 'api/xattrs.cpp',
-  include_directories: public_headers,
-  dependencies: client,
+  include_directories: public_headers, dependencies: client, kwargs: layer,
+)
+whole_library = declare_dependency(link_whole: api, include_directories: public_headers, dependencies: client)
+if get_option('wheel')
+  subdir_done()
+endif
+
+symbol_map = files('api/libnfsrdma.map')
+library = shared_library(
+  'nfsrdma',
+  dependencies: whole_library,
   # The thread that watches devices outlives every client, so dlclose must leave its code in place.
   link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'api/libnfsrdma.map', '-Wl,-z,nodelete'],
   link_depends: symbol_map,
@@ -45,7 +53,10 @@ library = shared_library(
 libnfsrdma = declare_dependency(link_with: library, include_directories: public_headers)
 meson.override_dependency('nfsrdma', libnfsrdma)
 
-install_headers('include/nfsrdma/nfsrdma.h', 'include/nfsrdma/nfsrdma.hpp', subdir: 'nfsrdma')
+install_headers(
+  'include/nfsrdma/detail.hpp', 'include/nfsrdma/nfsrdma.h', 'include/nfsrdma/nfsrdma.hpp', 'include/nfsrdma/values.hpp',
+  subdir: 'nfsrdma',
+)
 import('pkgconfig').generate(
   name: 'nfsrdma',
   description: 'An NFS client over RDMA, in userspace',

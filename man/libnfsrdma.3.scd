@@ -59,6 +59,12 @@ int *nfsrdma_disconnect*(client)
 	already. What is in progress then fails with *-ESHUTDOWN*. No other thread
 	may be using the client. In a callback it gives *-EDEADLK* and frees nothing.
 
+void *nfsrdma_end_all*(void)
+	Does now what the library does at *exit*(3), for a process that is to end by
+	*\_exit*(2). It closes the files of all the process's clients, and leaves nothing
+	of them on the server or in _/dev/shm_. It waits as *nfsrdma_disconnect*()
+	does. Afterwards every call gives *-ESHUTDOWN*.
+
 const char \**nfsrdma_error*(void)++
 const char \**nfsrdma_version*(void)
 	One line on this thread's latest failure, valid until the thread's next
@@ -114,6 +120,11 @@ int *nfsrdma_fsync*(file)
 	lost, they fail until the file is closed. Closing waits for the file's operations, and
 	frees it even on failure.
 
+int *nfsrdma_get_handle*(file, void \*handle, size)
+	Copies the server's handle for the file, of at most *NFSRDMA_MAX_HANDLE* bytes,
+	and returns its length, or *-ERANGE*. Unlike an inode number, a handle is never
+	given to another file.
+
 ssize_t *nfsrdma_pread*(file, void \*buffer, size, offset)++
 ssize_t *nfsrdma_preadv*(file, const struct iovec \*vectors, int count, offset)
 	Return the bytes read, which fall short only at the end of the file. Every
@@ -122,8 +133,9 @@ ssize_t *nfsrdma_preadv*(file, const struct iovec \*vectors, int count, offset)
 ssize_t *nfsrdma_pwrite*(file, const void \*buffer, size, offset)++
 ssize_t *nfsrdma_pwritev*(file, const struct iovec \*vectors, int count, offset)
 	Return the bytes written, which never fall short, once the server has
-	answered. A copy is kept until the data is stable. From registered memory, or
-	under *O_SYNC*, *O_DSYNC* or *O_DIRECT*, a write returns once it is stable.
+	answered. A copy is kept until the data is stable. From the memory of
+	*nfsrdma_alloc*() or a dma-buf, or under *O_SYNC*, *O_DSYNC* or *O_DIRECT*, a
+	write returns once it is stable.
 	Under the option *gather* any other returns at once, and a later write, sync
 	or close reports its failure.
 
@@ -328,6 +340,33 @@ int *nfsrdma_free*(client, void \*memory)
 	inherited by a child. Allocate it once and reuse it. Freeing gives *-EBUSY*
 	while an operation uses it.
 
+int *nfsrdma_register*(client, void \*memory, size)++
+int *nfsrdma_unregister*(client, void \*memory)
+	The same for memory that the program has, at any address. It is pinned at
+	its first use, and each call still gets a key for its own bytes alone. Its
+	pages must not be unmapped, mapped over or discarded until it is unregistered
+	or the client has ended. A write from it is copied and does not wait for the
+	disk, unless the file's flags ask for that. Memory that cannot be pinned, such
+	as a read-only mapping, is copied. Before Linux 5.12, a child does not inherit
+	pages that are pinned. An overlap with other registered memory gives
+	*-EEXIST*, and unregistering gives *-EBUSY* while an operation uses it.
+
+int *nfsrdma_register_dmabuf*(client, void \*address, size, int fd, offset)
+	For a device's memory, such as a GPU's: _size_ bytes of the dma-buf _fd_,
+	from _offset_. The caller may then close _fd_. Reads and writes name the
+	memory by _address_, which no other memory may have, and which must lie as far
+	into a page as _offset_ does. No other call may be given it.
+
+	The CPU never touches it, so even one byte travels by RDMA. A buffer that lies
+	only partly in it, and *nfsrdma_pwrite_copy*(), give *-EFAULT*. Vectors go one
+	after another. Linux lets no memory window cover a dma-buf, so the client needs
+	the option *nowindows*, and each call registers its part.
+
+	It needs a mount. It gives *-EOPNOTSUPP*, with the reason, over TCP or software
+	iWARP, with windows, and where the driver takes no dma-buf. So does a later call
+	that takes such a path. This was tested on soft-RoCE, with a file in place of
+	the dma-buf. No GPU was tried.
+
 ## Deadlines and cancellation
 
 By default an operation waits for the server for as long as it takes. It ends
@@ -355,6 +394,9 @@ int *nfsrdma_cancel_all*(client)
 	operation still waits for the reply to a call that changes something, or
 	whose buffer the server can reach, so only a deadline bounds the wait for a
 	dead server.
+
+int *nfsrdma_abort*(client, const void \*user_data)
+	As *nfsrdma_cancel*(), but like a deadline it waits for no reply.
 
 ## Asynchronous operations
 
@@ -455,7 +497,8 @@ unless the operation could not start. An awaited read that succeeds allocates
 nothing beyond what the C function does. Destroying a coroutine while it waits
 calls *std::terminate*(): request the stop, and service until it has resumed.
 
-*Client::alloc*() gives a *Buffer*, which converts to a span.
+*Client::alloc*(), *Client::register_memory*() and *Client::register_dmabuf*() give
+a *Buffer*, which converts to a span, and frees or unregisters its memory.
 *Client::begin_batch*() gives a *Batch*, which ends at its destruction and must
 not be held across an await. *Directory::readdir*() gives an optional *Entry*,
 and *Client::list_exports*() a vector of *Export*; both own their text.

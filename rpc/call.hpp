@@ -67,6 +67,7 @@ public:
     DataFlow data_flow() const {
         return !sink.empty() ? DataFlow::read : !shape.payload.empty() ? DataFlow::write : DataFlow::none;
     }
+    bool has_device_memory() const { return sink.is_on_device() || shape.payload.is_on_device(); }
     // Whether running late could undo what its caller does next.
     virtual bool modifies() const { return retry == Retry::from_same_address || !shape.payload.empty(); }
     // Takes over where a sent call without a payload stands.

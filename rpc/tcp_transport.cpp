@@ -73,6 +73,7 @@ bool TcpTransport::replace(Call& call, Call& stand_in) {
 }
 
 void TcpTransport::submit(Call& call) {
+    if (call.has_device_memory()) return observer().on_finished(call, needs_rdma());
     call.stopwatch.enter(Phase::wire);
     unsent_.push_back(call);
     environment_.loop.post_flush(flush_);

@@ -62,6 +62,9 @@ public:
     // False while a probe would have to wait for the calls before it to be answered.
     virtual bool can_probe() const { return true; }
 
+    // Only while connected. Fails, with the reason, unless calls can carry this memory of a device.
+    virtual Result<void> try_dma_buf(const io::Slice& /*memory*/) const { return needs_rdma(); }
+
     virtual const io::Address& peer() const = 0;
     // As the server's duplicate request cache knows it: over RDMA, with port 0.
     const io::Address& source() const { return source_; }
@@ -73,6 +76,10 @@ public:
     std::optional<uint8_t> type_of_service;
 
 protected:
+    static Error needs_rdma() {
+        return {Layer::transport, EOPNOTSUPP,
+                "a dma-buf needs proto=rdma, since over TCP the CPU copies every byte"};
+    }
     Observer& observer() const { return *observer_; }
     uint16_t path() const { return path_; }
 

@@ -54,9 +54,12 @@ void* RingStore::map_new_file(size_t size) {
 
 RingStore::~RingStore() {
     munmap(rings_.data(), rings_.size_bytes());
-    if (fd_ < 0) return;
-    unlink(path_.c_str());
-    close(fd_);
+    remove_file();
+    if (fd_ >= 0) close(fd_);
+}
+
+void RingStore::remove_file() const {
+    if (fd_ >= 0) unlink(path_.c_str());
 }
 
 uint16_t RingStore::claim_path() {

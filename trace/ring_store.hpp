@@ -22,6 +22,9 @@ public:
     const std::string& path() const { return path_; }
     std::span<RingFile> rings() const { return rings_; }
 
+    // A file that outlives its process stands for a crash. Readers that have it open go on.
+    void remove_file() const;
+
     // Those that find no free row share the last.
     uint16_t claim_path();
     void release_path(uint16_t path);

@@ -66,6 +66,10 @@ const std::string& Tracer::path() const {
     return store_->path();
 }
 
+void Tracer::remove_file() const {
+    store_->remove_file();
+}
+
 std::span<const RingFile> Tracer::rings() const {
     return store_->rings();
 }

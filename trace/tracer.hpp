@@ -43,6 +43,8 @@ public:
     uint64_t now() { return clock_.now(); }
     // The client's, in which each thread writes only its own paths' rows.
     Counters& counters() { return first_->counters; }
+    // For a process that ends in good order without destroying this.
+    void remove_file() const;
     std::span<const RingFile> rings() const;
     // `name` must be a literal. Those that find no free row share the last.
     ProcedureCounters& procedure(std::string_view name);

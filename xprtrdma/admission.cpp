@@ -69,11 +69,12 @@ void Endpoint::note_waiting_for(Phase phase) {
 
 Result<Phase> Endpoint::admit(rpc::Call& call) {
     if (credits_taken() + (has_probe_credit() && !call.is_probe ? 1 : 0) >= granted_) return Phase::credits;
+    if (call.has_device_memory()) TRY(check_dma_bufs(provider_.capabilities()));
     Result<Phase> phase = try_admit(call, limits_);
     if (!phase && is_linked()) {
-        // Read-only or device memory cannot always be pinned, but it can be copied.
+        // Read-only memory, or a mapping of a file, cannot always be pinned, but it can be copied.
         PlanLimits copying = limits_;
-        copying.bounce_below = SIZE_MAX;
+        copying.copies_applications_memory = true;
         phase = try_admit(call, copying);
     }
     if (!phase && phase.error().code() == ENOMEM && may_wait_for_locked_memory()) return Phase::buffers;
@@ -120,6 +121,8 @@ Result<Phase> Endpoint::resources_for(const rpc::Call& call, const Plan& plan) {
 
 Result<Phase> Endpoint::try_admit(rpc::Call& call, const PlanLimits& limits) {
     const Plan plan = plan_chunks(call.shape, call.max_reply(), call.sink, limits);
+    if (call.has_device_memory() && !plan.is_direct())
+        return Error(Layer::transport, EOPNOTSUPP, "the inline size is too small for a call on a dma-buf");
     TRY_ASSIGN(const Phase phase, resources_for(call, plan));
     if (phase != Phase::wire) return phase;
 

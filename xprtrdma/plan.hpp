@@ -18,6 +18,8 @@ struct PlanLimits {
     size_t bounce_below = 0;
     // A server from before RFC 8797, such as illumos, may want room for the pad in a Write chunk.
     bool pads_sinks = false;
+    // Whatever its size, and even if it is registered.
+    bool copies_applications_memory = false;
 };
 
 struct ChunkPlan {
@@ -35,6 +37,7 @@ struct Plan {
     ChunkPlan incoming;
 
     size_t keys() const { return outgoing.segments + incoming.segments; }
+    bool is_direct() const { return outgoing.buffer_size + incoming.buffer_size == 0; }
     size_t header_size() const;
 };
 

@@ -108,7 +108,15 @@ struct Capabilities {
     bool registers_aside = false;
     // The next connection can come from the same port.
     bool keeps_source_port = false;
+    // Null if keys can cover a dma-buf, provided that the device takes it.
+    const char* why_no_dma_bufs =
+        "a dma-buf needs an RDMA device, since in software iWARP the CPU copies every byte";
 };
+
+inline Result<void> check_dma_bufs(const Capabilities& capabilities) {
+    if (capabilities.why_no_dma_bufs == nullptr) return {};
+    return Error(Layer::transport, EOPNOTSUPP, capabilities.why_no_dma_bufs);
+}
 
 // After a failure the key is as it was, and map() or unmap() will say why.
 struct KeyOutcome {
@@ -150,6 +158,8 @@ public:
     // gone.
     virtual void close() = 0;
 
+    // Whether the device takes it.
+    virtual Result<void> try_dma_buf(const io::Slice& /*memory*/) { return {}; }
     virtual Result<Key*> create_key() = 0;
     virtual Result<void> map(Key& key, const io::Slice& memory, Access access) = 0;
     // With fast registration, only for a key that is invalid.

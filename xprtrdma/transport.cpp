@@ -66,6 +66,12 @@ void Transport::on_established(io::ConstBytes private_data) {
     observer().on_connected();
 }
 
+// The device comes first, since no option mends its refusal.
+Result<void> Transport::try_dma_buf(const io::Slice& memory) const {
+    TRY(provider_->try_dma_buf(memory));
+    return check_dma_bufs(provider_->capabilities());
+}
+
 // Handled a step later, so that replies which arrived before the failure are still delivered.
 void Transport::on_failed(const Error& error) {
     if (!failure_ || error.code() == ENODEV) failure_ = error;

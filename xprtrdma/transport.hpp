@@ -24,6 +24,7 @@ public:
     bool replace(rpc::Call& call, rpc::Call& stand_in) override { return endpoint_->replace(call, stand_in); }
     void reserve_probe_credit() override { settings_.reserves_probe_credit = true; }
     bool can_probe() const override { return endpoint_->can_probe(); }
+    Result<void> try_dma_buf(const io::Slice& memory) const override;
     const io::Address& peer() const override { return peer_; }
     size_t max_callback() const override { return max_callback_; }
     std::string describe() const override { return description_; }

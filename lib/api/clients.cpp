@@ -51,11 +51,9 @@ Job mount_path(nfsrdma_client& client, NeedsNoMount /*unmounted*/, MountPath pat
 
 Result<void> end_client(nfsrdma_client& client) {
     SharedLoop& shared_loop = *client.shared_loop;
-    // The timeout is a limit for one operation, and a deadline that has passed was meant for earlier ones.
-    // Either would cut off the writing of what is buffered.
+    // It is a limit for one operation, and would cut off the writing of what is buffered.
     client.timeout_ms = -1;
-    const io::TimePoint deadline =
-        thread_deadline() > std::chrono::steady_clock::now() ? thread_deadline() : io::never;
+    const io::TimePoint deadline = deadline_for_ending();
     shared_loop.stop_progress_thread();
     while (!client.mount && shared_loop.has_operations()) {
         nfsrdma_cancel_all(&client);

@@ -6,15 +6,26 @@ using namespace nfsrdma::api;
 
 namespace {
 
+enum class Patience : uint8_t { for_replies, none };
+
 // Gives how many there were.
-uint64_t cancel_where(io::List<Activity>& activities, const auto& is_meant) {
+uint64_t cancel_where(io::List<Activity>& activities, const auto& is_meant,
+                      Patience patience = Patience::for_replies) {
     uint64_t count = 0;
     for (Activity& activity : activities) {
         if (!is_meant(activity)) continue;
         activity.cancellation.cancel();
+        if (patience == Patience::none) activity.cancellation.expire();
         ++count;
     }
     return count;
+}
+
+int cancel_by_user_data(nfsrdma_client* client, const void* user_data, Patience patience) {
+    const auto is_meant = [user_data](const Activity& activity) { return activity.user_data == user_data; };
+    return on_loop(client, {}, [&] {
+        return Result<uint64_t>(cancel_where(client->home().activities, is_meant, patience));
+    });
 }
 
 } // namespace
@@ -29,6 +40,10 @@ io::TimePoint nfsrdma::api::deadline_for(const nfsrdma_client& client) {
     if (timeout_ms < 0) return thread_deadline();
     return std::min(thread_deadline(),
                     std::chrono::steady_clock::now() + std::chrono::milliseconds(timeout_ms));
+}
+
+io::TimePoint nfsrdma::api::deadline_for_ending() {
+    return thread_deadline() > std::chrono::steady_clock::now() ? thread_deadline() : io::never;
 }
 
 int nfsrdma_set_timeout(nfsrdma_client* client, int timeout_ms) {
@@ -56,9 +71,11 @@ int nfsrdma_set_deadline(const nfsrdma_time* deadline) {
 }
 
 int nfsrdma_cancel(nfsrdma_client* client, const void* user_data) {
-    const auto is_meant = [user_data](const Activity& activity) { return activity.user_data == user_data; };
-    return on_loop(client, {},
-                   [&] { return Result<uint64_t>(cancel_where(client->home().activities, is_meant)); });
+    return cancel_by_user_data(client, user_data, Patience::for_replies);
+}
+
+int nfsrdma_abort(nfsrdma_client* client, const void* user_data) {
+    return cancel_by_user_data(client, user_data, Patience::none);
 }
 
 int nfsrdma_cancel_all(nfsrdma_client* client) {

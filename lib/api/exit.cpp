@@ -68,14 +68,14 @@ io::Task<void> close_and_unmount(nfsrdma_client& client) {
 
 class Farewell final : public SharedLoop::Operation {
 public:
-    explicit Farewell(nfsrdma_client& client) : client_(client) {}
+    Farewell(nfsrdma_client& client, io::TimePoint deadline) : client_(client), deadline_(deadline) {}
 
     void start() override {
         client_.environment.warn = [](const std::string&) {};
         // An operation that has not completed has promised nothing, and its memory may be gone.
         for (Activity& activity : client_.home().activities) activity.cancellation.cancel();
         if (!client_.mount) return client_.shared_loop->complete(*this);
-        watch_.emplace(client_, io::never);
+        watch_.emplace(client_, deadline_);
         io::start(close_and_unmount(client_), [this](const Result<void>& outcome) {
             if (!outcome)
                 complain("a file that was left open may have lost data: " + outcome.error().message());
@@ -86,23 +86,23 @@ public:
 
 private:
     nfsrdma_client& client_;
+    io::TimePoint deadline_;
     std::optional<DisconnectWatch> watch_;
 };
 
 // On a thread of its own, so that a dead server holds up no other client, and a stopped loop not the exit.
-void start_farewell(nfsrdma_client& client) {
-    const auto say_farewell = [&client] {
-        Farewell farewell(client);
+void start_farewell(nfsrdma_client& client, io::TimePoint deadline) {
+    const auto say_farewell = [&client, deadline] {
+        Farewell farewell(client, deadline);
         client.shared_loop->run(farewell);
+        client.environment.tracer.remove_file();
         note_ended();
     };
     Result<std::thread> thread = io::start_thread("nfsrdma-exit", say_farewell);
     thread ? thread->detach() : say_farewell();
 }
 
-// As a destructor it runs after the program's own exit handlers, and those of the libraries that use this
-// one, which may all still use their files.
-[[gnu::destructor]] void end_all_clients() noexcept try {
+void end_all_clients(io::TimePoint deadline) noexcept try {
     Registry& all = registry();
     std::unique_lock lock(all.mutex);
     all.exiting_thread = std::this_thread::get_id();
@@ -114,10 +114,12 @@ void start_farewell(nfsrdma_client& client) {
                         }) > 0;
     all.ending += clients.size();
     lock.unlock();
-    for (nfsrdma_client* client : clients) start_farewell(*client);
+    for (nfsrdma_client* client : clients) start_farewell(*client, deadline);
 
     lock.lock();
     for (std::optional<uint64_t> seen; all.ending > 0 && seen != DisconnectWatch::heartbeats();) {
+        // Another thread's disconnect may have no deadline.
+        if (seen && std::chrono::steady_clock::now() - rest_of_exit >= deadline) break;
         seen = DisconnectWatch::heartbeats();
         all.changed.wait_for(lock, patience_without_heartbeat, [&all] { return all.ending == 0; });
     }
@@ -127,6 +129,12 @@ void start_farewell(nfsrdma_client& client) {
     if (is_cut_short) complain("a client was in the middle of a call, so its open files were not closed");
 } catch (const std::exception&) {
     std::fputs("nfsrdma: at exit: out of memory, so open files were not closed\n", stderr);
+}
+
+// As a destructor it runs after the program's own exit handlers, and those of the libraries that use this
+// one, which may all still use their files.
+[[gnu::destructor]] void at_exit() {
+    end_all_clients(io::never);
 }
 
 } // namespace
@@ -166,3 +174,7 @@ void outwait_exit() noexcept {
 }
 
 } // namespace nfsrdma::api
+
+void nfsrdma_end_all() {
+    nfsrdma::api::end_all_clients(nfsrdma::api::deadline_for_ending());
+}

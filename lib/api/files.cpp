@@ -70,15 +70,39 @@ Action close_handle(nfsrdma_client& /*client*/, nfsrdma_file* file) {
     co_return co_await closing;
 }
 
-io::Task<void> write_from(vfs::OpenFile& file, uint64_t offset, io::Payload memory, bool is_registered) {
-    return is_registered ? file.write_through(offset, memory) : file.write(offset, memory);
+// A write that is to end before it is stable must keep a copy, which of a device's memory none can make. The
+// application's own memory is written as ever, since code that knows nothing of its registration may use it.
+bool writes_through(const io::Slice& slice) {
+    return slice.region != nullptr &&
+           (!slice.region->provenance().is_applications || slice.dma_buf() != nullptr);
+}
+
+io::Task<void> write_from(vfs::OpenFile& file, uint64_t offset, io::Payload memory, bool is_through) {
+    return is_through ? file.write_through(offset, memory) : file.write(offset, memory);
 }
 
 Job write_one(nfsrdma_file& file, const void* buffer, size_t count, uint64_t offset) {
     CO_TRY(check_buffer(buffer, count));
-    const RegisteredMemory::Use use = file.client.home().memory.use(buffer, count);
-    CO_TRY(co_await write_from(*file.file, offset, use.slice, use.block != nullptr));
+    CO_ASSIGN(const RegisteredMemory::Use use, file.client.home().memory.use(buffer, count));
+    CO_TRY(co_await write_from(*file.file, offset, use.slice, writes_through(use.slice)));
     co_return count;
+}
+
+Job transfer(vfs::OpenFile& file, Way way, std::span<const io::Slice> slices, uint64_t offset) {
+    const io::Payload memory = slices.size() == 1 ? io::Payload(slices.front()) : io::Payload(slices);
+    if (way == Way::read) co_return co_await file.read(offset, memory);
+    CO_TRY(co_await write_from(file, offset, memory, std::ranges::all_of(slices, writes_through)));
+    co_return memory.size();
+}
+
+Job transfer_in_turn(vfs::OpenFile& file, Way way, std::span<const io::Slice> slices, uint64_t offset) {
+    uint64_t done = 0;
+    for (const io::Slice& slice : slices) {
+        CO_ASSIGN(const uint64_t count, co_await transfer(file, way, std::span(&slice, 1), offset + done));
+        done += count;
+        if (count < slice.size) break;
+    }
+    co_return done;
 }
 
 Job transfer_many(nfsrdma_file& file, Way way, CopiedVectors vectors, uint64_t offset) {
@@ -91,20 +115,19 @@ Job transfer_many(nfsrdma_file& file, Way way, CopiedVectors vectors, uint64_t o
         CO_TRY(check_buffer(vector.iov_base, vector.iov_len, total));
         total += vector.iov_len;
         if (vector.iov_len == 0) continue;
-        slices.push_back(
-            uses.emplace_back(file.client.home().memory.use(vector.iov_base, vector.iov_len)).slice);
+        CO_ASSIGN(uses.emplace_back(), file.client.home().memory.use(vector.iov_base, vector.iov_len));
+        slices.push_back(uses.back().slice);
     }
-    const io::Payload memory(slices);
-    if (way == Way::read) co_return co_await file.file->read(offset, memory);
-    const bool is_registered =
-        std::ranges::all_of(slices, [](const io::Slice& slice) { return slice.region != nullptr; });
-    CO_TRY(co_await write_from(*file.file, offset, memory, is_registered));
-    co_return total;
+    const auto move = std::ranges::any_of(slices, &io::Slice::dma_buf) ? transfer_in_turn : transfer;
+    co_return co_await move(*file.file, way, slices, offset);
 }
 
 // It has made its copy before it first waits.
 Job write_copy(nfsrdma_file& file, const void* buffer, size_t count, uint64_t offset) {
     CO_TRY(check_buffer(buffer, count));
+    if (const auto use = file.client.home().memory.use(buffer, count);
+        !use || use->slice.dma_buf() != nullptr)
+        co_return Error(Layer::usage, EFAULT, "a dma-buf cannot be copied; use nfsrdma_pwrite()");
     CO_ASSIGN(io::Buffer copy, file.client.environment.buffers.acquire(count));
     const io::Slice data = copy.first(count);
     io::copy_bytes({static_cast<const std::byte*>(buffer), count}, data.data);

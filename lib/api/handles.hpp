@@ -100,6 +100,8 @@ Result<void> check_usable(const nfsrdma_client* client);
 io::TimePoint& thread_deadline();
 // Of an operation that this thread starts now.
 io::TimePoint deadline_for(const nfsrdma_client& client);
+// The thread's, unless it has passed: that one was meant for earlier operations.
+io::TimePoint deadline_for_ending();
 
 inline nfsrdma_client* client_of(nfsrdma_client* client) {
     return client;

@@ -85,6 +85,15 @@ Result<uint64_t> counter_in(const trace::Sample& sample, std::string_view name) 
 
 } // namespace
 
+int nfsrdma_get_handle(nfsrdma_file* file, void* handle, size_t size) {
+    return with_client(client_of(file), {handle}, [&]() -> Result<size_t> {
+        const io::ConstBytes bytes = file->file->inode().handle.bytes();
+        if (bytes.size() > size) return Error(Layer::usage, ERANGE, "the buffer is too small");
+        io::copy_bytes(bytes, static_cast<std::byte*>(handle));
+        return bytes.size();
+    });
+}
+
 int nfsrdma_describe(nfsrdma_client* client, char* text, size_t size) {
     return on_loop(client, {}, [&]() -> Result<uint64_t> {
         if (!client->mount) return not_mounted();

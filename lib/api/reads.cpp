@@ -18,13 +18,13 @@ size_t choose_thread(const nfsrdma_client& client) {
 
 Job read_at_home(nfsrdma_file& file, void* buffer, size_t count, uint64_t offset) {
     CO_TRY(check_buffer(buffer, count));
-    const RegisteredMemory::Use use = file.client.home().memory.use(buffer, count);
+    CO_ASSIGN(const RegisteredMemory::Use use, file.client.home().memory.use(buffer, count));
     co_return co_await file.file->read(offset, use.slice);
 }
 
 Job read_on_worker(nfsrdma_client& client, size_t thread, const IoTarget& target, void* buffer, size_t count,
                    uint64_t offset) {
-    const RegisteredMemory::Use use = client.threads[thread].memory.use(buffer, count);
+    CO_ASSIGN(const RegisteredMemory::Use use, client.threads[thread].memory.use(buffer, count));
     CO_ASSIGN(const ReadReply reply,
               co_await client.superblock().engine.read_on(thread - 1, target, offset, use.slice));
     if (reply.count < count && !reply.at_end) co_return Error(Layer::nfs, EAGAIN);

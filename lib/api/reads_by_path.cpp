@@ -42,10 +42,14 @@ Job read_path(nfsrdma_client& client, vfs::Pathnames& start, std::string_view pa
     CO_TRY(check_buffer(wanted.buffer, wanted.size));
     if (beyond_any_file(wanted.offset.value_or(0), wanted.size))
         co_return Error(Layer::usage, EINVAL, "the offset is out of range");
-    const RegisteredMemory::Use use = client.home().memory.use(wanted.buffer, wanted.size);
+    CO_ASSIGN(const RegisteredMemory::Use use, client.home().memory.use(wanted.buffer, wanted.size));
     const io::Payload memory(use.slice);
-    CO_ASSIGN(const std::optional<size_t> count, co_await start.read_unopened(path, wanted.offset, memory));
-    if (count) co_return *count;
+    // The reply to a long path may need a Reply chunk, from which the data would have to be copied.
+    if (!memory.is_on_device()) {
+        CO_ASSIGN(const std::optional<size_t> count,
+                  co_await start.read_unopened(path, wanted.offset, memory));
+        if (count) co_return *count;
+    }
     auto opening = start.open(std::string(path), O_RDONLY);
     CO_ASSIGN(auto file, co_await opening);
     auto reading = wanted.offset ? file->read(*wanted.offset, memory) : read_to_end(*file, memory);
@@ -69,6 +73,9 @@ public:
         for (Item& item : items) {
             item.result = -ENOMEM; // what remains if no reader can start
             if (item.path != nullptr) folders_.count(item.path);
+            const auto use = client.home().memory.use(item.buffer, item.size);
+            if (use && use->block && (blocks_.empty() || blocks_.back() != use->block))
+                blocks_.push_back(use->block);
         }
     }
 
@@ -107,6 +114,8 @@ private:
 
     nfsrdma_client& client_;
     std::span<Item> items_;
+    // So that none is unregistered before its turn, and a device's then taken for the host's.
+    std::vector<std::shared_ptr<io::Region>> blocks_;
     size_t next_ = 0;
     SharedFolders folders_;
     size_t first_failed_ = SIZE_MAX;

@@ -1,6 +1,17 @@
 #include "lib/api/registered_memory.hpp"
 
 namespace nfsrdma::api {
+namespace {
+
+uintptr_t start_of(io::Bytes memory) {
+    return reinterpret_cast<uintptr_t>(memory.data());
+}
+
+uintptr_t end_of(io::Bytes memory) {
+    return start_of(memory) + memory.size();
+}
+
+} // namespace
 
 Result<void*> RegisteredMemory::allocate(size_t size) {
     if (size == 0) return Error(Layer::usage, EINVAL, "the size is 0");
@@ -10,34 +21,52 @@ Result<void*> RegisteredMemory::allocate(size_t size) {
     return whole.data;
 }
 
+Result<void> RegisteredMemory::adopt(io::Bytes memory, std::shared_ptr<const io::DmaBuf> dma_buf) {
+    if (end_of(memory) <= start_of(memory)) return Error(Layer::usage, EINVAL, "the size is 0, or too large");
+    if (const auto [first, last] = overlapping(memory); first != last)
+        return Error(Layer::usage, EEXIST, "some of the memory is registered already");
+    blocks_.emplace(memory.data(),
+                    std::make_shared<io::Region>(memory, io::Provenance{true, std::move(dma_buf)}));
+    return {};
+}
+
 void RegisteredMemory::borrow(io::Region& region) {
     blocks_.try_emplace(region.bytes().data(), &region, [](io::Region* /*borrowed*/) {});
 }
 
-Result<io::Slice> RegisteredMemory::find(const void* memory) const {
+io::Region* RegisteredMemory::find(const void* memory) const {
     const auto found = blocks_.find(memory);
-    if (found == blocks_.end())
-        return Error(Layer::usage, EINVAL, "the memory did not come from nfsrdma_alloc() on this client");
-    return found->second->slice();
+    return found != blocks_.end() ? found->second.get() : nullptr;
 }
 
-Result<void> RegisteredMemory::release(void* memory) {
-    TRY(find(memory));
-    if (blocks_.at(memory).use_count() > 1)
+Result<void> RegisteredMemory::release(const void* memory) {
+    const auto found = blocks_.find(memory);
+    if (found == blocks_.end()) return {};
+    if (found->second.use_count() > 1)
         return Error(Layer::usage, EBUSY, "an operation is still using the memory");
-    blocks_.erase(memory);
+    blocks_.erase(found);
     return {};
 }
 
-RegisteredMemory::Use RegisteredMemory::use(const void* memory, size_t size) const {
-    Use use{{static_cast<std::byte*>(const_cast<void*>(memory)), size, nullptr}, nullptr};
-    const auto after = blocks_.upper_bound(memory);
-    if (after == blocks_.begin()) return use;
-    const io::Slice block = std::prev(after)->second->slice();
-    const size_t offset = reinterpret_cast<uintptr_t>(memory) - reinterpret_cast<uintptr_t>(block.data);
-    if (offset <= block.size && size <= block.size - offset)
-        use = {block.sub(offset, size), std::prev(after)->second};
-    return use;
+auto RegisteredMemory::overlapping(io::Bytes memory) const
+    -> std::pair<Blocks::const_iterator, Blocks::const_iterator> {
+    auto first = blocks_.upper_bound(memory.data());
+    auto last = first;
+    if (first != blocks_.begin() && end_of(std::prev(first)->second->bytes()) > start_of(memory)) --first;
+    while (last != blocks_.end() && start_of(last->second->bytes()) < end_of(memory)) ++last;
+    return {first, last};
+}
+
+Result<RegisteredMemory::Use> RegisteredMemory::use(const void* memory, size_t size) const {
+    const io::Bytes wanted(static_cast<std::byte*>(const_cast<void*>(memory)), size);
+    for (auto [block, last] = overlapping(wanted); block != last; ++block) {
+        const std::shared_ptr<io::Region>& region = block->second;
+        if (start_of(region->bytes()) <= start_of(wanted) && end_of(wanted) <= end_of(region->bytes()))
+            return Use{{wanted.data(), size, region.get()}, region};
+        if (region->provenance().dma_buf)
+            return Error(Layer::usage, EFAULT, "the buffer lies only partly in a dma-buf");
+    }
+    return Use{{wanted.data(), size, nullptr}, nullptr};
 }
 
 } // namespace nfsrdma::api

@@ -132,6 +132,16 @@ io::Task<bool> Mount::server_answers() {
     co_return replies() != before;
 }
 
+io::Task<void> Mount::try_dma_buf(io::Slice memory) {
+    if (!client().has_usable_path()) CO_TRY(co_await server_answers());
+    if (!client().has_usable_path())
+        co_return Error(Layer::transport, ENOTCONN, "there is no connection to try the dma-buf on");
+    for (const rpc::Path& path : client().paths()) {
+        if (path.is_connected()) CO_TRY(path.transport().try_dma_buf(memory));
+    }
+    co_return {};
+}
+
 void Mount::abort(const Error& reason) {
     for (const auto& channel : channels_) channel->abort(reason);
     if (namespace_) namespace_->abort(reason);

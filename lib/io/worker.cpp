@@ -9,15 +9,16 @@ namespace nfsrdma {
 // address.
 class Worker::RegionLoan final : public io::Registration, public io::ListHook<Worker> {
 public:
-    RegionLoan(Worker& worker, io::Bytes bytes)
-        : Registration(&worker), worker_(worker), lent_(std::make_unique<WorkersRegion>(bytes)) {}
+    RegionLoan(Worker& worker, const io::Region& original)
+        : Registration(&worker), worker_(worker), lent_(std::make_unique<WorkersRegion>(original)) {}
     ~RegionLoan() override { worker_.shared_loop_->loop().post_from_any_thread(lent_.release()->end); }
 
     io::Region& region() const { return lent_->region; }
 
 private:
     struct WorkersRegion {
-        explicit WorkersRegion(io::Bytes bytes) : region(bytes) {}
+        explicit WorkersRegion(const io::Region& original)
+            : region(original.bytes(), original.provenance()) {}
         void destroy() { delete this; }
 
         io::Region region;
@@ -65,7 +66,7 @@ io::Slice Worker::lend(const io::Slice& slice) {
     if (slice.region == nullptr) return slice;
     auto* loan = static_cast<RegionLoan*>(slice.region->registration_in(this));
     if (loan == nullptr) {
-        loan = new RegionLoan(*this, slice.region->bytes());
+        loan = new RegionLoan(*this, *slice.region);
         slice.region->adopt(*loan);
         loans_.push_back(*loan);
     }

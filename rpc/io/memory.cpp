@@ -19,6 +19,7 @@ Payload Payload::sub(size_t offset, size_t length) const {
 }
 
 void Payload::copy_to(Bytes destination) const {
+    assert(!is_on_device() || destination.empty());
     sub(0, std::min(size_, destination.size())).for_each([&](const Slice& slice) {
         std::memcpy(destination.data(), slice.data, slice.size);
         destination = destination.subspan(slice.size);
@@ -26,6 +27,7 @@ void Payload::copy_to(Bytes destination) const {
 }
 
 void Payload::copy_from(ConstBytes source) const {
+    assert(!is_on_device() || source.empty());
     sub(0, std::min(size_, source.size())).for_each([&](const Slice& slice) {
         std::memcpy(slice.data, source.data(), slice.size);
         source = source.subspan(slice.size);

@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 
+#include "rpc/io/descriptor.hpp"
 #include "rpc/io/intrusive.hpp"
 
 namespace nfsrdma::io {
@@ -30,16 +31,34 @@ private:
     const void* domain_;
 };
 
+// A device's memory, which only an adapter can reach. Its addresses are mere names, so it is never copied,
+// inlined or padded, and travels as a payload of one slice.
+struct DmaBuf {
+    Descriptor descriptor;
+    uint64_t offset = 0; // of `address`
+    const std::byte* address = nullptr;
+
+    uint64_t offset_of(const std::byte* byte) const { return offset + static_cast<uint64_t>(byte - address); }
+};
+
+struct Provenance {
+    // Such memory may be of a kind that cannot be pinned.
+    bool is_applications = false;
+    std::shared_ptr<const DmaBuf> dma_buf;
+};
+
 struct Slice;
 
 // Memory that stays mapped for as long as this object lives, so that it is safe to keep pinned.
 // Registrations hang from the object and not from an address, which could be mapped anew.
 class Region : NonMovable {
 public:
-    explicit Region(Bytes bytes) : bytes_(bytes) {}
+    explicit Region(Bytes bytes, Provenance provenance = {})
+        : bytes_(bytes), provenance_(std::move(provenance)) {}
     ~Region() { registrations_.clear_and_dispose(std::default_delete<Registration>()); }
 
     Bytes bytes() const { return bytes_; }
+    const Provenance& provenance() const { return provenance_; }
     Slice slice();
     void adopt(Registration& registration) { registrations_.push_back(registration); }
     Registration* registration_in(const void* domain) {
@@ -51,6 +70,7 @@ public:
 
 private:
     Bytes bytes_;
+    Provenance provenance_;
     List<Registration> registrations_;
 };
 
@@ -61,6 +81,7 @@ struct Slice {
 
     Slice sub(size_t offset, size_t length) const { return {data + offset, length, region}; }
     Bytes bytes() const { return {data, size}; }
+    const DmaBuf* dma_buf() const { return region != nullptr ? region->provenance().dma_buf.get() : nullptr; }
 };
 
 inline Slice Region::slice() {
@@ -78,6 +99,7 @@ public:
 
     size_t size() const { return size_; }
     bool empty() const { return size_ == 0; }
+    bool is_on_device() const { return size_ > 0 && first_.dma_buf() != nullptr; }
 
     Payload sub(size_t offset, size_t length) const;
     Payload after(size_t offset) const { return sub(offset, size_ - offset); }

@@ -160,6 +160,8 @@ private:
         if (locating_) {
             if (ok_) location_ = {position(), data.length};
             fail();
+        } else if (placed_ == 0 && data.memory.is_on_device()) {
+            require(data.length == 0);
         } else if (placed_ == 0) {
             const bool ends_in_pad = may_end_in_pad_ && data.length <= left() && left() < padded(data.length);
             data.memory.copy_from(ends_in_pad ? io::ConstBytes(std::exchange(next_, end_), data.length)

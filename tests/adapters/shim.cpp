@@ -9,6 +9,8 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 #include <rdma/rdma_cma.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -210,6 +212,25 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* memory, size_t length, uint64_t i
     const std::lock_guard lock(device().mutex);
     device().is_key[region] = is_key;
     errno = code;
+    return region;
+}
+
+// Any file stands for the dma-buf, and a mapping that the program never sees for the adapter's way to it.
+ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* domain, uint64_t offset, size_t length, uint64_t iova, int fd, int access) {
+    const uint64_t in_page = offset % static_cast<uint64_t>(getpagesize());
+    struct stat file{};
+    if (fstat(fd, &file) != 0) return nullptr;
+    if ((access & IBV_ACCESS_MW_BIND) != 0 || (iova - offset) % static_cast<uint64_t>(getpagesize()) != 0 ||
+        offset + length > static_cast<uint64_t>(file.st_size)) {
+        errno = EINVAL;
+        return nullptr;
+    }
+    auto* pages = static_cast<char*>(mmap(nullptr, in_page + length, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+                                          static_cast<off_t>(offset - in_page)));
+    if (pages == MAP_FAILED) return nullptr;
+    ibv_mr* region = ibv_reg_mr_iova2(domain, pages + in_page, length, iova, static_cast<unsigned>(access));
+    // They stay pinned.
+    munmap(pages, in_page + length);
     return region;
 }
 

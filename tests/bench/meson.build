@@ -10,7 +10,7 @@ load = declare_dependency(
 load_program = executable('nfsrdma-load', 'main.cpp', dependencies: [load, libnfsrdma])
 load_alone = executable(
   'nfsrdma-load-alone', 'memory_provider.cpp',
-  objects: [load_program.extract_all_objects(recursive: false), library.extract_all_objects(recursive: false)],
+  objects: [load_program.extract_all_objects(recursive: false), api.extract_all_objects(recursive: false)],
   dependencies: [load, client],
 )
 executable(

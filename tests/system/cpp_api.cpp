@@ -177,6 +177,10 @@ Script use_data(const Client& client) {
     std::array<char, 4> first{'a', 'b', 'c', 'd'};
     std::array<char, 2> second{'e', 'f'};
     const std::array<iovec, 2> vectors{{{first.data(), first.size()}, {second.data(), second.size()}}};
+    const auto own = std::as_writable_bytes(std::span(first));
+    ok(client.register_memory(own));
+    const Buffer registered = ok(client.register_memory(own));
+    fails(EEXIST, client.register_memory(own));
     expect(ok(co_await file.pwrite(bytes("0123456789"), 0)) == 10);
     expect(ok(co_await file.pwritev(vectors, 8)) == 6);
     expect(ok(co_await file.pwrite_copy(bytes("01"), 0)) == 2);

@@ -71,9 +71,23 @@ bool Domain::has_room_for(size_t charge) const {
 }
 
 // Data is looked at only after its completion, so its writes may reach memory in any order.
-ibv_mr* Domain::register_memory(ibv_pd* pd, io::Bytes memory, unsigned access) {
-    return ibv_reg_mr_iova2(pd, memory.data(), memory.size(), reinterpret_cast<uintptr_t>(memory.data()),
-                            access | IBV_ACCESS_RELAXED_ORDERING);
+ibv_mr* Domain::register_memory(ibv_pd* pd, io::Bytes memory, unsigned access, const io::DmaBuf* dma_buf) {
+    const auto address = reinterpret_cast<uintptr_t>(memory.data());
+    access |= IBV_ACCESS_RELAXED_ORDERING;
+    if (dma_buf == nullptr) return ibv_reg_mr_iova2(pd, memory.data(), memory.size(), address, access);
+    return ibv_reg_dmabuf_mr(pd, dma_buf->offset_of(memory.data()), memory.size(), address,
+                             dma_buf->descriptor.get(), static_cast<int>(access));
+}
+
+Result<MemoryRegion> Domain::attach_dma_buf(const io::Slice& memory, unsigned access,
+                                            PinnedTotal& total) const {
+    MemoryRegion region(register_memory(pd(), memory.bytes(), access, memory.dma_buf()), Unpin{&total});
+    if (region) return region;
+    const int code = errno;
+    const char* name = ibv_get_device_name(device()->device);
+    if (code == EOPNOTSUPP || code == EPROTONOSUPPORT)
+        return Error(Layer::transport, EOPNOTSUPP, fmt::format("the driver of {} takes no dma-buf", name));
+    return Error::from_errno(fmt::format("{} refuses the dma-buf", name), code);
 }
 
 // The kernel is not asked for what it is sure to refuse, since some drivers log each refusal.
@@ -82,7 +96,7 @@ Result<MemoryRegion> Domain::pin(io::Bytes memory, unsigned access, PinnedTotal&
     for (;;) {
         int code = ENOMEM;
         if (has_room_for(charge)) {
-            MemoryRegion region(register_memory(pd(), memory, access), Unpin{&total});
+            MemoryRegion region(register_memory(pd(), memory, access), Unpin{&total, charge});
             code = errno;
             if (region) {
                 total.add(charge);

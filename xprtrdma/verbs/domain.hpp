@@ -53,8 +53,11 @@ public:
     bool make_room();
 
     // For any thread. Null, with errno, on failure.
-    static ibv_mr* register_memory(ibv_pd* pd, io::Bytes memory, unsigned access);
+    static ibv_mr* register_memory(ibv_pd* pd, io::Bytes memory, unsigned access,
+                                   const io::DmaBuf* dma_buf = nullptr);
     Result<MemoryRegion> pin(io::Bytes memory, unsigned access, PinnedTotal& total);
+    // It is not this host's memory, and counts against no limit.
+    Result<MemoryRegion> attach_dma_buf(const io::Slice& memory, unsigned access, PinnedTotal& total) const;
     Result<PinnedRegion*> pinned(io::Region& region, PinnedTotal& total);
 
 private:

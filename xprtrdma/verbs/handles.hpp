@@ -45,12 +45,12 @@ private:
 struct Unpin {
     // Gives 0 or an errno.
     int operator()(ibv_mr* region) const {
-        const size_t charge = PinnedTotal::charge_for(region->addr, region->length);
         const int code = ibv_dereg_mr(region);
         if (code == 0) total->subtract(charge);
         return code;
     }
     PinnedTotal* total = nullptr;
+    size_t charge = 0;
 };
 using MemoryRegion = std::unique_ptr<ibv_mr, Unpin>;
 

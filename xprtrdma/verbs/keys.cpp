@@ -38,6 +38,12 @@ Keys::DeviceKey::~DeviceKey() {
     if (shared != nullptr) --shared->windows;
 }
 
+// With no remote right, so that no key to all of it ever exists.
+Result<void> Keys::try_dma_buf(const io::Slice& memory) {
+    TRY(domain_.attach_dma_buf(memory, IBV_ACCESS_LOCAL_WRITE, pinned_));
+    return {};
+}
+
 Result<Key*> Keys::create() {
     Window window;
     if (are_windows_) {
@@ -50,7 +56,9 @@ Result<Key*> Keys::create() {
 
 Result<void> Keys::map(Key& key, const io::Slice& memory, Access access) {
     auto& device_key = static_cast<DeviceKey&>(key);
-    if (!are_windows_) {
+    if (memory.dma_buf() != nullptr) {
+        TRY_ASSIGN(device_key.own, domain_.attach_dma_buf(memory, rights_without_window(access), pinned_));
+    } else if (!are_windows_) {
         TRY_ASSIGN(device_key.own, domain_.pin(memory.bytes(), rights_without_window(access), pinned_));
     } else if (memory.region == nullptr || memory.region->bytes().size() > domain_.share() / 2) {
         TRY_ASSIGN(device_key.own, domain_.pin(memory.bytes(), Domain::under_window, pinned_));
@@ -75,29 +83,33 @@ Result<void> Keys::unmap(Key& key) {
 
 // Memory is charged for as long as the registrar may hold it.
 void Keys::start_map(Key& key, const io::Slice& memory, Access access) {
-    const size_t charge = PinnedTotal::charge_for(memory.data, memory.size);
+    const size_t charge = memory.dma_buf() != nullptr ? 0 : PinnedTotal::charge_for(memory.data, memory.size);
     const bool has_room = domain_.has_room_for(charge);
     pinned_.add(charge);
-    const Registrar::Job job{.key = &key, .memory = memory.bytes(), .access = rights_without_window(access)};
+    const Registrar::Job job{.key = &key,
+                             .memory = memory.bytes(),
+                             .dma_buf = memory.dma_buf(),
+                             .charge = charge,
+                             .access = rights_without_window(access)};
     has_room ? registrar_.submit(job) : registrar_.hand_back(job);
 }
 
 void Keys::start_unmap(Key& key) {
-    ibv_mr* region = static_cast<DeviceKey&>(key).own.release();
+    MemoryRegion& own = static_cast<DeviceKey&>(key).own;
     registrar_.submit({.key = &key,
-                       .memory = {static_cast<std::byte*>(region->addr), region->length},
+                       .charge = own.get_deleter().charge,
                        .is_deregistration = true,
-                       .region = region});
+                       .region = own.release()});
 }
 
 std::optional<KeyOutcome> Keys::poll() {
     const std::optional<Registrar::Job> job = registrar_.take_finished();
     if (!job) return std::nullopt;
     if (job->region == nullptr) {
-        pinned_.subtract(PinnedTotal::charge_for(job->memory.data(), job->memory.size()));
+        pinned_.subtract(job->charge);
     } else {
-        static_cast<DeviceKey*>(job->key)->own = MemoryRegion(job->region, Unpin{&pinned_});
-        job->key->segment = segment_of(job->region->rkey, job->memory);
+        static_cast<DeviceKey*>(job->key)->own = MemoryRegion(job->region, Unpin{&pinned_, job->charge});
+        if (!job->is_deregistration) job->key->segment = segment_of(job->region->rkey, job->memory);
     }
     return KeyOutcome{job->key, (job->region == nullptr) == job->is_deregistration};
 }

@@ -21,6 +21,7 @@ public:
     bool are_windows() const { return are_windows_; }
 
     // As Provider's.
+    Result<void> try_dma_buf(const io::Slice& memory);
     Result<Key*> create();
     Result<void> map(Key& key, const io::Slice& memory, Access access);
     static Result<void> unmap(Key& key);

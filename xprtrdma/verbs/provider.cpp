@@ -68,6 +68,7 @@ public:
     const Capabilities& capabilities() const override { return queues_->capabilities(); }
     io::Address local_address() const override { return io::Address(rdma_get_local_addr(id_.get())); }
     Result<void> register_messages(io::Bytes memory) override { return queues_->register_messages(memory); }
+    Result<void> try_dma_buf(const io::Slice& memory) override { return queues_->keys().try_dma_buf(memory); }
     Result<Key*> create_key() override { return queues_->keys().create(); }
     Result<void> map(Key& key, const io::Slice& memory, Access access) override {
         return queues_->keys().map(key, memory, access);

@@ -5,6 +5,11 @@
 namespace nfsrdma::rdma::verbs {
 namespace {
 
+// The kernel refuses IBV_ACCESS_MW_BIND for one. Nor can its keys be registrations beside windows, since the
+// server may then invalidate any key, which a registration does not allow.
+constexpr const char* no_window_on_dma_buf =
+    "no memory window can cover a dma-buf; connect with the option nowindows";
+
 constexpr uint32_t rxe_vendor_id = 0xffffff;
 constexpr uint32_t siw_vendor_id = 0x626d74;
 constexpr size_t share_for_queues = 16; // one part in this many
@@ -88,7 +93,8 @@ Result<void> Queues::set_up(QueueDepths wanted) {
                      .lockable_bytes = domain_->lockable_bytes(),
                      .completes_by_itself = true,
                      .registers_aside = !windows,
-                     .keeps_source_port = !is_iwarp}; // whose ports are the host's TCP's, or mapped
+                     .keeps_source_port = !is_iwarp, // whose ports are the host's TCP's, or mapped
+                     .why_no_dma_bufs = windows ? no_window_on_dma_buf : nullptr};
     responder_resources_ = static_cast<uint8_t>(std::min(device.max_qp_rd_atom, most_responder_resources));
     // rxe passes on the kernel's bit for an invalidation, which userspace knows by another name.
     if (device.vendor_id == rxe_vendor_id) invalidated_flags_ |= IBV_WC_IP_CSUM_OK;

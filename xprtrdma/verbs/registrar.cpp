@@ -74,7 +74,7 @@ std::optional<Registrar::Job> Registrar::await_job() {
 void Registrar::work() {
     while (std::optional<Job> job = await_job()) {
         if (!job->is_deregistration) {
-            job->region = Domain::register_memory(pd_, job->memory, job->access);
+            job->region = Domain::register_memory(pd_, job->memory, job->access, job->dma_buf);
         } else if (ibv_dereg_mr(job->region) == 0) {
             job->region = nullptr;
         }

@@ -19,6 +19,8 @@ public:
     struct Job {
         Key* key = nullptr; // never touched here
         io::Bytes memory;
+        const io::DmaBuf* dma_buf = nullptr;
+        size_t charge = 0; // against the limit on locked memory
         unsigned access = 0;
         bool is_deregistration = false;
         ibv_mr* region = nullptr; // set while the memory is registered

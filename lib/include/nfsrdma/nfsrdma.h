@@ -124,6 +124,11 @@ int nfsrdma_mount(nfsrdma_client* client, const char* path);
  * this. */
 int nfsrdma_disconnect(nfsrdma_client* client);
 
+/* What exit(3) does by itself, for a process that is to end by _exit(2): closes the files of all its clients,
+ * and leaves nothing of them on the server. It waits as nfsrdma_disconnect() does. Afterwards every call
+ * fails. */
+void nfsrdma_end_all(void);
+
 /* Needs no mount. The list, which is NULL if empty, is the caller's to free. A server that has NFSv4 and no
  * MOUNT service has the one export "/". */
 int nfsrdma_list_exports(nfsrdma_client* client, struct nfsrdma_export** exports);
@@ -162,13 +167,18 @@ int nfsrdma_open(nfsrdma_client* client, const char* path, int flags, uint32_t m
 /* Waits for the file's operations and syncs it. The file is freed even if this fails. */
 int nfsrdma_close(nfsrdma_file* file);
 
+/* Copies the server's handle for the file, which unlike an inode number is never given to another, and
+ * returns its length. */
+#define NFSRDMA_MAX_HANDLE 128
+int nfsrdma_get_handle(nfsrdma_file* file, void* handle, size_t size);
+
 /* A read is short only at the end of the file, and leaves the rest of the buffer as it was. */
 ssize_t nfsrdma_pread(nfsrdma_file* file, void* buffer, size_t count, uint64_t offset);
 ssize_t nfsrdma_preadv(nfsrdma_file* file, const struct iovec* vectors, int count, uint64_t offset);
 
-/* A write is never short, and returns once the server has answered. From registered memory, or under O_SYNC,
- * O_DSYNC or O_DIRECT, it returns once it is stable. Under the option "gather" any other returns at once, and
- * a later write, sync or close reports its failure. */
+/* A write is never short, and returns once the server has answered. From nfsrdma_alloc()'s memory or a
+ * dma-buf, or under O_SYNC, O_DSYNC or O_DIRECT, it returns once it is stable. Under the option "gather" any
+ * other returns at once, and a later write, sync or close reports its failure. */
 ssize_t nfsrdma_pwrite(nfsrdma_file* file, const void* buffer, size_t count, uint64_t offset);
 ssize_t nfsrdma_pwritev(nfsrdma_file* file, const struct iovec* vectors, int count, uint64_t offset);
 
@@ -295,11 +305,23 @@ int nfsrdma_renameat(nfsrdma_dir* dir, const char* old_path, nfsrdma_dir* new_di
 int nfsrdma_unlinkat(nfsrdma_dir* dir, const char* path, int flags);
 
 /* Registered memory, which the server reads and writes directly. Each call still gets a key of its
- * own, for its own bytes. The memory is page-aligned and is not inherited across fork(2). */
+ * own, for its own bytes. */
 
+/* The memory is page-aligned and is not inherited across fork(2). */
 int nfsrdma_alloc(nfsrdma_client* client, size_t size, void** memory);
 /* Fails with -EBUSY while an operation uses the memory. */
 int nfsrdma_free(nfsrdma_client* client, void* memory);
+
+/* For memory that the program has. Its pages must stay as they are until it is unregistered or the client has
+ * ended: not unmapped, mapped over or discarded. A write from it is copied, except where it must be stable.
+ */
+int nfsrdma_register(nfsrdma_client* client, void* memory, size_t size);
+/* For a device's memory, which the CPU never touches: `size` bytes of the dma-buf `fd`, from `offset`. Reads
+ * and writes name it by `address`, which no other memory may have. Needs a mount, and gives -EOPNOTSUPP with
+ * the reason if the connection cannot reach it. The caller may close `fd` afterwards. */
+int nfsrdma_register_dmabuf(nfsrdma_client* client, void* address, size_t size, int fd, uint64_t offset);
+/* Takes the start of either. Fails with -EBUSY while an operation uses the memory. */
+int nfsrdma_unregister(nfsrdma_client* client, void* memory);
 
 /* Deadlines and cancellation
  *
@@ -324,6 +346,8 @@ int nfsrdma_set_deadline(const struct nfsrdma_time* deadline);
  * first cancels the asynchronous ones with this `user_data`; the second all, on every thread. */
 int nfsrdma_cancel(nfsrdma_client* client, const void* user_data);
 int nfsrdma_cancel_all(nfsrdma_client* client);
+/* As nfsrdma_cancel(), but like a deadline it waits for no reply. */
+int nfsrdma_abort(nfsrdma_client* client, const void* user_data);
 
 /* Asynchronous operations
  *
