@@ -15,6 +15,7 @@ public:
     Acl(const Place& place, uint32_t mode);
 
     bool can_be_seen() const { return kind_ != Kind::unseen; }
+    bool says_more_than_a_mode() const;
     // What is left of a mode if nobody may gain a right by the loss of this ACL.
     uint32_t narrow(uint32_t mode) const;
     // Replaces the ACL of `target` by this one or, failing that, by none. `mode` includes the type.
@@ -23,7 +24,6 @@ public:
 private:
     enum class Kind : uint8_t { unseen, posix, nfs4 };
 
-    bool says_more_than_a_mode() const;
     void remove_from(const Place& place, uint32_t mode) const;
 
     Kind kind_ = Kind::unseen;

@@ -1,12 +1,19 @@
 // The subcommands. Each complains of what fails, and goes on with its other operands.
 #pragma once
 
+#include <climits>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace nfsrdma::cli {
+
+struct FilterRule {
+    std::string text; // a pattern, or the name of a file of them
+    bool includes = false;
+    bool is_file = false;
+};
 
 // The command line. Each subcommand reads only what it has options for.
 struct Invocation {
@@ -25,10 +32,31 @@ struct Invocation {
     bool folder_itself = false;
     bool dereference = false;
 
-    // cp
+    // cp, mv and sync
     bool preserve = false;
+    bool archive = false;
+    bool never_replace = false;
+    bool only_newer = false;
+    bool verbose = false;
     bool target_is_name = false;
     bool quiet = false;
+
+    // sync
+    bool compares_contents = false;
+    bool deletes = false;
+    bool dry_run = false;
+    bool keeps_owner = true;
+    std::vector<FilterRule> rules;
+
+    // du and find
+    unsigned min_depth = 0;
+    unsigned max_depth = UINT_MAX;
+    bool apparent_size = false;
+    bool in_bytes = false;
+    bool with_total = false;
+    bool only_empty = false;
+    bool ends_with_nul = false;
+    std::vector<std::pair<std::string, std::string>> predicates; // by name, with their arguments
 
     // mkdir
     bool parents = false;
@@ -54,6 +82,10 @@ void show_space(const Invocation& invocation);
 void list_exports(const Invocation& invocation);
 void list_mounts(const Invocation& invocation);
 void copy_files(const Invocation& invocation);
+void move_files(const Invocation& invocation);
+void sync_files(const Invocation& invocation);
+void show_usage(const Invocation& invocation);
+void find_files(const Invocation& invocation);
 void remove_files(const Invocation& invocation);
 void make_folders(const Invocation& invocation);
 void benchmark(const Invocation& invocation);

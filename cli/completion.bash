@@ -52,7 +52,7 @@ _nfsrdma() {
         # From the table, since looking at a mount could hang.
         _nfsrdma_offer -W "$(findmnt -rn -t fuse.nfsrdma-fuse -o TARGET 2>/dev/null | grep -x '[[:alnum:]/._+-]*')" \
             -- "$word"
-    elif [[ $command == cp && $previous != : ]]; then
+    elif [[ $command =~ ^(cp|mv|sync)$ && $previous != : ]]; then
         compopt -o filenames 2>/dev/null
         _nfsrdma_offer -f -- "$word"
     fi

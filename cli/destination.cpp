@@ -31,7 +31,7 @@ bool copy_xattr(const Place& to, const Xattrs::value_type& xattr) {
 // It is writable until the end, since NFSv3 checks every WRITE.
 void Destination::create(uint32_t mode) {
     const Place& temporary = temporary_.emplace(place_.parent()).place();
-    file_ = temporary.tree->create(temporary.path, mode | private_mode);
+    file_ = temporary.tree->create(temporary.path, mode | private_mode, Umask::applied);
     if (const uint32_t lent = private_mode & ~mode; lent != 0) final_mode_ = temporary.permissions() & ~lent;
 }
 
@@ -105,14 +105,15 @@ void Destination::make_private() const {
 
 void Destination::set_rights(const Acl& acl, uint32_t mode) {
     final_mode_.reset();
-    acl.give_to(temporary_ ? temporary_->place() : place_, S_IFREG | mode,
-                [&](uint32_t bits) { file_->set_mode(bits); });
+    acl.give_to(current_place(), S_IFREG | mode, [&](uint32_t bits) { file_->set_mode(bits); });
 }
 
-void Destination::publish() {
+bool Destination::publish(bool may_replace) {
     if (final_mode_) file_->set_mode(*final_mode_);
     file_->sync_and_close();
+    if (!may_replace) return temporary_->rename_unless_taken(place_.path);
     if (temporary_) temporary_->rename_to(place_.path);
+    return true;
 }
 
 Failure Destination::reworded(const Failure& failure) const {

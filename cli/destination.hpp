@@ -26,10 +26,12 @@ public:
 
     File& file() const { return *file_; }
     bool is_in_place() const { return !temporary_; }
+    const Place& current_place() const { return temporary_ ? temporary_->place() : place_; }
     // Keeps others out until publish(), if that is allowed.
     void make_private() const;
     void set_rights(const Acl& acl, uint32_t mode);
-    void publish();
+    // False if it may not, and the name has been taken since create().
+    bool publish(bool may_replace);
 
     // Names the file that the user asked for, and says what has become of it.
     Failure reworded(const Failure& failure) const;

@@ -1,5 +1,6 @@
 #include "cli/identity.hpp"
 
+#include "cli/servers.hpp"
 #include "cli/temporary.hpp"
 
 namespace nfsrdma::cli {
@@ -13,9 +14,7 @@ bool is_same_file(const Place& one, const Place& other) {
     const auto before = one.find_afresh();
     const auto between = other.find_afresh();
     const auto after = one.find_afresh();
-    const auto changed = [](const Attributes& file) {
-        return std::pair(file.ctime.seconds, file.ctime.nanoseconds);
-    };
+    const auto changed = [](const Attributes& file) { return exact(file.ctime); };
     return before && between && after && changed(*before) <= changed(*between) &&
            changed(*between) <= changed(*after);
 }
@@ -32,12 +31,36 @@ bool is_same_name(const Place& source, const Place& target) {
     const Temporary marker(target.parent());
     const auto& [tree, path] = marker.place();
     try {
-        tree->create(path, S_IRUSR | S_IWUSR)->sync_and_close();
+        tree->create(path, S_IRUSR | S_IWUSR, Umask::applied)->sync_and_close();
     } catch (const Failure& failure) {
         if (failure.code == ECANCELED) throw;
         return false;
     }
     return source.parent().child(last_name_of(path)).find().has_value();
+}
+
+bool link_leads_to(const std::function<Place()>& follow, const Place& file) {
+    try {
+        const Place behind = follow();
+        return is_same_file(behind, file) || is_same_name(behind, file);
+    } catch (const Failure& failure) {
+        if (!is_about_path(failure.code)) throw;
+        return false;
+    }
+}
+
+// If `inner` is in `outer`, then some tail of its path leads there from `outer`.
+bool is_inside(const Place& inner, const Place& outer) {
+    if (is_same_file(inner, outer)) return true;
+    const std::string path = inner.tree->absolute(inner.path);
+    for (size_t slash = 0; slash < path.size() - 1; slash = path.find('/', slash + 1)) {
+        try {
+            if (is_same_file(inner, outer.child(path.substr(slash + 1)))) return true;
+        } catch (const Failure& failure) {
+            if (!is_about_path(failure.code)) throw;
+        }
+    }
+    return false;
 }
 
 } // namespace nfsrdma::cli

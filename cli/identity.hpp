@@ -16,4 +16,10 @@ bool may_be_same_file(const Place& one, const Attributes& of_one, const Place& o
 // cannot.
 bool is_same_name(const Place& source, const Place& target);
 
+// `follow` gives the place behind the link.
+bool link_leads_to(const std::function<Place()>& follow, const Place& file);
+
+// Or is the folder `outer` itself.
+bool is_inside(const Place& inner, const Place& outer);
+
 } // namespace nfsrdma::cli

@@ -28,6 +28,14 @@ Number check(Number result, const char* action, const std::string& path) {
     return result;
 }
 
+// Binds the first arguments of a system call, and makes it fail as the library's functions do.
+auto with_errno(auto call, auto... first) {
+    return [=](auto... rest) {
+        const ssize_t result = call(first..., rest...);
+        return result < 0 ? -errno : result;
+    };
+}
+
 bool was_allowed(int result, const std::string& path) {
     if (result != 0 && (errno == EPERM || errno == EINVAL)) return false;
     return check(result, "set the owner of", path) == 0;
@@ -59,8 +67,10 @@ std::array<timespec, 2> times_of(const Attributes& like) {
 
 class LocalFile final : public File {
 public:
-    LocalFile(int descriptor, std::string path)
-        : descriptor_(descriptor), path_(std::move(path)), is_stream_(lseek(descriptor, 0, SEEK_CUR) < 0) {}
+    LocalFile(int descriptor, std::string path, bool is_stream = false)
+        : descriptor_(descriptor),
+          path_(std::move(path)),
+          is_stream_(is_stream || lseek(descriptor, 0, SEEK_CUR) < 0) {}
     ~LocalFile() override {
         if (descriptor_ >= 0) close(descriptor_);
     }
@@ -87,6 +97,11 @@ public:
     void resize(uint64_t size) override {
         check(ftruncate(descriptor_, static_cast<off_t>(size)), "write", path_);
     }
+    Attributes attributes() override {
+        struct stat status{};
+        check(fstat(descriptor_, &status), "reach", path_);
+        return convert(status);
+    }
     bool set_owner(uint32_t uid, uint32_t gid) override {
         return was_allowed(fchown(descriptor_, uid, gid), path_);
     }
@@ -96,8 +111,11 @@ public:
     }
 
     // EINVAL means that the file system has no such thing to do, as some say of folders.
-    void sync_and_close() override {
+    void sync() override {
         if (fsync(descriptor_) != 0 && errno != EINVAL) throw Failure(errno, "sync", path_);
+    }
+    void sync_and_close() override {
+        sync();
         check(close(std::exchange(descriptor_, -1)), "write", path_);
     }
 
@@ -197,12 +215,12 @@ public:
                            std::bind_front(lgetxattr, path.c_str()))
             .value_or(Xattrs{});
     }
+    Xattrs user_xattrs(const std::string& path) override {
+        return read_user_xattrs(with_errno(llistxattr, path.c_str()), with_errno(lgetxattr, path.c_str()),
+                                path);
+    }
     std::optional<std::string> read_acl(const std::string& path, const char* name) override {
-        const auto get = [&](char* room, size_t size) {
-            const ssize_t result = lgetxattr(path.c_str(), name, room, size);
-            return result < 0 ? -errno : result;
-        };
-        return read_acl_through(get, path);
+        return read_acl_through(with_errno(lgetxattr, path.c_str(), name), path);
     }
     bool set_xattr(const std::string& path, const std::string& name, const std::string& value) override {
         return lsetxattr(path.c_str(), name.c_str(), value.data(), value.size(), 0) == 0;
@@ -211,8 +229,10 @@ public:
         return lremovexattr(path.c_str(), name.c_str()) == 0;
     }
 
-    std::unique_ptr<File> create(const std::string& path, uint32_t mode) override {
-        return open_with(path, O_WRONLY | O_CREAT | O_EXCL, mode, "create");
+    std::unique_ptr<File> create(const std::string& path, uint32_t mode, Umask umask) override {
+        std::unique_ptr<File> file = open_with(path, O_WRONLY | O_CREAT | O_EXCL, mode, "create");
+        if (umask == Umask::ignored && (mode & process_umask()) != 0) file->set_mode(mode);
+        return file;
     }
     void make_folder(const std::string& path, uint32_t mode) override {
         check(mkdir(path.c_str(), mode), "create", path);
@@ -223,10 +243,20 @@ public:
     void make_special(const std::string& path, const Attributes& like) override {
         check(mknod(path.c_str(), like.mode, makedev(like.rdev_major, like.rdev_minor)), "create", path);
     }
+    void make_hard_link(const std::string& path, const std::string& existing) override {
+        check(link(existing.c_str(), path.c_str()), "create", path);
+    }
 
     void rename(const std::string& from, const std::string& to) override {
         check(::rename(from.c_str(), to.c_str()), "create", to);
     }
+    // Some file systems have no hard links, and NFS has no such flag.
+    bool rename_unless_taken(const std::string& from, const std::string& to) override {
+        if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return true;
+        if (errno != EEXIST && errno != EINVAL) throw Failure(errno, "create", to);
+        return errno == EINVAL && Tree::rename_unless_taken(from, to);
+    }
+    void remove_folder(const std::string& path) override { check(rmdir(path.c_str()), "remove", path); }
     void unlink(const std::string& path) override { check(::unlink(path.c_str()), "remove", path); }
     bool set_owner(const std::string& path, uint32_t uid, uint32_t gid) override {
         return was_allowed(lchown(path.c_str(), uid, gid), path);
@@ -258,6 +288,11 @@ private:
 std::shared_ptr<Tree> local_tree() {
     static const auto tree = std::make_shared<LocalTree>();
     return tree;
+}
+
+std::unique_ptr<File> standard_input() {
+    return std::make_unique<LocalFile>(check(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), "read", "-"), "-",
+                                       true);
 }
 
 } // namespace nfsrdma::cli

@@ -6,42 +6,19 @@
 #include <charconv>
 #include <csignal>
 
+#include "cli/arguments.hpp"
 #include "cli/commands.hpp"
 #include "cli/interruption.hpp"
 #include "cli/mounted.hpp"
 #include "cli/options.hpp"
 #include "cli/output.hpp"
+#include "cli/predicates.hpp"
 #include "cli/tree.hpp"
 
 namespace nfsrdma::cli {
 namespace {
 
 constexpr int exit_failure = static_cast<int>(Exit::failure);
-// CLI11 gives "[a,b]", "++" and the like meanings of its own. No real argument can start with this.
-constexpr char verbatim_mark = '\0';
-
-// In the reverse order that CLI11 wants.
-std::vector<std::string> mark_operands(std::span<char*> arguments) {
-    std::vector<std::string> marked;
-    bool options_have_ended = false;
-    for (const std::string argument : arguments) {
-        if (!options_have_ended && argument == "--") {
-            options_have_ended = true;
-            // There it may be the program's own.
-            if (std::ranges::count(marked, "run") > 0) marked.push_back(argument);
-            continue;
-        }
-        const bool is_special = argument.find_first_of("[{+%") == 0;
-        marked.push_back(options_have_ended || is_special ? verbatim_mark + argument : argument);
-    }
-    std::ranges::reverse(marked);
-    return marked;
-}
-
-std::string unmarked(std::string argument) {
-    std::erase(argument, verbatim_mark);
-    return argument;
-}
 
 uint32_t parse_mode(const std::string& text) {
     uint32_t mode = 0;
@@ -77,6 +54,10 @@ private:
     void add_json_to(CLI::App* command) { command->add_flag("--json", invocation_.json, "Print JSON Lines"); }
     void add_jobs_to(CLI::App* command);
     void add_readers();
+    void add_walkers();
+    void add_reporting_to(CLI::App* command);
+    void add_copiers();
+    void add_sync();
     void add_writers();
     void add_tools();
 
@@ -122,6 +103,9 @@ CommandLine::CommandLine() {
     app_.require_subcommand(0, 1);
     add_options_to(app_);
     add_readers();
+    add_walkers();
+    add_copiers();
+    add_sync();
     add_writers();
     add_tools();
     app_.set_help_flag("-h,--help", "Show this help");
@@ -155,19 +139,104 @@ void CommandLine::add_readers() {
     add_json_to(add("exports", "List a server's exports", {"SERVER", "A host or a URL", 1, 1}, list_exports));
 }
 
-void CommandLine::add_writers() {
-    CLI::App* command = add("cp", "Copy files to, from or between servers",
-                            {"FILES", "Sources, then the target: URLs or local paths"}, copy_files);
-    command->add_flag("-r,-R,--recursive", invocation_.recursive, "Copy folders, and links as links");
-    command->add_flag("-p,--preserve", invocation_.preserve, "Keep modes, owners and times");
-    command->add_flag("-f,--force", invocation_.force, "Replace a file that may not be written");
-    command->add_flag("-T,--no-target-directory", invocation_.target_is_name,
-                      "Copy onto the target, not into it");
-    command->add_flag("-q,--quiet", invocation_.quiet, "Show no progress bar");
+void CommandLine::add_walkers() {
+    CLI::App* command = add("du", "Add up the space that files take", {"URL", url_forms}, show_usage);
+    command->add_flag_callback(
+        "-s,--summarize", [this] { invocation_.max_depth = 0; }, "Show only each operand");
+    command->add_option("-d,--max-depth", invocation_.max_depth, "Show nothing deeper")
+        ->check(CLI::NonNegativeNumber.description(""));
+    command->add_flag("-a,--all", invocation_.all, "Show files too");
+    command->add_flag("-c,--total", invocation_.with_total, "Show the sum of all at the end");
+    command->add_flag("-h,--human-readable", invocation_.human_readable, "Show sizes such as 1.5M");
+    command->add_flag("-k")->description("Show KiB, as by default");
+    command->add_flag("--apparent-size", invocation_.apparent_size, "Count sizes, and not the space in use");
+    command->add_flag_callback(
+        "-b,--bytes", [this] { invocation_.apparent_size = invocation_.in_bytes = true; },
+        "The same, in bytes");
     add_jobs_to(command);
     add_json_to(command);
 
-    command = add("rm", "Remove files", {"URL", url_forms}, remove_files);
+    command = add("find", "Search for files; a long flag may have one dash", {"URL", url_forms}, find_files);
+    for (const PredicateName& predicate : predicate_names) {
+        command->add_option(std::string("--") + predicate.name, predicate.description)
+            ->type_name(predicate.argument)
+            ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+            ->each([this, &predicate](const std::string& argument) {
+                invocation_.predicates.emplace_back(predicate.name, unmarked(argument));
+            });
+    }
+    command->add_flag("--empty", invocation_.only_empty, "It is an empty file or folder");
+    command->add_option("--mindepth", invocation_.min_depth, "Show nothing nearer")
+        ->check(CLI::NonNegativeNumber.description(""));
+    command->add_option("--maxdepth", invocation_.max_depth, "Go no deeper")
+        ->check(CLI::NonNegativeNumber.description(""));
+    command->add_flag("--print")->description("Print each on a line, as by default");
+    command->add_flag("--print0", invocation_.ends_with_nul, "End each with a NUL instead");
+    add_jobs_to(command);
+    add_json_to(command);
+}
+
+void CommandLine::add_reporting_to(CLI::App* command) {
+    command->add_flag("-v,--verbose", invocation_.verbose, "Print each step, and a summary");
+    command->add_flag("-q,--quiet", invocation_.quiet, "Show no progress bar and no summary");
+    add_jobs_to(command);
+    add_json_to(command);
+}
+
+void CommandLine::add_copiers() {
+    const auto add_copier = [this](const char* name, const char* description, auto action) {
+        CLI::App* command =
+            add(name, description, {"FILES", "Sources, then the target: URLs or local paths"}, action);
+        command->add_flag("-n,--no-clobber", invocation_.never_replace,
+                          "Leave a target that exists as it is");
+        command->add_flag("-T,--no-target-directory", invocation_.target_is_name,
+                          "Go onto the target, not into it");
+        add_reporting_to(command);
+        return command;
+    };
+    CLI::App* command = add_copier("cp", "Copy files to, from or between servers", copy_files);
+    command->add_flag("-r,-R,--recursive", invocation_.recursive, "Copy folders, and links as links");
+    command->add_flag("-p,--preserve", invocation_.preserve, "Keep modes, ACLs, owners and times");
+    command->add_flag_callback(
+        "-a,--archive", [this] { invocation_.archive = invocation_.recursive = invocation_.preserve = true; },
+        "As -rp, and keep hard links and xattrs");
+    command->add_flag("-L,--dereference", invocation_.dereference, "Copy what links lead to");
+    command->add_flag("-u,--update", invocation_.only_newer, "Replace only a target that is older");
+    command->add_flag("-f,--force", invocation_.force, "Replace a file that may not be written");
+
+    add_copier("mv", "Move files on, to, from or between servers", move_files)
+        ->add_flag("-f,--force")
+        ->description("Do not ask, as always");
+}
+
+void CommandLine::add_sync() {
+    CLI::App* command =
+        add("sync", "Copy only what differs, and resume what was interrupted",
+            {"FILES", "The source, with a final slash for what it holds, then the target", 2, 2}, sync_files);
+    command->add_flag("-c,--checksum", invocation_.compares_contents,
+                      "Compare contents, and not sizes and times");
+    command->add_flag("--delete", invocation_.deletes, "At the end, remove what only the target has");
+    command->add_flag("-n,--dry-run", invocation_.dry_run, "Print what would be done, and change nothing");
+    const auto add_rule = [&](const char* flag, const char* description, bool includes, bool is_file) {
+        const auto note = [=, this](const std::string& text) {
+            invocation_.rules.push_back({unmarked(text), includes, is_file});
+        };
+        command->add_option_function<std::string>(flag, note, description)
+            ->type_name(is_file ? "FILE" : "PATTERN")
+            ->trigger_on_parse();
+    };
+    add_rule("--exclude", "Leave alone what matches; the first rule that matches decides", false, false);
+    add_rule("--include", "Do not exclude what matches", true, false);
+    add_rule("--exclude-from", "An --exclude for each line", false, true);
+    add_rule("--include-from", "An --include for each line", true, true);
+    command->add_flag_callback(
+        "--no-owner", [this] { invocation_.keeps_owner = false; }, "Keep neither owners nor groups");
+    command->add_flag("-a,-r,--archive,--recursive")->description("As always");
+    add_reporting_to(command);
+}
+
+void CommandLine::add_writers() {
+    CLI::App* command = add("rm", "Remove files", {"URL", url_forms}, remove_files);
     command->add_flag("-r,-R,--recursive", invocation_.recursive, "Remove folders and all that they hold");
     command->add_flag("-f,--force", invocation_.force, "Ignore what does not exist");
     add_jobs_to(command);
@@ -224,7 +293,7 @@ void CommandLine::add_tools() {
 
 int CommandLine::run(std::span<char*> arguments) {
     try {
-        app_.parse(mark_operands(arguments));
+        app_.parse(prepare_arguments(arguments));
     } catch (const CLI::Success& done) {
         std::ostringstream text;
         app_.exit(done, text);
@@ -264,10 +333,11 @@ int main(int argc, char** argv) {
     int status = exit_failure;
     try {
         status = CommandLine().run(std::span(argv, static_cast<size_t>(argc)).subspan(argc > 0 ? 1 : 0));
-    } catch (const BrokenPipe&) {
+    } catch (const OutputFailure& failure) {
         die_if_interrupted();
         (void)std::signal(SIGPIPE, SIG_DFL);
-        (void)std::raise(SIGPIPE);
+        if (failure.code().value() == EPIPE) (void)std::raise(SIGPIPE);
+        complain(failure.what());
     } catch (const Refusal& refusal) {
         complain(refusal.what());
         status = static_cast<int>(refusal.status);

@@ -13,12 +13,15 @@ endif
 
 command_program = executable(
   'nfsrdma',
-  'acl.cpp', 'bench.cpp', 'cat.cpp', 'copier.cpp', 'copying.cpp', 'destination.cpp', 'doctor.cpp', 'findings.cpp',
-  'host.cpp', 'identity.cpp', 'interruption.cpp', 'json.cpp', 'listing.cpp', 'local.cpp', 'main.cpp', 'mkdir.cpp',
-  'mounted.cpp', 'mounts.cpp', 'output.cpp', 'program.cpp', 'remote.cpp', 'removing.cpp', 'run.cpp', 'selftest.cpp',
-  'servers.cpp', 'trials.cpp', 'volumes.cpp', 'watcher.cpp',
+  'acl.cpp', 'arguments.cpp', 'bench.cpp', 'cat.cpp', 'copier.cpp', 'copying.cpp', 'deleting.cpp', 'destination.cpp',
+  'differences.cpp', 'doctor.cpp', 'filter.cpp', 'findings.cpp', 'host.cpp', 'identity.cpp', 'interruption.cpp',
+  'json.cpp', 'leftovers.cpp', 'listing.cpp', 'local.cpp', 'main.cpp', 'mkdir.cpp', 'mounted.cpp', 'mounts.cpp',
+  'moving.cpp', 'operands.cpp', 'output.cpp', 'predicates.cpp', 'preserving.cpp', 'program.cpp', 'records.cpp',
+  'remote.cpp', 'removing.cpp', 'report.cpp', 'roots.cpp', 'run.cpp', 'searching.cpp', 'selftest.cpp', 'servers.cpp',
+  'sync_file.cpp', 'sync_folder.cpp', 'synchronizer.cpp', 'syncing.cpp', 'trials.cpp', 'usage.cpp', 'volumes.cpp',
+  'watcher.cpp',
   include_directories: top,
-  dependencies: [libnfsrdma, fmt, utfcpp, json, cli11, threads],
+  dependencies: [libnfsrdma, fmt, utfcpp, json, cli11, threads, dependency('libxxhash', version: '>=0.8')],
   install: true,
   install_rpath: library_from_program,
 )

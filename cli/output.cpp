@@ -20,10 +20,12 @@ constexpr std::string_view erase_line = "\r\033[K";
 std::mutex error_stream_mutex;
 bool has_status = false;
 std::atomic<size_t> complaint_count = 0;
+std::atomic<int> output_error = 0;
 
 [[noreturn]] void fail_to_print() {
-    if (errno == EPIPE) throw BrokenPipe();
-    throw std::system_error(errno, std::generic_category(), "cannot write the output");
+    int none = 0;
+    output_error.compare_exchange_strong(none, errno);
+    throw OutputFailure(output_error);
 }
 
 void write_to_error_stream(std::string_view text, bool is_status) {
@@ -46,7 +48,7 @@ void print(std::string_view text) {
 }
 
 void flush_output() {
-    if (std::fflush(stdout) != 0) fail_to_print();
+    if (output_error != 0 || std::fflush(stdout) != 0) fail_to_print();
 }
 
 void print_table(const std::vector<Row>& rows, std::string_view alignments) {
@@ -71,8 +73,9 @@ void tell(std::string_view line) {
 
 // What fails after a signal is only its echo.
 void complain(std::string_view line) {
+    if (is_interrupted()) return;
     ++complaint_count;
-    if (!is_interrupted()) tell(line);
+    tell(line);
 }
 
 size_t complaints() {
@@ -81,6 +84,7 @@ size_t complaints() {
 
 bool attempt(const std::function<void()>& work) {
     check_interruption();
+    if (output_error != 0) throw OutputFailure(output_error);
     try {
         work();
         return true;

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 namespace nfsrdma::cli {
@@ -33,10 +34,13 @@ struct UsageError : Refusal {
     explicit UsageError(const std::string& message) : Refusal(Exit::usage, message) {}
 };
 
-// Ends the command as SIGPIPE would, but after it has cleaned up.
-struct BrokenPipe : std::exception {};
+// Ends the command, on every thread. For EPIPE it ends as SIGPIPE would, but after it has cleaned up.
+struct OutputFailure : std::system_error {
+    explicit OutputFailure(int error)
+        : std::system_error(error, std::generic_category(), "cannot write the output") {}
+};
 
-// Standard output. Both throw if it cannot be written.
+// Standard output, from any thread. Both throw if it cannot be written.
 void print(std::string_view text);
 void flush_output();
 

@@ -1,4 +1,4 @@
-// Counts what cp has done, and draws it as a bar if standard error is a terminal.
+// Counts what cp, mv or sync has done, and draws it as a bar if standard error is a terminal.
 #pragma once
 
 #include <fmt/core.h>
@@ -44,6 +44,12 @@ public:
     std::atomic<uint64_t> bytes = 0;
     std::atomic<uint64_t> files = 0;
     std::atomic<uint64_t> folders = 0;
+    // Files that were left as they are.
+    std::atomic<uint64_t> skipped = 0;
+    // Only sync counts these.
+    std::atomic<uint64_t> updated = 0;
+    std::atomic<uint64_t> deleted = 0;
+    std::atomic<uint64_t> bytes_resumed = 0;
 
 private:
     static constexpr std::chrono::milliseconds interval{200};

@@ -43,10 +43,11 @@ bool is_plain_name(const std::string& name) {
 } // namespace
 
 RemoteFile::RemoteFile(const Remote& remote, const std::string& path, int flags, uint32_t mode)
-    : remote_(remote),
-      path_(path),
-      file_(remote.check(remote.client().open(path, flags, mode).wait(),
-                         (flags & O_CREAT) != 0 ? "create" : "open", path)) {}
+    : remote_(remote), path_(path) {
+    const auto [folder, rest] = remote.start_of(path);
+    file_ = remote.check(folder->openat(rest, flags, mode).wait(), (flags & O_CREAT) != 0 ? "create" : "open",
+                         path);
+}
 
 RemoteFile::~RemoteFile() {
     const Deadline deadline(patience_for_tidying);
@@ -70,6 +71,10 @@ void RemoteFile::resize(uint64_t size) {
     remote_.check(file_.ftruncate(size).wait(), "write", path_);
 }
 
+Attributes RemoteFile::attributes() {
+    return remote_.check(file_.fstat().wait(), "reach", path_);
+}
+
 bool RemoteFile::set_owner(uint32_t uid, uint32_t gid) {
     return was_allowed(remote_, file_.fchown(uid, gid).wait(), path_);
 }
@@ -80,6 +85,10 @@ void RemoteFile::set_mode(uint32_t mode) {
 
 void RemoteFile::set_times(const Attributes& like) {
     remote_.check(file_.futimens(like.atime, like.mtime).wait(), "set the times of", path_);
+}
+
+void RemoteFile::sync() {
+    remote_.check(file_.fsync().wait(), "write", path_);
 }
 
 void RemoteFile::sync_and_close() {
@@ -98,6 +107,7 @@ Remote::~Remote() {
     cancellation_.reset();
     const Deadline deadline(is_interrupted() ? patience_after_signal : patience_for_tidying);
     all_memory_.clear();
+    root_.reset();
     client_ = {};
 }
 
@@ -115,6 +125,7 @@ void Remote::log(const char* line, void* self) {
 void Remote::mount(const std::string& folder) {
     check_interruption();
     check_plainly(client_.mount(folder).wait());
+    root_ = std::make_shared<Directory>(check_plainly(client_.finddir("/").wait()));
     folder_ = folder;
     is_mounted_ = true;
 }
@@ -136,21 +147,52 @@ Space Remote::space(const std::string& path) const {
 }
 
 void Remote::make_folder_with(const std::string& path, uint32_t mode) const {
-    check(client_.mkdir(path, mode).wait(), "create", path);
+    const auto [folder, rest] = start_of(path);
+    check(folder->mkdirat(rest, mode).wait(), "create", path);
 }
 
-void Remote::remove_folder(const std::string& path) const {
-    check(client_.rmdir(path).wait(), "remove", path);
+void Remote::remove_folder(const std::string& path) {
+    const auto [folder, rest] = start_of(path);
+    check(folder->unlinkat(rest, AT_REMOVEDIR).wait(), "remove", path);
+}
+
+std::optional<std::string> Remote::real_path(const std::string& path) const {
+    std::array<char, PATH_MAX> real{};
+    const Result<size_t> length = client_.realpath(path, real).wait();
+    if (length ? *length >= real.size() : length.error().code == EXDEV) return std::nullopt;
+    return std::string(real.data(), check(length, "reach", path));
+}
+
+Remote::Start Remote::start_of(const std::string& path) const {
+    const std::lock_guard lock(held_mutex_);
+    const auto held = held_.find(std::string_view(path).substr(0, path.rfind('/')));
+    return held != held_.end() ? Start{held->second, last_name_of(path)} : Start{root_, path};
+}
+
+// Without the handle each call walks the path, and tells of whatever is wrong with it.
+std::shared_ptr<void> Remote::hold_folder(const std::string& path) {
+    const auto [outer, rest] = start_of(path);
+    Result<Directory> found = path != "/" ? outer->finddirat(rest).wait() : Error{};
+    if (!found) return nullptr;
+    const auto folder = std::make_shared<const Directory>(*std::move(found));
+    const std::lock_guard lock(held_mutex_);
+    if (!held_.try_emplace(path, folder).second) return nullptr;
+    // The handle is closed with the last copy, outside the lock.
+    return {nullptr, [self = shared_from_this(), path, folder](void* /*nothing*/) {
+                const std::lock_guard inner(self->held_mutex_);
+                self->held_.erase(path);
+            }};
 }
 
 // The library's message starts with the path below the mount, which means nothing to the user.
 Failure Remote::failure(const Error& error, const char* action, const std::string& path) const {
     std::string_view cause = error.message;
-    if (cause.starts_with(path + ": ")) {
-        cause.remove_prefix(path.size() + 2);
-    } else if (cause.starts_with('/') && cause.ends_with(std::generic_category().message(error.code))) {
-        cause = {};
+    for (const std::string& subject : {path + ": ", last_name_of(path) + ": "}) {
+        if (cause.starts_with(subject)) cause.remove_prefix(subject.size());
     }
+    // Of a call on two names, it may start with the other.
+    if (cause.ends_with(": " + std::generic_category().message(error.code)) && cause.find_first_of("/.") == 0)
+        cause = {};
     return {error.code, action, describe(path), cause};
 }
 
@@ -182,13 +224,15 @@ std::string Remote::absolute(const std::string& path) const {
 }
 
 std::optional<Attributes> Remote::find(const std::string& path) {
-    const Result<Attributes> attributes = client_.lstat(path).wait();
+    const auto [folder, rest] = start_of(path);
+    const Result<Attributes> attributes = folder->statat(rest, AT_SYMLINK_NOFOLLOW).wait();
     if (!attributes && attributes.error().code == ENOENT) return std::nullopt;
     return check(attributes, "reach", path);
 }
 
 std::vector<Entry> Remote::list(const std::string& path) {
-    const Directory folder = check(client_.opendir(path).wait(), "list", path);
+    const auto [outer, rest] = start_of(path);
+    const Directory folder = check(outer->finddirat(rest).wait(), "list", path);
     std::vector<Entry> entries;
     while (const auto entry = check(folder.readdir().wait(), "list", path)) {
         check_interruption();
@@ -205,15 +249,17 @@ std::vector<Entry> Remote::list(const std::string& path) {
 }
 
 std::string Remote::read_link(const std::string& path) {
+    const auto [folder, rest] = start_of(path);
     for (std::vector<char> target(PATH_MAX);;) {
-        const size_t length = check(client_.readlink(path, target).wait(), "read", path);
+        const size_t length = check(folder->readlinkat(rest, target).wait(), "read", path);
         if (length < target.size()) return {target.data(), length};
         target.resize(length + 1);
     }
 }
 
 void Remote::check_writable(const std::string& path) {
-    check(client_.access(path, W_OK).wait(), "write", path);
+    const auto [folder, rest] = start_of(path);
+    check(folder->accessat(rest, W_OK).wait(), "write", path);
 }
 
 // The library would follow a link inside the mounted folder alone, so Servers has done that already.
@@ -242,6 +288,13 @@ Xattrs Remote::visible_xattrs(const std::string& path) {
         .value_or(Xattrs{});
 }
 
+Xattrs Remote::user_xattrs(const std::string& path) {
+    if (setting("vers") != "4.2") return {};
+    return read_user_xattrs(std::bind_front(nfsrdma_listxattr, client_.native(), path.c_str()),
+                            std::bind_front(nfsrdma_getxattr, client_.native(), path.c_str()),
+                            describe(path));
+}
+
 std::optional<std::string> Remote::read_acl(const std::string& path, const char* name) {
     if ((setting("vers") == "3") == (std::string_view(name) == nfs4_acl_name)) return std::nullopt;
     return read_acl_through(std::bind_front(nfsrdma_getxattr, client_.native(), path.c_str(), name),
@@ -256,8 +309,9 @@ bool Remote::set_xattr(const std::string& path, const std::string& name, const s
     return nfsrdma_setxattr(client_.native(), path.c_str(), name.c_str(), value.data(), value.size(), 0) == 0;
 }
 
-std::unique_ptr<File> Remote::create(const std::string& path, uint32_t mode) {
-    return std::make_unique<RemoteFile>(*this, path, O_WRONLY | O_CREAT | O_EXCL, under_umask(mode));
+std::unique_ptr<File> Remote::create(const std::string& path, uint32_t mode, Umask umask) {
+    return std::make_unique<RemoteFile>(*this, path, O_WRONLY | O_CREAT | O_EXCL,
+                                        umask == Umask::applied ? under_umask(mode) : mode);
 }
 
 void Remote::make_folder(const std::string& path, uint32_t mode) {
@@ -265,32 +319,47 @@ void Remote::make_folder(const std::string& path, uint32_t mode) {
 }
 
 void Remote::make_link(const std::string& path, const std::string& target) {
-    check(client_.symlink(target, path).wait(), "create", path);
+    const auto [folder, rest] = start_of(path);
+    check(folder->symlinkat(target, rest).wait(), "create", path);
 }
 
 void Remote::make_special(const std::string& path, const Attributes& like) {
-    check(client_.mknod(path, under_umask(like.mode), like.rdev_major, like.rdev_minor).wait(), "create",
+    const auto [folder, rest] = start_of(path);
+    check(folder->mknodat(rest, under_umask(like.mode), like.rdev_major, like.rdev_minor).wait(), "create",
           path);
 }
 
+void Remote::make_hard_link(const std::string& path, const std::string& existing) {
+    const Start old = start_of(existing);
+    const auto [folder, rest] = start_of(path);
+    check(old.folder->linkat(old.rest, *folder, rest).wait(), "create", path);
+}
+
 void Remote::rename(const std::string& from, const std::string& to) {
-    check(client_.rename(from, to).wait(), "create", to);
+    const Start old = start_of(from);
+    const auto [folder, rest] = start_of(to);
+    check(old.folder->renameat(old.rest, *folder, rest).wait(), "create", to);
 }
 
 void Remote::unlink(const std::string& path) {
-    check(client_.unlink(path).wait(), "remove", path);
+    const auto [folder, rest] = start_of(path);
+    check(folder->unlinkat(rest).wait(), "remove", path);
 }
 
 bool Remote::set_owner(const std::string& path, uint32_t uid, uint32_t gid) {
-    return was_allowed(*this, client_.lchown(path, uid, gid).wait(), path);
+    const auto [folder, rest] = start_of(path);
+    return was_allowed(*this, folder->chownat(rest, uid, gid, AT_SYMLINK_NOFOLLOW).wait(), path);
 }
 
 void Remote::set_mode(const std::string& path, uint32_t mode) {
-    check(client_.chmod(path, mode).wait(), "set the mode of", path);
+    const auto [folder, rest] = start_of(path);
+    check(folder->chmodat(rest, mode).wait(), "set the mode of", path);
 }
 
 void Remote::set_times(const std::string& path, const Attributes& like) {
-    check(client_.lutimens(path, like.atime, like.mtime).wait(), "set the times of", path);
+    const auto [folder, rest] = start_of(path);
+    check(folder->utimensat(rest, like.atime, like.mtime, AT_SYMLINK_NOFOLLOW).wait(), "set the times of",
+          path);
 }
 
 } // namespace nfsrdma::cli

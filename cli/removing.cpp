@@ -1,43 +1,20 @@
 // rm: removes files and trees, but never an export.
-#include <unistd.h>
-
-#include <algorithm>
-#include <set>
 #include <utility>
 
 #include "cli/commands.hpp"
-#include "cli/servers.hpp"
+#include "cli/roots.hpp"
 #include "cli/workers.hpp"
 
 namespace nfsrdma::cli {
 namespace {
 
-constexpr const char* is_a_root = "it is the root of an export or of a file system";
-
-// Someone else got there first, or a call ran twice across a server's restart.
-void ignoring_absence(const std::function<void()>& removal) {
-    try {
-        removal();
-    } catch (const Failure& failure) {
-        if (failure.code != ENOENT) throw;
-    }
-}
-
 // Removes one folder and all that it holds.
 class TreeRemoval {
 public:
     TreeRemoval(Servers& servers, const Address& address, const Found& found, unsigned jobs)
-        : url_(address.url), options_(servers.options()), workers_(jobs) {
+        : guard_(address.url, servers.options(), found), workers_(jobs) {
         const std::string path = found.path_on_server();
         const std::string name = "/" + last_name_of(path);
-        const auto above = found.above ? found.above->find("/") : std::nullopt;
-        if (!above) throw Failure(EBUSY, "remove", found.place().describe(), is_a_root);
-        fsid_ = above->fsid;
-        learn_exports(Remote(url_, options_));
-        refuse_root(found.place(), *found.attributes);
-        // Above an export, NFSv4 shows read-only folders, which may be of the same file system.
-        if (const Result<> writable = found.above->client().access("/", W_OK).wait(); !writable)
-            throw Failure(writable.error().code, "remove", found.place().describe());
         // No path can leave a mount, even if a folder in it turns into a link meanwhile.
         remote_ = servers.mount(address, path);
         const auto mounted = remote_->find("/");
@@ -49,47 +26,15 @@ public:
     }
 
 private:
-    // A server need not list them, and the other signs of a root hold without. So a client that is not
-    // heard asks.
-    void learn_exports(const Remote& asker) {
-        nfsrdma_set_log(asker.client().native(), nullptr, nullptr);
-        try {
-            for (const Export& each : asker.exports()) exports_.insert(each.path);
-        } catch (const Failure&) {
-            check_interruption();
-        }
-    }
-
-    // A link on the way gives an export's root another path, though not another last name.
-    bool is_export(const std::string& path, const Attributes& attributes) const {
-        return std::ranges::any_of(exports_, [&](const std::string& exported) {
-            if (exported == path || last_name_of(exported) != last_name_of(path)) return exported == path;
-            try {
-                Remote other(url_, options_);
-                other.mount(exported);
-                const auto root = other.find("/");
-                return root && root->fileid == attributes.fileid &&
-                       root->ctime.seconds == attributes.ctime.seconds &&
-                       root->ctime.nanoseconds == attributes.ctime.nanoseconds;
-            } catch (const Failure& failure) {
-                if (!is_about_path(failure.code)) throw;
-                return false;
-            }
-        });
-    }
-
-    void refuse_root(const Place& place, const Attributes& attributes) const {
-        if (attributes.fsid != fsid_ || is_export(place.tree->absolute(place.path), attributes))
-            throw Failure(EBUSY, "remove", place.describe(), is_a_root);
-    }
-
     void empty(const std::string& folder, const std::shared_ptr<Afterwards>& removal) {
         const bool is_listed = attempt([&] {
+            const std::shared_ptr<void> held = remote_->hold_folder(folder);
             for (const Entry& entry : remote_->list(folder)) {
                 workers_.post(
-                    [this, path = join(folder, entry.name), attributes = entry.attributes, removal] {
+                    [this, path = join(folder, entry.name), attributes = entry.attributes, removal, held] {
                         if (!attempt([&] { remove(path, attributes, removal); })) removal->call_off();
-                    });
+                    },
+                    removal.get());
             }
         });
         if (!is_listed) removal->call_off();
@@ -98,16 +43,13 @@ private:
     void remove(const std::string& path, const Attributes& attributes,
                 const std::shared_ptr<Afterwards>& outer) {
         if (!S_ISDIR(attributes.mode)) return ignoring_absence([&] { remote_->unlink(path); });
-        refuse_root({remote_, path}, attributes);
+        guard_.check({remote_, path}, attributes);
         empty(path, std::make_shared<Afterwards>(
                         outer, [this, path] { ignoring_absence([&] { remote_->remove_folder(path); }); }));
     }
 
-    std::string url_;
-    std::string options_;
+    RootGuard guard_;
     std::shared_ptr<Remote> remote_;
-    uint64_t fsid_ = 0;
-    std::set<std::string> exports_;
     Workers workers_; // last, so that its tasks end first
 };
 

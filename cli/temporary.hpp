@@ -11,9 +11,12 @@ namespace nfsrdma::cli {
 
 class Temporary {
 public:
+    static constexpr const char* common_prefix = ".nfsrdma-";
+
     // The caller makes the file. A create that has failed or was cancelled may still have made one.
-    explicit Temporary(const Place& folder)
-        : place_(folder.child(random_name())), last_resort_(OnSignal::When::at_last, [this] { remove(); }) {}
+    explicit Temporary(const Place& folder, const std::string& prefix = common_prefix)
+        : place_(folder.child(random_name(prefix))),
+          last_resort_(OnSignal::When::at_last, [this] { remove(); }) {}
     ~Temporary() { remove(); }
 
     const Place& place() const { return place_; }
@@ -24,19 +27,33 @@ public:
         is_gone_ = true;
     }
 
+    // False if the name is taken.
+    bool rename_unless_taken(const std::string& path) {
+        check_interruption();
+        if (!place_.tree->rename_unless_taken(place_.path, path)) return false;
+        is_gone_ = true;
+        return true;
+    }
+
     // Messages should name the file that the user asked for.
     Failure reworded(const Failure& failure, const Place& final_place) const {
+        return reworded(failure, place_, final_place);
+    }
+    static Failure reworded(const Failure& failure, const Place& place, const Place& final_place) {
         std::string message = failure.what();
-        const std::string name = place_.describe();
+        const std::string name = place.describe();
         if (const size_t start = message.find(name); start != std::string::npos)
             message.replace(start, name.size(), final_place.describe());
         return {failure.code, message};
     }
 
-    static std::string random_name() {
+    static uint64_t random_number() {
         uint64_t number = 0;
         if (getrandom(&number, sizeof number, 0) < 0) throw Failure(errno, "read", "getrandom");
-        return fmt::format(".nfsrdma-{:016x}.tmp", number);
+        return number;
+    }
+    static std::string random_name(const std::string& prefix = common_prefix) {
+        return fmt::format("{}{:016x}.tmp", prefix, random_number());
     }
 
 private:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstring>
+#include <set>
 
 #include "cli/progress.hpp"
 #include "cli/remote.hpp"
@@ -20,18 +21,27 @@ public:
         // If `to` was not emptied: how much it held, and a way to read that if there is one.
         std::optional<uint64_t> old_size;
         File* old_contents = nullptr;
+        // For a copy that resumes: the bytes that `to` has already, in whole blocks; what to do between a
+        // read and its write; and whom to tell, on any thread, how many bytes from the start have been
+        // written.
+        uint64_t start = 0;
+        std::function<void()> before_write;
+        std::function<void(uint64_t)> on_written;
     };
+
+    static constexpr size_t block_size = size_t{1} << 20;
 
     Transfer(Ends ends, const Attributes& source, Progress& progress)
         : ends_(std::move(ends)),
           size_(S_ISREG(source.mode) ? source.size : 0),
           whole_blocks_(size_ / block_size),
           is_sparse_(source.bytes_used < size_),
-          progress_(progress) {}
+          progress_(progress),
+          next_block_(ends_.start / block_size) {}
 
     // Returns the size. No helper touches the files afterwards, even if it throws.
     uint64_t run(Workers& workers) {
-        const uint64_t hands = std::min<uint64_t>(workers.most(), whole_blocks_);
+        const uint64_t hands = std::min<uint64_t>(workers.most(), whole_blocks_ - next_block_);
         guarded([&] {
             for (uint64_t hand = 1; hand < hands; ++hand)
                 workers.post([self = shared_from_this()] { self->take_part(); });
@@ -46,21 +56,30 @@ public:
     }
 
 private:
-    static constexpr size_t block_size = size_t{1} << 20;
-
     void take_part() {
         std::unique_lock lock(mutex_);
         ++taking_part_;
         while (next_block_ < whole_blocks_) {
-            const uint64_t offset = next_block_++ * block_size;
+            const uint64_t block = next_block_++;
+            unwritten_.insert(block);
             lock.unlock();
             guarded([&] {
-                if (move(offset, block_size) < block_size)
+                if (move(block * block_size, block_size) < block_size)
                     throw Failure(EIO, "copy", ends_.source_name, "it shrank meanwhile");
+                note_written(block);
             });
             lock.lock();
         }
         if (--taking_part_ == 0) all_have_left_.notify_all();
+    }
+
+    void note_written(uint64_t block) {
+        std::unique_lock lock(mutex_);
+        unwritten_.erase(block);
+        const uint64_t whole = unwritten_.empty() ? next_block_ : *unwritten_.begin();
+        const bool may_tell = ends_.on_written && !failure_;
+        lock.unlock();
+        if (may_tell) ends_.on_written(whole * block_size);
     }
 
     void guarded(const std::function<void()>& work) {
@@ -106,6 +125,7 @@ private:
         check_interruption();
         const Remote::Memory memory = ends_.remote.borrow(block_size);
         const std::span data(memory.get(), ends_.from.read({memory.get(), wanted}, offset));
+        if (ends_.before_write) ends_.before_write();
         if (!data.empty() && !(is_sparse_ && is_zeros(data) && target_has_zeros(offset, data.size())))
             ends_.to.write(data, offset);
         progress_.bytes_moved += data.size();
@@ -123,7 +143,8 @@ private:
     Progress& progress_;
     std::mutex mutex_;
     std::condition_variable all_have_left_;
-    uint64_t next_block_ = 0;
+    uint64_t next_block_;
+    std::set<uint64_t> unwritten_; // of those before it
     size_t taking_part_ = 0;
     std::exception_ptr failure_;
 };

@@ -16,6 +16,7 @@
 namespace nfsrdma::cli {
 
 enum class Follow : uint8_t { no, yes };
+enum class Umask : uint8_t { applied, ignored };
 
 inline constexpr uint32_t unchanged_id = UINT32_MAX;
 
@@ -38,10 +39,12 @@ public:
     virtual size_t read(std::span<char> buffer, uint64_t offset) = 0;
     virtual void write(std::span<const char> data, uint64_t offset) = 0;
     virtual void resize(uint64_t size) = 0;
+    virtual Attributes attributes() = 0;
     // False if that is not allowed.
     virtual bool set_owner(uint32_t uid, uint32_t gid) = 0;
     virtual void set_mode(uint32_t mode) = 0;
     virtual void set_times(const Attributes& like) = 0;
+    virtual void sync() = 0;
     virtual void sync_and_close() = 0;
 };
 
@@ -53,6 +56,9 @@ public:
     // For messages.
     virtual std::string describe(const std::string& path) const = 0;
     virtual std::string absolute(const std::string& path) const = 0;
+
+    // While the result lives, calls on the names in that folder need not walk the way to it again.
+    virtual std::shared_ptr<void> hold_folder(const std::string& /*path*/) { return nullptr; }
 
     // Nothing if it does not exist.
     virtual std::optional<Attributes> find(const std::string& path) = 0;
@@ -71,6 +77,8 @@ public:
     virtual std::optional<Xattrs> xattrs(const std::string& path) = 0;
     // Those that can be read.
     virtual Xattrs visible_xattrs(const std::string& path) = 0;
+    // All of the user's namespace.
+    virtual Xattrs user_xattrs(const std::string& path) = 0;
     // Empty if it has none, and nothing if an ACL of that name cannot be seen from here.
     virtual std::optional<std::string> read_acl(const std::string& path, const char* name) = 0;
     // These two are false if it could not be done.
@@ -79,13 +87,17 @@ public:
 
     // These fail if the name exists. The umask limits the group and the others, unless the folder hands down
     // an ACL.
-    virtual std::unique_ptr<File> create(const std::string& path, uint32_t mode) = 0;
+    virtual std::unique_ptr<File> create(const std::string& path, uint32_t mode, Umask umask) = 0;
     virtual void make_folder(const std::string& path, uint32_t mode) = 0;
     virtual void make_link(const std::string& path, const std::string& target) = 0;
     virtual void make_special(const std::string& path, const Attributes& like) = 0;
+    virtual void make_hard_link(const std::string& path, const std::string& existing) = 0;
 
     virtual void rename(const std::string& from, const std::string& to) = 0;
+    // Not for folders. False if the name is taken.
+    virtual bool rename_unless_taken(const std::string& from, const std::string& to);
     virtual void unlink(const std::string& path) = 0;
+    virtual void remove_folder(const std::string& path) = 0;
     virtual bool set_owner(const std::string& path, uint32_t uid, uint32_t gid) = 0;
     // Follows a link.
     virtual void set_mode(const std::string& path, uint32_t mode) = 0;
@@ -93,6 +105,21 @@ public:
     // Makes the names in a folder stable.
     virtual void sync_folder(const std::string& path) = 0;
 };
+
+inline bool Tree::rename_unless_taken(const std::string& from, const std::string& to) {
+    try {
+        make_hard_link(to, from);
+    } catch (const Failure& failure) {
+        if (failure.code != EEXIST) throw;
+        return false;
+    }
+    unlink(from);
+    return true;
+}
+
+inline auto exact(const Time& time) {
+    return std::pair(time.seconds, time.nanoseconds);
+}
 
 inline std::string join(const std::string& folder, const std::string& name) {
     return folder.ends_with('/') ? folder + name : folder + "/" + name;
@@ -126,6 +153,8 @@ struct Place {
 };
 
 std::shared_ptr<Tree> local_tree();
+// From where it stands, whatever it is.
+std::unique_ptr<File> standard_input();
 
 // Reading it changes it for an instant, so the first call must come before any file is made.
 inline uint32_t process_umask() {

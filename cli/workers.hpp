@@ -1,8 +1,10 @@
 // Threads that each make one blocking call at a time, so that many calls are in flight.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <system_error>
@@ -18,13 +20,16 @@ namespace nfsrdma::cli {
 inline bool attempt_at_top(const std::function<void()>& work) {
     try {
         return attempt(work);
+    } catch (const OutputFailure&) {
+        return false; // the first thread meets it too
     } catch (const std::exception& error) {
         complain(error.what());
         return false;
     }
 }
 
-// The newest task runs first, so a walk goes depth first and holds few listings at a time.
+// A server changes the names in one folder one at a time, so the next task is of the folder with the fewest
+// running. Among those the newest goes first, so a walk goes depth first and holds few listings at a time.
 class Workers {
 public:
     explicit Workers(size_t most) : most_(most) {}
@@ -43,7 +48,8 @@ public:
 
     size_t most() const { return most_; }
 
-    void post(std::function<void()> task) {
+    // `folder` is anything that the tasks in one folder have in common.
+    void post(std::function<void()> task, const void* folder = nullptr) {
         const std::lock_guard lock(mutex_);
         try {
             if (threads_.size() < most_ && threads_.size() <= unfinished_)
@@ -51,7 +57,10 @@ public:
         } catch (const std::system_error&) {
             if (threads_.empty()) throw;
         }
-        tasks_.push_back(std::move(task));
+        auto lane = std::ranges::find(lanes_, folder, &Lane::folder);
+        if (lane == lanes_.end()) lane = lanes_.insert(lanes_.begin(), {folder});
+        lane->tasks.push_back(std::move(task));
+        ++waiting_;
         ++unfinished_;
         has_work_.notify_one();
     }
@@ -62,17 +71,28 @@ public:
     }
 
 private:
+    struct Lane {
+        const void* folder;
+        std::vector<std::function<void()>> tasks;
+        size_t running = 0;
+    };
+
     void work() {
         std::unique_lock lock(mutex_);
         for (;;) {
-            has_work_.wait(lock, [this] { return is_ending_ || !tasks_.empty(); });
-            if (tasks_.empty()) return;
-            std::function<void()> task = std::move(tasks_.back());
-            tasks_.pop_back();
+            has_work_.wait(lock, [this] { return is_ending_ || waiting_ > 0; });
+            if (waiting_ == 0) return;
+            const auto lane = std::ranges::min_element(
+                lanes_, {}, [](const Lane& each) { return each.tasks.empty() ? SIZE_MAX : each.running; });
+            std::function<void()> task = std::move(lane->tasks.back());
+            lane->tasks.pop_back();
+            --waiting_;
+            ++lane->running;
             lock.unlock();
             attempt_at_top(task);
             task = nullptr; // which may run an Afterwards
             lock.lock();
+            if (--lane->running == 0 && lane->tasks.empty()) lanes_.erase(lane);
             if (--unfinished_ == 0) is_idle_.notify_all();
         }
     }
@@ -81,7 +101,8 @@ private:
     std::mutex mutex_;
     std::condition_variable has_work_;
     std::condition_variable is_idle_;
-    std::vector<std::function<void()>> tasks_;
+    std::list<Lane> lanes_; // the newest first
+    size_t waiting_ = 0;
     size_t unfinished_ = 0;
     bool is_ending_ = false;
     std::vector<std::thread> threads_;

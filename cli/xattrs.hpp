@@ -4,6 +4,7 @@
 #include <linux/limits.h>
 
 #include <functional>
+#include <sstream>
 
 #include "cli/output.hpp"
 #include "cli/tree.hpp"
@@ -26,6 +27,22 @@ std::optional<Xattrs> read_xattrs(auto list, auto get) {
         if (size < 0) return std::nullopt;
         found[name].assign(room.data(), static_cast<size_t>(size));
         start += name.size() + 1;
+    }
+    return found;
+}
+
+// For Tree::user_xattrs. Here both give a size or a negated errno.
+Xattrs read_user_xattrs(auto list, auto get, const std::string& description) {
+    std::vector<char> room(std::max(XATTR_LIST_MAX, XATTR_SIZE_MAX));
+    const auto filled = [&](int64_t size) {
+        if (size < 0) throw Failure(static_cast<int>(-size), "read the xattrs of", description);
+        return std::string(room.data(), static_cast<size_t>(size));
+    };
+    const int64_t listed = list(room.data(), room.size());
+    std::istringstream names(listed == -EOPNOTSUPP ? "" : filled(listed));
+    Xattrs found;
+    for (std::string name; std::getline(names, name, '\0');) {
+        if (name.starts_with("user.")) found[name] = filled(get(name.c_str(), room.data(), room.size()));
     }
     return found;
 }

@@ -12,6 +12,7 @@ nfsrdma - work with files on an NFS server, over RDMA and with no mount
 nfsrdma doctor nfs://server/export
 nfsrdma ls -l server:/export/data
 nfsrdma cp -r results server:/export/data/
+nfsrdma sync --delete data/ server:/export/data
 ```
 
 # DESCRIPTION
@@ -85,15 +86,15 @@ Shows attributes.
 
 Prints files.
 
-## cp [-rpfTq] [-j N] SOURCE... TARGET
+## cp [-rpaLnufTvq] [-j N] SOURCE... TARGET
 
 Copies to a server, from one, or between two URLs, with many files and many
 blocks in flight. An operand with a colon before any slash is a URL; write a
 local one as *./a:b*. As with *cp*(1), sources go into a _TARGET_ that is a
 folder, and _folder_*/.* stands for what it holds. A new file has its source's
 mode, less the umask. On NFS 3 and 4.2, a folder's default ACL takes the place of
-the umask. Holes of 1 MiB are kept. A source may be a pipe, such as
-_/dev/stdin_. A terminal shows a progress bar.
+the umask. Holes of 1 MiB are kept. A source may be a pipe. As the only source, *-*
+is standard input, and as _TARGET_ standard output. A terminal shows a progress bar.
 
 *-r*, *-R*, *--recursive*
 	Copy folders, and copy links and special files as such.
@@ -101,6 +102,20 @@ _/dev/stdin_. A terminal shows a progress bar.
 *-p*, *--preserve*
 	Keep modes, ACLs, times and owners. A file that cannot have its owner loses its
 	setuid and setgid bits, which for root is also a failure.
+
+*-a*, *--archive*
+	As *-rp*, and keep hard links and the xattrs of the *user* namespace. A target
+	that takes no xattrs, as before NFS 4.2, is a failure, but gets the file.
+
+*-L*, *--dereference*
+	Under *-r*, copy what links lead to. One that leads back up is a failure.
+
+*-n*, *--no-clobber*
+	Leave a file that exists, even one that appears meanwhile. A server needs hard
+	links for that.
+
+*-u*, *--update*
+	Replace only a file that was modified before its source.
 
 *-f*, *--force*
 	Replace a file that may not be written. If it is another user's or has other
@@ -112,12 +127,17 @@ _/dev/stdin_. A terminal shows a progress bar.
 *-j*, *--jobs* _n_
 	How many operations to keep in flight (16), each with up to 1 MiB.
 
+*-v*, *--verbose*
+	Print each source and target, and a summary at the end or after a signal.
+
 *-q*, *--quiet*
-	Show no progress bar.
+	Show no progress bar and no summary.
 
 *--json*
-	At the end, print how many _files_ (links and special files too),
-	_directories_ and _bytes_ were copied, the number of _errors_, and _seconds_.
+	Print that summary: how many _files_ (links and special files too),
+	_directories_ and _bytes_ were copied, how many files were _skipped_, the number of
+	_errors_, _seconds_, and whether it was _interrupted_. With *-v*, each step comes
+	before it: an _action_, a _source_ and a _target_.
 
 A new file is written as *.nfsrdma-*_XXXX_*.tmp* in its folder, synced, and then
 renamed, so its name never holds a part of it. After a failure or a signal the
@@ -158,13 +178,91 @@ It differs from *cp*(1) in these ways:
 - A link inside _TARGET_ is replaced, never followed, so nothing that a server
   sends can lead outside. Only a link that _TARGET_ itself names is followed.
 - A device or FIFO is not written to: use *cat*.
-- Hard links are copied as separate files. A source's xattrs are not copied.
 - Nothing is copied onto or into itself, by whatever names. Two files count as
   one if they are one name in one folder, or have the same inode number and
   change time, as those of a block-level replica also do.
 - A mount can hide that two files are one. So if either is on a mount, or their
   inode numbers are equal, a file that is written in place is not emptied first.
   It is cut to length at the end, and a failure leaves old bytes after the new.
+
+## mv [-nTvq] [-j N] SOURCE... TARGET
+
+Renames, within a server's file system. Otherwise it copies as *cp -a* does, but
+always to a new file. It removes a source only once all of its copy is stable, and
+keeps any file that has changed or appeared meanwhile. It empties none of the roots
+that *rm* refuses. The flags and *--json* are those of *cp*, and *-f* has no effect.
+
+## sync [-cnvq] [--delete] [RULES] [-j N] SOURCE TARGET
+
+Makes _TARGET_ as _SOURCE_ is, and sends only the files that differ in size or time.
+One of the two must be a URL. As for *rsync*(1), _folder_*/* stands for what it holds,
+and _folder_ goes into _TARGET_. It keeps what *cp -rp* does, but no hard links or
+xattrs. It does not notice a change to an ACL alone. It ends with a summary, also
+after a signal.
+
+*-c*, *--checksum*
+	Compare the contents of files of one size, by reading both.
+
+*--delete*
+	At the end, remove what only _TARGET_ has. After any failure it removes nothing.
+	It leaves what is excluded, and a mount point that only _TARGET_ has.
+
+*-n*, *--dry-run*
+	Print the steps, and change nothing.
+
+*--exclude*, *--include* _pattern_++
+*--exclude-from*, *--include-from* _file_
+	As for *rsync*(1). The first rule that matches a path decides, and an excluded
+	folder is not entered. A slash in front ties a pattern to the top of the
+	transfer, and one behind to folders. One star stops at a slash, and two do not.
+
+*--no-owner*
+	Keep neither owners nor groups, as where root is squashed.
+
+*-v*, *-q*, *-j*
+	As for *cp*. *-a* and *-r* have no effect.
+
+*--json*
+	As for *cp*. The summary adds how many were _updated_ in their attributes or
+	_deleted_, and the _bytes_resumed_ that an earlier run had sent. A step has an
+	_action_ (*copy*, *mkdir*, *update* or *delete*) and a _target_.
+
+Each file is written aside and then renamed, so a name holds the old file or one
+whole version of the new. A source that changes meanwhile is read again, three times
+at most. A change that leaves its size and times as they were cannot be seen.
+
+A file of over 8 MiB is written as *.nfsrdma-*_NAME_*-*_VERSION_*-*_RANDOM_*-*_BYTES_*.part1*, and
+renamed as it grows. The next run goes on from _BYTES_ if the source has not
+changed. It removes what else a killed run has left for the names that it syncs.
+
+## du [-ashbc] [-d N] [-j N] URL...
+
+Shows the space that each folder takes, in KiB, after those inside it and otherwise
+in no fixed order. It follows no link, and counts a file with several names once.
+
+*-s*, *--summarize*; *-d*, *--max-depth* _n_; *-a*, *--all*; *-c*, *--total*
+	Show only each operand; nothing deeper than _n_; files too; the sum of all.
+
+*-h*, *--human-readable*; *--apparent-size*; *-b*, *--bytes*
+	Show sizes such as 1.5M; count the files' sizes instead; the same, in bytes.
+
+*--json*
+	_path_, _bytes_, and the number of _files_ of any type.
+
+## find URL... [TESTS] [-j N]
+
+Prints each file that passes every test, as _server_:/_path_. A folder comes before
+what it holds, and there is no other order. It follows no link, and has no operators
+and no actions.
+
+*-name*, *-iname*, *-path*, *-type*, *-size*, *-mtime*, *-mmin*, *-uid*, *-gid*, *-empty*
+	As for *find*(1). *-path* matches the path on the server.
+
+*-mindepth* _n_, *-maxdepth* _n_, *-print0*
+	As for *find*(1).
+
+*--json*
+	The members of *stat*.
 
 ## rm [-rf] [-j N] URL...
 

@@ -31,6 +31,7 @@ BuildRequires:  pkgconfig(libisal)
 BuildRequires:  pkgconfig(libnfsidmap)
 BuildRequires:  pkgconfig(librdmacm)
 BuildRequires:  pkgconfig(libtirpc)
+BuildRequires:  pkgconfig(libxxhash) >= 0.8
 BuildRequires:  pkgconfig(ncursesw)
 BuildRequires:  pkgconfig(nlohmann_json)
 BuildRequires:  scdoc

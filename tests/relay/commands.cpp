@@ -11,6 +11,7 @@ struct Command {
     std::string address;
     std::string procedure;
     std::optional<uint32_t> count;
+    uint32_t skip = 0;
     uint32_t value = 0;
 };
 
@@ -37,6 +38,8 @@ Result<Command> parse(const std::string& line) {
             command.procedure = value;
         } else if (word.starts_with("count=")) {
             TRY_ASSIGN(command.count, parse_number(value));
+        } else if (word.starts_with("skip=")) {
+            TRY_ASSIGN(command.skip, parse_number(value));
         } else if (word.starts_with("value=")) {
             TRY_ASSIGN(command.value, parse_number(value));
         } else {
@@ -80,7 +83,7 @@ Result<std::string> obey(const std::string& line, Shared& shared, std::list<List
     std::string answer = "{}";
     if (const std::optional<Fault> fault = fault_named(command.verb)) {
         shared.script.add({*fault, command.value, command.address, command.procedure,
-                           command.count ? *command.count : UINT64_MAX});
+                           command.count ? *command.count : UINT64_MAX, command.skip});
     } else if (command.verb == "clear") {
         shared.script.clear();
     } else if (command.verb == "no_private_data") {

@@ -1,6 +1,6 @@
-// The lines that script the relay: a word, then any of address=, procedure=, count= and value=.
+// The lines that script the relay: a word, then any of address=, procedure=, count=, skip= and value=.
 //
-//   FAULT            a rule (script.hpp) for the next `count` calls that match, or for all
+//   FAULT            a rule (script.hpp) for the next `count` calls that match, or for all, after `skip`
 //   clear            forgets the rules
 //   release          ends every hold and delay that has begun
 //   silence, resume  stops and restarts all traffic

@@ -27,6 +27,10 @@ Faults Script::faults_for(std::string_view address, std::string_view procedure) 
     for (Rule& rule : rules_) {
         if (!rule.address.empty() && rule.address != address) continue;
         if (!rule.procedure.empty() && rule.procedure != procedure) continue;
+        if (rule.calls_to_skip > 0) {
+            --rule.calls_to_skip;
+            continue;
+        }
         faults[rule.fault] = rule.value;
         --rule.calls_left;
     }

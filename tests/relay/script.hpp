@@ -64,6 +64,7 @@ struct Rule {
     std::string address;   // empty: any
     std::string procedure; // empty: any
     uint64_t calls_left = UINT64_MAX;
+    uint32_t calls_to_skip = 0;
 };
 
 class Script {

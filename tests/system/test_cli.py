@@ -15,7 +15,8 @@ from support.command import cli_fixture, records_in, snapshot, terminal  # noqa:
 pytestmark = [pytest.mark.place("ganesha"), pytest.mark.only(version="3 4.2")]
 once = pytest.mark.only(version="4.2")
 COMPLETION = programs.TOP / "cli/completion.bash"
-VERBS = ["bench", "cat", "cp", "df", "doctor", "exports", "ls", "mkdir", "mounts", "rm", "run", "selftest", "stat"]
+VERBS = ["bench", "cat", "cp", "df", "doctor", "du", "exports", "find", "ls", "mkdir", "mounts", "mv", "rm", "run",
+         "selftest", "stat", "sync"]
 ODD_NAMES = [b"new\nline", b"\x1b[2Jescape", b"not\xff\xc0\x80utf8", "é 名".encode(), b"q\"'\\%41?#", b"-n", b"[a,b]"]
 
 
@@ -211,7 +212,7 @@ def completions(*words, folder=None):
 def test_bash_completes_commands_flags_options_and_files(tmp_path):
     (tmp_path / "two words").touch()
     assert completions("") == VERBS
-    assert completions("-o", "vers", "=", "3", "d") == ["df", "doctor"]
+    assert completions("-o", "vers", "=", "3", "d") == ["df", "doctor", "du"]
     assert completions("cp", "--p") == ["--preserve"] and "-l" in completions("ls", "-")
     assert completions("ls", "-o", "hard,pro") == ["hard,proto=", "hard,provider="]
     assert completions("ls", "-o", "hard,provider", "=", "v") == ["verbs"]

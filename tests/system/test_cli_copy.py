@@ -52,7 +52,8 @@ def test_a_tree_goes_up_across_and_down(cli, server, tmp_path, flags):
     folders = sum(mode[0] == "d" for mode, *_ in expected.values())
     size = sum(path.lstat().st_size for path in (tmp_path / "source").rglob("*") if stat.S_ISREG(path.lstat().st_mode))
     assert summary.pop("seconds") > 0
-    assert summary == dict(files=len(expected) - folders, directories=folders + 1, bytes=size, errors=0)
+    assert summary == dict(files=len(expected) - folders, directories=folders + 1, bytes=size, errors=0,
+                           skipped=0, interrupted=False)
 
 
 def assert_follows_the_rules(cli, server, tmp_path, way):
