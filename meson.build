@@ -14,8 +14,8 @@ add_project_arguments(
   language: 'cpp',
 )
 
-# As a subproject it builds the library alone, and asks for nothing that only the programs need.
-with_programs = not meson.is_subproject() or get_option('tests')
+# As a subproject or for a wheel it builds the library alone, and asks for nothing that only the programs need.
+with_programs = not (meson.is_subproject() or get_option('wheel')) or get_option('tests')
 # What the library needs, whatever a parent project has chosen.
 library_options = ['cpp_std=c++20', 'unity=off']
 layer = {'pic': true, 'override_options': library_options}
@@ -43,6 +43,9 @@ subdir('trace')
 subdir('rpc')
 subdir('xprtrdma')
 subdir('lib')
+if get_option('wheel') or get_option('tests')
+  subdir('python')
+endif
 if not with_programs
   subdir_done()
 endif

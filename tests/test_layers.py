@@ -10,14 +10,14 @@ ROWS = [
     ["lib/base"],
     ["trace"], ["rpc/io", "trace/stat"], ["rpc/xdr"], ["rpc"], ["xprtrdma"], ["xprtrdma/verbs", "xprtrdma/iwarp"],
     ["lib/config"], ["lib/proto"], ["lib/nfs3", "lib/nfs4"], ["lib/io"], ["lib/vfs"], ["lib/client"],
-    ["lib/api", "fuse"], ["cli", "compat/libnfs"],
+    ["lib/api", "fuse"], ["cli", "compat/libnfs", "python/native"],
 ]
 ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders}
 # A library's headers stay in the one layer that wraps it.
 WRAPPED = {"infiniband/": "xprtrdma/verbs", "rdma/": "xprtrdma/verbs", "isa-l/": "xprtrdma/iwarp", "fuse": "fuse",
            "rpc/": "rpc", "nfsrdma/": "lib/api"}
 # These see nothing of the layers beneath them but the public header and lib/base.
-ON_PUBLIC_API = ["cli", "compat/libnfs"]
+ON_PUBLIC_API = ["cli", "compat/libnfs", "python/native"]
 
 
 def violations(folder, text):
@@ -36,7 +36,7 @@ def violations(folder, text):
 
 
 def test_every_include_points_down():
-    tops = ("trace", "rpc", "xprtrdma", "lib", "fuse", "cli", "compat")
+    tops = ("trace", "rpc", "xprtrdma", "lib", "fuse", "cli", "compat", "python")
     sources = [path for top in tops for path in (TOP / top).rglob("*.[ch]pp")]
     sources = [path for path in sources if TOP / "lib/include" not in path.parents]  # public, and no layer
     found = {str(path): violations(str(path.parent.relative_to(TOP)), path.read_text()) for path in sources}

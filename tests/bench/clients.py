@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 
+HERE = pathlib.Path(__file__).resolve().parent
 LAB_SERVER = "192.0.2.1:/export"
 PROGRAMS = {"ours": "fuse/mount.nfsrdma-fuse", "alone": "tests/bench/mount-alone"}
 
@@ -59,6 +60,11 @@ class Export:
     def library(self, more="", client="library", **settings):
         return self.load(client, self.url(more), **settings)
 
+    def python(self, work, where, **settings):
+        return json.loads(run("env", f"PYTHONPATH={self.build}/python", sys.executable, "-B", HERE / "in_python.py",
+                              work, where,
+                              *(f"{name}={value}" for name, value in settings.items())))
+
     @contextlib.contextmanager
     def mounted(self, whose, more=""):
         """A new mount, and so a cold cache."""
@@ -106,6 +112,6 @@ def relay(build):
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
             process.stdout.readline()
-            yield
+            yield process
         finally:
             process.terminate()

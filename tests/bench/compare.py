@@ -25,7 +25,7 @@ def parse(words):
     parser.add_argument("--versions", default="3,4.2", help="NFS versions, between commas (3,4.2)")
     parser.add_argument("--match", default="", help="only the rows whose name has this text")
     parser.add_argument("--server", metavar="HOST:/EXPORT",
-                        help="your own NFS/RDMA server in place of the lab, for library, mount and files")
+                        help="your own NFS/RDMA server in place of the lab, for library, mount, files, python and sync")
     parser.add_argument("--options", default="", help="more mount options, for both clients in those groups")
     parser.add_argument("--json", type=pathlib.Path, help="write every measurement to this file")
     parser.add_argument("--chart", type=pathlib.Path, help="write an SVG chart to this file")

@@ -100,6 +100,49 @@ def library(bench):
                          lambda: export.on_mount("kernel", "buffered", threads=16, **files()), "kernel")
 
 
+def python(bench):
+    export = bench.export
+
+    def on_kernels_mount(**work):
+        with export.mounted("kernel") as path:
+            return export.python("load_files", path, **work)
+
+    yield Comparison("1 MiB read into a registered array",
+                     lambda: export.python("read_blocks", export.url(), size=MIB, **bench.timed),
+                     lambda: export.library(client="library-blocking", size=MIB, **bench.timed), "C")
+    for workers in (2, 8):
+        yield Comparison(f"a loader of {bench.files} files of 16 KiB, {workers} workers",
+                         lambda: export.python("load_files", export.url(), workers=workers, **bench.small_files()),
+                         lambda: on_kernels_mount(workers=workers, **bench.small_files()), "kernel")
+
+
+def sync(bench):
+    """Both have made every file stable when they end."""
+    export = bench.export
+    source = pathlib.Path(bench.stack.enter_context(tempfile.TemporaryDirectory()))
+    trees.settled(source / "synced", bench.files)
+
+    def ours():
+        return clients.timed(bench.files, export.build / "cli/nfsrdma", "sync", source / "synced", export.url())
+
+    def rsync():
+        with export.mounted("kernel") as path:
+            return clients.timed(bench.files, "rsync", "-a", source / "synced", path)
+
+    def afresh(copy):
+        with export.writable() as path:
+            shutil.rmtree(path / "synced", ignore_errors=True)
+        return bench.counted(copy)
+
+    def again(copy):
+        ours()
+        return bench.counted(copy)
+
+    for turn, name in ((afresh, "new"), (again, "unchanged")):
+        yield Comparison(f"{bench.files} small files, {name}", lambda: turn(ours), lambda: turn(rsync), "rsync",
+                         ("/s", "calls") if export.is_here else ("/s",))
+
+
 def on_both_mounts(name, measure, units=("/s",)):
     return Comparison(name, lambda: measure("ours"), lambda: measure("kernel"), "kernel", units)
 
@@ -159,7 +202,9 @@ def drop_in(bench):
 
 
 def iwarp(bench):
-    with clients.relay(bench.export.build):
+    with clients.relay(bench.export.build) as relay:
+        yield Comparison("Ctrl-C in Python, in an outage", lambda: bench.export.python(
+            "interrupt", bench.export.url("proto=rdma,provider=iwarp"), server=relay.pid), units=("µs",))
         for name, work in (("1 MiB read, depth 8", LARGE_READ), ("1 MiB write, depth 8", LARGE_WRITE)):
             yield Comparison(name, lambda: bench.export.library("proto=rdma,provider=iwarp", **work, **bench.timed),
                              lambda: bench.export.library(**work, **bench.timed), "our TCP", ("µs of CPU",))
@@ -253,7 +298,7 @@ def fuse(settings, version):
 
 Group = collections.namedtuple("Group", "place comparisons")
 GROUPS = {"library": Group("guest", library), "mount": Group("guest", mount), "files": Group("guest", files),
-          "io_uring": Group("newest guest", io_uring),
+          "python": Group("guest", python), "sync": Group("guest", sync), "io_uring": Group("newest guest", io_uring),
           "drop-in": Group("ganesha", drop_in), "iwarp": Group("ganesha", iwarp), "cost": Group("ganesha", cost),
           "alone": Group("nowhere", alone), "fuse": Group("nowhere", fuse)}
 

@@ -34,7 +34,7 @@ def table_line(row):
 
 def chart(rows, is_lab):
     """Our rate over the peer's, on a logarithmic axis, with the range of the rounds."""
-    rows = [row for row in rows if row["unit"] == "/s" and row["peer_name"] in ("kernel", "libnfs")]
+    rows = [row for row in rows if row["unit"] == "/s" and row["peer_name"] in ("kernel", "libnfs", "rsync")]
     left, step, top, width, line = 360, 60, 50, 820, 16
     bottom = top + line * len(rows)
 

@@ -29,6 +29,12 @@ def test_it_compares_with_the_kernel_on_a_named_server(route, server, tmp_path, 
     assert "library v3, read 10 files of 16 KiB" in labels and server.sh("ls -A") == ""
 
 
+@pytest.mark.only(fabric="rxe", version="4.2")
+def test_it_compares_python_and_sync(route, server, tmp_path):
+    rows, _ = compare(tmp_path, "python", "sync", "--versions=4.2", "--server", f"192.0.2.129:{server.export}")
+    assert [row["peer_name"] for row in rows] == ["C", "kernel", "kernel", "rsync", "rsync"]
+
+
 @pytest.mark.only(fabric="rxe", version="3 4.2")
 @pytest.mark.timeout(900)
 @pytest.mark.not_on_4_0  # an open that overlaps a close confirms a new owner

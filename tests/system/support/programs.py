@@ -17,6 +17,7 @@ def locate(folder):
     stat = build / "trace/nfsrdma-stat"
     shared_library = build / "lib/libnfsrdma.so"
     adapter_shim = build / "tests/adapters/adapter.so"
+    sys.path.append(str(build / "python"))
 
 
 def attempt(*command, **settings):

@@ -1,0 +1,356 @@
+"""The fsspec file system for nfs:// and nfsrdma:// URLs."""
+from __future__ import annotations
+
+import contextlib
+import datetime
+import errno
+import glob
+import os
+import posixpath
+import re
+import shutil
+import stat
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from fsspec import AbstractFileSystem
+from fsspec.utils import stringify_path
+
+from ._async_client import ABSENT
+from ._async_file import Mode
+from ._batches import or_raise
+from ._client import Client
+from ._drivers import complete
+from ._exports import Exports
+from ._files import RawFile, wrap
+from ._memory import size_of
+from ._replacement import Replacement
+from ._session import Address
+
+T = TypeVar("T")
+# To fsspec a ? is a wildcard, so only one that an option follows ends the path.
+URL = re.compile(r"(?is)nfs(?:rdma)?://(?P<host>\[[^]]*]|[^/:?]*)(?::(?P<port>\d*))?(?P<path>/.*?)??"
+                 r"(?:\?(?P<query>\w+=[^/]*))?")
+FSSPECS_OWN = ("use_listings_cache", "listings_expiry_time", "max_paths", "asynchronous", "loop")
+# Above this a range is cut to the file's size first, so that an end far beyond it takes no memory.
+LARGEST_BLIND_RANGE = 8 << 20
+
+
+def _details(name: str, found: os.stat_result) -> dict[str, Any]:
+    kind = "directory" if stat.S_ISDIR(found.st_mode) else "file" if stat.S_ISREG(found.st_mode) else "other"
+    return {"name": name, "size": found.st_size, "type": kind, "islink": stat.S_ISLNK(found.st_mode),
+            "mode": found.st_mode, "uid": found.st_uid, "gid": found.st_gid, "mtime": found.st_mtime,
+            "ino": found.st_ino, "nlink": found.st_nlink}
+
+
+def _raise_unless_absent_or_closed(error: OSError) -> None:
+    if error.errno not in (*ABSENT, errno.EACCES):
+        raise error
+
+
+class NfsFileSystem(AbstractFileSystem):
+    """The files of one server, by their paths there. It keeps no listing and no attributes.
+
+    `export` is the folder to mount; by default it is found. With `auto_mkdir`, writing a file makes the folders
+    above it. The other arguments are those of Client.
+    """
+    protocol = ("nfsrdma", "nfs")
+    root_marker = "/"
+
+    def __init__(self, host: str, options: str = "", *, export: str | None = None, auto_mkdir: bool = False,
+                 timeout: float | None = None, url_options: str = "", **named: Any) -> None:
+        super().__init__(**{name: named.pop(name) for name in FSSPECS_OWN if name in named})
+        self.host = f"[{host}]" if ":" in host and not host.startswith("[") else host
+        self.auto_mkdir = auto_mkdir
+        self._port = named.get("port")
+        server = Address.of(f"nfs://{self.host}", options, timeout, named)
+        server = Address(server.url, f"{url_options},{server.options}", timeout)
+        self._exports = Exports.of(server, export and type(self)._strip_protocol(export))
+        # fsspec's is a method of the class, which would take another server's URL for a path of this one's.
+        vars(self)["_strip_protocol"] = self._own_path
+
+    @staticmethod
+    def _get_kwargs_from_urls(path: str) -> dict[str, Any]:
+        url = URL.fullmatch(path)
+        if url is None:
+            return {}
+        found = {"host": url["host"], "port": url["port"] and int(url["port"]),
+                 "url_options": re.sub("[&;]", ",", url["query"] or "")}
+        return {name: value for name, value in found.items() if value}
+
+    @classmethod
+    def _strip_protocol(cls, path: Any) -> Any:
+        if isinstance(path, list):
+            return [cls._strip_protocol(each) for each in path]
+        text = stringify_path(path)
+        url = URL.fullmatch(text)
+        return posixpath.normpath("/" + ((url["path"] or "") if url else text).lstrip("/"))
+
+    def _own_path(self, path: Any) -> Any:
+        if isinstance(path, list):
+            return [self._own_path(each) for each in path]
+        url = URL.fullmatch(stringify_path(path))
+        if url and (url["host"].lower() not in ("", self.host.lower())
+                    or url["port"] not in (None, "", f"{self._port}")):
+            raise ValueError(f"{path} is not on this file system's server, {self._server_name()}")
+        return type(self)._strip_protocol(path)
+
+    def _server_name(self) -> str:
+        return self.host + (f":{self._port}" if self._port else "")
+
+    def unstrip_protocol(self, name: str) -> str:
+        return name if URL.fullmatch(name) else f"nfsrdma://{self._server_name()}{self._own_path(name)}"
+
+    @contextlib.contextmanager
+    def _at(self, path: Any) -> Iterator[tuple[Client, str]]:
+        """Errors name the path that the caller knows."""
+        whole = self._own_path(path)
+        client, inner = self._exports.locate(whole)
+        try:
+            yield client, inner
+        except OSError as error:
+            if error.filename == inner:
+                error.filename = whole
+            raise
+
+    def _in_batches(self, paths: Sequence[str],
+                    call: Callable[[Client, dict[int, str]], Sequence[T | OSError]]) -> list[T | OSError]:
+        """Calls once for each export, with its paths by their index."""
+        results: dict[int, T | OSError] = {}
+        batches: dict[Client, dict[int, str]] = {}
+        for index, path in enumerate(paths):
+            try:
+                client, inner = self._exports.locate(path)
+                batches.setdefault(client, {})[index] = inner
+            except FileNotFoundError as error:
+                results[index] = error
+        for client, batch in batches.items():
+            for index, result in zip(batch, call(client, batch)):
+                if isinstance(result, OSError):
+                    result.filename = paths[index]
+                results[index] = result
+        return [results[index] for index in range(len(paths))]
+
+    def _stat_each(self, paths: Sequence[str]) -> list[os.stat_result | OSError]:
+        return self._in_batches(paths, lambda client, batch: client.try_stat_files(batch.values()))
+
+    # Looking
+
+    def info(self, path: Any, **kwargs: Any) -> dict[str, Any]:
+        with self._at(path) as (client, inner):
+            found = client.lstat(inner)
+            behind = client.stat(inner) if stat.S_ISLNK(found.st_mode) else found
+        return _details(self._own_path(path), behind) | {"islink": stat.S_ISLNK(found.st_mode)}
+
+    def ls(self, path: Any, detail: bool = False, **kwargs: Any) -> list[Any]:
+        """A link to a file is listed as that file. One to a folder is "other", so that no walk goes round."""
+        folder = self._own_path(path)
+        try:
+            with self._at(folder) as (client, inner):
+                entries = [_details(posixpath.join(folder, e.name), e.attributes) for e in client.scandir(inner)]
+        except NotADirectoryError:
+            entries = [self.info(folder)]
+        entries.sort(key=lambda entry: entry["name"])
+        if not detail:
+            return [entry["name"] for entry in entries]
+        links = [entry for entry in entries if entry["islink"]]
+        for link, behind in zip(links, self._stat_each([link["name"] for link in links])):
+            if not isinstance(behind, OSError) and stat.S_ISREG(behind.st_mode):
+                link.update(_details(link["name"], behind), islink=True)
+        return entries
+
+    def walk(self, path: Any, maxdepth: int | None = None, topdown: bool = True,
+             on_error: Any = _raise_unless_absent_or_closed, **kwargs: Any) -> Any:
+        """By default fsspec would leave out a folder whose listing timed out."""
+        return super().walk(path, maxdepth, topdown, on_error, **kwargs)
+
+    def _type_of(self, path: Any) -> str | None:
+        """fsspec's tests would take any failure for absence, and Ctrl-C too."""
+        try:
+            return str(self.info(path)["type"])
+        except OSError as error:
+            if error.errno not in ABSENT:
+                raise
+            return None
+
+    def exists(self, path: Any, **kwargs: Any) -> bool:
+        return self._type_of(path) is not None
+
+    def isdir(self, path: Any) -> bool:
+        return self._type_of(path) == "directory"
+
+    def isfile(self, path: Any) -> bool:
+        return self._type_of(path) == "file"
+
+    def lexists(self, path: Any, **kwargs: Any) -> bool:
+        return self.exists(path) or self.islink(path)
+
+    def islink(self, path: Any) -> bool:
+        with self._at(path) as (client, inner):
+            return client.islink(inner)
+
+    def modified(self, path: Any) -> datetime.datetime:
+        return datetime.datetime.fromtimestamp(self.info(path)["mtime"], datetime.timezone.utc)
+
+    def sizes(self, paths: Sequence[Any]) -> list[int]:
+        return [found.st_size for found in or_raise(self._stat_each(self._own_path(list(paths))))]
+
+    # Reading
+
+    def _read_files(self, paths: Sequence[str]) -> list[bytes | OSError]:
+        return self._in_batches(paths, lambda client, batch: client.try_read_files(batch.values()))
+
+    def cat_file(self, path: Any, start: int | None = None, end: int | None = None, **kwargs: Any) -> bytes:
+        if not start and end is None:
+            return or_raise(self._read_files([self._own_path(path)]))[0]
+        return or_raise(self.cat_ranges([path], [start], [end]))[0]
+
+    def cat(self, path: Any, recursive: bool = False, on_error: str = "raise", **kwargs: Any) -> Any:
+        paths = self.expand_path(path, recursive=recursive)
+        if not isinstance(path, list) and paths == [self._own_path(path)]:
+            return self.cat_file(path, **kwargs)
+        start, end = kwargs.get("start"), kwargs.get("end")
+        results = self._read_files(paths) if not start and end is None else self.cat_ranges(paths, start, end)
+        # A walk or a pattern finds folders too.
+        asked = set(self._own_path(path if isinstance(path, list) else [path])) if not recursive else set()
+        found = {name: result for name, result in zip(paths, results)
+                 if name in asked or not isinstance(result, IsADirectoryError)}
+        if on_error == "raise":
+            or_raise(found.values())
+        return {name: result for name, result in found.items() if on_error == "return" or isinstance(result, bytes)}
+
+    def cat_ranges(self, paths: Any, starts: Any, ends: Any, max_gap: int | None = None, on_error: str = "return",
+                   **kwargs: Any) -> list[bytes | OSError]:
+        if not isinstance(paths, list):
+            raise TypeError("the paths must be a list")
+        names = self._own_path(paths)
+        starts, ends = (each if isinstance(each, Iterable) else [each] * len(names) for each in (starts, ends))
+        spans = [slice(start or 0, end) for _, start, end in zip(names, starts, ends, strict=True)]
+        unsure = [index for index, span in enumerate(spans) if span.stop is None or min(span.start, span.stop) < 0
+                  or span.stop - span.start > LARGEST_BLIND_RANGE]
+        failures = {}
+        for index, found in zip(unsure, self._stat_each([names[index] for index in unsure])):
+            if isinstance(found, OSError):
+                failures[index] = found
+            spans[index] = slice(*spans[index].indices(0 if isinstance(found, OSError) else found.st_size))
+        read = self._in_batches(names, lambda client, batch: client.try_read_ranges(
+            (inner, spans[i].start, max(spans[i].stop - spans[i].start, 0)) for i, inner in batch.items()))
+        results = [failures.get(index, result) for index, result in enumerate(read)]
+        return results if on_error == "return" else [*or_raise(results)]
+
+    # Changing
+
+    def _open(self, path: Any, mode: str = "rb", block_size: int | None = None, autocommit: bool = True,
+              cache_options: Any = None, **kwargs: Any) -> Any:
+        buffering = block_size if isinstance(block_size, int) else -1
+        if self.auto_mkdir and "r" not in mode:
+            self.makedirs(self._parent(path), exist_ok=True)
+        with self._at(path) as (client, inner):
+            if autocommit or not Mode.parse(mode).writes:
+                return client.open(inner, mode, buffering)
+            if "r" in mode:
+                raise NotImplementedError("a transaction cannot change a file in place")
+            return _open_for_transaction(client, inner, mode, buffering, self.transaction.files)
+
+    def pipe_file(self, path: Any, value: Any, mode: str = "overwrite", **kwargs: Any) -> None:
+        size_of(value)  # before the file is emptied
+        with self.open(path, "xb" if mode == "create" else "wb", **kwargs) as file:
+            file.write(value)
+
+    def touch(self, path: Any, truncate: bool = True, **kwargs: Any) -> None:
+        if truncate or not self.exists(path):
+            self.open(path, "wb" if truncate else "ab", **kwargs).close()
+            return
+        with self._at(path) as (client, inner):
+            client.utime(inner)
+
+    def mkdir(self, path: Any, create_parents: bool = True, **kwargs: Any) -> None:
+        with self._at(path) as (client, inner):
+            client.makedirs(inner) if create_parents else client.mkdir(inner)
+
+    def makedirs(self, path: Any, exist_ok: bool = False) -> None:
+        with self._at(path) as (client, inner):
+            client.makedirs(inner, exist_ok=exist_ok)
+
+    def rmdir(self, path: Any) -> None:
+        with self._at(path) as (client, inner):
+            client.rmdir(inner)
+
+    def rm_file(self, path: Any) -> None:
+        with self._at(path) as (client, inner):
+            client.unlink(inner)
+
+    def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
+        """It follows no link."""
+        for name in reversed(self.expand_path(path)):
+            with self._at(name) as (client, inner):
+                if not recursive or not stat.S_ISDIR(client.lstat(inner).st_mode):
+                    client.unlink(inner)
+                elif maxdepth is None:
+                    client.rmtree(inner)
+                else:
+                    for entry in client.scandir(inner):
+                        if not entry.is_dir() or maxdepth > 1:
+                            self.rm(glob.escape(posixpath.join(name, entry.name)), recursive, maxdepth - 1)
+                    if not client.listdir(inner):
+                        client.rmdir(inner)
+
+    def cp_file(self, path1: Any, path2: Any, **kwargs: Any) -> None:
+        if self.isdir(path1):
+            return self.makedirs(path2, exist_ok=True)
+        self.makedirs(self._parent(path2), exist_ok=True)
+        with self._at(path1) as (client, source), self._at(path2) as (other, target):
+            if client is other and not self._intrans:
+                return client.copyfile(source, target)
+        with self.open(path1) as old, self.open(path2, "wb") as new:
+            shutil.copyfileobj(old, new, self.blocksize)
+
+    def mv(self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **kwargs: Any) -> None:
+        """A rename, unless the source is a pattern or a list, or the two are on different file systems."""
+        if self._intrans:
+            raise NotImplementedError("a transaction cannot move a file")
+        if not isinstance(path1, list) and not glob.has_magic(os.fspath(path1)) and maxdepth is None:
+            source, target = self._own_path([path1, path2])
+            if source != target and self.isdir(target):
+                target = posixpath.join(target, posixpath.basename(source))
+            if self.auto_mkdir:
+                self.makedirs(self._parent(target), exist_ok=True)
+            with self._at(source) as (client, old), self._at(target) as (other, new):
+                try:
+                    if client is other:
+                        return client.rename(old, new)
+                except OSError as error:
+                    if error.errno != errno.EXDEV:
+                        raise
+        if self._own_path(path1) != self._own_path(path2):
+            self.copy(path1, path2, recursive=recursive, maxdepth=maxdepth, on_error="raise")
+            self.rm(path1, recursive=recursive, maxdepth=maxdepth)
+
+    def symlink(self, target: str, path: Any) -> None:
+        with self._at(path) as (client, inner):
+            client.symlink(target, inner)
+
+    def chmod(self, path: Any, mode: int) -> None:
+        with self._at(path) as (client, inner):
+            client.chmod(inner, mode)
+
+
+def _open_for_transaction(client: Client, path: str, mode: str, buffering: int, pending: Iterable[Any]) -> Any:
+    replacement, earlier = Replacement(client._inner, path), None
+    for other in pending:
+        if other.target == (client, path):
+            other.close()
+            earlier = other.replacement
+    try:
+        file = wrap(RawFile(complete(replacement.open(mode, earlier))), mode, buffering)
+    except BaseException:
+        complete(replacement.discard())
+        raise
+
+    def commit() -> None:
+        file.close()
+        complete(replacement.commit())
+
+    file.target, file.replacement = (client, path), replacement
+    file.commit, file.discard = commit, lambda: complete(replacement.discard())
+    return file

@@ -1,0 +1,131 @@
+"""fsspec's own suite and more, on the installed package. tests/system/test_python_installed.py runs it."""
+import concurrent.futures
+import os
+import pickle
+import posixpath
+import uuid
+
+import fsspec
+import pytest
+from fsspec.tests import abstract
+
+URL, OPTIONS = os.environ["NFSRDMA_TEST_URL"], os.environ["NFSRDMA_TEST_OPTIONS"]
+
+
+class Fixtures(abstract.AbstractFixtures):
+    @pytest.fixture
+    def fs(self):
+        return fsspec.url_to_fs(URL, options=OPTIONS, auto_mkdir=True)[0]
+
+    @pytest.fixture
+    def fs_path(self, fs):
+        path = posixpath.join(fs._strip_protocol(URL), uuid.uuid4().hex)
+        fs.mkdir(path)
+        return path
+
+
+class TestCopy(abstract.AbstractCopyTests, Fixtures):
+    pass
+
+
+class TestGet(abstract.AbstractGetTests, Fixtures):
+    pass
+
+
+class TestPut(abstract.AbstractPutTests, Fixtures):
+    pass
+
+
+class TestPipe(abstract.AbstractPipeTests, Fixtures):
+    pass
+
+
+class TestOpen(abstract.AbstractOpenTests, Fixtures):
+    pass
+
+
+class TestOurs(Fixtures):
+    def test_both_schemes_take_options_in_the_url_or_by_name(self, fs, fs_path):
+        fs.pipe(f"{fs_path}/a%20b #1", b"data")
+        named = dict(option.split("=") for option in OPTIONS.strip(",").split(","))
+        query = OPTIONS.strip(",").replace(",", "&")
+        for url, storage in [(f"nfs://{fs.host}{fs_path}/a%20b #1", named),
+                             (f"nfsrdma://{fs.host}{fs_path}/x/../a%20b #1?{query}", {}),
+                             (f"nfs://{fs.host}:{named['port']}{fs_path}/a%20b #1",
+                              {"options": OPTIONS, "export": fs_path})]:
+            with fsspec.open(url, "r", **storage) as file:
+                assert file.read() == "data"
+        with pytest.raises(ValueError, match="not on this file system's server"):
+            fs.cat(f"nfs://elsewhere{fs_path}/a%20b #1")
+        with pytest.raises(FileNotFoundError):
+            fs.cat("/no/export/holds/this")
+
+    def test_cat_and_cat_ranges_are_batches_that_open_nothing(self, fs, fs_path):
+        files = {f"{fs_path}/{number}": os.urandom(1000 + number) for number in range(40)}
+        fs.pipe(files)
+        fs.mkdir(f"{fs_path}/folder")
+        client = fs._exports.locate(fs_path)[0]
+        opens = client.counter("OPEN.calls")
+        assert fs.cat(list(files)) == fs.cat(f"{fs_path}/*") == fs.cat(fs_path, recursive=True) == files
+        name, missing = f"{fs_path}/0", f"{fs_path}/missing"
+        spans = [(0, 5), (5, None), (None, -3), (-7, None), (-7, -2), (990, 2000), (-5000, 1 << 60)]
+        assert fs.cat_ranges([name] * len(spans), *map(list, zip(*spans))) == [files[name][slice(*span)]
+                                                                               for span in spans]
+        assert client.counter("OPEN.calls") == opens and fs.cat_file(name, 5, 2) == b""
+        assert fs.cat([name, missing], on_error="omit") == {name: files[name]}
+        assert fs.cat([name, missing], on_error="return")[missing].filename == missing
+        assert [type(each) for each in fs.cat_ranges([missing, name], 0, None)] == [FileNotFoundError, bytes]
+        with pytest.raises(FileNotFoundError):
+            fs.cat([name, missing])
+
+    def test_a_transaction_shows_nothing_until_it_commits(self, fs, fs_path):
+        old, new, log = (f"{fs_path}/{name}" for name in ("old", "new", "log"))
+        fs.pipe({old: b"old", log: b"1"})
+        fs.chmod(old, 0o600)
+
+        def change():
+            fs.pipe(old, b"changed")
+            fs.pipe_file(new, b"new", mode="create")
+            for digit in "23":
+                with fs.open(log, "a") as file:
+                    file.write(digit)
+            assert fs.cat([old, log]) == {old: b"old", log: b"1"} and not fs.exists(new)
+
+        with pytest.raises(KeyError), fs.transaction:
+            change()
+            raise KeyError
+        assert fs.ls(fs_path) == [log, old]
+        with fs.transaction:
+            change()
+        assert fs.cat(fs_path, recursive=True) == {old: b"changed", new: b"new",
+                                                   log: b"123"} and fs.info(old)["mode"] == 0o100600
+
+    def test_mv_renames_and_rm_follows_no_link(self, fs, fs_path):
+        fs.pipe({f"{fs_path}/a/deep/file": b"1", f"{fs_path}/kept/file": b"2"})
+        fs.symlink("../kept", f"{fs_path}/a/link")
+        fs.symlink("deep/file", f"{fs_path}/a/alias")
+        number = fs.info(f"{fs_path}/a")["ino"]
+        fs.mv(f"{fs_path}/a", f"{fs_path}/b", recursive=True)
+        assert fs.info(f"{fs_path}/b")["ino"] == number and fs.isdir(f"{fs_path}/b/link")
+        assert [(each["type"], each["islink"])
+                for each in fs.ls(f"{fs_path}/b", True)] == [("file", True), ("directory", False), ("other", True)]
+        fs.rm(f"{fs_path}/b", recursive=True, maxdepth=1)
+        assert fs.find(fs_path) == [f"{fs_path}/b/deep/file", f"{fs_path}/kept/file"]
+        fs.rm(f"{fs_path}/b", recursive=True)
+        assert fs.ls(fs_path) == [f"{fs_path}/kept"]
+
+    def test_it_pickles_and_its_threads_share_a_connection(self, fs, fs_path):
+        fs.pipe(f"{fs_path}/file", b"data")
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            other = pool.submit(pickle.loads, pickle.dumps(fs)).result()
+        assert other is not fs and other._exports is fs._exports
+        with concurrent.futures.ProcessPoolExecutor(1) as pool:
+            assert pool.submit(fs.cat, f"{fs_path}/file").result() == b"data"
+
+    def test_a_failure_is_not_taken_for_absence(self, fs, fs_path):
+        fs.pipe(f"{fs_path}/file", b"")
+        fs.chmod(fs_path, 0o700)
+        stranger = fsspec.filesystem("nfs", host=fs.host, options=OPTIONS, uid=5, gid=5)
+        for test in (stranger.exists, stranger.isfile, stranger.isdir):
+            with pytest.raises(PermissionError):
+                test(f"{fs_path}/file")
