@@ -47,6 +47,24 @@ private:
     const std::function<Result<void>()>& body_;
 };
 
+// Takes a batch to a loop that another thread is driving, which could otherwise send the first before it had
+// the rest.
+class Handover final : public io::Work {
+public:
+    explicit Handover(io::List<SharedLoop::Operation>& batch)
+        : Work(io::Callback::to<&Handover::start_all>(this)) {
+        batch_.swap(batch);
+    }
+
+private:
+    void start_all() {
+        const std::unique_ptr<Handover> owned(this);
+        while (!batch_.empty()) io::take_front(batch_).start();
+    }
+
+    io::List<SharedLoop::Operation> batch_;
+};
+
 } // namespace
 
 SharedLoop::SharedLoop(std::unique_ptr<io::Loop> loop)
@@ -125,6 +143,10 @@ void SharedLoop::release(Lock& lock) {
 
 // With no owner, the lock alone protects the loop.
 void SharedLoop::post_held() {
+    if (owner() != Owner::nobody && !held_.empty() && &held_.front() != &held_.back()) {
+        if (auto* handover = new (std::nothrow) Handover(held_))
+            return loop_->post_from_any_thread(*handover);
+    }
     while (!held_.empty()) {
         Operation& operation = io::take_front(held_);
         owner() == Owner::nobody ? loop_->post(operation) : loop_->post_from_any_thread(operation);
