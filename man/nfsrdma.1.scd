@@ -190,7 +190,10 @@ It differs from *cp*(1) in these ways:
 Renames, within a server's file system. Otherwise it copies as *cp -a* does, but
 always to a new file. It removes a source only once all of its copy is stable, and
 keeps any file that has changed or appeared meanwhile. It empties none of the roots
-that *rm* refuses. The flags and *--json* are those of *cp*, and *-f* has no effect.
+that *rm* refuses.
+
+*--no-clobber*, *--no-target-directory*, *--verbose*, *--quiet*, *--jobs*, *--json*
+	As for *cp*, with the same letters. *-f* and *--force* have no effect.
 
 ## sync [-cnvq] [--delete] [RULES] [-j N] SOURCE TARGET
 
@@ -219,8 +222,8 @@ after a signal.
 *--no-owner*
 	Keep neither owners nor groups, as where root is squashed.
 
-*-v*, *-q*, *-j*
-	As for *cp*. *-a* and *-r* have no effect.
+*-v*, *--verbose*; *-q*, *--quiet*; *-j*, *--jobs* _n_
+	As for *cp*. *-a*, *--archive*, *-r* and *--recursive* have no effect.
 
 *--json*
 	As for *cp*. The summary adds how many were _updated_ in their attributes or
@@ -246,6 +249,9 @@ in no fixed order. It follows no link, and counts a file with several names once
 *-h*, *--human-readable*; *--apparent-size*; *-b*, *--bytes*
 	Show sizes such as 1.5M; count the files' sizes instead; the same, in bytes.
 
+*-j*, *--jobs* _n_
+	How many folders to list at a time (16).
+
 *--json*
 	_path_, _bytes_, and the number of _files_ of any type.
 
@@ -253,13 +259,16 @@ in no fixed order. It follows no link, and counts a file with several names once
 
 Prints each file that passes every test, as _server_:/_path_. A folder comes before
 what it holds, and there is no other order. It follows no link, and has no operators
-and no actions.
+and no actions. Its long flags may have one dash, as in *-name*.
 
-*-name*, *-iname*, *-path*, *-type*, *-size*, *-mtime*, *-mmin*, *-uid*, *-gid*, *-empty*
-	As for *find*(1). *-path* matches the path on the server.
+*--name*, *--iname*, *--path*, *--type*, *--size*, *--mtime*, *--mmin*, *--uid*, *--gid*, *--empty*
+	The tests, as for *find*(1). The path is the one on the server.
 
-*-mindepth* _n_, *-maxdepth* _n_, *-print0*
-	As for *find*(1).
+*--mindepth* _n_, *--maxdepth* _n_, *--print*, *--print0*
+	As for *find*(1) too.
+
+*-j*, *--jobs* _n_
+	How many folders to list at a time (16).
 
 *--json*
 	The members of *stat*.

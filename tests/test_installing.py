@@ -40,6 +40,8 @@ def test_a_subproject_is_the_library_alone_whatever_its_parent_has_chosen(tmp_pa
     read = configure(parent, tmp_path / "build", "--force-fallback-for=nfsrdma", "-Dnfsrdma:cpp_std=c++11")
     ours = [target for target in read("targets") if target["subproject"]]
     assert [target["name"] for target in ours if target["type"] != "static library"] == ["nfsrdma"]
-    for target in ours:
+    compiled = [target for target in ours if target["type"] == "static library"]
+    assert "api" in [target["name"] for target in compiled]
+    for target in compiled:
         assert {"-std=c++20", "-fPIC"} <= set(target["target_sources"][0]["parameters"]), target["name"]
     assert not {each["name"] for each in read("dependencies")} & {"fuse3", "CLI11", "nlohmann_json", "ncursesw"}

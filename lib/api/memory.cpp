@@ -1,5 +1,5 @@
 // The C API's registered memory, of which each thread keeps a table.
-#include "lib/api/operation.hpp"
+#include "lib/api/handles.hpp"
 
 using namespace nfsrdma;
 using namespace nfsrdma::api;
@@ -69,10 +69,6 @@ Result<std::shared_ptr<const io::DmaBuf>> hold_dma_buf(io::Bytes memory, int fd,
     return std::make_shared<const io::DmaBuf>(io::DmaBuf{std::move(own), offset, memory.data()});
 }
 
-Action try_on_every_path(nfsrdma_client& client, io::Slice memory) {
-    co_return co_await client.mount->try_dma_buf(memory);
-}
-
 } // namespace
 
 int nfsrdma_alloc(nfsrdma_client* client, size_t size, void** memory) {
@@ -95,13 +91,13 @@ int nfsrdma_register(nfsrdma_client* client, void* memory, size_t size) {
 }
 
 int nfsrdma_register_dmabuf(nfsrdma_client* client, void* address, size_t size, int fd, uint64_t offset) {
-    return with_client(client, {address}, [&]() -> Result<int> {
+    return with_client(client, {address}, [&]() -> Result<void> {
         const io::Bytes memory(static_cast<std::byte*>(address), size);
         TRY_ASSIGN(const auto dma_buf, hold_dma_buf(memory, fd, offset));
         io::Region trial(memory, {true, dma_buf});
-        if (const int refusal = block(try_on_every_path, client, trial.slice()); refusal < 0) return refusal;
-        TRY(adopt(*client, memory, dma_buf));
-        return 0;
+        TRY(client->shared_loop->run(
+            [&] { return client->mount ? client->mount->try_dma_buf(trial.slice()) : not_mounted(); }));
+        return adopt(*client, memory, dma_buf);
     });
 }
 

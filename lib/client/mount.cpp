@@ -132,14 +132,11 @@ io::Task<bool> Mount::server_answers() {
     co_return replies() != before;
 }
 
-io::Task<void> Mount::try_dma_buf(io::Slice memory) {
-    if (!client().has_usable_path()) CO_TRY(co_await server_answers());
-    if (!client().has_usable_path())
-        co_return Error(Layer::transport, ENOTCONN, "there is no connection to try the dma-buf on");
+Result<void> Mount::try_dma_buf(const io::Slice& memory) const {
     for (const rpc::Path& path : client().paths()) {
-        if (path.is_connected()) CO_TRY(path.transport().try_dma_buf(memory));
+        if (path.is_connected()) TRY(path.transport().try_dma_buf(memory));
     }
-    co_return {};
+    return {};
 }
 
 void Mount::abort(const Error& reason) {

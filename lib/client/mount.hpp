@@ -38,7 +38,7 @@ public:
     // Calls the server. False if it has answered no call at all when the task is cancelled.
     io::Task<bool> server_answers();
     // Fails, with the reason, unless every path that is up can carry this memory of a device.
-    io::Task<void> try_dma_buf(io::Slice memory);
+    Result<void> try_dma_buf(const io::Slice& memory) const;
 
     // Makes every call fail, now and later, so that whatever waits for a dead server ends.
     void abort(const Error& reason);

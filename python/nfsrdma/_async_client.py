@@ -109,7 +109,6 @@ class AsyncClient:
 
     async def register_dmabuf(self, address: int, size: int, fd: int, offset: int = 0) -> DeviceMemory:
         """As nfsrdma_register_dmabuf(3)."""
-        await self.access("/", os.F_OK)  # the wait for a connection can be interrupted here, and not below
         connection = await self._session.connection()
         connection.register_dmabuf(_native.DeviceRange(address, size), fd, offset)
         return DeviceMemory(Registration(connection, address), range(address, address + size))

@@ -207,6 +207,14 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* memory, size_t length, uint64_t i
     log(fmt::format("{} {} {}", is_key ? "key" : "memory", length,
                     (access & IBV_ACCESS_RELAXED_ORDERING) != 0 ? "relaxed" : "strict"));
     if (is_key) take_firmwares_time();
+    // An adapter refuses read-only memory as rxe does, but without a line in the kernel's log.
+    char* page =
+        static_cast<char*>(memory) - reinterpret_cast<uintptr_t>(memory) % static_cast<size_t>(getpagesize());
+    if ((access & IBV_ACCESS_LOCAL_WRITE) != 0 && madvise(page, 1, MADV_POPULATE_WRITE) != 0 &&
+        errno == EINVAL) {
+        errno = EFAULT;
+        return nullptr;
+    }
     ibv_mr* region = REAL(ibv_reg_mr_iova2, "IBVERBS_1.8")(domain, memory, length, iova, access);
     const int code = errno;
     const std::lock_guard lock(device().mutex);

@@ -164,10 +164,10 @@ def test_every_function_that_may_wait_has_a_twin():
     never_wait = {
         "version", "error", "create", "free_exports", "describe", "setting", "counter", "counter_name", "set_log",
         "closedir", "alloc", "free", "set_timeout", "set_deadline", "cancel", "cancel_all", "fd", "begin_batch",
-        "end_batch"}
+        "end_batch", "abort", "register", "register_dmabuf", "unregister", "get_handle"}
     functions = set(re.findall(r"^\w.*? \*?nfsrdma_(\w+)\(", HEADER, re.M))
     blocking = {name for name in functions if not name.endswith("_async")}
-    assert blocking - never_wait - TWINNED == {"connect", "disconnect", "service"}
+    assert blocking - never_wait - TWINNED == {"connect", "disconnect", "end_all", "service"}
 
 
 @on_ganesha

@@ -62,18 +62,6 @@ def test_memory_is_pinned_once_and_let_go_with_its_registration(client, server):
     assert_same(ctypes.string_at(address, MIB), noise(MIB))
 
 
-@on_rxe
-def test_registered_memory_that_cannot_be_pinned_is_copied(client, server):
-    server.write("source", noise(MIB))
-    with open(f"{server.path}/source", "rb") as source, client.create("copy", os.O_DIRECT) as file:
-        address = mapped(MIB, mmap.PROT_READ, mmap.MAP_SHARED, source.fileno())
-        client.register(address, MIB)
-        assert file.pwrite(address, MIB, 0) == MIB
-    client.unregister(address)
-    libc.munmap(ctypes.c_void_p(address), ctypes.c_size_t(MIB))
-    assert_same(server.read("copy"), noise(MIB))
-
-
 @pytest.mark.place("ganesha")
 def test_registrations_do_not_overlap_and_outlast_their_operations(relay, server):
     client, memory = relay.connect(), ctypes.create_string_buffer(MIB)
@@ -180,3 +168,14 @@ with nfsrdma.Client(url, options, windows=False) as client, client.open("file", 
     with pytest.raises(ValueError, match="not registered"):
         file.readinto(memory)
 print("untouched")""") == "untouched\n"
+
+
+@on_rxe
+def test_registered_memory_that_cannot_be_pinned_is_copied(monkeypatch, route, server):
+    assert on_a_device(monkeypatch, route, server, "mlx5", "", """
+os.pwrite(fd, noise(MIB), 0)
+read_only = mapped(MIB, mmap.PROT_READ, mmap.MAP_SHARED, fd)
+with library.Client(url, options) as client, client.create("copy", os.O_DIRECT) as file:
+    client.register(read_only, MIB)
+    print(file.pwrite(read_only, MIB, 0), client.counter("copied_bytes"))""") == f"{MIB} {MIB}\n"
+    assert_same(server.read("copy"), noise(MIB))
