@@ -38,8 +38,7 @@ private:
 
     void start(const std::string& text) {
         const bool keeps_links = invocation_.recursive && !invocation_.dereference;
-        const Operand source = operands_.locate(text, keeps_links ? Follow::no : Follow::yes);
-        if (!source.attributes) throw Failure(ENOENT, "reach", source.place.describe());
+        const Operand source = operands_.locate_existing(text, keeps_links ? Follow::no : Follow::yes);
         if (source.is_folder() && !invocation_.recursive)
             throw Failure(EISDIR, "copy", source.place.describe(), "it is a folder; use -r");
         const Place destination = target_.place_for(source, Follow::yes);

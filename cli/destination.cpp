@@ -5,8 +5,6 @@
 namespace nfsrdma::cli {
 namespace {
 
-constexpr uint32_t private_mode = S_IRUSR | S_IWUSR;
-
 // False if `work` is refused.
 bool is_allowed(const std::function<void()>& work) {
     try {

@@ -1,8 +1,7 @@
 // The names under which sync writes a file, by which a later run knows what a killed one has left.
 //
 //   .nfsrdma-NAME-RANDOM.tmp                   is of no further use
-//   .nfsrdma-NAME-VERSION-RANDOM-BYTES.part1   holds, stably, the first BYTES bytes of that version of the
-//   source
+//   .nfsrdma-NAME-VERSION-RANDOM-BYTES.part1   holds, stably, the first BYTES bytes of the source at VERSION
 //
 // NAME is a hash of the final name, so runs with different sources leave each other's files alone. RANDOM
 // stays with one file, so runs that overlap never take one for another. Progress is a rename, which a server

@@ -45,8 +45,7 @@ private:
 
     // A final slash would make it follow a link, and then remove what that leads to.
     Operand locate_source(const std::string& text) {
-        Operand source = operands_.locate(text, Follow::no);
-        if (!source.attributes) throw Failure(ENOENT, "reach", source.place.describe());
+        Operand source = operands_.locate_existing(text, Follow::no);
         if (source.name.empty()) throw Failure(EINVAL, "move", text, "it has no name of its own");
         if (source.demands_folder && is_link_behind_slash(text, source))
             throw Failure(ENOTDIR, "move", text, "it is a link; leave out the slash");
@@ -185,7 +184,7 @@ private:
         if (now->fileid != file.attributes.fileid || now->size != file.attributes.size ||
             exact(now->mtime) != exact(file.attributes.mtime) || has_other_ctime)
             throw Failure(EAGAIN, "remove", file.place.describe(), "it has changed since it was copied");
-        ignoring_absence([&] { file.place.tree->unlink(file.place.path); });
+        unlink_if_there(file.place);
     }
 
     const Invocation& invocation_;

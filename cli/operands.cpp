@@ -45,6 +45,12 @@ Operand Operands::locate(const std::string& text, Follow follow) {
             address.demands_folder, address};
 }
 
+Operand Operands::locate_existing(const std::string& text, Follow follow) {
+    Operand operand = locate(text, follow);
+    if (!operand.attributes) throw Failure(ENOENT, "reach", operand.place.describe());
+    return operand;
+}
+
 // Most links stay inside the mounted folder, and need no further mount.
 Place Operands::behind_link(const Place& link, const std::optional<Address>& server) {
     if (!server) return locate_local(link.path, Follow::yes).place;

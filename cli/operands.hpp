@@ -24,6 +24,7 @@ public:
     explicit Operands(const std::string& options) : servers_(options) {}
 
     Operand locate(const std::string& text, Follow follow);
+    Operand locate_existing(const std::string& text, Follow follow);
     // For a link in or below an operand with that address.
     Place behind_link(const Place& link, const std::optional<Address>& server);
     auto with_servers(auto use) {

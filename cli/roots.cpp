@@ -14,6 +14,10 @@ void ignoring_absence(const std::function<void()>& removal) {
     }
 }
 
+void unlink_if_there(const Place& place) {
+    ignoring_absence([&] { place.tree->unlink(place.path); });
+}
+
 void refuse_root(const Place& place) {
     throw Failure(EBUSY, "remove", place.describe(), "it is the root of an export or of a file system");
 }

@@ -9,6 +9,7 @@ namespace nfsrdma::cli {
 
 // Someone else got there first, or a call ran twice across a server's restart.
 void ignoring_absence(const std::function<void()>& removal);
+void unlink_if_there(const Place& place);
 
 [[noreturn]] void refuse_root(const Place& place);
 

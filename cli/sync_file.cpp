@@ -7,15 +7,10 @@
 namespace nfsrdma::cli {
 namespace {
 
-constexpr uint32_t private_mode = S_IRUSR | S_IWUSR;
 // Each mark is a rename, and on this host an fsync too.
 constexpr uint64_t least_between_marks = uint64_t{8} << 20;
 constexpr uint64_t most_marks = 256;
 constexpr int most_attempts = 3;
-
-void remove(const Place& place) {
-    ignoring_absence([&] { place.tree->unlink(place.path); });
-}
 
 } // namespace
 
@@ -24,7 +19,7 @@ void FileSync::send(const std::vector<Entry>& leftovers) {
     const std::optional<Partial> partial = choose_partial(leftovers);
     for (const Entry& leftover : leftovers) {
         if (!partial || leftover.name != partial->name(last_name_of(to_.path), source_))
-            remove(folder_.place().child(leftover.name));
+            unlink_if_there(folder_.place().child(leftover.name));
     }
     for (int attempt = 0; attempt < most_attempts; ++attempt) {
         try {
@@ -132,7 +127,7 @@ void FileSync::send_large(const std::optional<Partial>& earlier) {
         progress_.bytes += size - start;
         progress_.bytes_resumed += start;
     } catch (const SourceChanged&) {
-        remove(place_of(partial_));
+        unlink_if_there(place_of(partial_));
         throw;
     } catch (const Failure& failure) {
         throw Temporary::reworded(failure, place_of(partial_), to_);

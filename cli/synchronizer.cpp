@@ -48,7 +48,7 @@ void Synchronizer::sync(Pair pair) {
     if (pair.folder && (is_whole || !S_ISREG(pair.source.mode))) {
         for (const Entry& leftover : pair.leftovers) {
             pair.folder->prepare_for_change();
-            ignoring_absence([&] { pair.to.tree->unlink(pair.to.parent().child(leftover.name).path); });
+            unlink_if_there(pair.to.parent().child(leftover.name));
         }
     }
     if (S_ISDIR(pair.source.mode)) return sync_folder(pair);

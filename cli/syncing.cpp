@@ -34,8 +34,7 @@ void refuse_overlap(const Operand& source, const Place& nearest_folder, const Sy
 
 void synchronize(const Invocation& invocation, const Filter& filter, Report& report) {
     Operands operands(invocation.options);
-    const Operand source = operands.locate(invocation.operands.front(), Follow::no);
-    if (!source.attributes) throw Failure(ENOENT, "reach", source.place.describe());
+    const Operand source = operands.locate_existing(invocation.operands.front(), Follow::no);
     Operand target = operands.locate(invocation.operands.back(), Follow::no);
     if (target.is_link()) {
         if (Operand behind = operands.locate(invocation.operands.back(), Follow::yes); behind.is_folder())

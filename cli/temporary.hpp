@@ -9,6 +9,8 @@
 
 namespace nfsrdma::cli {
 
+constexpr uint32_t private_mode = S_IRUSR | S_IWUSR;
+
 class Temporary {
 public:
     static constexpr const char* common_prefix = ".nfsrdma-";

@@ -1,9 +1,9 @@
 #include "lib/api/handles.hpp"
 
 #include <fcntl.h>
-#include <pthread.h>
 
 #include "lib/api/exit.hpp"
+#include "lib/base/process_generation.hpp"
 #include "lib/config/text.hpp"
 
 namespace nfsrdma::api {
@@ -11,13 +11,6 @@ namespace {
 
 // Not a std::string: reporting that memory has run out must need none.
 thread_local std::array<char, 1024> last_message;
-
-// Rises in each forked child, where it is cheaper to read than the pid.
-unsigned process_generation() {
-    static std::atomic<unsigned> generation = 0;
-    [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++generation; });
-    return generation;
-}
 
 nfsrdma_time to_public(const Time& time) {
     return {time.seconds, time.nanoseconds, 0};
@@ -74,7 +67,7 @@ Error not_mounted() {
 
 Result<void> check_usable(const nfsrdma_client* client) {
     if (client == nullptr) return Error(Layer::usage, EINVAL, "the handle is NULL");
-    if (client->process == process_generation()) return check_not_exiting();
+    if (client->process == base::process_generation()) return check_not_exiting();
     return Error(Layer::usage, EBADF, "this client belongs to the parent process; connect again after fork");
 }
 
@@ -113,7 +106,7 @@ nfsrdma_dir::nfsrdma_dir(nfsrdma_client& owner, const nfsrdma::Entry& found)
       directory(owner.superblock().inode_for(found), owner.pathnames->credential) {}
 
 nfsrdma_client::nfsrdma_client(std::unique_ptr<nfsrdma::SharedLoop> owned, nfsrdma::Options asked)
-    : process(nfsrdma::api::process_generation()),
+    : process(nfsrdma::base::process_generation()),
       options(std::move(asked)),
       shared_loop(std::move(owned)),
       environment(shared_loop->loop(), options.rdma.threads) {

@@ -1,10 +1,10 @@
 #include "python/native/link.hpp"
 
-#include <pthread.h>
-
 #include <csignal>
 #include <thread>
 #include <utility>
+
+#include "lib/base/process_generation.hpp"
 
 namespace nfsrdma::python {
 namespace {
@@ -13,12 +13,6 @@ namespace {
 constexpr size_t longest_log = 1000;
 // A listing takes a callback for each name, and should not take a turn of the event loop too.
 constexpr int services_per_poll = 256;
-
-unsigned process_generation() {
-    static std::atomic<unsigned> generation = 0;
-    [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++generation; });
-    return generation;
-}
 
 } // namespace
 
@@ -29,7 +23,7 @@ void set_thread_deadline(Clock::time_point deadline) {
     nfsrdma_set_deadline(&when);
 }
 
-Link::Link(nfsrdma_client* client) : client_(client), process_(process_generation()) {
+Link::Link(nfsrdma_client* client) : client_(client), process_(base::process_generation()) {
     nfsrdma_set_log(client, log, this);
 }
 
@@ -40,7 +34,7 @@ std::shared_ptr<Link> Link::adopt(nfsrdma_client* client) {
 }
 
 bool Link::is_inherited() const {
-    return process_ != process_generation();
+    return process_ != base::process_generation();
 }
 
 void Link::log(const char* line, void* self) {

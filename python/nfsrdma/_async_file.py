@@ -8,7 +8,8 @@ import fcntl
 import io
 import operator
 import os
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._memory import for_native, size_of
@@ -189,13 +190,7 @@ class AsyncFile:
                 return b"".join(parts)
 
     async def readinto(self, buffer: Destination) -> int:
-        size = size_of(buffer)
-        offset, count = self._claim(size), 0
-        try:
-            count = await self.preadinto(buffer, offset)
-            return count
-        finally:
-            self._give_back(offset, size, count)
+        return await self._at_position(size_of(buffer), partial(self.preadinto, buffer))
 
     async def write(self, data: Source) -> int:
         if self._bookmark.mode.letter != "a":
@@ -208,10 +203,12 @@ class AsyncFile:
             return await self._write_at_position(data)
 
     async def _write_at_position(self, data: Source) -> int:
-        size = size_of(data)
+        return await self._at_position(size_of(data), partial(self.pwrite, data))
+
+    async def _at_position(self, size: int, transfer_at: Callable[[int], Awaitable[int]]) -> int:
         offset, count = self._claim(size), 0
         try:
-            count = await self.pwrite(data, offset)
+            count = await transfer_at(offset)
             return count
         finally:
             self._give_back(offset, size, count)
