@@ -2,6 +2,7 @@
 #include "cli/identity.hpp"
 #include "cli/leftovers.hpp"
 #include "cli/operands.hpp"
+#include "cli/options.hpp"
 #include "cli/synchronizer.hpp"
 
 namespace nfsrdma::cli {
@@ -33,7 +34,8 @@ void refuse_overlap(const Operand& source, const Place& nearest_folder, const Sy
 }
 
 void synchronize(const Invocation& invocation, const Filter& filter, Report& report) {
-    Operands operands(invocation.options);
+    // Source and target do not overlap, so nothing that it replaces is open here.
+    Operands operands(join_options("nosillyrename", invocation.options));
     const Operand source = operands.locate_existing(invocation.operands.front(), Follow::no);
     Operand target = operands.locate(invocation.operands.back(), Follow::no);
     if (target.is_link()) {

@@ -148,8 +148,24 @@ for *1* *yes*, *on* and *true*.
 	The largest READ and WRITE: 1M, or less if the server says so. A server
 	that sends no RDMA private data gets READs of at most 512K.
 
-*sec=sys*|*none*, *xprtsec=none*
-	Kerberos and *xprtsec=tls* are refused, even under *sloppy*.
+*sec=sys*|*none*
+	Kerberos is refused, even under *sloppy*.
+
+*xprtsec=none*|*tls*|*mtls*
+	Encrypt every connection to the NFS service with TLS 1.3, and verify the
+	server's certificate. *mtls* also presents this host's. Either implies
+	*proto=tcp*, and is refused with *proto=rdma*.
+
+*tls_ca=*_path_
+	The certificates to trust, in place of the system's: a PEM file, or a folder
+	that *openssl rehash* has prepared.
+
+*tls_cert=*_file_, *tls_key=*_file_
+	For *mtls*: this host's certificate, with its chain, and its private key, in
+	PEM. Without *tls_key*, the key is in the certificate's file.
+
+*tls_name=*_name_
+	The name that the server's certificate must bear, if not the source's host.
 
 *uid=*_n_, *gid=*_n_
 	Make every call under this identity.
@@ -176,6 +192,11 @@ for *1* *yes*, *on* and *true*.
 	together. A later write, sync or close then reports a failure, and a program
 	that is killed loses what the library holds. On by default for a mount, and
 	off for the library.
+
+*sillyrename*
+	Keep an open file that this client removes or replaces, as *.nfs*_XXXX_, until
+	it is closed. On by default. Without it such a file may fail with ESTALE, and
+	the library saves a LOOKUP in each removal and rename while any file is open.
 
 *maxdirty=*_size_
 	The most written data to hold until the server has committed it (64M).

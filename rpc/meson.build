@@ -1,4 +1,6 @@
 tirpc = dependency('libtirpc', include_type: 'system')
+openssl = dependency('openssl', version: '>=3.0', include_type: 'system')
+subdir('tls')
 rpc_needs = [trace, boost, expected, threads]
 rpc = declare_dependency(
   link_with: static_library(
@@ -8,7 +10,8 @@ rpc = declare_dependency(
     'blocking_client.cpp', 'call.cpp', 'callback.cpp', 'client.cpp', 'credential.cpp', 'message.cpp',
     'mount_protocol.cpp', 'path.cpp', 'trunking_detector.cpp', 'record_reader.cpp', 'reserved_port.cpp', 'routing.cpp',
     'rpcbind.cpp', 'tcp_transport.cpp', 'user_namespace.cpp', 'watchdog.cpp',
-    dependencies: [rpc_needs, tirpc], kwargs: layer,
+    tls_sources,
+    dependencies: [rpc_needs, tirpc, openssl], kwargs: layer,
   ),
   dependencies: rpc_needs,
 )

@@ -26,6 +26,7 @@ BuildRequires:  expected-devel
 BuildRequires:  meson >= 1.0
 BuildRequires:  pkgconfig(CLI11)
 BuildRequires:  pkgconfig(fmt)
+BuildRequires:  pkgconfig(krb5-gssapi)
 BuildRequires:  pkgconfig(libibverbs) >= 1.14.41
 BuildRequires:  pkgconfig(libisal)
 BuildRequires:  pkgconfig(libnfsidmap)
@@ -34,6 +35,7 @@ BuildRequires:  pkgconfig(libtirpc)
 BuildRequires:  pkgconfig(libxxhash) >= 0.8
 BuildRequires:  pkgconfig(ncursesw)
 BuildRequires:  pkgconfig(nlohmann_json)
+BuildRequires:  pkgconfig(openssl) >= 3.0
 BuildRequires:  scdoc
 BuildRequires:  systemtap-sdt-devel
 BuildRequires:  utf8cpp-devel

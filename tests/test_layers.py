@@ -8,14 +8,14 @@ TOP = pathlib.Path(__file__).resolve().parents[1]
 # From the bottom up. Folders that share a row may not include each other.
 ROWS = [
     ["lib/base"],
-    ["trace"], ["rpc/io", "trace/stat"], ["rpc/xdr"], ["rpc"], ["xprtrdma"], ["xprtrdma/verbs", "xprtrdma/iwarp"],
-    ["lib/config"], ["lib/proto"], ["lib/nfs3", "lib/nfs4"], ["lib/io"], ["lib/vfs"], ["lib/client"],
-    ["lib/api", "fuse"], ["cli", "compat/libnfs", "python/native"],
+    ["trace"], ["rpc/io", "trace/stat"], ["rpc/xdr", "rpc/tls"], ["rpc"], ["rpc/auth", "xprtrdma"],
+    ["xprtrdma/verbs", "xprtrdma/iwarp"], ["lib/config"], ["lib/proto"], ["lib/nfs3", "lib/nfs4"], ["lib/io"],
+    ["lib/vfs"], ["lib/client"], ["lib/api", "fuse"], ["cli", "compat/libnfs", "python/native"],
 ]
 ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders}
 # A library's headers stay in the one layer that wraps it.
 WRAPPED = {"infiniband/": "xprtrdma/verbs", "rdma/": "xprtrdma/verbs", "isa-l/": "xprtrdma/iwarp", "fuse": "fuse",
-           "rpc/": "rpc", "nfsrdma/": "lib/api"}
+           "rpc/": "rpc", "nfsrdma/": "lib/api", "openssl/": "rpc/tls", "gssapi/": "rpc/auth", "krb5": "rpc/auth"}
 # These see nothing of the layers beneath them but the public header and lib/base.
 ON_PUBLIC_API = ["cli", "compat/libnfs", "python/native"]
 

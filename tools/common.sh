@@ -38,6 +38,7 @@ install_packages() {
         case $package in
         nfs-kernel-server) services+=(nfs-server.service) ;;
         nfs-ganesha) services+=(nfs-ganesha.service) ;;
+        krb5-kdc | krb5-admin-server) services+=("$package.service") ;;
         autofs) services+=(autofs.service) ;;
         prometheus) services+=(prometheus.service) ;;
         rpcbind) services+=(rpcbind.socket rpcbind.service) ;;

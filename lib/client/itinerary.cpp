@@ -13,6 +13,8 @@ Options options_for(Options options, const nfs4::Location& location) {
     options.port = location.port;
     options.names_protocol = true;
     options.remote_addresses.clear();
+    options.tls.server_name.clear();
+    options.kerberos.server_principal.clear();
     return options;
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "rpc/io/address.hpp"
 
@@ -87,6 +88,15 @@ Handler any_text(std::string& field, const char* advice) {
     return [&field, advice](const Value& value) -> Result<void> {
         field = value.value_or("");
         if (field.empty()) return text::invalid(advice);
+        return {};
+    };
+}
+
+Handler file_name(std::string& field) {
+    return [&field](const Value& value) -> Result<void> {
+        std::error_code failure;
+        field = std::filesystem::absolute(value.value_or(""), failure);
+        if (failure) return text::invalid("name a file");
         return {};
     };
 }

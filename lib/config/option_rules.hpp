@@ -16,6 +16,8 @@ using Parser = Result<uint64_t> (*)(std::string_view text, uint64_t least, uint6
 Handler flag(std::function<void()> set);
 Handler parsed(Parser parse, uint64_t least, uint64_t most, std::function<void(uint64_t)> set);
 Handler any_text(std::string& field, const char* advice);
+// Made absolute, since a program may change its directory before the file is read.
+Handler file_name(std::string& field);
 // With no `advice`, an error lists the words.
 Handler choice(std::vector<std::pair<std::string, std::function<void()>>> words, std::string advice = "");
 

@@ -136,6 +136,7 @@ void add_protocol_rules(Rules& rules, Options& options) {
     rules.emplace_back("nlmport", number(options.nlm_port, 0, UINT16_MAX));
     rules.emplace_back("domain", any_text(options.domain, "name a domain"));
     add_switch(rules, "gather", [&options](bool on) { options.gather = on; });
+    add_switch(rules, "sillyrename", options.silly_rename);
     add_switch(rules, "backchannel", options.backchannel);
     add_switch(rules, "acl", options.acl);
 }
@@ -178,9 +179,38 @@ void add_security_rules(Rules& rules, Options& options) {
         rules.end(),
         {{"sec", choice({{"sys", flavor(rpc::AuthFlavor::sys)}, {"none", flavor(rpc::AuthFlavor::none)}},
                         "Kerberos is not supported; use sec=sys or sec=none")},
-         {"xprtsec", choice({{"none", [] {}}}, "TLS is not supported; use xprtsec=none")},
          {"uid", id(options.uid)},
          {"gid", id(options.gid)}});
+}
+
+void add_tls_rules(Rules& rules, tls::Settings& tls) {
+    const auto mode = [&tls](tls::Mode chosen) { return [&tls, chosen] { tls.mode = chosen; }; };
+    rules.insert(rules.end(),
+                 {{"xprtsec", choice({{"none", mode(tls::Mode::none)},
+                                      {"tls", mode(tls::Mode::server_only)},
+                                      {"mtls", mode(tls::Mode::mutual)}})},
+                  {"tls_ca", file_name(tls.trust_store)},
+                  {"tls_cert", file_name(tls.certificate)},
+                  {"tls_key", file_name(tls.private_key)},
+                  {"tls_name", any_text(tls.server_name, "name the server as its certificate does")}});
+}
+
+// TLS exists only over TCP, so to ask for the one is to ask for the other.
+Result<void> settle_tls(Options& options) {
+    const tls::Settings& tls = options.tls;
+    const bool has_identity = !tls.certificate.empty() || !tls.private_key.empty();
+    if (tls.mode == tls::Mode::mutual && tls.certificate.empty())
+        return text::invalid("xprtsec=mtls needs this host's certificate; name it with tls_cert=");
+    if (tls.mode != tls::Mode::mutual && has_identity)
+        return text::invalid("tls_cert and tls_key go with xprtsec=mtls");
+    if (tls.mode == tls::Mode::none) {
+        if (tls.trust_store.empty() && tls.server_name.empty()) return {};
+        return text::invalid("tls_ca and tls_name go with xprtsec=tls or xprtsec=mtls");
+    }
+    if (options.names_protocol && options.protocol == Protocol::rdma)
+        return text::invalid("TLS works only over TCP; to encrypt over RDMA, use sec=krb5p");
+    options.protocol = Protocol::tcp;
+    return {};
 }
 
 void add_cache_rules(Rules& rules, Options& options) {
@@ -322,6 +352,7 @@ Result<Options> parse_over(Options options, Rules rules, std::string_view source
     std::optional<Version> minor;
     add_version_rules(rules, options, minor);
     add_security_rules(rules, options);
+    add_tls_rules(rules, options.tls);
     add_cache_rules(rules, options);
     add_mount_rules(rules, options.mount);
     add_generic_rules(rules, options.mount);
@@ -335,6 +366,7 @@ Result<Options> parse_over(Options options, Rules rules, std::string_view source
         return text::invalid(
             fmt::format("each thread has nconnect connections, so threads times nconnect may be at most {}",
                         max_connections));
+    TRY(settle_tls(options));
     settle(options);
     return options;
 }

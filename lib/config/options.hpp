@@ -11,9 +11,11 @@
 #include <string_view>
 #include <vector>
 
+#include "rpc/auth/settings.hpp"
 #include "rpc/credential.hpp"
 #include "rpc/reserved_port.hpp"
 #include "rpc/retry_policy.hpp"
+#include "rpc/tls/settings.hpp"
 #include "xprtrdma/settings.hpp"
 
 namespace nfsrdma {
@@ -100,12 +102,15 @@ struct Options {
     bool acl = true;       // whether version 3 uses NFSACL
 
     rpc::AuthFlavor flavor = rpc::AuthFlavor::sys;
+    gss::Settings kerberos;
+    tls::Settings tls;
     std::optional<uint32_t> uid;
     std::optional<uint32_t> gid;
 
     bool read_only = false;
     bool synchronous = false;
     std::optional<bool> gather; // unset: a mount does, and the library does not
+    bool silly_rename = true;
     size_t rsize = largest_transfer;
     size_t wsize = largest_transfer;
     size_t max_dirty = size_t{64} << 20;

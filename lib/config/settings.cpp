@@ -113,6 +113,14 @@ private:
 
     void add_security(const Options& options) {
         value("sec", options.flavor == rpc::AuthFlavor::none ? "none" : "sys");
+        const tls::Settings& tls = options.tls;
+        word(tls.mode == tls::Mode::none     ? ""
+             : tls.mode == tls::Mode::mutual ? "xprtsec=mtls"
+                                             : "xprtsec=tls");
+        value("tls_ca", tls.trust_store);
+        value("tls_cert", tls.certificate);
+        value("tls_key", tls.private_key);
+        value("tls_name", tls.server_name);
         value("uid", options.uid);
         value("gid", options.gid);
         toggle("acl", options.acl);
@@ -136,6 +144,7 @@ private:
                                                                            : "none");
         word(!mount.readdirplus ? "nordirplus" : mount.always_readdirplus ? "forcerdirplus" : "rdirplus");
         toggle("gather", options.gather);
+        word(options.silly_rename ? "" : "nosillyrename");
         value("maxdirty", options.max_dirty);
         toggle("lock", mount.server_locks);
         value("local_lock", mount.local_flocks ? (mount.local_range_locks ? "all" : "flock")

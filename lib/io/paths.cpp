@@ -30,6 +30,7 @@ Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Enviro
                                                                      rdma::verbs::Devices& devices,
                                                                      const Options& options,
                                                                      const Servers& servers) {
+    if (options.tls.mode != tls::Mode::none) return Error(Layer::usage, EINVAL, "TLS is not supported");
     const std::vector<io::Address>& locals = options.local_addresses;
     const size_t choices = std::max(servers.addresses.size(), locals.size());
     const size_t most = max_connections / options.rdma.threads;

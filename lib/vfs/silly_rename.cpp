@@ -41,7 +41,8 @@ void SillyRenames::Hold::announce_end() {
     if (!std::exchange(is_ending_, true)) ++file_->ending_holds;
 }
 
-SillyRenames::SillyRenames(Superblock& superblock) : superblock_(superblock), progress_(superblock.loop()) {}
+SillyRenames::SillyRenames(Superblock& superblock, bool is_enabled)
+    : superblock_(superblock), is_enabled_(is_enabled), progress_(superblock.loop()) {}
 
 io::Task<void> SillyRenames::await_removals(const Inode& file) {
     const auto is_in_the_way = [&file, latest = removals_begun_](const Removal& removal) {
@@ -59,7 +60,7 @@ io::Task<void> SillyRenames::begin(Removal& removal, const rpc::SharedCredential
     InodeRef& victim = removal.victim;
     // It may be open by another name. A silly one would then keep this directory from being removed.
     const bool spares_other_links = victim && victim->has_several_names();
-    if (!victim && holds_ > 0) {
+    if (!victim && holds_ > 0 && is_enabled_) {
         const Result<Entry> found = co_await backend.lookup(caller, directory.handle, name);
         if (!found && found.error().code() != ENOENT) co_return found.error();
         if (found) victim = superblock_.inode_for(*found);
@@ -71,7 +72,7 @@ io::Task<void> SillyRenames::begin(Removal& removal, const rpc::SharedCredential
         CO_TRY(co_await progress_.wait_unless_cancelled());
     removal.serial = ++removals_begun_;
     removals_.push_back(removal);
-    if (!victim || victim->holds == 0) co_return {};
+    if (!victim || victim->holds == 0 || !is_enabled_) co_return {};
 
     if (const SillyName* silly = silly_name_of(*victim)) {
         if (silly->directory.get() != &directory || silly->name != name) co_return {};

@@ -24,7 +24,7 @@ public:
         bool is_ending_ = false;
     };
 
-    explicit SillyRenames(Superblock& superblock);
+    SillyRenames(Superblock& superblock, bool is_enabled);
 
     // Follows a hold, before the file is opened: waits for the removals that were too early to see the hold.
     io::Task<void> await_removals(const Inode& file);
@@ -77,6 +77,7 @@ private:
     io::Task<void> delete_file(InodeRef file);
 
     Superblock& superblock_;
+    const bool is_enabled_;
     size_t holds_ = 0;
     std::unordered_multimap<const Inode*, SillyName> names_;
     io::List<Removal> removals_;

@@ -33,7 +33,7 @@ Superblock::Superblock(rpc::Environment& shared, Backend& backend, const Options
       engine(shared.loop, backend),
       write_backs(shared, background, options.max_dirty, options.gather.value_or(false)),
       name_locks(shared.loop),
-      silly_renames(*this) {
+      silly_renames(*this, options.silly_rename) {
     backend.use_inodes(*this);
 }
 

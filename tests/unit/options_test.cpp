@@ -222,7 +222,7 @@ TEST(Options, ErrorsQuoteTheOptionAndSayWhatToWrite) {
                                      {"crc=maybe", "value"},
                                      {"mounthost=", "name a host"},
                                      {"sec=krb5p", "Kerberos"},
-                                     {"xprtsec=tls", "TLS"},
+                                     {"xprtsec=ssl", "use none or tls"},
                                      {"vers=2", "use vers=4.2"}}) {
         const auto parsed = parse_options("server:/export", typed);
         EXPECT_TRUE(failed(parsed, EINVAL, advice));
