@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support import events, library, mounts, programs, servers
+from support import events, library, mounts, programs, secure, servers
 
 serial = itertools.count()
 audit_report = pytest.StashKey[str]()
@@ -17,6 +17,7 @@ ALWAYS_ON_4_0 = {"rxe": ("test_nfs4", "test_nfs4_state", "test_nfs40", "test_ref
                  "tcp": ("test_library", "test_locks", "test_mount", "test_nfs4", "test_nfs40", "test_threads")}
 IN_GUESTS_OF_THEIR_OWN = ("test_io_uring", "test_ganesha_rdma")
 ON_GANESHA_RDMA = ("test_cli_selftest", "test_faults", "test_ganesha_rdma", "test_sweep")
+IN_THE_SECURE_LAB = ("test_kerberos", "test_tls", "test_secure_lab")
 ON_EACH_ADAPTER = ("test_faults", "test_sweep", "test_zz_kernel_log")
 
 
@@ -25,6 +26,7 @@ def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="run the long tests instead of the others")
     parser.addoption("--io-uring", action="store_true", help="run the tests of that option, in the newest guest")
     parser.addoption("--nfs40", action="store_true", help="run on NFS 4.0 all that can")
+    parser.addoption("--secure", action="store_true", help="run the tests of Kerberos and TLS, in a place with both")
     parser.addoption("--ganesha-rdma", metavar="FOLDER", help="make that nfs-ganesha the guest's server")
     parser.addoption("--build", required=True, help="Meson's build folder")
 
@@ -34,6 +36,11 @@ def pytest_configure(config):
     servers.common_options = "io_uring," * config.getoption("--io-uring")
     os.umask(0o022)
     servers.ganesha_in_guest = config.getoption("--ganesha-rdma")
+    if config.getoption("--secure"):
+        assert secure.REALM.exists(), "this is not the secure lab: use tests/system/run"
+        servers.use_secure_lab()
+        for name in [name for name in os.environ if name.startswith("KRB5")]:
+            del os.environ[name]
     # A shell's background job and nohup ignore these, and so would the programs that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
@@ -42,9 +49,20 @@ def pytest_configure(config):
         os.environ.pop("LD_PRELOAD", None)
 
 
+def pytest_ignore_collect(collection_path):
+    """Reading the other modules would take the guest ten seconds."""
+    name = collection_path.name
+    if servers.is_secure and name.startswith("test_") and not name.startswith((*IN_THE_SECURE_LAB, "test_zz")):
+        return True
+
+
 def is_long(route, routes, test):
     """The lab is slow, so the runs there that add the least are long ones."""
     module = test.module.__name__
+    if servers.is_secure:
+        mark = test.get_closest_marker("short")
+        is_short = str(route) in mark.args if mark else route == max(routes, key=lambda each: each.version)
+        return test.config.getoption("--place") == "guest" and not is_short
     if route.fabric == "tcp" or route.version == "4.0":
         return False
     if route.version == "4.1" and servers.Route(route.fabric, "4.2") in routes:
@@ -76,7 +94,7 @@ def pytest_generate_tests(metafunc):
             routes = [route for route in routes if getattr(route, field) in wanted.split() + more]
     if metafunc.config.getoption("--nfs40"):
         routes = [route for route in routes if route.version == "4.0"]
-    elif not metafunc.config.getoption("--ganesha-rdma"):
+    elif not metafunc.config.getoption("--ganesha-rdma") and not servers.is_secure:
         routes = [route for route in routes
                   if route.version != "4.0" or metafunc.module.__name__ in ALWAYS_ON_4_0.get(route.fabric, ())]
     if metafunc.definition.get_closest_marker("not_on_4_0"):
@@ -112,6 +130,10 @@ def pytest_collection_modifyitems(config, items):
         route = item.callspec.params["route"] if "route" in item.fixturenames else servers.Route("rxe", "4.2")
         if route is None:
             return False
+        if servers.is_secure and item.module.__name__ == "test_zz_kernel_log":
+            return True
+        if item.module.__name__.startswith(IN_THE_SECURE_LAB) != servers.is_secure:
+            return False
         if config.getoption("--nfs40") and route.version != "4.0":
             return False
         if config.getoption("--ganesha-rdma"):
@@ -139,7 +161,7 @@ def audit(pytestconfig):
     pytestconfig.stash[audit_report] = (findings.text + findings.errors).strip()
     assert findings.offences == 0, findings.text
     # The few clients of a chosen test may all end before the audit finds them.
-    if pytestconfig.getoption("--place") != "ganesha" and not pytestconfig.getoption("-k"):
+    if pytestconfig.getoption("--place") != "ganesha" and not pytestconfig.getoption("-k") and not servers.is_secure:
         assert findings.calls > 0, "the audit saw no RDMA call"
 
 
@@ -151,10 +173,17 @@ def machine(request):
     return found
 
 
+@pytest.fixture(autouse=True)
+def no_tickets():
+    if servers.is_secure:
+        secure.forget_tickets()
+
+
 @pytest.fixture
-def server(machine):
-    """An empty folder in the main export, seen from the server's side."""
-    folder = servers.Folder(machine, f"t{os.getpid()}-{next(serial)}")
+def server(request, machine):
+    """An empty folder in the main export, or in the one that the test's mark names, seen from the server's side."""
+    mark = request.node.get_closest_marker("export")
+    folder = servers.Folder(machine, f"t{os.getpid()}-{next(serial)}", *(mark.args if mark else ()))
     yield folder
     folder.remove()
 

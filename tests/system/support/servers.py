@@ -16,7 +16,9 @@ RESTART = "rpc.nfsd 0; exportfs -f; rpc.nfsd --rdma=20049 --grace-time 10 --leas
 END_GRACE = """echo Y > /proc/fs/nfsd/v4_end_grace || true; echo Y > /proc/fs/lockd/nlm_end_grace
     timeout 30 sh -c 'until grep -q Y /proc/fs/nfsd/v4_end_grace; do sleep 0.1; done'"""
 LAB = programs.TOP / "tests/lab/lab"
+SERVER_NAME = "server.lab.test"
 common_options = ""
+is_secure = False
 ganesha_in_guest = None  # its folder, if it stands in for the kernel's server
 
 
@@ -47,6 +49,14 @@ class Route:
 
 def lab_port(service):
     return int(os.environ[f"NFSRDMA_LAB_{service}_PORT"])
+
+
+def use_secure_lab():
+    """Kerberos and TLS know the server by its name."""
+    global is_secure
+    is_secure = True
+    FABRICS["guest"] = ["rxe", "tcp"]
+    ADDRESSES.update(rxe=SERVER_NAME, tcp=SERVER_NAME)
 
 
 def routes(place):
@@ -109,10 +119,10 @@ def machine(place):
 
 
 class Folder:
-    def __init__(self, machine, name):
+    def __init__(self, machine, name, export="/export"):
         self.machine = machine
-        self.export = f"/export/{name}"
-        self.path = f"{machine.exported}/{name}"
+        self.export = f"{export}/{name}"
+        self.path = machine.exported.removesuffix("/export") + self.export
         machine.make_folder(self.path)
 
     def sh(self, command):
