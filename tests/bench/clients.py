@@ -11,6 +11,7 @@ import time
 
 HERE = pathlib.Path(__file__).resolve().parent
 LAB_SERVER = "192.0.2.1:/export"
+SECURE_SERVER = "server.lab.test:/exports/any"
 PROGRAMS = {"ours": "fuse/mount.nfsrdma-fuse", "alone": "tests/bench/mount-alone"}
 
 
@@ -103,6 +104,17 @@ class Export:
 
     def daemon_of(self, path):
         return json.loads(run(self.build / "trace/nfsrdma-stat", "show", path, "--json"))["client"]
+
+
+@contextlib.contextmanager
+def gssd():
+    """What the kernel's client needs for Kerberos. It is ready when it has opened the kernel's pipe."""
+    with subprocess.Popen(["rpc.gssd", "-f", "-p", "/var/lib/nfs/rpc_pipefs"]) as process:
+        try:
+            run("timeout", "60", "sh", "-c", f"until ls -l /proc/{process.pid}/fd | grep -q clntXX; do sleep 0.1; done")
+            yield
+        finally:
+            process.kill()
 
 
 @contextlib.contextmanager

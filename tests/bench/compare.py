@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 
+import clients
 import groups
 import report
 
@@ -40,6 +41,11 @@ def parse(words):
     return settings
 
 
+def in_guest(*commands):
+    verb = "exec" if "NFSRDMA_LAB" in os.environ else "run"
+    return [HERE.parent / "lab/lab", verb, " && ".join(map(shlex.join, commands))]
+
+
 def measure_elsewhere(place, names, settings):
     passed = ["build", "rounds", "seconds", "scale", "tree", "versions", "match", "options"]
     passed += ["server"] * bool(settings.server)
@@ -49,8 +55,11 @@ def measure_elsewhere(place, names, settings):
         command = [HERE.parent / "lab/with-ganesha", *command]
     elif place == "newest guest":
         command = ["env", "NFSRDMA_LAB_NEWEST=1", HERE.parent / "lab/lab", "run", shlex.join(command)]
+    elif place == "secure guest":
+        programs = clients.run(HERE.parent / "lab/prepare-tls").strip()
+        command = in_guest([str(HERE.parent / "lab/secure-guest"), programs], command)
     elif place == "guest" and not settings.server:
-        command = [HERE.parent / "lab/lab", "exec" if "NFSRDMA_LAB" in os.environ else "run", shlex.join(command)]
+        command = in_guest(command)
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True,
                           env={"NFSRDMA_LAB_TIMEOUT": "7200", **os.environ}) as worker:
         for line in worker.stdout:

@@ -190,6 +190,31 @@ def io_uring(bench):
                      lambda options: works.read_small(bench, "ours", options)[1])
 
 
+def security(bench):
+    def comparisons(protection, way, ours):
+        """`ours` has what the kernel's client gets from its daemons."""
+        export = clients.Export(bench.export.build, bench.export.source,
+                                f"{bench.export.options.partition(',')[0]},{way}")
+
+        def load(whose, client, **work):
+            with export.mounted(whose, ours if whose == "ours" else "") as path:
+                return export.load(client, path, **work)
+
+        for name, work in (("1 MiB read", LARGE_READ), ("1 MiB write", LARGE_WRITE)):
+            yield Comparison(f"{protection}: library {name}, depth 8",
+                             lambda: export.library(ours, **work, **bench.timed),
+                             lambda: load("kernel", "direct", **work, **bench.timed), "kernel")
+            yield on_both_mounts(f"{protection}: direct {name}, depth 8",
+                                 lambda whose: load(whose, "direct", **work, **bench.timed))
+            yield on_both_mounts(f"{protection}: buffered {name}", lambda whose: load(
+                whose, "buffered", size=MIB, write=work.get("write", 0), **bench.whole))
+
+    with clients.gssd():
+        for flavour in ("krb5", "krb5i", "krb5p"):
+            yield from comparisons(flavour, f"proto=rdma,port=20049,sec={flavour}", "keytab=/etc/krb5.keytab")
+    yield from comparisons("TLS", "proto=tcp,sec=sys,xprtsec=tls", "tls_ca=/run/certificates/ca.pem")
+
+
 def drop_in(bench):
     export = bench.export
     if not export.options.startswith("vers=3"):
@@ -299,6 +324,7 @@ def fuse(settings, version):
 Group = collections.namedtuple("Group", "place comparisons")
 GROUPS = {"library": Group("guest", library), "mount": Group("guest", mount), "files": Group("guest", files),
           "python": Group("guest", python), "sync": Group("guest", sync), "io_uring": Group("newest guest", io_uring),
+          "security": Group("secure guest", security),
           "drop-in": Group("ganesha", drop_in), "iwarp": Group("ganesha", iwarp), "cost": Group("ganesha", cost),
           "alone": Group("nowhere", alone), "fuse": Group("nowhere", fuse)}
 
@@ -306,7 +332,9 @@ GROUPS = {"library": Group("guest", library), "mount": Group("guest", mount), "f
 @contextlib.contextmanager
 def scratch_folder(place, settings, version):
     source, options = "127.0.0.1:/export", f"vers={version},proto=tcp"
-    if place.endswith("guest"):
+    if place == "secure guest":
+        source, options = clients.SECURE_SERVER, options + ",sec=sys"
+    elif place.endswith("guest"):
         source, options = settings.server or clients.LAB_SERVER, f"vers={version},proto=rdma,port=20049"
         options += "," + settings.options
     whole = clients.Export(settings.build, source, options.strip(","))
