@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The lab's Kerberos realm, LAB.TEST. It rewrites /etc, so it is only for the guest and for with-ganesha's namespaces.
 realm=/run/realm
-users=(alice bob carol)
+users=(alice bob carol dave)
 
 name_hosts() {
     hostname client.lab.test
@@ -59,11 +59,13 @@ CONF
 }
 
 # The KDC knows nfs/other.lab.test, whose key the server lacks. It does not know nfs/stranger.lab.test.
+# Dave's tickets last five seconds.
 add_principals() {
     local name
     kdb5_util create -s -P "$(head -c 18 /dev/urandom | base64)"
     {
         printf 'addprinc -randkey %s\n' nfs/{server,other}.lab.test host/client.lab.test "${users[@]}"
+        echo "modprinc -maxlife 5s dave"
         echo "ktadd -k $realm/server.keytab nfs/server.lab.test"
         echo "ktadd -k /etc/krb5.keytab host/client.lab.test"
         for name in "${users[@]}"; do echo "ktadd -k $realm/$name.keytab $name"; done
@@ -73,6 +75,7 @@ add_principals() {
 
 # make_realm ADDRESS: the server is server.lab.test there. The caller starts krb5kdc, with -P $realm/kdc.pid.
 make_realm() {
+    unset "${!KRB5@}" # they would lead to the caller's own realm
     mkdir -m 755 $realm
     name_hosts "$1"
     add_users

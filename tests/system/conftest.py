@@ -39,8 +39,6 @@ def pytest_configure(config):
     if config.getoption("--secure"):
         assert secure.REALM.exists(), "this is not the secure lab: use tests/system/run"
         servers.use_secure_lab()
-        for name in [name for name in os.environ if name.startswith("KRB5")]:
-            del os.environ[name]
     # A shell's background job and nohup ignore these, and so would the programs that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)

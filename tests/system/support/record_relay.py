@@ -1,6 +1,6 @@
 """A relay of RPC over TCP that can strand a call: its connection ends, and it reaches the server later.
 
-It can also let a call be overtaken by the next, and lose a reply."""
+It can also let a call be overtaken by the next, and lose or change a reply."""
 import contextlib
 import socket
 import struct
@@ -14,6 +14,7 @@ class RecordRelay(Relay):
         self.calls, self.strands, self.stranded, self.yields = [], None, None, None
         self.loses, self.before_losing = None, None
         self.records, self.rewrite = [], lambda record: record
+        self.rewrite_reply = lambda record: record
 
     def xids(self, procedure):
         return [xid for xid, called in self.calls if called == procedure]
@@ -56,7 +57,7 @@ class RecordRelay(Relay):
                     self.loses = None
                     self.before_losing()
                     return client.shutdown(socket.SHUT_RDWR)
-                client.sendall(reply)
+                client.sendall(self.rewrite_reply(reply))
 
 
 def read_record(source):
