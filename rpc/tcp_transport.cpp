@@ -10,10 +10,12 @@ constexpr int max_batches_per_flush = 16;
 } // namespace
 
 TcpTransport::TcpTransport(Environment& environment, const io::Address& peer, ReservedPort reserved_port,
-                           io::Duration coalescing)
+                           io::Duration coalescing, std::shared_ptr<tls::Context> tls)
     : environment_(environment),
       peer_(peer),
       reserved_port_(reserved_port),
+      tls_(std::move(tls)),
+      open_(io::Callback::to<&TcpTransport::open>(this)),
       stream_(environment.loop, *this),
       reader_(*this),
       coalescer_(environment.loop, stream_, coalescing,
@@ -21,7 +23,7 @@ TcpTransport::TcpTransport(Environment& environment, const io::Address& peer, Re
       flush_(io::Callback::to<&TcpTransport::flush>(this)) {}
 
 std::string TcpTransport::describe() const {
-    return "proto=tcp to " + peer_.to_string();
+    return "proto=tcp " + security_ + "to " + peer_.to_string();
 }
 
 // Over TCP the duplicate request cache looks at the source port too, so it is kept if it is free.
@@ -37,6 +39,11 @@ Result<io::Descriptor> TcpTransport::open_socket() {
 
 void TcpTransport::connect() {
     environment_.tracer.emit<trace::Event::xprtrdma_conn_start>({path()}, peer_.to_string(), "tcp");
+    tls_ ? tls_->refresh(open_) : open();
+}
+
+void TcpTransport::open() {
+    if (tls_ && !tls_->credentials()) return observer().on_disconnected(tls_->credentials().error());
     auto socket = open_socket();
     if (!socket) {
         observer().on_disconnected(socket.error());
@@ -47,23 +54,46 @@ void TcpTransport::connect() {
 
 void TcpTransport::on_stream_connected() {
     bind_to(stream_.local_address());
+    if (!tls_) return observer().on_connected();
+    upgrade_.emplace(stream_, *tls_, environment_.random.next());
+    advance_upgrade();
+}
+
+void TcpTransport::advance_upgrade() {
+    const Result<bool> has_ended = upgrade_->advance();
+    if (!has_ended) return disconnect(has_ended.error());
+    if (!*has_ended) return;
+    security_ = upgrade_->describe() + " ";
+    upgrade_.reset();
     observer().on_connected();
 }
 
+Error TcpTransport::connect_failure(const Error& cause) const {
+    return cause.prefixed("cannot connect to " + peer_.to_string() + " over TCP");
+}
+
 void TcpTransport::on_stream_refused(Error error) {
-    observer().on_disconnected(
-        error.prefixed("cannot connect to " + peer_.to_string() + " over TCP")
-            .with_remedy("check that the NFS server runs there, or name its port with port="));
+    observer().on_disconnected(connect_failure(error).with_remedy(
+        "check that the NFS server runs there, or name its port with port="));
 }
 
 void TcpTransport::disconnect(const Error& reason) {
+    if (open_.is_linked()) {
+        open_.unlink();
+        if (reason.code() != ETIMEDOUT) return observer().on_disconnected(reason);
+        return observer().on_disconnected(
+            Error(Layer::transport, ETIMEDOUT, "the TLS certificates could not be read in time")
+                .with_remedy("check the file system that holds them"));
+    }
     if (!stream_.is_open()) return;
+    const Error cause = upgrade_ ? connect_failure(upgrade_->explain(reason)) : reason;
+    upgrade_.reset();
     coalescer_.stop();
     stream_.close();
     reader_.reset();
     unanswered_.clear([this](Call& call) { observer().on_lost(call, Loss::possibly_executed); });
     unsent_.clear_and_dispose([this](Call* call) { observer().on_lost(*call, Loss::never_sent); });
-    observer().on_disconnected(reason);
+    observer().on_disconnected(cause);
 }
 
 bool TcpTransport::replace(Call& call, Call& stand_in) {
@@ -77,6 +107,10 @@ void TcpTransport::submit(Call& call) {
     call.stopwatch.enter(Phase::wire);
     unsent_.push_back(call);
     environment_.loop.post_flush(flush_);
+}
+
+void TcpTransport::on_stream_writable() {
+    upgrade_ ? advance_upgrade() : flush();
 }
 
 void TcpTransport::flush() {
@@ -112,6 +146,7 @@ void TcpTransport::queue(Call& call) {
 }
 
 void TcpTransport::on_stream_readable() {
+    if (upgrade_) return advance_upgrade();
     const size_t unanswered = unanswered_.size();
     const uint64_t received = stream_.bytes_received();
     if (const auto read = reader_.read_from(stream_); !read) return disconnect(read.error());

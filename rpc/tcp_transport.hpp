@@ -1,18 +1,20 @@
-// RPC over TCP.
+// RPC over TCP, with or without TLS.
 #pragma once
 
 #include "rpc/environment.hpp"
 #include "rpc/io/coalescer.hpp"
 #include "rpc/record_reader.hpp"
 #include "rpc/reserved_port.hpp"
+#include "rpc/tls/upgrade.hpp"
 #include "rpc/transport.hpp"
 
 namespace nfsrdma::rpc {
 
 class TcpTransport final : public Transport, io::Stream::Handler, RecordReader::Handler {
 public:
+    // With `tls`, no call or callback ever travels in plain text.
     TcpTransport(Environment& environment, const io::Address& peer, ReservedPort reserved_port,
-                 io::Duration coalescing = {});
+                 io::Duration coalescing = {}, std::shared_ptr<tls::Context> tls = nullptr);
 
     void connect() override;
     void disconnect(const Error& reason) override;
@@ -24,12 +26,15 @@ public:
 private:
     void on_stream_connected() override;
     void on_stream_readable() override;
-    void on_stream_writable() override { flush(); }
+    void on_stream_writable() override;
     void on_stream_refused(Error error) override;
     std::optional<RecordReader::Destination> find_payload(io::ConstBytes start) override;
     Result<void> on_record(io::ConstBytes message, size_t placed) override;
 
     Result<io::Descriptor> open_socket();
+    void open();
+    void advance_upgrade();
+    Error connect_failure(const Error& cause) const;
     Result<void> on_callback(io::ConstBytes message);
     void flush();
     void queue(Call& call);
@@ -38,7 +43,11 @@ private:
     Environment& environment_;
     io::Address peer_;
     ReservedPort reserved_port_;
+    std::shared_ptr<tls::Context> tls_;
+    io::Work open_; // waits for the credentials
     io::Stream stream_;
+    std::optional<tls::Upgrade> upgrade_; // while it is under way
+    std::string security_;
     RecordReader reader_;
     io::Coalescer coalescer_;
     std::vector<std::byte> scratch_;

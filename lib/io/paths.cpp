@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "lib/config/address_list.hpp"
+#include "lib/nfs3/wire.hpp"
 #include "rpc/tcp_transport.hpp"
 #include "xprtrdma/iwarp/provider.hpp"
 #include "xprtrdma/transport.hpp"
@@ -26,11 +27,21 @@ std::vector<rdma::ProviderChoice> providers_for(io::Loop& loop, rdma::verbs::Dev
     return providers;
 }
 
+// Null without TLS.
+std::shared_ptr<tls::Context> tls_context_for(rpc::Environment& environment, const Options& options) {
+    if (options.tls.mode == tls::Mode::none) return nullptr;
+    tls::Settings settings = options.tls;
+    if (settings.server_name.empty()) settings.server_name = options.host;
+    const tls::Service service{nfs3::program, options.versions.front() == Version::v3 ? 3U : 4U};
+    return std::make_shared<tls::Context>(
+        environment.loop, std::move(settings), service,
+        [&environment](const std::string& line) { environment.warn(line); });
+}
+
 Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Environment& environment,
                                                                      rdma::verbs::Devices& devices,
                                                                      const Options& options,
                                                                      const Servers& servers) {
-    if (options.tls.mode != tls::Mode::none) return Error(Layer::usage, EINVAL, "TLS is not supported");
     const std::vector<io::Address>& locals = options.local_addresses;
     const size_t choices = std::max(servers.addresses.size(), locals.size());
     const size_t most = max_connections / options.rdma.threads;
@@ -41,6 +52,7 @@ Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Enviro
     settings.connections = devices.connections = count;
     if (options.versions.front() < Version::v4_0) settings.callback_credits = callback_credits;
 
+    const auto tls = tls_context_for(environment, options);
     std::vector<std::unique_ptr<rpc::Transport>> transports;
     for (size_t path = first; path < first + count; ++path) {
         const io::Address peer =
@@ -51,9 +63,9 @@ Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Enviro
                          fmt::format("{} in localports cannot reach {}; use one version of IP for both",
                                      local.host(), peer.host()));
         }
-        if (options.protocol == Protocol::tcp) {
+        if (options.protocol == Protocol::tcp || tls) {
             transports.push_back(std::make_unique<rpc::TcpTransport>(environment, peer, options.reserved_port,
-                                                                     options.coalescing));
+                                                                     options.coalescing, tls));
         } else {
             transports.push_back(std::make_unique<rdma::Transport>(
                 environment, peer, settings, providers_for(environment.loop, devices, options)));

@@ -7,7 +7,7 @@
 
 namespace nfsrdma::nfs3::nlm {
 
-// One task at a time may ask.
+// One task at a time may ask. As in Linux, xprtsec does not apply to it, nor to MOUNT and rpcbind.
 class Link : io::NonMovable {
 public:
     Link(rpc::Environment& environment, const io::Address& server, const Options& options,

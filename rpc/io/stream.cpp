@@ -51,6 +51,14 @@ Result<void> Stream::connect(Descriptor socket, const Address& peer, std::option
 
 void Stream::close() {
     if (!socket_) return;
+    // Behind a backlog, the last words would only help that to reach the peer.
+    if (filter_ && output_events_ == 0) {
+        filter_->end();
+        (void)drain_filter();
+    }
+    filter_.reset();
+    input_held_.unlink();
+    socket_is_dry_ = false;
     watch_.stop();
     // Dissolving the association resets it even while a forked child holds the descriptor.
     const sockaddr nobody{.sa_family = AF_UNSPEC, .sa_data = {}};
@@ -105,6 +113,40 @@ void Stream::report_room(bool on) {
 }
 
 Result<size_t> Stream::receive(std::span<iovec> destination) {
+    if (!filter_) return read_socket(destination);
+    Result<size_t> count = fill_from_filter(destination);
+    filter_->holds_input() ? loop_.post(input_held_) : input_held_.unlink();
+    return count;
+}
+
+// What came before an error is delivered first. The next call meets the error again.
+Result<size_t> Stream::fill_from_filter(std::span<iovec> destination) {
+    size_t total = 0;
+    for (const iovec& vector : destination) {
+        for (Bytes room(static_cast<std::byte*>(vector.iov_base), vector.iov_len); !room.empty();) {
+            Result<size_t> count = read_filter(room);
+            if (count.value_or(0) == 0) return total > 0 ? total : count;
+            total += *count;
+            room = room.subspan(*count);
+        }
+    }
+    return total;
+}
+
+// After a short read the socket is not asked again, since it will report what comes later.
+Result<size_t> Stream::read_filter(Bytes destination) {
+    TRY_ASSIGN(size_t count, filter_->decode(destination));
+    if (count > 0 || std::exchange(socket_is_dry_, false)) return count;
+    const Bytes room = filter_->input_room();
+    iovec vector{room.data(), room.size()};
+    TRY_ASSIGN(const size_t arrived, read_socket({&vector, 1}));
+    filter_->add_input(arrived);
+    TRY_ASSIGN(count, filter_->decode(destination));
+    socket_is_dry_ = count > 0 && arrived < room.size();
+    return count;
+}
+
+Result<size_t> Stream::read_socket(std::span<iovec> destination) {
     msghdr message{};
     message.msg_iov = destination.data();
     message.msg_iovlen = destination.size();
@@ -140,25 +182,50 @@ bool Stream::batch_is_full() const {
     return queued_ - sent_ >= batch_bytes || pieces_.size() >= IOV_MAX - 4;
 }
 
+std::span<iovec> Stream::gather() {
+    vectors_.clear();
+    for (const Piece& piece : std::span(pieces_).subspan(next_piece_)) {
+        const std::byte* base = piece.borrowed != nullptr ? piece.borrowed : owned_.data();
+        vectors_.push_back({const_cast<std::byte*>(base + piece.offset), piece.size});
+    }
+    return std::span(vectors_).first(std::min<size_t>(vectors_.size(), IOV_MAX));
+}
+
+// 0 if the socket is full, and it will then report room.
+Result<size_t> Stream::write_socket(std::span<iovec> source) {
+    msghdr message{};
+    message.msg_iov = source.data();
+    message.msg_iovlen = source.size();
+    const ssize_t count = sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
+    if (count > 0) {
+        written_ += static_cast<size_t>(count);
+        return static_cast<size_t>(count);
+    }
+    if (count < 0 && errno != EAGAIN && errno != EINTR) return Error(Layer::system, errno);
+    report_room(true);
+    return size_t{0};
+}
+
+Result<bool> Stream::drain_filter() {
+    for (ConstBytes output = filter_->output(); !output.empty(); output = filter_->output()) {
+        iovec vector{const_cast<std::byte*>(output.data()), output.size()};
+        TRY_ASSIGN(const size_t count, write_socket({&vector, 1}));
+        if (count == 0) return false;
+        filter_->drop_output(count);
+    }
+    return true;
+}
+
 Result<bool> Stream::send() {
-    while (sent_ < queued_) {
-        vectors_.clear();
-        for (const Piece& piece : std::span(pieces_).subspan(next_piece_)) {
-            const std::byte* base = piece.borrowed != nullptr ? piece.borrowed : owned_.data();
-            vectors_.push_back({const_cast<std::byte*>(base + piece.offset), piece.size});
+    while (sent_ < queued_ || (filter_ && !filter_->output().empty())) {
+        if (filter_) {
+            TRY_ASSIGN(const bool is_drained, drain_filter());
+            if (!is_drained) return false;
+            if (sent_ == queued_) break;
         }
-        msghdr message{};
-        message.msg_iov = vectors_.data();
-        message.msg_iovlen = std::min<size_t>(vectors_.size(), IOV_MAX);
-        const ssize_t count = sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
-        if (count >= 0) {
-            consume(static_cast<size_t>(count));
-        } else if (errno == EAGAIN) {
-            report_room(true);
-            return false;
-        } else if (errno != EINTR) {
-            return Error(Layer::system, errno);
-        }
+        TRY_ASSIGN(const size_t count, filter_ ? filter_->encode(gather()) : write_socket(gather()));
+        if (count == 0) return false;
+        consume(count);
     }
     owned_.clear();
     pieces_.clear();

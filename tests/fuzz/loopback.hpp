@@ -51,7 +51,7 @@ public:
 
     // What the stream has sent since the last call.
     Blob collect() {
-        Blob bytes(stream.bytes_sent() - std::exchange(collected_, stream.bytes_sent()));
+        Blob bytes(stream.bytes_written() - std::exchange(collected_, stream.bytes_written()));
         require(
             bytes.empty() || recv(far_.get(), bytes.data(), bytes.size(), MSG_WAITALL) == std::ssize(bytes),
             "cannot receive");

@@ -4,6 +4,7 @@
 #include "tests/fuzz/iwarp_target.hpp"
 #include "tests/fuzz/options_target.hpp"
 #include "tests/fuzz/replies_target.hpp"
+#include "tests/fuzz/tls_target.hpp"
 #include "tests/fuzz/trace_target.hpp"
 
 namespace nfsrdma::fuzz {
@@ -16,6 +17,7 @@ std::span<const Target> targets() {
         Target{"callbacks", callbacks::seeds, callbacks::run},
         Target{"options", options::seeds, options::run},
         Target{"trace", traces::seeds, traces::run, 300},
+        Target{"tls", upgrades::seeds, upgrades::run, 600},
     };
     return all;
 }

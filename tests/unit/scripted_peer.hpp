@@ -64,6 +64,15 @@ public:
         return bytes;
     }
 
+    // What has arrived, which may be nothing. Unset once the client has hung up.
+    std::optional<Blob> read_some() {
+        Blob bytes(size_t{256} << 10);
+        const ssize_t count = recv(socket_.get(), bytes.data(), bytes.size(), 0);
+        if (count == 0 || (count < 0 && errno != EAGAIN)) return std::nullopt;
+        bytes.resize(static_cast<size_t>(std::max<ssize_t>(count, 0)));
+        return bytes;
+    }
+
 private:
     static void require(bool holds, const std::string& step) {
         if (!holds) throw std::runtime_error("the scripted peer could not " + step);
