@@ -29,6 +29,10 @@ void keep_complaint(fuse_log_level /*level*/, const char* format, va_list argume
 
 } // namespace
 
+bool serves_all_users(const Options& options) {
+    return options.mount.allow_other.value_or(geteuid() == 0 && !has_one_identity(options));
+}
+
 std::string& libfuse_complaint() {
     static std::string complaint;
     return complaint;
@@ -40,8 +44,7 @@ Connection::Connection(vfs::Superblock& served, const Options& asked, rpc::Share
       options(asked),
       processes(callers),
       nodes(served),
-      credentials(served.loop(), callers, std::move(own),
-                  has_one_identity(asked) || asked.flavor == rpc::AuthFlavor::none),
+      credentials(served.loop(), callers, std::move(own), has_one_identity(asked) || asked.is_anonymous()),
       retries(served.loop()),
       read_budget(served.loop(), read_buffer_bytes),
       closed_a_file(served.loop()),
@@ -52,13 +55,12 @@ Connection::Connection(vfs::Superblock& served, const Options& asked, rpc::Share
       watch_timer_(served.loop(), io::Callback::to<&Connection::release_killed_callers>(this)),
       trim_timer_(served.loop(), io::Callback::to<&Connection::return_memory>(this)) {
     const MountOptions& mount = options.mount;
-    superblock.attach_kernel(
-        kernel, {.files = mount.file_attributes,
-                 .directories = mount.directory_attributes,
-                 .names = mount.lookup_cache,
-                 .close_to_open = mount.close_to_open,
-                 .lists_details = mount.readdirplus,
-                 .is_shared = mount.allow_other.value_or(geteuid() == 0 && !has_one_identity(options))});
+    superblock.attach_kernel(kernel, {.files = mount.file_attributes,
+                                      .directories = mount.directory_attributes,
+                                      .names = mount.lookup_cache,
+                                      .close_to_open = mount.close_to_open,
+                                      .lists_details = mount.readdirplus,
+                                      .is_shared = serves_all_users(options)});
     checks_ways = superblock.policy().is_shared;
 }
 

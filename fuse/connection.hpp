@@ -11,6 +11,8 @@ namespace nfsrdma::fuse {
 
 class Request;
 
+bool serves_all_users(const Options& options);
+
 // close() must end before it is destroyed.
 class Connection : io::NonMovable {
 public:

@@ -43,7 +43,7 @@ rpc::SharedCredential Credentials::current(const Sender& sender) {
     rpc::Identity identity = identity_of(sender);
     if (!known.credential || known.credential->identity() != identity)
         known.credential = std::make_shared<rpc::Credential>(own_->flavor(), std::move(identity));
-    known.sender = sender;
+    if (std::exchange(known.sender, sender) != sender) on_sender(sender);
     known.expiry = loop_.recently() + std::chrono::seconds(1);
     return known.credential;
 }

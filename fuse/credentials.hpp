@@ -32,6 +32,8 @@ public:
     io::Task<void> list_groups(Sender sender);
 
     rpc::SharedCredential current(const Sender& sender);
+    // Told of each sender for whom current() has made a credential.
+    std::function<void(const Sender&)> on_sender = [](const Sender&) {};
     // Cheaper, and up to a second old. Only a thread that may choose its groups can have changed them since.
     rpc::SharedCredential recent(const Sender& sender);
 

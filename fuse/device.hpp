@@ -26,6 +26,7 @@ public:
     io::Task<void> close();
     // While close() waits for the kernel to hand over what was written through mappings.
     bool is_collecting_pages() const { return is_collecting_pages_; }
+    Credentials& credentials() { return connection_.credentials; }
     bool is_shared() const { return connection_.superblock.policy().is_shared; }
     // Whether the kernel has yet to release a file that is open for writing.
     bool has_writers() const;

@@ -12,6 +12,7 @@
 #include "fuse/remount.hpp"
 #include "fuse/service.hpp"
 #include "fuse/thread_count.hpp"
+#include "fuse/ticket_helper.hpp"
 #include "lib/base/mountinfo.hpp"
 #include "lib/config/source.hpp"
 
@@ -82,6 +83,7 @@ void act_as_first_process(MountOptions& mount, const Warn& warn) {
 }
 
 int run(std::span<char*> arguments) {
+    if (is_ticket_helper(arguments)) return run_ticket_helper(arguments);
     Daemon daemon;
     const auto fail = [&daemon](const Error& error, int status) {
         daemon.say(error.message());

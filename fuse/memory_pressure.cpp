@@ -13,7 +13,7 @@ namespace {
 constexpr const char* score_file = "/proc/self/oom_score_adj";
 
 std::array<char, 16>& inherited_score() {
-    static std::array<char, 16> text{};
+    static std::array<char, 16> text{"0"};
     return text;
 }
 

@@ -66,6 +66,12 @@ io::Task<bool> may_search(Request& request, Inode& directory) {
 
 // Which of a file's names was used is unknown, so any will do.
 io::Task<void> check_reachable(Request& request, InodeRef inode) {
+    // No folder on the way to the top of a Kerberos export has asked for a ticket.
+    if (inode->needs_ticket() && inode->superblock.policy().is_shared &&
+        (inode->parent() == nullptr || !inode->parent()->needs_ticket())) {
+        const Result<uint32_t> known = co_await vfs::rights_of(*inode, request.credential());
+        if (rpc::lacks_ticket(known)) co_return known.error();
+    }
     std::vector<InodeRef> directories;
     for (const vfs::Dentry& name : inode->names) directories.push_back(name.directory->ref());
     Result<void> outcome;

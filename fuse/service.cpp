@@ -40,6 +40,8 @@ Service::Service(io::Loop& loop, Daemon& daemon, Sentinel& sentinel, const Comma
       signal_watch_(loop, io::Callback::to<&Service::on_signal>(this)),
       stopping_(loop),
       progress_timer_(loop, io::Callback::to<&Service::check_progress>(this)) {
+    options_.kerberos.source = tickets_;
+    if (options_.tls.mode != tls::Mode::none) forbid_core_files();
     environment_.warn = [this](const std::string& message) {
         daemon_.say(placement_.point + ": " + message);
     };
@@ -82,6 +84,7 @@ io::Task<void> Service::establish() {
 io::Task<void> Service::serve() {
     CO_TRY(catch_signals());
     Device device(*mount_, workers_, placement_);
+    device.credentials().on_sender = [this](const Sender& sender) { tickets_->note_sender(sender); };
     Control control(*mount_, device);
     device.on_unmounted = [this] { stop("it was unmounted", patience_after_unmount); };
     const Result<void> mounted = co_await open(device, control);

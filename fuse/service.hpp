@@ -5,6 +5,7 @@
 #include "fuse/control.hpp"
 #include "fuse/daemon.hpp"
 #include "fuse/sentinel.hpp"
+#include "fuse/user_tickets.hpp"
 
 namespace nfsrdma::fuse {
 
@@ -30,6 +31,7 @@ private:
     const CommandLine& line_;
     Placement& placement_;
     Options options_;
+    const std::shared_ptr<UserTickets> tickets_ = std::make_shared<UserTickets>(serves_all_users(options_));
     rpc::Environment environment_;
     Workers workers_;
     std::unique_ptr<Mount> mount_;

@@ -12,7 +12,7 @@ client = declare_dependency(
     'nfs4/names.cpp', 'nfs4/nfs40_client_id.cpp', 'nfs4/nfs40_state.cpp', 'nfs4/seqid.cpp',
     'nfs4/opens.cpp', 'nfs4/read_write.cpp', 'nfs4/recovery.cpp', 'nfs4/session.cpp', 'nfs4/session_setup.cpp',
     'nfs4/slots.cpp', 'nfs4/state_manager.cpp', 'nfs4/stateids.cpp', 'nfs4/trunking.cpp', 'nfs4/wire.cpp',
-    'nfs4/xattrs.cpp',
+    'nfs4/security.cpp', 'nfs4/xattrs.cpp',
     'io/channel.cpp', 'io/io_engine.cpp', 'io/paths.cpp', 'io/shared_loop.cpp', 'io/worker.cpp',
     'vfs/access.cpp', 'vfs/attributes.cpp', 'vfs/dentry.cpp', 'vfs/directory.cpp', 'vfs/guarding.cpp', 'vfs/inode.cpp',
     'vfs/listing_cache.cpp', 'vfs/locking.cpp', 'vfs/open_file_locks.cpp',

@@ -5,9 +5,8 @@
 
 #include "rpc/io/loop.hpp"
 #include "rpc/message.hpp"
+#include "rpc/seal.hpp"
 #include "rpc/stopwatch.hpp"
-#include "rpc/xdr/decoder.hpp"
-#include "rpc/xdr/encoder.hpp"
 
 namespace nfsrdma::rpc {
 
@@ -51,25 +50,30 @@ public:
         size_t size = 0; // of the message without its payload
         io::Payload payload;
         size_t payload_position = 0;
+        bool has_data = false; // as its payload, or inside a body that a seal covers
     };
 
     Call(const Procedure& called, Retry retry_class, const Caller& on_behalf_of)
-        : procedure(called), retry(retry_class), caller(on_behalf_of) {}
+        : procedure(called), retry(retry_class), caller(on_behalf_of), user(on_behalf_of.credential) {}
 
     void encode(xdr::Encoder& encoder) const;
+    virtual void encode_arguments(xdr::Encoder& encoder) const = 0;
     Shape measure() const;
-    // It may run more than once, each time replacing the results.
+    // It may run more than once, each time replacing the results. But a covered body is decrypted in place,
+    // and never located. EBADMSG means that the reply is not the server's.
     Result<void> decode(xdr::Decoder& decoder);
-    // The longest reply, not counting what goes to `sink`.
+    // Where a transport may place the reply's data.
+    io::Payload direct_sink() const { return is_covered() ? io::Payload() : sink; }
+    // The longest reply, not counting what goes there.
     size_t max_reply() const;
     uint32_t xid() const { return origin.xid; }
     size_t bytes_sent() const { return shape.size + shape.payload.size(); }
     DataFlow data_flow() const {
-        return !sink.empty() ? DataFlow::read : !shape.payload.empty() ? DataFlow::write : DataFlow::none;
+        return !sink.empty() ? DataFlow::read : shape.has_data ? DataFlow::write : DataFlow::none;
     }
     bool has_device_memory() const { return sink.is_on_device() || shape.payload.is_on_device(); }
     // Whether running late could undo what its caller does next.
-    virtual bool modifies() const { return retry == Retry::from_same_address || !shape.payload.empty(); }
+    virtual bool modifies() const { return retry == Retry::from_same_address || shape.has_data; }
     // Takes over where a sent call without a payload stands.
     void take_place_of(const Call& call);
     bool is_queued() const { return io::ListHook<TransportQueue>::is_linked(); }
@@ -78,6 +82,8 @@ public:
     const Procedure procedure;
     Retry retry;
     const Caller caller;
+    // Whom the server sees, which is the caller unless a layer puts another in its place.
+    const Credential* user;
     // Where the reply's placed data goes.
     io::Payload sink;
 
@@ -102,6 +108,10 @@ public:
     // Set if the call was given up while the server may still be running it.
     std::shared_ptr<OrphanedRequest> orphan;
 
+    // Set by the client's authenticator.
+    std::unique_ptr<Seal> seal;   // during an attempt
+    uint64_t awaited_context = 0; // the first attempt to make one whose failure is also the call's
+
     // Set by the transport during an attempt.
     bool sent = false;
     uint64_t transport_mark = 0;
@@ -112,7 +122,9 @@ protected:
     ~Call() = default;
 
 private:
-    virtual void encode_arguments(xdr::Encoder& encoder) const = 0;
+    bool is_covered() const { return seal && seal->covers_body(); }
+    Result<void> decode_sealed(xdr::Decoder& decoder);
+    Result<void> check_decoded(const xdr::Decoder& decoder) const;
     virtual void decode_results(xdr::Decoder& decoder) = 0;
     virtual size_t max_results() const = 0;
 };

@@ -7,6 +7,7 @@ using namespace std::chrono_literals;
 using trace::Event;
 
 constexpr io::Duration wait_for_own_source = 1s;
+constexpr unsigned max_renewals = 3;
 
 std::vector<std::unique_ptr<Transport>> alone(std::unique_ptr<Transport> transport) {
     std::vector<std::unique_ptr<Transport>> transports;
@@ -94,7 +95,7 @@ void Client::begin(Exchange& exchange) {
     Call& call = exchange.call_;
     call.exchange = &exchange;
     call.sent = call.has_lost_copy = false;
-    call.bytes_received = 0;
+    call.bytes_received = call.awaited_context = 0;
     call.invalidated_by = InvalidatedBy::none;
     call.shape = call.measure();
     if (++next_task_ == 0) ++next_task_;
@@ -130,6 +131,7 @@ void Client::account(Exchange& exchange, const Result<void>& outcome) {
 }
 
 void Client::finish(Exchange& exchange, Result<void> outcome) {
+    exchange.call_.seal.reset();
     // A stand-in has taken the call's place in the trace too.
     if (exchange.call_.exchange == &exchange) account(exchange, outcome);
     if (exchange.is_unattended_) {
@@ -158,7 +160,7 @@ void Client::abandon(Exchange& exchange, const Error& reason, bool may_disconnec
 
 bool Client::leave_to_stand_in(Exchange& exchange) {
     Call& call = exchange.call_;
-    if (call.modifies() || !call.shape.payload.empty()) return false;
+    if (call.modifies() || call.shape.has_data) return false;
     auto stand_in = std::make_unique<UnattendedCall>(*this, call.procedure, no_credential_);
     Exchange& heir = stand_in->own_exchange;
     stand_in->take_place_of(call);
@@ -182,13 +184,42 @@ void Client::on_finished(Call& call, Result<void> outcome) {
     if (call.sent && call.only_path == nullptr) ++replies_;
     if (environment_.tracer.has_request() && !policy_.is_auxiliary)
         environment_.loop.post(inject_disconnect_);
+    if (call.seal && !outcome && reseal(*call.exchange, outcome)) return;
     // A stand-in cannot decode the results, and has no need to.
     if (call.exchange->is_unattended_) outcome = {};
     finish(*call.exchange, std::move(outcome));
 }
 
+// True if the call will go again, with its XID, which the server may know from a copy that did run.
+bool Client::reseal(Exchange& exchange, Result<void>& outcome) {
+    Call& call = exchange.call_;
+    const Error error = outcome.error();
+    if (error.layer() == Layer::rpc && error.code() == EBADMSG) {
+        // The true reply may be yet to come, and the call's credit still in use.
+        call.path->condemn(Error(Layer::transport, EPROTO, error.message()));
+        on_lost(call, Loss::possibly_executed);
+        return true;
+    }
+    if (!is_stale_context(error) || !call.seal->renew()) return false;
+    if (exchange.abandoned_) {
+        outcome = *exchange.abandoned_;
+        return false;
+    }
+    if (exchange.renewals_++ == max_renewals) {
+        outcome =
+            ticket_error(EACCES, "the server keeps refusing Kerberos contexts that it has just accepted")
+                .with_remedy("check that its clock agrees with the KDC's");
+        return false;
+    }
+    on_lost(call, Loss::never_sent);
+    exchange.loss_.reset();
+    environment_.loop.post(route_waiting_);
+    return true;
+}
+
 void Client::on_lost(Call& call, Loss loss) {
     Exchange& exchange = *call.exchange;
+    call.seal.reset();
     call.sent = false;
     call.stopwatch.enter(Phase::connection);
     exchange.in_transport_ = false;

@@ -11,6 +11,7 @@
 
 #include <list>
 
+#include "rpc/authenticator.hpp"
 #include "rpc/callback.hpp"
 #include "rpc/exchange.hpp"
 #include "rpc/path.hpp"
@@ -48,9 +49,13 @@ public:
     void trust(Path& path);
     void distrust_all_but(const Path* kept);
     void revive_paths();
-    // Asks Call::may_be_sent again.
+    // Asks Call::may_be_sent and the authenticator again.
     void reconsider_held_calls() { environment_.loop.post(route_waiting_); }
 
+    bool uses_kerberos() const { return authenticator != nullptr && is_kerberos(authenticator->flavor()); }
+
+    // Null if each call presents its credential as it is.
+    Authenticator* authenticator = nullptr;
     // Neither may make a call itself: they run inside the transport.
     CallbackService* callbacks = nullptr;
     std::function<void()> on_connection_lost; // or closed
@@ -64,6 +69,7 @@ private:
     void on_finished(Call& call, Result<void> outcome) override;
     void on_lost(Call& call, Loss loss) override;
     std::vector<std::byte> on_callback(Path& path, io::ConstBytes message) override;
+    bool reseal(Exchange& exchange, Result<void>& outcome);
     void begin(Exchange& exchange);
     void finish(Exchange& exchange, Result<void> outcome);
     void account(Exchange& exchange, const Result<void>& outcome);
@@ -76,6 +82,7 @@ private:
     std::optional<Error> why_not_again(Exchange& exchange, const Error& reason);
     static bool may_carry(const Path& path, const Exchange& exchange);
     Path* choose_path(const Exchange& exchange);
+    bool authenticate(Exchange& exchange, Path& path);
     void route(Exchange& exchange);
     void route_waiting();
     void restore_paths();

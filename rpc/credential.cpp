@@ -22,6 +22,22 @@ struct AuthSys {
 
 } // namespace
 
+std::string names_of(const AuthFlavors& flavors) {
+    std::string names;
+    for (const AuthFlavor flavor : flavors) {
+        if (!names.empty()) names += ':';
+        switch (flavor) {
+        case AuthFlavor::none: names += "none"; break;
+        case AuthFlavor::sys: names += "sys"; break;
+        case AuthFlavor::krb5: names += "krb5"; break;
+        case AuthFlavor::krb5i: names += "krb5i"; break;
+        case AuthFlavor::krb5p: names += "krb5p"; break;
+        default: names += std::to_string(static_cast<uint32_t>(flavor));
+        }
+    }
+    return names;
+}
+
 // Never destroyed, since locks are given up at exit.
 const std::string& machine_name() {
     static const std::string* const name = [] {

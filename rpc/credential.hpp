@@ -9,7 +9,22 @@
 
 namespace nfsrdma::rpc {
 
-enum class AuthFlavor : uint32_t { none = 0, sys = 1, gss = 6 };
+// The last three are RPCSEC_GSS with Kerberos and one of its services (RFC 2623, section 4.2).
+enum class AuthFlavor : uint32_t {
+    none = 0,
+    sys = 1,
+    gss = 6,
+    krb5 = 390003,
+    krb5i = 390004,
+    krb5p = 390005
+};
+using AuthFlavors = std::vector<AuthFlavor>;
+
+inline bool is_kerberos(AuthFlavor flavor) {
+    return flavor >= AuthFlavor::krb5 && flavor <= AuthFlavor::krb5p;
+}
+// As the option sec= takes them. One that this client lacks is a number.
+std::string names_of(const AuthFlavors& flavors);
 
 struct Identity {
     uint32_t uid = 0;
@@ -27,7 +42,8 @@ public:
     static constexpr size_t max_groups = 16;
     static constexpr size_t max_body = 400;
 
-    // AUTH_SYS carries the first max_groups groups.
+    // `flavor` is none or sys: an Authenticator presents the others. AUTH_SYS carries the first max_groups
+    // groups.
     Credential(AuthFlavor flavor, Identity identity);
 
     AuthFlavor flavor() const { return flavor_; }

@@ -50,6 +50,7 @@ private:
     unsigned attempts_ = 0;
     unsigned timeouts_ = 0;
     unsigned protocol_faults_ = 0;
+    unsigned renewals_ = 0; // of its seal
 };
 
 // A call that nobody awaits: a probe, or the stand-in for one whose caller has left. The client frees it.

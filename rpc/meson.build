@@ -1,5 +1,8 @@
 tirpc = dependency('libtirpc', include_type: 'system')
 openssl = dependency('openssl', version: '>=3.0', include_type: 'system')
+kerberos = [
+  dependency('mit-krb5-gssapi', include_type: 'system'), dependency('mit-krb5', version: '>=1.20', include_type: 'system'),
+]
 subdir('tls')
 rpc_needs = [trace, boost, expected, threads]
 rpc = declare_dependency(
@@ -10,8 +13,10 @@ rpc = declare_dependency(
     'blocking_client.cpp', 'call.cpp', 'callback.cpp', 'client.cpp', 'credential.cpp', 'message.cpp',
     'mount_protocol.cpp', 'path.cpp', 'trunking_detector.cpp', 'record_reader.cpp', 'reserved_port.cpp', 'routing.cpp',
     'rpcbind.cpp', 'tcp_transport.cpp', 'user_namespace.cpp', 'watchdog.cpp',
+    'auth/auth.cpp', 'auth/context.cpp', 'auth/control.cpp', 'auth/kerberos.cpp', 'auth/mechanism.cpp',
+    'auth/negotiation.cpp', 'auth/ticket.cpp', 'auth/ticket_search.cpp', 'auth/ticket_store.cpp',
     tls_sources,
-    dependencies: [rpc_needs, tirpc, openssl], kwargs: layer,
+    dependencies: [rpc_needs, tirpc, openssl, kerberos], kwargs: layer,
   ),
   dependencies: rpc_needs,
 )

@@ -4,18 +4,25 @@
 
 namespace nfsrdma::rpc {
 
+bool is_stale_context(const Error& error) {
+    using enum AuthStatus;
+    const auto status = static_cast<AuthStatus>(error.status());
+    return error.layer() == Layer::rpc && error.code() == EACCES &&
+           (status == gss_credential_problem || status == gss_context_problem ||
+            status == rejected_credential || status == rejected_verifier);
+}
+
 Result<void> ReplyHeader::outcome(const Procedure& procedure) const {
     if (denied && rejected.status == RejectStatus::rpc_mismatch) {
         return Error(Layer::rpc, EPROTONOSUPPORT, "the server does not speak ONC RPC version 2");
     }
     if (denied) {
-        constexpr uint32_t too_weak = 5;
-        return Error(
-            Layer::rpc, EACCES,
-            rejected.auth_status == too_weak
-                ? "the server demands a stronger security flavour, or a reserved source port"
-                : fmt::format("the server rejected the credential (auth_stat {})", rejected.auth_status),
-            rejected.auth_status);
+        const auto status = static_cast<uint32_t>(rejected.auth_status);
+        return Error(Layer::rpc, EACCES,
+                     rejected.auth_status == AuthStatus::too_weak
+                         ? "the server demands a stronger security flavour, or a reserved source port"
+                         : fmt::format("the server rejected the credential (auth_stat {})", status),
+                     status);
     }
     const auto failure = [&](int code, std::string message) {
         return Error(Layer::rpc, code, std::move(message), static_cast<uint32_t>(accepted.status));

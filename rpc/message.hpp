@@ -24,6 +24,18 @@ enum class AcceptStatus : uint32_t {
 
 enum class RejectStatus : uint32_t { rpc_mismatch = 0, auth_error = 1 };
 
+enum class AuthStatus : uint32_t {
+    ok = 0,
+    rejected_credential = 2,
+    rejected_verifier = 4,
+    too_weak = 5,
+    gss_credential_problem = 13,
+    gss_context_problem = 14,
+};
+
+// Whether the server denied a call because it has forgotten the context, or that has expired.
+bool is_stale_context(const Error& error);
+
 struct Procedure {
     uint32_t program = 0;
     uint32_t version = 0;
@@ -56,7 +68,7 @@ struct AcceptedReply {
 struct RejectedReply {
     RejectStatus status = RejectStatus::rpc_mismatch;
     VersionRange versions;
-    uint32_t auth_status = 0;
+    AuthStatus auth_status = AuthStatus::ok;
     XDR_FIELDS {
         codec(self.status);
         codec.either(self.status == RejectStatus::rpc_mismatch, self.versions, self.auth_status);

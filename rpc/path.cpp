@@ -81,6 +81,11 @@ void Path::attempt_again() {
     connect();
 }
 
+void Path::condemn(const Error& reason) {
+    last_failure_ = reason;
+    environment_.loop.post(condemned_);
+}
+
 void Path::quarantine(const Error& reason, io::Duration time) {
     backoff_ = time;
     disconnect(reason);
@@ -121,6 +126,7 @@ void Path::on_connected() {
 
 void Path::on_disconnected(const Error& reason) {
     connect_timer_.stop();
+    condemned_.unlink();
     is_trusted = false;
     heartbeat = {};
     last_failure_ = reason;

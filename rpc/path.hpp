@@ -49,6 +49,9 @@ public:
     // Forgets its failures, and tries at once, even if it was closed.
     void revive();
     void disconnect(const Error& reason) { transport_->disconnect(reason); }
+    // The same from inside the transport, where it can only be done later. It takes no call meanwhile.
+    void condemn(const Error& reason);
+    bool is_condemned() const { return condemned_.is_linked(); }
     // Disconnects, and stays away for `time`.
     void quarantine(const Error& reason, io::Duration time);
     // For good.
@@ -89,6 +92,7 @@ private:
     void emit_state();
     void attempt_again();
     void on_connect_timeout();
+    void on_condemned() { disconnect(Error(last_failure_)); }
     void count_calls_held(size_t count);
 
     Environment& environment_;
@@ -107,6 +111,7 @@ private:
     io::Duration backoff_{};
     io::Timer reconnect_timer_;
     io::Timer connect_timer_;
+    io::Work condemned_{io::Callback::to<&Path::on_condemned>(this)};
 };
 
 } // namespace nfsrdma::rpc

@@ -115,6 +115,15 @@ Path* Client::choose_path(const Exchange& exchange) {
     return &*best;
 }
 
+bool Client::authenticate(Exchange& exchange, Path& path) {
+    Call& call = exchange.call_;
+    const Result<bool> is_ready = authenticator->prepare(call, path);
+    if (!is_ready) finish(exchange, is_ready.error());
+    if (!is_ready.value_or(false)) return false;
+    call.shape = call.measure();
+    return true;
+}
+
 void Client::route(Exchange& exchange) {
     Call& call = exchange.call_;
     if (call.may_be_sent) {
@@ -132,6 +141,7 @@ void Client::route(Exchange& exchange) {
         restore_paths();
         return;
     }
+    if (path->is_condemned() || (authenticator != nullptr && !authenticate(exchange, *path))) return;
     exchange.in_transport_ = true;
     exchange.seen_sent_.reset();
     ++exchange.attempts_;

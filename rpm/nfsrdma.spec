@@ -26,7 +26,7 @@ BuildRequires:  expected-devel
 BuildRequires:  meson >= 1.0
 BuildRequires:  pkgconfig(CLI11)
 BuildRequires:  pkgconfig(fmt)
-BuildRequires:  pkgconfig(krb5-gssapi)
+BuildRequires:  pkgconfig(mit-krb5-gssapi) >= 1.20
 BuildRequires:  pkgconfig(libibverbs) >= 1.14.41
 BuildRequires:  pkgconfig(libisal)
 BuildRequires:  pkgconfig(libnfsidmap)

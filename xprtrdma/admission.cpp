@@ -120,7 +120,7 @@ Result<Phase> Endpoint::resources_for(const rpc::Call& call, const Plan& plan) {
 }
 
 Result<Phase> Endpoint::try_admit(rpc::Call& call, const PlanLimits& limits) {
-    const Plan plan = plan_chunks(call.shape, call.max_reply(), call.sink, limits);
+    const Plan plan = plan_chunks(call.shape, call.max_reply(), call.direct_sink(), limits);
     if (call.has_device_memory() && !plan.is_direct())
         return Error(Layer::transport, EOPNOTSUPP, "the inline size is too small for a call on a dma-buf");
     TRY_ASSIGN(const Phase phase, resources_for(call, plan));

@@ -81,13 +81,12 @@ void libnfs_auth_destroy(AUTH* auth) {
     delete auth;
 }
 
-// The mount then fails, where ignoring these two would weaken security in silence.
 void nfs_set_security(nfs_context* nfs, rpc_sec security) {
-    nfs->settings.set("sec", security == RPC_SEC_UNDEFINED ? "" : "krb5");
+    nfs->settings.set("sec", std::array{"", "krb5", "krb5i", "krb5p"}[std::min(security, RPC_SEC_KRB5P)]);
 }
 
 void nfs_set_xprtsecurity(nfs_context* nfs, rpc_xprtsec security) {
-    nfs->settings.set("xprtsec", security <= RPC_XPRTSEC_NONE ? "" : "tls");
+    nfs->settings.set("xprtsec", std::array{"", "none", "tls", "mtls"}[std::min(security, RPC_XPRTSEC_MTLS)]);
 }
 
 void nfs_set_interface(nfs_context* nfs, const char* name) {

@@ -17,9 +17,11 @@ constexpr std::string_view unsummable = "probe_nanoseconds";
 constexpr std::string_view procedure_names =
     "ACCESS ALLOCATE BIND_CONN_TO_SESSION CLONE CLOSE COMMIT COPY CREATE CREATE_SESSION DEALLOCATE "
     "DELEGRETURN DESTROY_CLIENTID DESTROY_SESSION EXCHANGE_ID FREE_STATEID FSINFO FSSTAT GETACL GETATTR "
-    "GETXATTR LINK LISTXATTRS LOCK LOCKT LOCKU LOOKUP LOOKUPP MKDIR MKNOD NLM_LOCK NLM_NULL NLM_TEST "
+    "GETXATTR GSS_DESTROY GSS_INIT LINK LISTXATTRS LOCK LOCKT LOCKU LOOKUP LOOKUPP MKDIR MKNOD NLM_LOCK "
+    "NLM_NULL NLM_TEST "
     "NLM_UNLOCK NULL OPEN OPEN_CONFIRM OPEN_DOWNGRADE PATHCONF PROBE PUTROOTFH READ READDIR READDIRPLUS "
-    "READLINK RECLAIM_COMPLETE RELEASE_LOCKOWNER REMOVE REMOVEXATTR RENAME RENEW RMDIR SEEK SEQUENCE SETACL "
+    "READLINK RECLAIM_COMPLETE RELEASE_LOCKOWNER REMOVE REMOVEXATTR RENAME RENEW RMDIR SECINFO "
+    "SECINFO_NO_NAME SEEK SEQUENCE SETACL "
     "SETATTR SETCLIENTID SETCLIENTID_CONFIRM SETXATTR SYMLINK TEST_STATEID WRITE ";
 
 std::string versions_in(const Options& options) {
@@ -49,6 +51,10 @@ Result<std::string> setting_of(const nfsrdma_client& client, std::string_view na
     if (name == "proto") return std::string(options.protocol == Protocol::tcp ? "tcp" : "rdma");
     if (name == "provider") return provider_of(options, mount);
     if (name == "vers") return mount != nullptr ? mount->superblock().version() : versions_in(options);
+    if (name == "sec")
+        return rpc::names_of(mount != nullptr ? mount->agreed_options().flavors : options.flavors);
+    if (name == "xprtsec")
+        return std::string(std::array{"none", "tls", "mtls"}.at(static_cast<size_t>(options.tls.mode)));
     if (name == "rsize") return std::to_string(limits.max_read);
     if (name == "wsize") return std::to_string(limits.max_write);
     return Error(Layer::usage, ENOENT, fmt::format("there is no setting '{}'", name));

@@ -20,7 +20,8 @@ rpc::Identity identity_for(const Options& options) {
 Mount::Mount(rpc::Environment& environment, Options options)
     : environment_(environment),
       options_(std::move(options)),
-      credential_(std::make_shared<rpc::Credential>(options_.flavor, identity_for(options_))) {}
+      credential_(std::make_shared<rpc::Credential>(
+          options_.is_anonymous() ? rpc::AuthFlavor::none : rpc::AuthFlavor::sys, identity_for(options_))) {}
 
 Mount::~Mount() = default;
 
@@ -60,8 +61,8 @@ io::Task<void> Mount::start_channels(const Workers& workers) {
     const io::TimePoint deadline = environment_.loop.now() + mount_patience;
     for (const auto& worker : workers) {
         Channel& channel = *channels_.emplace_back(std::make_unique<Channel>(*worker, environment_));
-        const Result<void> started =
-            co_await channel.start(backend(), server_->options, server_->addresses(), deadline);
+        const Result<void> started = co_await channel.start(backend(), server_->options, server_->addresses(),
+                                                            server_->auth(), deadline);
         if (started) {
             superblock_->engine.add_channel(channel);
             continue;
@@ -80,14 +81,17 @@ io::Task<void> Mount::start_channels(const Workers& workers) {
 
 std::string Mount::describe() const {
     const size_t threads = options_.rdma.threads;
-    return fmt::format("vers={} {}, rsize={} wsize={}{}", backend().version(), client().describe(),
+    const rpc::AuthFlavor flavor = server_->auth().flavor();
+    return fmt::format("vers={} {}, rsize={} wsize={}{}{}", backend().version(), client().describe(),
                        backend().limits().max_read, backend().limits().max_write,
-                       threads > 1 ? fmt::format(" threads={}", threads) : "");
+                       threads > 1 ? fmt::format(" threads={}", threads) : "",
+                       flavor != rpc::AuthFlavor::sys ? " sec=" + rpc::names_of({flavor}) : "");
 }
 
 Options Mount::agreed_options() const {
     Options agreed = options_;
     agreed.versions = {server_->version()};
+    agreed.flavors = {server_->auth().flavor()};
     agreed.provider = provider() == "verbs" ? ProviderName::verbs : ProviderName::iwarp;
     agreed.connections = client().paths().size();
     agreed.rsize = backend().limits().max_read;
@@ -124,15 +128,17 @@ io::Task<bool> Mount::server_answers() {
     };
     const uint64_t before = replies();
     const rpc::Procedure null{nfs3::program, server_->version() == Version::v3 ? 3U : 4U, 0, "NULL"};
+    const rpc::Credential nobody(rpc::AuthFlavor::none, {});
     // The first may go out on a connection that the server has long forgotten.
     for (int attempt = 0; attempt < 2 && replies() == before; ++attempt) {
-        rpc::NullCall ping(null, {credential_.get()});
+        rpc::NullCall ping(null, {&nobody});
         (void)co_await client().call(ping);
     }
     co_return replies() != before;
 }
 
 Result<void> Mount::try_dma_buf(const io::Slice& memory) const {
+    TRY(server_->auth().check_device_memory());
     for (const rpc::Path& path : client().paths()) {
         if (path.is_connected()) TRY(path.transport().try_dma_buf(memory));
     }
@@ -156,13 +162,16 @@ std::string Mount::provider() const {
 
 io::Task<void> Mount::release_server() {
     (void)co_await superblock_->drain();
-    co_return co_await backend().unmount();
+    const Result<void> unmounted = co_await backend().unmount();
+    (void)co_await server_->leave();
+    co_return unmounted;
 }
 
 io::Task<void> Mount::unmount() {
     const Result<void> drained = co_await superblock_->drain();
     for (const auto& channel : channels_) (void)co_await channel->stop();
     (void)co_await backend().unmount();
+    (void)co_await server_->leave();
     abort(Error(Layer::usage, ESHUTDOWN, "the export was unmounted"));
     co_return drained;
 }

@@ -17,6 +17,11 @@ io::Task<T> across_servers() {
     co_return Error(Layer::nfs, EXDEV);
 }
 
+io::Task<void> unmount_and_leave(Server& server) {
+    (void)co_await server.backend().unmount();
+    co_return co_await server.leave();
+}
+
 } // namespace
 
 void Namespace::use_inodes(InodeTable& inodes) {
@@ -34,7 +39,7 @@ void Namespace::abort(const Error& reason) {
 io::Task<void> Namespace::unmount() {
     io::TaskGroup farewells(environment_.loop);
     for (const Member& member : members_) {
-        if (member.is_attached) farewells.spawn(member.server->backend().unmount());
+        if (member.is_attached) farewells.spawn(unmount_and_leave(*member.server));
     }
     const Result<void> outcome = co_await first_.unmount();
     (void)co_await farewells.join();
@@ -44,9 +49,9 @@ io::Task<void> Namespace::unmount() {
 io::Task<Walked> Namespace::walk(Caller caller, const FileHandle& directory,
                                  std::span<const std::string> names) {
     const Result<Walked> walked = co_await backend_of(directory).walk(caller, directory, names);
-    if (walked || !nfs4::is_moved(walked.error())) co_return walked;
-    const Place referral{directory, names.front()};
-    CO_ASSIGN(const Entry root, co_await cross(caller, referral));
+    if (walked || !nfs4::is_junction(walked.error())) co_return walked;
+    const Place place{directory, names.front()};
+    CO_ASSIGN(const Entry root, co_await cross(caller, place, nfs4::is_moved(walked.error())));
     co_return Walked{root, 1};
 }
 
@@ -61,35 +66,49 @@ io::Task<Entry> Namespace::lookup_parent(Caller caller, const FileHandle& direct
     return backend_of(directory).lookup_parent(caller, directory);
 }
 
-io::Task<Entry> Namespace::cross(Caller caller, const Place& referral) {
-    const auto known = std::ranges::find(junctions_, referral, &Junction::place);
+io::Task<Entry> Namespace::cross(Caller caller, const Place& place, bool is_referral) {
+    const auto known = std::ranges::find(junctions_, place, &Junction::place);
     if (known != junctions_.end() && environment_.loop.now() < known->expiry) {
         const Result<Entry> root = co_await entry_of(caller, known->root);
         if (root || root.error().layer() != Layer::nfs) co_return root;
     }
-    CO_ASSIGN(const Entry root, co_await follow(caller, referral));
-    std::erase_if(junctions_, [&](const Junction& junction) { return junction.place == referral; });
-    junctions_.push_back({referral, root.handle, environment_.loop.now() + junction_lifetime});
+    const FileHandle& from = place.directory;
+    const unsigned depth = from.server == ReferredServer::none ? 1 : member_of(from).key.depth + 1;
+    if (depth > max_depth)
+        co_return Error(Layer::nfs, ELOOP, fmt::format("the path crosses more than {} referrals", max_depth));
+    auto crossing = is_referral ? follow(caller, place, depth) : change_flavor(caller, place, depth);
+    CO_ASSIGN(const Entry root, co_await crossing);
+    std::erase_if(junctions_, [&](const Junction& junction) { return junction.place == place; });
+    junctions_.push_back({place, root.handle, environment_.loop.now() + junction_lifetime});
     co_return root;
 }
 
-io::Task<Entry> Namespace::follow(Caller caller, const Place& referral) {
+io::Task<Entry> Namespace::change_flavor(Caller caller, const Place& place, unsigned depth) {
+    const Server& above = server_of(place.directory);
+    nfs4::Referred referred;
+    CO_ASSIGN(referred.foothold, co_await above.referring().read_security(caller, place));
+    Options options = above.options;
+    options.versions = {above.version()};
+    options.path = place.name;
+    const Result<Entry> root = co_await visit(caller, options, depth, referred);
+    if (!root && nfs4::is_junction(root.error())) environment_.warn(root.error().message());
+    co_return root;
+}
+
+io::Task<Entry> Namespace::follow(Caller caller, const Place& referral, unsigned depth) {
     const io::Cancellation* cancellation = co_await io::CurrentCancellation();
     const FileHandle& from = referral.directory;
-    const unsigned depth = from.server == ReferredServer::none ? 1 : member_of(from).depth + 1;
-    if (depth > max_depth)
-        co_return Error(Layer::nfs, ELOOP, fmt::format("the path crosses more than {} referrals", max_depth));
     CO_ASSIGN(const nfs4::Locations locations,
               co_await server_of(from).referring().read_referral(caller, referral));
     Itinerary itinerary;
     itinerary.add(server_of(from).options, locations);
     for (std::optional<Options> next = itinerary.next(); next; next = itinerary.next()) {
-        nfs4::Locations elsewhere;
-        const Result<Entry> root = co_await visit(caller, *next, depth, elsewhere);
+        nfs4::Referred referred;
+        const Result<Entry> root = co_await visit(caller, *next, depth, referred);
         if (root) co_return root;
         if (cancellation != nullptr && cancellation->is_requested()) co_return cancellation->reason();
-        if (elsewhere.empty()) itinerary.note_failure(root.error());
-        itinerary.add(*next, elsewhere);
+        if (referred.elsewhere.empty()) itinerary.note_failure(root.error());
+        itinerary.add(*next, referred.elsewhere);
     }
     // A program on a mount gets only the number.
     const Error failure = itinerary.failure();
@@ -98,27 +117,22 @@ io::Task<Entry> Namespace::follow(Caller caller, const Place& referral) {
 }
 
 io::Task<Entry> Namespace::visit(Caller caller, const Options& options, unsigned depth,
-                                 nfs4::Locations& elsewhere) {
-    const auto index = static_cast<size_t>(std::ranges::find_if(members_,
-                                                                [&](const Member& each) {
-                                                                    return each.host == options.host &&
-                                                                           each.port == options.port &&
-                                                                           each.depth == depth;
-                                                                }) -
-                                           members_.begin());
+                                 nfs4::Referred& referred) {
+    const Member::Key key{options.host, options.port, depth,
+                          referred.foothold ? referred.foothold->offered : rpc::AuthFlavors()};
+    const auto index = static_cast<size_t>(std::ranges::find(members_, key, &Member::key) - members_.begin());
     if (index == max_members)
         co_return Error(Layer::usage, EMFILE,
                         fmt::format("referrals have led to {} servers already", max_members));
-    if (index == members_.size()) members_.emplace_back(environment_.loop, options, depth);
+    if (index == members_.size()) members_.emplace_back(environment_.loop, key);
     Member& member = members_[index];
     if (!member.is_attached) {
         CO_ASSIGN(const auto turn, co_await member.turn.acquire_unless_cancelled());
         if (aborted_) co_return *aborted_;
         if (!member.is_attached) {
             member.server = std::make_unique<Server>(environment_, options, credential_);
-            nfs4::Referred referred{static_cast<ReferredServer>(index + 1)};
+            referred.as = static_cast<ReferredServer>(index + 1);
             const Result<void> attached = co_await member.server->attach(referred);
-            elsewhere = std::move(referred.elsewhere);
             if (!attached) member.server.reset();
             CO_TRY(attached);
             member.server->backend().use_inodes(*inodes());
@@ -126,9 +140,11 @@ io::Task<Entry> Namespace::visit(Caller caller, const Options& options, unsigned
             co_return member.server->backend().root();
         }
     }
+    if (const auto& foothold = referred.foothold)
+        co_return co_await member.server->backend().lookup(caller, foothold->from.handle, foothold->path);
     const Caller mounter{credential_.get(), caller.deadline};
     CO_ASSIGN(const Entry root,
-              co_await member.server->referring().find_export(mounter, options.path, elsewhere));
+              co_await member.server->referring().find_export(mounter, options.path, referred.elsewhere));
     if (root.attributes.type != FileType::directory)
         co_return Error(Layer::usage, ENOTDIR).prefixed(options.source());
     co_return root;

@@ -1,5 +1,5 @@
 // An NFSv4 server and those that its referrals lead to, as one backend. A handle says whose it is, and each
-// operation goes there.
+// operation goes there. An export that needs another security flavour counts as another server.
 #pragma once
 
 #include <deque>
@@ -38,6 +38,9 @@ public:
     const Entry& root() const override { return first_.root(); }
     const Limits& limits() const override { return first_.limits(); }
     std::string version() const override { return first_.version(); }
+    bool needs_ticket(const FileHandle& handle) const override {
+        return backend_of(handle).needs_ticket(handle);
+    }
     bool keeps_opens() const override { return true; }
     Result<Extensions*> extensions() override { return static_cast<Extensions*>(this); }
     std::unique_ptr<ChannelOps> make_channel_ops(rpc::Client& client) override;
@@ -125,12 +128,16 @@ public:
 private:
     // Referrals to one server share it, unless one lies below another. So no folder can lie below itself.
     struct Member {
-        Member(io::Loop& loop, const Options& of, unsigned referrals_above)
-            : host(of.host), port(of.port), depth(referrals_above), turn(loop, 1) {}
+        struct Key {
+            std::string host;
+            uint16_t port = 0;
+            unsigned depth = 0;       // the junctions above it
+            rpc::AuthFlavors offered; // empty for a referral
+            bool operator==(const Key&) const = default;
+        };
+        Member(io::Loop& loop, Key of) : key(std::move(of)), turn(loop, 1) {}
 
-        const std::string host;
-        const uint16_t port;
-        const unsigned depth;
+        const Key key;
         io::Semaphore turn; // to attach it
         std::unique_ptr<Server> server;
         bool is_attached = false;
@@ -151,9 +158,10 @@ private:
     Backend& backend_of(const FileHandle& handle) const { return server_of(handle).backend(); }
     Extensions& extensions_of(const FileHandle& handle) const { return **backend_of(handle).extensions(); }
 
-    io::Task<Entry> cross(Caller caller, const Place& referral);
-    io::Task<Entry> follow(Caller caller, const Place& referral);
-    io::Task<Entry> visit(Caller caller, const Options& options, unsigned depth, nfs4::Locations& elsewhere);
+    io::Task<Entry> cross(Caller caller, const Place& place, bool is_referral);
+    io::Task<Entry> follow(Caller caller, const Place& referral, unsigned depth);
+    io::Task<Entry> change_flavor(Caller caller, const Place& place, unsigned depth);
+    io::Task<Entry> visit(Caller caller, const Options& options, unsigned depth, nfs4::Referred& referred);
     io::Task<Entry> entry_of(Caller caller, FileHandle handle);
 
     rpc::Environment& environment_;

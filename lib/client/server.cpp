@@ -35,15 +35,14 @@ Error with_cause(const Error& refusal, int code) {
 }
 
 Error explain(const Error& error, const Options& options, const io::Address& peer) {
-    if (error.layer() == Layer::mount || error.layer() == Layer::system) return error;
+    if (error.layer() == Layer::mount || error.layer() == Layer::system || rpc::lacks_ticket(error))
+        return error;
     if (error.code() == EPROTONOSUPPORT && error.layer() != Layer::transport)
         return error.with_remedy("choose another with vers=");
     if (error.layer() == Layer::nfs || error.layer() == Layer::usage) {
-        if (error.code() == EREMOTE || is_missing_from_export(error))
+        if (error.code() == EREMOTE || is_missing_from_export(error) ||
+            error.status() == status_wrong_security)
             return error.prefixed("cannot reach " + options.source());
-        if (error.status() == status_wrong_security)
-            return error.prefixed("cannot reach " + options.source())
-                .with_remedy("export it with sec=sys as well");
         const bool refused = error.code() == EPERM || error.code() == EACCES;
         return error.prefixed("cannot reach " + options.source())
             .with_remedy(
@@ -71,11 +70,14 @@ io::Task<void> Server::attach(nfs4::Referred& referred) {
     const auto* over_rdma = dynamic_cast<const rdma::Transport*>(&client().transport());
     if (over_rdma != nullptr && over_rdma->peer_writes_pads())
         options.rsize = std::min(options.rsize, largest_padded_read);
+    auth_ = std::make_unique<gss::Auth>(client(),
+                                        std::make_shared<gss::TicketStore>(options.kerberos, options.host));
     auto negotiated = co_await negotiate(referred);
     if (negotiated && (*negotiated)->root().attributes.type != FileType::directory) {
         (void)co_await (*negotiated)->unmount();
         negotiated = Error(Layer::usage, ENOTDIR);
     }
+    if (!negotiated) (void)co_await leave();
     if (!negotiated) co_return explain(negotiated.error(), options, client().transport().peer());
     backend_ = std::move(*negotiated);
     co_return {};
@@ -123,13 +125,17 @@ io::Task<void> Server::connect_to(std::span<const io::Address> servers) {
 // Version 4 has a name space of its own, so a path that it lacks may still be a version 3 export.
 io::Task<std::unique_ptr<Backend>> Server::negotiate(nfs4::Referred& referred) {
     const Caller caller{credential_.get(), environment_.loop.now() + mount_patience};
+    gss::Negotiation security(*auth_, environment_, options.flavors, caller);
     std::optional<Error> unsupported;
     std::optional<Error> path_refused;
     for (const Version version : options.versions) {
         if (path_refused && version != Version::v3) continue;
-        auto mounting = version == Version::v3 ? nfs3::mount(environment_, client(), options, caller)
-                                               : nfs4::mount(environment_, client(), options, credential_,
-                                                             minor_of(version), caller.deadline, &referred);
+        // Whether the server speaks this version is asked with no credential.
+        auth_->use(rpc::AuthFlavor::none);
+        auto mounting = version == Version::v3
+                            ? nfs3::mount(environment_, client(), options, caller, security)
+                            : nfs4::mount(environment_, client(), options, credential_, minor_of(version),
+                                          caller.deadline, &referred, &security);
         auto backend = co_await mounting;
         version_ = version;
         if (backend && path_refused)

@@ -12,7 +12,7 @@ inline constexpr std::chrono::seconds mount_patience{60};
 // It blocks.
 Result<std::vector<io::Address>> resolve_server(const std::string& host, const Options& options);
 
-// Once attach() has succeeded, the backend's unmount() must end before it is destroyed.
+// Once attach() has succeeded, leave() must end before it is destroyed.
 class Server : io::NonMovable {
 public:
     Server(rpc::Environment& environment, Options asked, rpc::SharedCredential credential)
@@ -20,11 +20,14 @@ public:
 
     // Ends only once the export has answered. The error is one line, with the cause and the remedy.
     io::Task<void> attach(nfs4::Referred& referred);
+    // After the backend's unmount(), and before it is destroyed.
+    io::Task<void> leave() { return auth_->stop(); }
     // Makes every call fail, now and later.
     void abort(const Error& reason);
 
     const Servers& addresses() const { return addresses_; }
     rpc::Client& client() const { return paths_->client(); }
+    const gss::Auth& auth() const { return *auth_; }
     Backend& backend() const { return *backend_; }
     Version version() const { return version_; }
     // Unless the version is 3.
@@ -42,6 +45,7 @@ private:
     rpc::SharedCredential credential_;
     Servers addresses_;
     std::unique_ptr<Paths> paths_;
+    std::unique_ptr<gss::Auth> auth_;
     std::unique_ptr<Backend> backend_;
     Version version_ = Version::v3;
     std::optional<Error> aborted_;

@@ -166,21 +166,65 @@ void add_version_rules(Rules& rules, Options& options, std::optional<Version>& m
                                               "that version is not supported; use minorversion=0, 1 or 2"));
 }
 
-// Refused even when sloppy: ignoring these would weaken security in silence.
-void add_security_rules(Rules& rules, Options& options) {
-    const auto flavor = [&options](rpc::AuthFlavor chosen) {
-        return [&options, chosen] { options.flavor = chosen; };
+Result<void> parse_flavors(const Value& value, rpc::AuthFlavors& flavors) {
+    const auto add = [&flavors](rpc::AuthFlavor flavor) {
+        return [&flavors, flavor] {
+            if (std::ranges::count(flavors, flavor) == 0) flavors.push_back(flavor);
+        };
     };
+    using enum rpc::AuthFlavor;
+    const Handler one = choice({{"none", add(none)},
+                                {"null", add(none)},
+                                {"sys", add(sys)},
+                                {"krb5", add(krb5)},
+                                {"krb5i", add(krb5i)},
+                                {"krb5p", add(krb5p)}},
+                               "use sys, krb5, krb5i, krb5p or none, or several between colons");
+    flavors.clear();
+    const std::string list = value.value_or("");
+    for (const std::string_view name : text::split(list, ":")) TRY(one(std::string(text::trim(name))));
+    return flavors.empty() ? one(std::nullopt) : Result<void>();
+}
+
+// A name with a type, such as KEYRING:persistent:1000, is not a path.
+Handler kerberos_store(std::string& field) {
+    return [&field](const Value& value) {
+        const bool has_type = value && value->find(':') < value->find('/');
+        return (has_type ? any_text(field, "") : file_name(field))(value);
+    };
+}
+
+void add_security_rules(Rules& rules, Options& options) {
     const auto id = [](std::optional<uint32_t>& field) {
         return parsed(text::parse_number, 0, UINT32_MAX,
                       [&field](uint64_t value) { field = static_cast<uint32_t>(value); });
     };
-    rules.insert(
-        rules.end(),
-        {{"sec", choice({{"sys", flavor(rpc::AuthFlavor::sys)}, {"none", flavor(rpc::AuthFlavor::none)}},
-                        "Kerberos is not supported; use sec=sys or sec=none")},
-         {"uid", id(options.uid)},
-         {"gid", id(options.gid)}});
+    gss::Settings& kerberos = options.kerberos;
+    rules.insert(rules.end(),
+                 {{"sec", [&options](const Value& value) { return parse_flavors(value, options.flavors); }},
+                  {"keytab", kerberos_store(kerberos.keytab)},
+                  {"ccache", kerberos_store(kerberos.ticket_cache)},
+                  {"principal", any_text(kerberos.principal, "name a Kerberos principal")},
+                  {"spn", any_text(kerberos.server_principal, "name the server's Kerberos principal")},
+                  {"uid", id(options.uid)},
+                  {"gid", id(options.gid)}});
+}
+
+// Each way of saying who calls rules out the flavours that would ignore it.
+Result<void> settle_flavors(Options& options) {
+    using enum rpc::AuthFlavor;
+    const gss::Settings& kerberos = options.kerberos;
+    const bool names_ids = options.uid || options.gid;
+    const bool names_principal = !(kerberos.keytab + kerberos.ticket_cache + kerberos.principal).empty();
+    rpc::AuthFlavors& flavors = options.flavors;
+    if (flavors.empty() && names_principal) flavors = {krb5p, krb5i, krb5};
+    if (flavors.empty() && names_ids) flavors = {sys};
+    const bool has_kerberos = std::ranges::any_of(flavors, rpc::is_kerberos);
+    if (names_ids && has_kerberos)
+        return text::invalid("under Kerberos a ticket says who calls, not uid and gid; leave them out");
+    if (names_principal && !has_kerberos)
+        return text::invalid("keytab, ccache and principal go with sec=krb5, krb5i or krb5p");
+    return {};
 }
 
 void add_tls_rules(Rules& rules, tls::Settings& tls) {
@@ -366,6 +410,7 @@ Result<Options> parse_over(Options options, Rules rules, std::string_view source
         return text::invalid(
             fmt::format("each thread has nconnect connections, so threads times nconnect may be at most {}",
                         max_connections));
+    TRY(settle_flavors(options));
     TRY(settle_tls(options));
     settle(options);
     return options;

@@ -101,7 +101,7 @@ struct Options {
     uint16_t nlm_port = 0; // 0: ask rpcbind
     bool acl = true;       // whether version 3 uses NFSACL
 
-    rpc::AuthFlavor flavor = rpc::AuthFlavor::sys;
+    rpc::AuthFlavors flavors; // empty: any
     gss::Settings kerberos;
     tls::Settings tls;
     std::optional<uint32_t> uid;
@@ -119,6 +119,7 @@ struct Options {
     // Options that were accepted but do nothing, which the user should be told.
     std::vector<std::string> warnings;
 
+    bool is_anonymous() const { return flavors == rpc::AuthFlavors{rpc::AuthFlavor::none}; }
     uint16_t effective_port() const;
     // "server:/export"
     std::string source() const;

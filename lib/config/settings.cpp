@@ -112,7 +112,11 @@ private:
     }
 
     void add_security(const Options& options) {
-        value("sec", options.flavor == rpc::AuthFlavor::none ? "none" : "sys");
+        value("sec", rpc::names_of(options.flavors));
+        value("keytab", options.kerberos.keytab);
+        value("ccache", options.kerberos.ticket_cache);
+        value("principal", options.kerberos.principal);
+        value("spn", options.kerberos.server_principal);
         const tls::Settings& tls = options.tls;
         word(tls.mode == tls::Mode::none     ? ""
              : tls.mode == tls::Mode::mutual ? "xprtsec=mtls"
@@ -167,6 +171,8 @@ Result<void> check_settings_kept(Options wanted, const Options& asked, const Opt
         return text::invalid(fmt::format("it is a mount of {}, not of {}", asked.source(), wanted.source()));
     // A choice that is left open is met by the one that was made.
     if (std::ranges::count(wanted.versions, agreed.versions.front()) > 0) wanted.versions = agreed.versions;
+    if (wanted.flavors.empty() || std::ranges::count(wanted.flavors, agreed.flavors.front()) > 0)
+        wanted.flavors = agreed.flavors;
     if (wanted.provider == ProviderName::automatic) wanted.provider = agreed.provider;
 
     const Settings first(asked);

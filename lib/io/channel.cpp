@@ -22,13 +22,16 @@ Channel::Channel(Worker& on, rpc::Environment& home)
       restoring_(home.loop) {}
 
 io::Task<void> Channel::start(Backend& backend, const Options& options, const Servers& servers,
-                              io::TimePoint deadline) {
-    CO_TRY(co_await worker.run(connect(backend, options, servers)));
+                              const gss::Auth& at_home, io::TimePoint deadline) {
+    CO_TRY(co_await worker.run(connect(backend, options, servers, at_home)));
     co_return co_await renew_session(deadline);
 }
 
-io::Task<void> Channel::connect(Backend& backend, const Options& options, const Servers& servers) {
+io::Task<void> Channel::connect(Backend& backend, const Options& options, const Servers& servers,
+                                const gss::Auth& at_home) {
     CO_ASSIGN(paths_, co_await Paths::connect(worker.environment(), options, servers));
+    auth_ = std::make_unique<gss::Auth>(paths_->client(), at_home.tickets());
+    auth_->use(at_home.flavor());
     ops_ = backend.make_channel_ops(paths_->client());
     co_return {};
 }
@@ -70,7 +73,13 @@ io::Task<void> Channel::restore() {
     co_return {};
 }
 
+io::Task<void> Channel::leave() {
+    if (auth_) co_return co_await auth_->stop();
+    co_return {};
+}
+
 io::Task<void> Channel::stop() {
+    (void)co_await worker.run(leave());
     abort(Error(Layer::rpc, ESHUTDOWN, "the export was unmounted"));
     stopping_.expire();
     (void)co_await restoring_.join();
@@ -83,6 +92,7 @@ io::Task<void> Channel::close() {
     // A stand-in that the client still holds may keep one of the session's slots.
     if (paths_) paths_->client().close(Error(Layer::rpc, ESHUTDOWN));
     ops_.reset();
+    auth_.reset();
     paths_.reset();
     co_return {};
 }

@@ -4,6 +4,7 @@
 #include "lib/io/paths.hpp"
 #include "lib/io/worker.hpp"
 #include "lib/proto/channel_ops.hpp"
+#include "rpc/auth/auth.hpp"
 
 namespace nfsrdma {
 
@@ -17,7 +18,7 @@ public:
 
     // For home. stop() must end before it is destroyed, also after a failed start().
     io::Task<void> start(Backend& backend, const Options& options, const Servers& servers,
-                         io::TimePoint deadline);
+                         const gss::Auth& at_home, io::TimePoint deadline);
     io::Task<void> stop();
     // Fails every call, now and later.
     void abort(const Error& reason);
@@ -39,14 +40,17 @@ private:
     io::Task<void> restore();
 
     // These run on the worker.
-    io::Task<void> connect(Backend& backend, const Options& options, const Servers& servers);
+    io::Task<void> connect(Backend& backend, const Options& options, const Servers& servers,
+                           const gss::Auth& at_home);
     io::Task<void> join_session(io::TimePoint deadline);
+    io::Task<void> leave();
     io::Task<void> close();
     Result<void> check_online();
     void on_aborted();
 
     rpc::Environment& home_;
     std::unique_ptr<Paths> paths_;
+    std::unique_ptr<gss::Auth> auth_;
     std::unique_ptr<ChannelOps> ops_;
     std::optional<rpc::TrunkingDetector> trunking_;
     std::atomic<bool> is_offline_ = false;

@@ -19,21 +19,16 @@ Result<rpc::MountedExport> ask_mountd(rpc::SideServer& server, const Options& op
 }
 
 // AUTH_NONE in the list means that the server takes any flavour, as nobody (RFC 2623, section 2.7).
-Result<void> check_flavor(const std::vector<rpc::AuthFlavor>& offered, rpc::AuthFlavor ours) {
-    const auto usable = [ours](rpc::AuthFlavor flavor) {
-        return flavor == ours || flavor == rpc::AuthFlavor::none;
-    };
-    if (offered.empty() || std::ranges::any_of(offered, usable)) return {};
-    const bool offers_sys = std::ranges::count(offered, rpc::AuthFlavor::sys) > 0;
-    return Error(Layer::mount, EACCES,
-                 offers_sys
-                     ? "the export does not allow sec=none; use sec=sys"
-                     : "the export demands Kerberos, which is not supported; export it with sec=sys as well");
+io::Task<void> choose_flavor(gss::Negotiation& security, rpc::AuthFlavors offered) {
+    if (offered.empty() || std::erase(offered, rpc::AuthFlavor::none) > 0)
+        std::ranges::copy(security.unprompted(), std::back_inserter(offered));
+    return security.choose(std::move(offered), {program, version}, Error(Layer::mount, EACCES));
 }
 
 // Starts from `top`, or from the nearest folder above it that the MOUNT service gives, which becomes `top`.
 io::Task<std::unique_ptr<Backend>> mount_from(std::string& top, rpc::Environment& environment,
-                                              rpc::Client& client, const Options& options, Caller caller) {
+                                              rpc::Client& client, const Options& options, Caller caller,
+                                              gss::Negotiation& security) {
     rpc::SideServer server{client.transport().peer().with_port(options.mount_port), options.mount_over_udp,
                            options.reserved_port, caller.credential->identity()};
     auto asking =
@@ -45,7 +40,7 @@ io::Task<std::unique_ptr<Backend>> mount_from(std::string& top, rpc::Environment
     top = mounted.path;
     auto backend = std::make_unique<Operations>(environment, client, options);
     backend->on_unmount([server, path = mounted.path] { rpc::unmount_export(server, path); });
-    Result<void> started = check_flavor(mounted.flavors, options.flavor);
+    Result<void> started = co_await choose_flavor(security, mounted.flavors);
     if (started) started = co_await backend->start(caller, options, exported, top);
     if (started) {
         backend->free_locks_of_dead_clients();
@@ -58,16 +53,16 @@ io::Task<std::unique_ptr<Backend>> mount_from(std::string& top, rpc::Environment
 } // namespace
 
 io::Task<std::unique_ptr<Backend>> mount(rpc::Environment& environment, rpc::Client& client,
-                                         const Options& options, Caller caller) {
+                                         const Options& options, Caller caller, gss::Negotiation& security) {
     rpc::NullCall ping({program, version, 0, "NULL"}, caller);
     CO_TRY(co_await client.call(ping));
 
     std::string top = options.path;
-    auto backend = co_await mount_from(top, environment, client, options, caller);
+    auto backend = co_await mount_from(top, environment, client, options, caller, security);
     // A link or a .. in the rest of the path leads above `top`, where the export may go on.
     while (!backend && backend.error().code() == EXDEV && top != "/") {
         top.resize(std::max<size_t>(top.rfind('/'), 1));
-        auto higher = co_await mount_from(top, environment, client, options, caller);
+        auto higher = co_await mount_from(top, environment, client, options, caller, security);
         if (!higher && higher.error().layer() == Layer::mount) break;
         backend = std::move(higher);
     }

@@ -36,6 +36,7 @@ public:
     const Entry& root() const override { return root_; }
     const Limits& limits() const override { return limits_; }
     std::string version() const override { return "3"; }
+    bool needs_ticket(const FileHandle& /*handle*/) const override { return client_.uses_kerberos(); }
     io::Task<void> unmount() override;
 
     io::Task<Attributes> get_attributes(Caller caller, const FileHandle& handle) override;

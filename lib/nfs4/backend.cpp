@@ -2,6 +2,7 @@
 #include "lib/nfs4/backend.hpp"
 
 #include "lib/nfs4/operations.hpp"
+#include "lib/proto/pathname.hpp"
 #include "rpc/null_call.hpp"
 
 namespace nfsrdma::nfs4 {
@@ -15,6 +16,14 @@ size_t transfer_limit(size_t asked, uint64_t of_file_system, uint32_t of_session
     const auto limit = std::min<size_t>({asked, of_file_system != 0 ? of_file_system : SIZE_MAX,
                                          of_session - std::min(of_session, message_overhead)});
     return limit - limit % (limit >= io::page_size ? io::page_size : 1);
+}
+
+// AUTH_SYS, if it is allowed, is enough to ask the server what it wants, and needs no KDC.
+io::Task<void> choose_first_flavor(gss::Negotiation& security, const std::optional<Foothold>& foothold) {
+    rpc::AuthFlavors flavors = security.unprompted();
+    if (std::ranges::count(flavors, rpc::AuthFlavor::sys) > 0) flavors = {rpc::AuthFlavor::sys};
+    return security.choose(foothold ? foothold->offered : flavors, {program, version},
+                           error_of(Status::wrong_security));
 }
 
 } // namespace
@@ -31,13 +40,16 @@ Operations::Operations(rpc::Environment& environment, rpc::Client& client, const
       trunking_(client, [this](rpc::Path& path) { return session_.detect_trunking(path); }),
       farewell_timer_(environment.loop, io::Callback::to<&Operations::check_farewell_progress>(this)) {}
 
-io::Task<void> Operations::start(Caller caller, const Options& options, Locations& elsewhere) {
+io::Task<void> Operations::get_client_id(Caller caller) {
     client_.callbacks = &callbacks_;
     CO_TRY(co_await session_.establish(caller));
     // There is nothing to reclaim, but the server grants no state before it is told so.
     session_.needs.reclaim = true;
     state_manager_.start();
+    co_return {};
+}
 
+io::Task<void> Operations::learn_top(Caller caller) {
     Op<PutRootFh> put;
     Op<GetFh> handle;
     Op<GetAttr> attributes(file_attributes | Bitmap{Attribute::lease_time});
@@ -49,7 +61,30 @@ io::Task<void> Operations::start(Caller caller, const Options& options, Location
 
     top_.handle = handle.result;
     CO_ASSIGN(top_.attributes, co_await idmap_.complete(attributes.result));
-    CO_ASSIGN(root_, co_await find_export(caller, options.path, elsewhere));
+    co_return {};
+}
+
+io::Task<Foothold> Operations::start_at_top(Caller caller, const std::string& path, Locations& elsewhere,
+                                            gss::Negotiation* security) {
+    CO_TRY(co_await get_client_id(caller));
+    auto learning = security != nullptr ? negotiate_top(caller, path, *security) : learn_top(caller);
+    CO_TRY(co_await learning);
+    CO_ASSIGN(root_, co_await walk_to_export(caller, path, elsewhere, security));
+    co_return Foothold{top_, session_.lease, root_, ".", {}, caller.credential};
+}
+
+io::Task<void> Operations::start_at(Caller caller, const Foothold& foothold) {
+    session_.lease = foothold.lease;
+    CO_TRY(co_await get_client_id(caller));
+    top_ = foothold.top;
+    caller.credential = foothold.user;
+    const Root server_root{this, &top_, "/", &foothold.from};
+    CO_ASSIGN(root_, co_await resolve_source(server_root, caller, foothold.path));
+    co_return {};
+}
+
+io::Task<void> Operations::finish_start(Caller caller, const Options& options) {
+    owners_by_name_ = client_.uses_kerberos();
     CO_TRY(co_await learn_limits(caller, options));
     co_return co_await trunking_.start();
 }
@@ -92,17 +127,42 @@ void Operations::check_farewell_progress() {
     }
 }
 
+// A client id belongs to the principal that made it. So if the way to the export changes the flavour, the
+// client starts afresh there.
 io::Task<std::unique_ptr<Backend>> mount(rpc::Environment& environment, rpc::Client& client,
                                          const Options& options, rpc::SharedCredential credential,
-                                         uint32_t minor_version, io::TimePoint deadline, Referred* referred) {
+                                         uint32_t minor_version, io::TimePoint deadline, Referred* referred,
+                                         gss::Negotiation* security) {
     Referred unheeded;
     if (referred == nullptr) referred = &unheeded;
     const Caller caller{credential.get(), deadline};
     rpc::NullCall ping({program, version, 0, "NULL"}, caller);
     CO_TRY(co_await client.call(ping));
-    auto backend =
-        std::make_unique<Operations>(environment, client, options, credential, minor_version, referred->as);
-    const Result<void> started = co_await backend->start(caller, options, referred->elsewhere);
+    std::optional<Foothold> foothold = referred->foothold;
+    if (security != nullptr) CO_TRY(co_await choose_first_flavor(*security, foothold));
+
+    const auto make = [&] {
+        return std::make_unique<Operations>(environment, client, options, credential, minor_version,
+                                            referred->as);
+    };
+    std::unique_ptr<Operations> backend = make();
+    Result<void> started;
+    if (!foothold) {
+        const rpc::AuthFlavor first = security != nullptr ? security->flavor() : credential->flavor();
+        const Result<Foothold> found =
+            co_await backend->start_at_top(caller, options.path, referred->elsewhere, security);
+        if (!found) started = found.error();
+        if (security != nullptr && security->flavor() != first) {
+            const rpc::AuthFlavor last = security->flavor();
+            security->return_to(first);
+            (void)co_await backend->unmount();
+            CO_ASSIGN(foothold, found);
+            security->return_to(last);
+            backend = make();
+        }
+    }
+    if (foothold) started = co_await backend->start_at(caller, *foothold);
+    if (started) started = co_await backend->finish_start(caller, options);
     if (started) co_return std::unique_ptr<Backend>(std::move(backend));
     (void)co_await backend->unmount();
     co_return started.error();

@@ -98,6 +98,8 @@ public:
     uint32_t minor_version = 0;
     ReferredServer server{};
     bool was_repeated = false; // after an attempt that may have run
+    // It only gives state back, which the machine may do for a user whose ticket has ended.
+    bool gives_up_state = false;
     // Null for the operations that make and end a session.
     Op<Sequence>* sequence = nullptr;
     // Fills in stateids just before each fresh attempt, since a recovery may have replaced them.

@@ -85,6 +85,7 @@ io::Task<void> State::send_return(FileState& file) {
     Op<DelegReturn> give;
     Op<Close> close;
     Compound compound("DELEGRETURN", {credential.get()}, put, give);
+    compound.gives_up_state = true;
     const auto idle = std::ranges::find_if(opens, [&](const auto& open) {
         return open->is_idle() && open->credential->identity() == credential->identity();
     });

@@ -9,6 +9,7 @@ namespace nfsrdma::nfs4 {
 namespace {
 
 constexpr size_t most_items = 256;
+constexpr unsigned most_flavor_changes = 8;
 constexpr size_t longest_reply = size_t{32} << 10;
 
 using Pathname = xdr::Array<Name, most_items>;
@@ -55,6 +56,10 @@ bool is_moved(const Error& error) {
     return status_of(error) == Status::moved;
 }
 
+bool is_junction(const Error& error) {
+    return is_moved(error) || status_of(error) == Status::wrong_security;
+}
+
 io::Task<Locations> Operations::read_referral(Caller caller, const Place& referral) {
     Op<PutFh> put(referral.directory);
     Op<Lookup> find(Name{referral.name});
@@ -80,10 +85,22 @@ io::Task<Locations> Operations::read_referral(Caller caller, const Place& referr
     co_return locations;
 }
 
-io::Task<Entry> Operations::find_export(Caller caller, const std::string& path, Locations& elsewhere) {
+io::Task<Entry> Operations::walk_to_export(Caller caller, std::string path, Locations& elsewhere,
+                                           gss::Negotiation* security) {
     Trail trail;
-    const Root server_root{this, &top_, "/", nullptr, &trail};
-    const Result<Entry> found = co_await resolve_source(server_root, caller, path);
+    Entry from = top_;
+    const Root server_root{this, &top_, "/", &from, &trail};
+    Result<Entry> found = co_await resolve_source(server_root, caller, path);
+    for (unsigned changes = 0; changes < most_flavor_changes; ++changes) {
+        if (found || status_of(found.error()) != Status::wrong_security || !trail.place ||
+            security == nullptr)
+            break;
+        CO_TRY(co_await negotiate_at(caller, *trail.place, *security));
+        from.handle = trail.place->directory;
+        path = fmt::format("{}/{}", trail.place->name, fmt::join(trail.rest, "/"));
+        trail = {};
+        found = co_await resolve_source(server_root, caller, path);
+    }
     if (found || !trail.place) co_return found;
     if (is_moved(found.error())) {
         CO_ASSIGN(elsewhere, co_await read_referral(caller, *trail.place));

@@ -82,6 +82,7 @@ io::Task<void> State::unlock(FileState& file, LockState& held, const FileLock& l
     Op<LockU> release(StateId{}, sent.start, wire_length(sent));
     Op<FreeStateId> free;
     Compound compound("LOCKU", {held.open->credential.get()}, put, release);
+    compound.gives_up_state = true;
     if (is_last && session_.has_slots()) compound.add(free);
     compound.prepare = [&]() -> Result<void> {
         if (!held.stateid) return state_is_gone();

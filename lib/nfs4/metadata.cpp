@@ -53,11 +53,13 @@ io::Task<void> Operations::send_attributes(Caller caller, const FileHandle& hand
     co_return co_await change(handle, compound, uses);
 }
 
-// Numbers are tried first. A server that maps names refuses them, and from then on gets names.
+// Owners are numbers at first, or under Kerberos names. A server that refuses the one gets the other from
+// then on.
 io::Task<Attributes> Operations::set_attributes(Caller caller, const FileHandle& handle,
                                                 const AttributeChanges& changes, OpenContext* file) {
     const NfsInodeRef inode = changes.size ? nullptr : find_inode(handle);
-    for (bool by_name = owners_by_name_;; by_name = true) {
+    const bool first_form = owners_by_name_;
+    for (bool by_name = first_form;; by_name = !by_name) {
         CO_ASSIGN(const SentAttributes values, co_await idmap_.encode(changes, by_name));
         const DelegationId delegation = inode ? delegation_of(*inode) : DelegationId::none;
         Op<GetAttr> before(Bitmap{Attribute::change, Attribute::modified});
@@ -65,7 +67,7 @@ io::Task<Attributes> Operations::set_attributes(Caller caller, const FileHandle&
         const Result<void> outcome =
             co_await send_attributes(caller, handle, values, changes.size ? file : nullptr, after,
                                      inode && inode->has_cached_data() ? &before : nullptr);
-        if (status_of(outcome) == Status::bad_owner && !by_name) continue;
+        if (status_of(outcome) == Status::bad_owner && by_name == first_form) continue;
         CO_TRY(outcome);
         owners_by_name_ = by_name;
         if (before.succeeded() && after.succeeded() &&

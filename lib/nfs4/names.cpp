@@ -53,9 +53,9 @@ io::Task<Walked> Operations::walk(Caller caller, const FileHandle& directory,
             names = names.first(lookups.succeeded());
             continue;
         }
-        // A referral fails the operation after its LOOKUP, or with some servers that itself. It is reported
-        // only of the first name.
-        if (status_of(outcome) == Status::moved && lookups.count() > 1) {
+        // A referral fails the operation after its LOOKUP, or with some servers that itself, as an export
+        // with other flavours does. Either is reported only of the first name.
+        if (!outcome && is_junction(outcome.error()) && lookups.count() > 1) {
             names = names.first(std::max<size_t>(lookups.succeeded(), 2) - 1);
             continue;
         }

@@ -21,6 +21,7 @@ io::Task<void> Session::run_without_slot(Compound& compound, bool is_recovery) {
     unsigned corrections = 0;
     unsigned faults = 0;
     for (unsigned pauses = 0;;) {
+        if (must_authenticate(compound)) CO_TRY(co_await authenticate(compound));
         if (!is_recovery && is_held_back()) CO_TRY(co_await await_recovery(compound.caller));
         if (compound.prepare) CO_TRY(compound.prepare());
         ++in_flight_;

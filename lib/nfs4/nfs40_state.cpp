@@ -130,6 +130,8 @@ io::Task<Status> State::test_by_reading(const FileHandle& handle, const OpenStat
     Op<Read> read(stateid);
     Compound compound("READ", {open.credential.get()}, put, read);
     const Result<void> outcome = co_await session_.run_in_recovery(compound);
+    // Its user can do nothing with it for now, and the first call that can will show its state.
+    if (rpc::lacks_ticket(outcome)) co_return Status::ok;
     if (!outcome && (outcome.error().layer() != Layer::nfs || session_.needs.session))
         co_return outcome.error();
     co_return status_of(outcome);

@@ -377,6 +377,7 @@ io::Task<std::optional<Attributes>> State::narrow(FileState& file, OpenState& op
     Op<OpenDowngrade> downgrade(StateId{}, access);
     Op<GetAttr> attributes;
     Compound compound(access == 0 ? "CLOSE" : "OPEN_DOWNGRADE", {open.credential.get()}, put);
+    compound.gives_up_state = true;
     Step& step = access == 0 ? static_cast<Step&>(close) : downgrade;
     compound.add(step);
     if (file.delegation && file.delegation->is_modified) compound.add(attributes);

@@ -13,17 +13,27 @@ public:
                rpc::SharedCredential credential, uint32_t minor_version, ReferredServer server);
 
     // backend.cpp
-    io::Task<void> start(Caller caller, const Options& options, Locations& elsewhere);
+    // Either of the first two, and then the third.
+    io::Task<Foothold> start_at_top(Caller caller, const std::string& path, Locations& elsewhere,
+                                    gss::Negotiation* security);
+    io::Task<void> start_at(Caller caller, const Foothold& foothold);
+    io::Task<void> finish_start(Caller caller, const Options& options);
     const Entry& root() const override { return root_; }
     const Limits& limits() const override { return limits_; }
     std::string version() const override { return "4." + std::to_string(session_.minor_version()); }
     bool keeps_opens() const override { return true; }
+    bool needs_ticket(const FileHandle& /*handle*/) const override { return client_.uses_kerberos(); }
     io::Task<void> unmount() override;
     Result<Extensions*> extensions() override { return static_cast<Extensions*>(this); }
 
     // locations.cpp
     io::Task<Locations> read_referral(Caller caller, const Place& referral) override;
-    io::Task<Entry> find_export(Caller caller, const std::string& path, Locations& elsewhere) override;
+    io::Task<Entry> find_export(Caller caller, const std::string& path, Locations& elsewhere) override {
+        return walk_to_export(caller, path, elsewhere, nullptr);
+    }
+
+    // security.cpp
+    io::Task<Foothold> read_security(Caller caller, const Place& place) override;
 
     // metadata.cpp
     io::Task<Attributes> get_attributes(Caller caller, const FileHandle& handle) override;
@@ -103,6 +113,13 @@ private:
         std::deque<Op<Lookup>> steps_;
     };
 
+    io::Task<void> get_client_id(Caller caller);
+    io::Task<void> learn_top(Caller caller);
+    io::Task<void> negotiate_top(Caller caller, const std::string& path, gss::Negotiation& security);
+    io::Task<rpc::AuthFlavors> flavors_of_top(Caller caller, const std::string& path);
+    io::Task<void> negotiate_at(Caller caller, const Place& place, gss::Negotiation& security);
+    io::Task<Entry> walk_to_export(Caller caller, std::string path, Locations& elsewhere,
+                                   gss::Negotiation* security);
     io::Task<void> learn_limits(Caller caller, const Options& options);
     void check_farewell_progress();
     // For a GETATTR that followed a change, and so may have failed by itself.

@@ -30,10 +30,11 @@ void State::lose_locks(FileState& file) {
     std::erase_if(file.locks, [](const auto& item) { return !item.second->stateid; });
 }
 
-// A refusal is final for that piece of state. Any other failure makes the whole recovery start again.
+// A refusal is final for that piece of state, and so is the lack of its user's ticket, for which the other
+// users cannot wait. Any other failure makes the whole recovery start again.
 io::Task<void> State::reclaim_file(FileRef file) {
     const auto is_refusal = [this](const Result<void>& outcome) {
-        return status_of(outcome) != Status::ok && !session_.needs.session;
+        return (status_of(outcome) != Status::ok || rpc::lacks_ticket(outcome)) && !session_.needs.session;
     };
     const auto opens = file->opens;
     for (const auto& open : opens) {

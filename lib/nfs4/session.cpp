@@ -25,6 +25,7 @@ bool leaves_number_unused(const Op<Sequence>& sequence) {
 
 std::unique_ptr<Compound> probe_beside(const Compound& compound) {
     auto probe = std::make_unique<Compound>("SEQUENCE", compound.caller);
+    probe->user = compound.user;
     probe->sequence = compound.sequence;
     probe->minor_version = compound.minor_version;
     return probe;
@@ -54,6 +55,17 @@ io::Task<void> Session::renew_by_sequence(Caller caller) {
 void Session::address(Compound& compound) const {
     compound.minor_version = minor_version_;
     compound.server = referred_as_;
+}
+
+// This comes before a slot is taken, and before a recovery would have to wait for the call.
+io::Task<void> Session::authenticate(Compound& compound) {
+    const Result<void> known =
+        co_await client_.authenticator->authenticate(compound.caller, compound.procedure);
+    if (!rpc::lacks_ticket(known) || !compound.gives_up_state || compound.user == machine_.get())
+        co_return known;
+    compound.user = machine_.get();
+    co_return co_await client_.authenticator->authenticate(machine(compound.caller.deadline),
+                                                           compound.procedure);
 }
 
 void Session::need(bool Needs::* what) {
@@ -102,6 +114,7 @@ io::Task<void> Session::run_on_slot(Compound& compound, bool is_recovery) {
     std::unique_ptr<Compound> probe;
     unsigned faults = 0;
     for (unsigned pauses = 0;;) {
+        if (must_authenticate(compound)) CO_TRY(co_await authenticate(compound));
         if (!is_recovery && is_held_back()) CO_TRY(co_await await_recovery(compound.caller));
         Result<Verdict> verdict;
         Compound* sent = &compound;

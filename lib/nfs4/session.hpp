@@ -96,6 +96,10 @@ private:
     static constexpr int max_path_changes = 16;
 
     void address(Compound& compound) const;
+    bool must_authenticate(const Compound& compound) const {
+        return client_.authenticator != nullptr && !client_.authenticator->knows(*compound.user);
+    }
+    io::Task<void> authenticate(Compound& compound);
     io::Task<void> run_on_slot(Compound& compound, bool is_recovery);
     io::Task<void> renew_by_sequence(Caller caller);
     Result<Verdict> judge(SlotTable& table, const Compound& compound, const Result<void>& called,

@@ -17,7 +17,7 @@ Error error_of(Status status) {
     case 10015: return as(EACCES); // SHARE_DENIED
     case 10014: return as(ESTALE); // FHEXPIRED
     case 10016:                    // WRONGSEC
-        return told(EPERM, "the export does not allow this security flavour, and Kerberos is not supported");
+        return told(EPERM, "the export does not allow this security flavour");
     case 10019: // MOVED
         return told(EREMOTE, "the file system has moved to another server, and migration is not followed");
     case 10021: return told(EPROTONOSUPPORT, "the server does not speak this minor version of NFSv4");

@@ -21,6 +21,7 @@ enum class Status : uint32_t {
     expired = 10011,
     grace = 10013,
     share_denied = 10015,
+    wrong_security = 10016,
     resource = 10018,
     moved = 10019,
     no_handle = 10020,

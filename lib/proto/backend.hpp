@@ -105,6 +105,8 @@ public:
     // Whether the server knows which files are open, and in what mode. If not, a plain OpenContext is an
     // open.
     virtual bool keeps_opens() const { return false; }
+    // Whether only a user with a Kerberos ticket may know anything of the file.
+    virtual bool needs_ticket(const FileHandle& /*handle*/) const { return false; }
     // Lets go of everything held on the server, without waiting long for one that is down.
     virtual io::Task<void> unmount() = 0;
 

@@ -12,7 +12,7 @@ using Learn = void (Inode::*)(const Attributes&, Moment);
 // The server's size and times are right only once it has had our writes.
 io::Task<Attributes> refresh(Inode& inode, Caller caller, Learn learn) {
     Backend& backend = inode.superblock.backend();
-    if (inode.has_unwritten()) CO_TRY(co_await inode.write_back->flush());
+    if (inode.has_unwritten() && !inode.write_back->is_stalled()) CO_TRY(co_await inode.write_back->flush());
     const Moment asked = inode.superblock.now();
     const DelegationId delegation = backend.delegation_of(inode);
     Result<Attributes> attributes = inode.attributes();

@@ -150,7 +150,7 @@ bool DentryTable::has_closed_mode() const {
 
 bool DentryTable::is_guarded() const {
     const Superblock& superblock = directory_.superblock;
-    return superblock.policy().is_shared && (has_closed_mode() || is_exposed_ ||
+    return superblock.policy().is_shared && (has_closed_mode() || is_exposed_ || directory_.needs_ticket() ||
                                              (superblock.shows_acls.value_or(true) && !acl_lets_all_search_));
 }
 
@@ -160,7 +160,7 @@ bool DentryTable::may_be_skipped() const {
 
 bool DentryTable::needs_acl() const {
     const Superblock& superblock = directory_.superblock;
-    if (!superblock.policy().is_shared) return false;
+    if (!superblock.policy().is_shared || directory_.needs_ticket()) return false;
     if (!superblock.shows_acls) return &directory_ == &superblock.root();
     return *superblock.shows_acls && acl_as_of_ <= change_seen_ && !has_closed_mode() && !is_exposed_;
 }

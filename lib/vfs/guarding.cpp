@@ -1,5 +1,6 @@
 // Which directories shut someone out. The kernel checks no permission on its way through the names that it
-// has cached, so it may cache those, and what lies below, only in the other directories.
+// has cached, so it may cache those, and what lies below, only in the other directories. Under Kerberos
+// every directory shuts out whoever has no ticket.
 #include <sys/stat.h>
 
 #include <climits>
@@ -72,7 +73,9 @@ io::Task<void> examine_acl(Inode& directory, rpc::SharedCredential credential) {
 
 bool may_be_reached_unasked(const Inode& inode) {
     const Superblock& superblock = inode.superblock;
-    if (!superblock.policy().is_shared || &inode == &superblock.root()) return false;
+    if (!superblock.policy().is_shared) return false;
+    if (inode.needs_ticket()) return true;
+    if (&inode == &superblock.root()) return false;
     if (!superblock.shows_acls.value_or(false) || inode.entries.is_exposed()) return true;
     for (const Dentry& name : inode.names) {
         const Inode* directory = name.directory;

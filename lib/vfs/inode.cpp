@@ -16,7 +16,8 @@ Inode::Inode(Superblock& owner, const Entry& entry)
       superblock(owner),
       entries(*this),
       attributes_(entry.attributes),
-      last_write_(owner.last_forgotten_write) {}
+      last_write_(owner.last_forgotten_write),
+      needs_ticket_(owner.backend().needs_ticket(handle)) {}
 
 Inode::~Inode() {
     superblock.last_forgotten_write = std::max(superblock.last_forgotten_write, last_write_);

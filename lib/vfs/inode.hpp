@@ -40,6 +40,7 @@ public:
     InodeRef ref() { return std::static_pointer_cast<Inode>(shared_from_this()); }
     const Attributes& attributes() const { return attributes_; }
     bool is_directory() const { return attributes_.type == FileType::directory; }
+    bool needs_ticket() const { return needs_ticket_; }
     bool is_special() const { return vfs::is_special(attributes_.type); }
 
     // Takes in attributes that were asked for at `asked`, unless newer ones are known.
@@ -170,6 +171,7 @@ private:
     std::unique_ptr<WrittenFile> written_;
     // The change attribute that this client's changes of a directory's entries have led to.
     std::optional<uint64_t> followed_change_;
+    const bool needs_ticket_;
 };
 
 } // namespace nfsrdma::vfs

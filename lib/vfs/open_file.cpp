@@ -6,6 +6,18 @@
 #include "lib/vfs/operations.hpp"
 
 namespace nfsrdma::vfs {
+namespace {
+
+io::Task<void> close_once_written(std::shared_ptr<OpenContext> context, std::shared_ptr<WriteBack> write_back,
+                                  std::unique_ptr<SillyRenames::Hold> hold) {
+    const uint64_t errors = write_back->errors().count();
+    CO_TRY(co_await write_back->await_end_of_stall());
+    hold->announce_end();
+    (void)co_await static_cast<Inode&>(*context->inode).superblock.backend().close(*context);
+    co_return write_back->errors().since(errors);
+}
+
+} // namespace
 
 OpenFile::OpenFile(std::shared_ptr<OpenContext> context, std::unique_ptr<SillyRenames::Hold> hold, int flags)
     : context_(std::move(context)),
@@ -163,6 +175,13 @@ io::Task<void> OpenFile::close() {
     co_await in_progress_.acquire(io::Semaphore::everything);
     Result<void> synced;
     if (mode().write) synced = co_await commit();
+    if (!synced && write_back_->is_stalled()) {
+        // A removal waits for a hold whose end was announced.
+        superblock.background.spawn(
+            close_once_written(context_, write_back_, std::make_unique<SillyRenames::Hold>(inode_)));
+        hold_.reset();
+        co_return synced;
+    }
     if (mode().write && synced) synced = write_back_->errors().since(cursor_.at_close);
 
     const Moment asked = superblock.now();

@@ -63,6 +63,7 @@ public:
     bool holds_locks(const LockOwner& owner) const;
     void forget_locks(const LockOwner& owner);
     // Waits for reads and writes in progress, and commits. It fails if data was lost, and closes even so.
+    // If data waits for a ticket it fails too, and the server's open and locks stay until that is written.
     io::Task<void> close();
 
 private:

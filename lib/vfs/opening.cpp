@@ -110,8 +110,9 @@ bool opens_on_known_rights(const Inode& inode, const rpc::Credential& credential
     if (inode.superblock.backend().keeps_opens() || inode.attributes().type != FileType::regular)
         return false;
     const Attributes& attributes = inode.attributes();
-    // An owner needs no leave to read back what this client has just written.
-    const bool reads_own = inode.keeps_written() && credential.identity().uid == attributes.uid &&
+    // An owner needs no leave to read back what this client has just written. A ticket may make a uid anyone.
+    const bool reads_own = inode.keeps_written() && !inode.needs_ticket() &&
+                           credential.identity().uid == attributes.uid &&
                            (attributes.permissions & S_IRUSR) != 0;
     const uint32_t known = recent_rights(inode, credential).value_or(reads_own ? rights::read : 0);
     return permits({known, attributes}, mode_of(flags, to_execute));

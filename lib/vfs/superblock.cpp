@@ -90,6 +90,8 @@ std::string Superblock::version() const {
 }
 
 io::Task<void> Superblock::drain() {
+    // A daemon can be told to stop waiting for a ticket, but a program that unmounts would hang.
+    if (!has_kernel()) write_backs.stop_waiting_for_tickets();
     write_backs.sync_dirty_files();
     co_return co_await background.join();
 }

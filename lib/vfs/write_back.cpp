@@ -48,6 +48,7 @@ io::Task<void> WriteBack::write_and_wait(const std::shared_ptr<OpenContext>& fil
 io::Task<void> WriteBack::admit(const std::shared_ptr<OpenContext>& file, uint64_t offset, io::Payload source,
                                 io::Buffer& owner, std::shared_ptr<Answers> answers) {
     revise();
+    if (!set_.stalled_.empty()) CO_TRY(co_await set_.catch_up(*this, file->credential->identity().uid));
     CO_ASSIGN(const auto turn, co_await order_.acquire_unless_cancelled());
     while (!source.empty() && (!answers || answers->outcome)) {
         size_t size = append_to_gathering(*file, offset, source);
@@ -100,7 +101,8 @@ io::Task<void> WriteBack::add_extent(const std::shared_ptr<OpenContext>& file, u
     if (set_.budget_.would_wait(capacity)) set_.sync_dirty_files();
     auto lease = std::make_shared<Lease>();
     CO_ASSIGN(lease->permit, co_await set_.budget_.acquire_unless_cancelled(capacity));
-    while (is_busy(offset, source.size())) CO_TRY(co_await progress_.wait_unless_cancelled());
+    while (!stall_ && is_busy(offset, source.size())) CO_TRY(co_await progress_.wait_unless_cancelled());
+    if (stall_) co_return *stall_;
 
     io::Slice data;
     if (adopted) {
@@ -207,6 +209,8 @@ void WriteBack::on_answer(Extent& extent, const Result<WriteVerifiers>& answer) 
     if (answers) --answers->pending;
     if (answers && answer) note_written(extent.offset, extent.data.size);
     if (!answer && (!answers || !answers->is_awaited)) {
+        extent.state = State::lost;
+        if (stall(*extent.file, answer.error())) return;
         drop(extent, answer.error());
         record_error(answer.error());
         return set_.publish_level();
@@ -222,6 +226,36 @@ void WriteBack::on_answer(Extent& extent, const Result<WriteVerifiers>& answer) 
         inode_->keep_written(extent.data.bytes(), *after);
     extents_.erase(uint64_t{extent.offset});
     set_.publish_level();
+}
+
+// False if the error is not one to wait out.
+bool WriteBack::stall(const OpenContext& file, const Error& error) {
+    if (!rpc::lacks_ticket(error) || !set_.waits_for_tickets_) return false;
+    if (!stall_) set_.note_stalled(*this, error);
+    stall_ = error;
+    stalled_user_ = file.credential->identity().uid;
+    stalled_bytes_ = 0;
+    for (auto& [offset, extent] : extents_) {
+        extent.lease->permit = {};
+        stalled_bytes_ += extent.data.size;
+    }
+    progress_.notify_all();
+    return true;
+}
+
+// A write that came after the seal may have stalled too.
+void WriteBack::end_stall() {
+    if (!stall_ ||
+        std::ranges::any_of(extents_, [](const auto& item) { return item.second.state == State::lost; }))
+        return;
+    stall_.reset();
+    std::erase(set_.stalled_, shared_from_this());
+    progress_.notify_all();
+}
+
+io::Task<void> WriteBack::await_end_of_stall() {
+    while (stall_) co_await progress_.wait();
+    co_return {};
 }
 
 // Invariant 3: the caller records the failure.
@@ -248,9 +282,12 @@ ErrorSequence::Cursor WriteBack::mark_errors_seen() {
 
 io::Task<void> WriteBack::flush() {
     const auto self = shared_from_this();
-    CO_ASSIGN(const auto turn, co_await order_.acquire_unless_cancelled());
-    send_gathering();
-    while (sending_ > 0) CO_TRY(co_await progress_.wait_unless_cancelled());
+    {
+        CO_ASSIGN(const auto turn, co_await order_.acquire_unless_cancelled());
+        send_gathering();
+        while (sending_ > 0) CO_TRY(co_await progress_.wait_unless_cancelled());
+    }
+    if (stall_) co_return co_await sync();
     co_return {};
 }
 
@@ -285,10 +322,16 @@ io::Task<void> WriteBack::commit_sealed() {
         const Result<void> committed = co_await committing;
         if (committed) break;
         while (sealed_sending_ > 0) co_await progress_.wait();
+        // A WRITE that stalled has said whose it was.
+        const bool has_stalled_write = std::ranges::any_of(extents_, &is_sealed_and_lost);
+        if (has_stalled_write ? rpc::lacks_ticket(committed) && set_.waits_for_tickets_
+                              : stall(*file, committed.error()))
+            co_return committed;
         // A refusal may be of this one user. The others' data is sent again, and committed as theirs.
         drop_sealed(committed.error().layer() == Layer::nfs ? file.get() : nullptr, committed.error());
         release_committed({});
     }
+    end_stall();
     set_.publish_level();
     co_return {};
 }
@@ -296,7 +339,7 @@ io::Task<void> WriteBack::commit_sealed() {
 io::Task<WriteVerifiers> WriteBack::resend_lost() {
     for (auto next = extents_.begin(); next != extents_.end();) {
         Extent& extent = (next++)->second;
-        if (extent.state != State::lost) continue;
+        if (extent.state != State::lost || !extent.sealed) continue;
         if (extent.is_refused) {
             const Error lost(Layer::nfs, EIO, "the server has lost data that a failed write was to replace");
             drop(extent, lost);
@@ -309,6 +352,7 @@ io::Task<WriteVerifiers> WriteBack::resend_lost() {
         }
     }
     while (sealed_sending_ > 0) co_await progress_.wait();
+    if (stall_ && std::ranges::any_of(extents_, &is_sealed_and_lost)) co_return *stall_;
     WriteVerifiers verifiers;
     for (const auto& [offset, extent] : extents_) {
         if (extent.sealed) verifiers.add(extent.verifiers);

@@ -25,6 +25,9 @@ class WriteBackSet;
 //  2. An extent that is being sent, or that a sync has sealed, is never replaced. So overlapping
 //     writes reach the server in order, and a sync cannot be outrun by new writes.
 //  3. An extent is dropped only when it is stable, replaced, or its failure is recorded.
+//
+// For want of a Kerberos ticket the file is stalled: it keeps its data, and fails writes and syncs until it
+// has written that.
 class WriteBack : public io::ListHook<>,
                   public io::ListHook<WriteBackSet>,
                   public std::enable_shared_from_this<WriteBack>,
@@ -42,9 +45,11 @@ public:
     io::Task<void> write_through(OpenContext& file, uint64_t offset, io::Payload source);
 
     // Waits for every earlier write to be answered, or to be stable. A failed write does not fail
-    // these: it is recorded, so that everyone who has the file open hears of it.
+    // these: it is recorded, so that everyone who has the file open hears of it. A stall does.
     io::Task<void> flush();
     io::Task<void> sync();
+    bool is_stalled() const { return stall_.has_value(); }
+    io::Task<void> await_end_of_stall();
 
     // Held around whatever else changes the file's data on the server, so that an unlock can wait for it.
     auto begin_direct_change() { return direct_changes_.acquire_unless_cancelled(); }
@@ -97,6 +102,9 @@ private:
         uint64_t end() const { return offset + data.size; }
     };
     using Extents = std::map<uint64_t, Extent>;
+    static bool is_sealed_and_lost(const Extents::value_type& item) {
+        return item.second.sealed && item.second.state == State::lost;
+    }
 
     io::Task<void> admit(const std::shared_ptr<OpenContext>& file, uint64_t offset, io::Payload source,
                          io::Buffer& owner, std::shared_ptr<Answers> answers);
@@ -118,6 +126,8 @@ private:
     io::Task<void> commit_sealed();
     io::Task<WriteVerifiers> resend_lost();
     void release_committed(const WriteVerifiers& committed);
+    bool stall(const OpenContext& file, const Error& error);
+    void end_stall();
     void drop(const Extent& extent, const Error& error);
     void drop_sealed(const OpenContext* file, const Error& error);
     void record_error(const Error& error);
@@ -134,6 +144,9 @@ private:
     uint64_t run_end_ = 0;
     std::optional<Stamp> stamp_after_write_; // of the lone write that a sync has made stable by itself
     ErrorSequence errors_;
+    std::optional<Error> stall_;
+    uint32_t stalled_user_ = 0;
+    size_t stalled_bytes_ = 0;
     bool was_written_lately_ = false;
     bool sync_is_queued_ = false;
     io::Semaphore order_; // writes are admitted one at a time

@@ -25,6 +25,7 @@ public:
         decoder.locating_ = true;
         return decoder;
     }
+    bool is_locating() const { return locating_; }
     const std::optional<PayloadLocation>& payload_location() const { return location_; }
 
     // nfs-ganesha's RDMA cuts short the pad of a payload that ends its message.

@@ -55,6 +55,17 @@ public:
             std::memcpy(at, bytes.data(), bytes.size());
     }
 
+    // Room for opaque data that is made in place, behind its length. Empty while measuring.
+    io::Bytes opaque_room(size_t size) {
+        put_length(size);
+        std::byte* at = claim_padded(size);
+        return at != nullptr ? io::Bytes(at, size) : io::Bytes();
+    }
+    // Empty while measuring.
+    io::ConstBytes encoded_since(size_t start) const {
+        return size_ <= output_.size() ? output_.first(size_).subspan(start) : io::Bytes();
+    }
+
 private:
     // Unlike a store of bytes, a store of this cannot change the encoder, whose members so stay in registers.
     struct [[gnu::packed]] StoredWord {

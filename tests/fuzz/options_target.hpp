@@ -25,7 +25,7 @@ inline void check_usable(const Options& options) {
 }
 
 inline auto essence_of(const Options& options) {
-    return std::tuple(options.source(), options.protocol, options.port, options.versions, options.flavor,
+    return std::tuple(options.source(), options.protocol, options.port, options.versions, options.flavors,
                       options.uid, options.read_only, options.rsize, options.wsize, options.retry.soft_error);
 }
 

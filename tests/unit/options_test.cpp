@@ -192,7 +192,7 @@ TEST(Options, ReachTheirFields) {
     EXPECT_EQ(options.retry.soft_error, ETIMEDOUT);
     EXPECT_EQ(options.retry.timeout, 1500ms);
     EXPECT_EQ(options.retry.retransmissions, 0U);
-    EXPECT_EQ(options.flavor, rpc::AuthFlavor::none);
+    EXPECT_TRUE(options.is_anonymous());
     EXPECT_TRUE(options.synchronous);
     EXPECT_EQ(options.mount_host, "Other");
     EXPECT_EQ(options.mount_port, 635);
@@ -221,7 +221,7 @@ TEST(Options, ErrorsQuoteTheOptionAndSayWhatToWrite) {
                                      {"ro=0", "no value"},
                                      {"crc=maybe", "value"},
                                      {"mounthost=", "name a host"},
-                                     {"sec=krb5p", "Kerberos"},
+                                     {"sec=krb4", "use sys, krb5"},
                                      {"xprtsec=ssl", "use none or tls"},
                                      {"vers=2", "use vers=4.2"}}) {
         const auto parsed = parse_options("server:/export", typed);
@@ -288,7 +288,7 @@ TEST(Options, SloppyForgivesUnknownNamesButNeverSecurity) {
     EXPECT_THAT(with("frobnicate,Sloppy").warnings, ElementsAre(HasSubstr("frobnicate")));
     EXPECT_THAT(value_of(parse_options("s:/", "frobnicate", true)).warnings,
                 ElementsAre(HasSubstr("frobnicate")));
-    EXPECT_TRUE(failed(parse_options("s:/", "sloppy,sec=krb5"), EINVAL, "Kerberos"));
+    EXPECT_TRUE(failed(parse_options("s:/", "sloppy,sec=spkm3"), EINVAL, "use sys"));
     EXPECT_THAT(with("fsc").warnings, ElementsAre(HasSubstr("no effect")));
 }
 

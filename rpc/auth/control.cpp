@@ -1,0 +1,109 @@
+#include "rpc/auth/control.hpp"
+
+#include "rpc/io/errand.hpp"
+#include "rpc/xdr/bound.hpp"
+
+namespace nfsrdma::gss {
+namespace {
+
+// Its credential is AUTH_NONE's, so the authenticator leaves it to seal itself.
+class ControlCall : public rpc::Call {
+public:
+    ControlCall(const Peer& peer, std::string_view name, io::TimePoint deadline)
+        : Call({peer.procedure.program, peer.procedure.version, 0, name}, rpc::Retry::never,
+               {&nobody_, deadline}) {
+        only_path = &peer.path;
+    }
+
+protected:
+    ~ControlCall() = default;
+
+private:
+    const rpc::Credential nobody_{rpc::AuthFlavor::none, {}};
+};
+
+// The verifier can be checked only once the results have completed the context.
+class InitSeal final : public rpc::Seal {
+public:
+    InitSeal(Service service, std::vector<std::byte>& verifier) : service_(service), verifier_(verifier) {}
+
+    void encode(xdr::Encoder& encoder, size_t /*start*/, const rpc::Call& call) const override {
+        encode_credential(encoder, Control::init, 0, service_, {});
+        encoder(rpc::IgnoredAuth{});
+        call.encode_arguments(encoder);
+    }
+    bool verify(rpc::AuthFlavor /*flavor*/, io::ConstBytes verifier) override {
+        verifier_.assign(verifier.begin(), verifier.end());
+        return true;
+    }
+
+private:
+    Service service_;
+    std::vector<std::byte>& verifier_;
+};
+
+class InitCall final : public ControlCall {
+public:
+    InitCall(const Peer& peer, const std::string& token, Service service)
+        : ControlCall(peer, "GSS_INIT", io::never), token_{token} {
+        seal = std::make_unique<InitSeal>(service, verifier);
+    }
+
+    InitResult result;
+    std::vector<std::byte> verifier;
+
+private:
+    void encode_arguments(xdr::Encoder& encoder) const override { encoder(token_); }
+    void decode_results(xdr::Decoder& decoder) override { decoder(result); }
+    size_t max_results() const override { return xdr::Bound::of<InitResult>(); }
+
+    xdr::String<UINT32_MAX> token_;
+};
+
+class DestroyCall final : public ControlCall {
+public:
+    DestroyCall(const Peer& peer, io::TimePoint deadline) : ControlCall(peer, "GSS_DESTROY", deadline) {}
+
+private:
+    void encode_arguments(xdr::Encoder& /*encoder*/) const override {}
+    void decode_results(xdr::Decoder& /*decoder*/) override {}
+    size_t max_results() const override { return 0; }
+};
+
+} // namespace
+
+io::Task<std::shared_ptr<Context>> create_context(Peer peer, SharedTicket ticket, Service service) {
+    using SharedMechanism = std::shared_ptr<Mechanism>;
+    io::Loop& loop = peer.client.environment().loop;
+    auto initiating = io::run_errand<SharedMechanism>(loop, [ticket]() -> Result<SharedMechanism> {
+        TRY_ASSIGN(SharedMechanism mechanism, Mechanism::initiate(*ticket));
+        return mechanism;
+    });
+    CO_ASSIGN(const SharedMechanism mechanism, co_await initiating);
+
+    InitCall init(peer, mechanism->first_token(), service);
+    const Result<void> called = co_await peer.client.call(init);
+    if (!called && init.has_lost_copy && peer.client.check_open())
+        co_return Error(Layer::transport, ECONNABORTED, called.error().message());
+    // A server that lacks RPCSEC_GSS denies the call, and so does nfs-ganesha for a bad token.
+    if (!called && called.error().layer() == Layer::rpc && called.error().code() == EACCES)
+        co_return mechanism->refusal(0);
+    CO_TRY(called);
+    if (init.result.major_status != 0) co_return mechanism->refusal(init.result.minor_status);
+
+    auto completing = io::run_errand<void>(
+        loop, [mechanism, token = init.result.token.value] { return mechanism->complete(token); });
+    CO_TRY(co_await completing);
+    if (!mechanism->verify_mic(xdr::to_bytes(init.result.window), init.verifier))
+        co_return rpc::ticket_error(EACCES, "the reply to GSS_INIT failed Kerberos's check of its integrity");
+    co_return std::make_shared<Context>(loop, mechanism, init.result, service,
+                                        loop.now() + ticket->time_left());
+}
+
+io::Task<void> destroy_context(Peer peer, std::shared_ptr<Context> context, io::TimePoint deadline) {
+    DestroyCall destroy(peer, deadline);
+    destroy.seal = context->seal(destroy, Control::destroy);
+    co_return co_await peer.client.call(destroy);
+}
+
+} // namespace nfsrdma::gss
