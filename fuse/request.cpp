@@ -3,6 +3,7 @@
 #include <linux/fuse.h>
 
 #include "fuse/operations.hpp"
+#include "lib/proto/status.hpp"
 
 namespace nfsrdma::fuse {
 namespace {
@@ -189,7 +190,8 @@ void Request::finish(const Result<void>& outcome) {
             heading_.opcode == FUSE_OPEN || heading_.opcode == FUSE_CREATE || heading_.opcode == FUSE_LOOKUP);
     // An errno alone would not explain these.
     if (!outcome && code != ECANCELED &&
-        (code == EIO || code == EREMOTE || outcome.error().layer() == Layer::rpc)) {
+        (code == EIO || code == EREMOTE || outcome.error().layer() == Layer::rpc ||
+         outcome.error().status() == status_wrong_security)) {
         const std::string message = outcome.error().message();
         if (std::exchange(connection.last_logged_, message) != message)
             connection.superblock.environment.warn(message);

@@ -89,10 +89,7 @@ io::Task<Entry> Namespace::change_flavor(Caller caller, const Place& place, unsi
     CO_ASSIGN(referred.foothold, co_await above.referring().read_security(caller, place));
     Options options = above.options;
     options.versions = {above.version()};
-    options.path = place.name;
-    const Result<Entry> root = co_await visit(caller, options, depth, referred);
-    if (!root && nfs4::is_junction(root.error())) environment_.warn(root.error().message());
-    co_return root;
+    co_return co_await visit(caller, options, depth, referred);
 }
 
 io::Task<Entry> Namespace::follow(Caller caller, const Place& referral, unsigned depth) {

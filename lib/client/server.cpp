@@ -78,6 +78,7 @@ io::Task<void> Server::attach(nfs4::Referred& referred) {
         negotiated = Error(Layer::usage, ENOTDIR);
     }
     if (!negotiated) (void)co_await leave();
+    if (!negotiated && referred.foothold) co_return negotiated.error();
     if (!negotiated) co_return explain(negotiated.error(), options, client().transport().peer());
     backend_ = std::move(*negotiated);
     co_return {};

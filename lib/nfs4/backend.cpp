@@ -2,6 +2,7 @@
 #include "lib/nfs4/backend.hpp"
 
 #include "lib/nfs4/operations.hpp"
+#include "lib/nfs4/security.hpp"
 #include "lib/proto/pathname.hpp"
 #include "rpc/null_call.hpp"
 
@@ -16,14 +17,6 @@ size_t transfer_limit(size_t asked, uint64_t of_file_system, uint32_t of_session
     const auto limit = std::min<size_t>({asked, of_file_system != 0 ? of_file_system : SIZE_MAX,
                                          of_session - std::min(of_session, message_overhead)});
     return limit - limit % (limit >= io::page_size ? io::page_size : 1);
-}
-
-// AUTH_SYS, if it is allowed, is enough to ask the server what it wants, and needs no KDC.
-io::Task<void> choose_first_flavor(gss::Negotiation& security, const std::optional<Foothold>& foothold) {
-    rpc::AuthFlavors flavors = security.unprompted();
-    if (std::ranges::count(flavors, rpc::AuthFlavor::sys) > 0) flavors = {rpc::AuthFlavor::sys};
-    return security.choose(foothold ? foothold->offered : flavors, {program, version},
-                           error_of(Status::wrong_security));
 }
 
 } // namespace
@@ -79,7 +72,9 @@ io::Task<void> Operations::start_at(Caller caller, const Foothold& foothold) {
     top_ = foothold.top;
     caller.credential = foothold.user;
     const Root server_root{this, &top_, "/", &foothold.from};
-    CO_ASSIGN(root_, co_await resolve_source(server_root, caller, foothold.path));
+    const Result<Entry> found = co_await resolve_source(server_root, caller, foothold.path);
+    if (!found && status_of(found.error()) == Status::wrong_security) co_return shut_in(foothold);
+    CO_ASSIGN(root_, found);
     co_return {};
 }
 
@@ -139,7 +134,8 @@ io::Task<std::unique_ptr<Backend>> mount(rpc::Environment& environment, rpc::Cli
     rpc::NullCall ping({program, version, 0, "NULL"}, caller);
     CO_TRY(co_await client.call(ping));
     std::optional<Foothold> foothold = referred->foothold;
-    if (security != nullptr) CO_TRY(co_await choose_first_flavor(*security, foothold));
+    if (security != nullptr)
+        CO_TRY(co_await choose_flavor(*security, foothold ? foothold->offered : security->unprompted()));
 
     const auto make = [&] {
         return std::make_unique<Operations>(environment, client, options, credential, minor_version,

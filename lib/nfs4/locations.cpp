@@ -3,6 +3,7 @@
 
 #include "lib/config/text.hpp"
 #include "lib/nfs4/operations.hpp"
+#include "lib/nfs4/security.hpp"
 #include "lib/proto/pathname.hpp"
 
 namespace nfsrdma::nfs4 {
@@ -95,10 +96,12 @@ io::Task<Entry> Operations::walk_to_export(Caller caller, std::string path, Loca
         if (found || status_of(found.error()) != Status::wrong_security || !trail.place ||
             security == nullptr)
             break;
-        CO_TRY(co_await negotiate_at(caller, *trail.place, *security));
-        from.handle = trail.place->directory;
-        path = fmt::format("{}/{}", trail.place->name, fmt::join(trail.rest, "/"));
-        trail = {};
+        const Place place = *trail.place;
+        CO_ASSIGN(const Foothold told, co_await negotiate_at(caller, place, *security));
+        const Result<Entry> entered = co_await lookup(caller, place.directory, place.name);
+        if (!entered && status_of(entered.error()) == Status::wrong_security) co_return shut_in(told);
+        CO_ASSIGN(from, entered);
+        path = fmt::format("./{}", fmt::join(std::exchange(trail, {}).rest, "/"));
         found = co_await resolve_source(server_root, caller, path);
     }
     if (found || !trail.place) co_return found;

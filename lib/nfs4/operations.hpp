@@ -117,7 +117,7 @@ private:
     io::Task<void> learn_top(Caller caller);
     io::Task<void> negotiate_top(Caller caller, const std::string& path, gss::Negotiation& security);
     io::Task<rpc::AuthFlavors> flavors_of_top(Caller caller, const std::string& path);
-    io::Task<void> negotiate_at(Caller caller, const Place& place, gss::Negotiation& security);
+    io::Task<Foothold> negotiate_at(Caller caller, const Place& place, gss::Negotiation& security);
     io::Task<Entry> walk_to_export(Caller caller, std::string path, Locations& elsewhere,
                                    gss::Negotiation* security);
     io::Task<void> learn_limits(Caller caller, const Options& options);

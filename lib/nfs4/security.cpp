@@ -1,4 +1,7 @@
-// Asking which security flavours a file system allows (RFC 8881, section 2.6.3).
+#include "lib/nfs4/security.hpp"
+
+#include <fmt/core.h>
+
 #include "lib/config/text.hpp"
 #include "lib/nfs4/operations.hpp"
 #include "lib/nfs4/security_wire.hpp"
@@ -12,11 +15,19 @@ using rpc::AuthFlavor;
 constexpr std::array strongest_first{AuthFlavor::krb5p, AuthFlavor::krb5i, AuthFlavor::krb5, AuthFlavor::sys,
                                      AuthFlavor::none};
 
-io::Task<void> choose(gss::Negotiation& security, rpc::AuthFlavors offered) {
+} // namespace
+
+io::Task<void> choose_flavor(gss::Negotiation& security, rpc::AuthFlavors offered) {
     return security.choose(std::move(offered), {program, version}, error_of(Status::wrong_security));
 }
 
-} // namespace
+Error shut_in(const Foothold& foothold) {
+    const std::string flavors = rpc::names_of(foothold.offered);
+    return {Layer::nfs, EPERM,
+            fmt::format("'{}' needs sec={}, which the export above it refuses; allow that there too",
+                        foothold.path, flavors),
+            static_cast<uint32_t>(Status::wrong_security)};
+}
 
 io::Task<Foothold> Operations::read_security(Caller caller, const Place& place) {
     Op<PutFh> put(place.directory);
@@ -46,12 +57,13 @@ io::Task<rpc::AuthFlavors> Operations::flavors_of_top(Caller caller, const std::
     co_return sorted;
 }
 
-// A server that will not say, or says wrongly, is offered one flavour after another.
+// As in Linux's client, the top's own preference counts only if the user has none. A server that will not
+// say, or says wrongly, is offered one flavour after another.
 io::Task<void> Operations::negotiate_top(Caller caller, const std::string& path, gss::Negotiation& security) {
-    if (security.has_choice()) {
+    if (security.is_open()) {
         CO_ASSIGN(const rpc::AuthFlavors offered, co_await flavors_of_top(caller, path));
         // The way down shows whether the export needs what cannot be had.
-        if (!offered.empty()) (void)co_await choose(security, offered);
+        if (!offered.empty()) (void)co_await choose_flavor(security, offered);
     }
     rpc::AuthFlavors untried(strongest_first.begin(), strongest_first.end());
     for (;;) {
@@ -60,21 +72,16 @@ io::Task<void> Operations::negotiate_top(Caller caller, const std::string& path,
         CO_ASSIGN(rpc::AuthFlavors offered, co_await flavors_of_top(caller, path));
         std::erase(untried, security.flavor());
         std::erase_if(offered, [&](AuthFlavor flavor) { return std::ranges::count(untried, flavor) == 0; });
-        const Result<void> chosen = co_await choose(security, offered.empty() ? untried : offered);
+        const Result<void> chosen = co_await choose_flavor(security, offered.empty() ? untried : offered);
         if (!chosen) co_return chosen.error().prefixed("at the server's NFSv4 root");
     }
 }
 
-io::Task<void> Operations::negotiate_at(Caller caller, const Place& place, gss::Negotiation& security) {
+io::Task<Foothold> Operations::negotiate_at(Caller caller, const Place& place, gss::Negotiation& security) {
     const Result<Foothold> told = co_await read_security(caller, place);
     if (!told) co_return told.error().layer() == Layer::nfs ? error_of(Status::wrong_security) : told.error();
-    // Linux's server checks the folder's own flavours too.
-    if (std::ranges::count(told->offered, security.flavor()) > 0) {
-        co_return error_of(Status::wrong_security)
-            .with_remedy("export the folders above '" + place.name +
-                         "' with sec=" + rpc::names_of(told->offered) + " too");
-    }
-    co_return co_await choose(security, told->offered);
+    CO_TRY(co_await choose_flavor(security, told->offered));
+    co_return told;
 }
 
 } // namespace nfsrdma::nfs4

@@ -13,7 +13,7 @@ public:
 
     rpc::AuthFlavor flavor() const { return auth_.flavor(); }
     void return_to(rpc::AuthFlavor flavor) { auth_.use(flavor); }
-    bool has_choice() const { return allowed_.size() != 1; }
+    bool is_open() const { return allowed_.empty(); }
     // For a server that has not said what it wants: the user's list, or else AUTH_SYS.
     rpc::AuthFlavors unprompted() const;
 
