@@ -217,17 +217,21 @@ def test_unusable_files_are_named(connect, tmp_path):
 
 @once
 @pytest.mark.long
-def test_a_silent_tlshd_meets_the_connect_timeout(connect):
-    with secure.silent_tlshd(), refusal(errno.ETIMEDOUT, "during the TLS handshake"):
+def test_a_silent_tlshd_is_named(connect):
+    """The kernel gives it 5 s, and then hangs up."""
+    with secure.silent_tlshd(), refusal(errno.ECONNRESET, "check that tlshd runs"):
         connect(TLS)
 
 
 @once
 def test_a_forked_child_makes_its_own_session(connect, route, server):
+    def read_anew():
+        with library.Client(route.source(server.export), route.options(mtls())) as own:
+            return own.get("file")
+
     client = connect(mtls())
     client.put("file", b"data")
-    assert in_child(lambda: library.Client(route.source(server.export), route.options(mtls())).get("file")) == b"data"
-    assert client.get("file") == b"data"
+    assert in_child(read_anew) == client.get("file") == b"data"
 
 
 @once
