@@ -43,7 +43,7 @@ def test_the_choice_suits_both_sides_and_is_used(as_alice, machine, export, flav
 @pytest.mark.place("guest")
 @pytest.mark.short("rxe-v3", "rxe-v4.2")
 def test_the_choice_is_that_of_the_kernels_client(route, as_alice):
-    """On NFSv4 Linux keeps its own first guess if the server takes it: the list's first, or on 4.0 krb5p."""
+    """On NFSv4 a client keeps its first guess if the server takes it: the list's first, or on 4.0 krb5p."""
     ours, kernels = {}, {}
     for export, flavours, _ in CHOICES:
         with secure.kernels_mount(route, export, option(flavours)) as mnt:
@@ -55,7 +55,7 @@ def test_the_choice_is_that_of_the_kernels_client(route, as_alice):
     if route.version == "4.0":
         guesses["/exports/gss", ""] = "krb5p"
     assert kernels == preferred | guesses
-    assert ours == preferred
+    assert ours == kernels
 
 
 @pytest.mark.export("/exports/mixed")
@@ -92,8 +92,8 @@ def test_a_nested_export_gets_its_own_flavour(mount, as_alice, server, flavours)
     assert server.sh("stat -c %U library mount; cat mount") == "alice\nalice\ndata"
     with fails_with(errno.EACCES):
         CAROL.does((mnt / inner / "mount").read_bytes)
-    # With the list, the krb5i that was chosen at the root may go on serving the outer export.
-    assert flavours or "inner" in CAROL.does(lambda: os.listdir(mnt))
+    # Without a list, the outer export may get krb5i too.
+    assert not flavours or "inner" in CAROL.does(lambda: os.listdir(mnt))
 
 
 @pytest.mark.export("/exports/outer/inner")
