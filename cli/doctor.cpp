@@ -28,7 +28,7 @@ constexpr const char* raise_memlock =
     "--ulimit memlock=-1 for a container";
 
 // Which part of a mount failed.
-enum class Stage : uint8_t { device, memory, connection, version, path, none };
+enum class Stage : uint8_t { device, memory, connection, security, version, path, none };
 
 // The library describes several paths as in "vers=3 1 of 2 paths".
 bool lacks_a_path(const std::string& summary) {
@@ -53,6 +53,9 @@ std::string remedy_of(const Failure& failure, const std::string& otherwise) {
 Stage stage_of(const Failure& failure) {
     const std::string_view message = failure.what();
     const auto mentions = [&](const char* words) { return message.find(words) != std::string_view::npos; };
+    if (failure.code != ENOENT && failure.code != ENOTDIR &&
+        (mentions("Kerberos") || mentions("TLS") || mentions(" sec=") || mentions("security flavour")))
+        return Stage::security;
     if (mentions("the MOUNT ") || mentions("mounthost")) return Stage::path;
     if (message.starts_with("cannot resolve")) return Stage::connection;
     if (failure.code == ENODEV) return Stage::device;
@@ -74,15 +77,19 @@ public:
     bool run() {
         try_to_mount();
         return report("device", device()) && report("route", route()) && report("memlock", memlock()) &&
-               report("listener", listener()) && report("versions", versions()) &&
-               report("export", exported());
+               report("listener", listener()) && report("security", security()) &&
+               report("versions", versions()) && report("export", exported());
     }
 
 private:
     void try_to_mount() {
         try {
             const Deadline deadline(patience);
-            found_ = servers_.locate(address_, Follow::yes);
+            Found found = servers_.locate(address_, Follow::yes);
+            // It was reached from the folder above, whose security flavour may be another.
+            if (found.is_folder() && found.path != "/")
+                found = {servers_.mount(address_, found.path_on_server()), "/", found.attributes};
+            found_ = std::move(found);
         } catch (const Failure& failure) {
             check_interruption();
             failure_ = failure;
@@ -204,13 +211,25 @@ private:
                       "check that the server is up, runs NFS and is behind no firewall; then " + enable);
     }
 
+    Finding security() const {
+        if (stage_ == Stage::security)
+            return failed(cause_of(*failure_),
+                          remedy_of(*failure_, "compare the options sec and xprtsec with the export's"));
+        const std::string flavor = (found_ ? *found_->remote : asked_).setting("sec");
+        const std::string transport = asked_.setting("xprtsec");
+        Finding finding = fine(fmt::format("{}{}", flavor.empty() ? "any flavour would do" : "sec=" + flavor,
+                                           transport == "none" ? "" : " with xprtsec=" + transport));
+        finding.more = {{"sec", flavor}, {"xprtsec", transport}};
+        return finding;
+    }
+
     bool speaks(const std::string& version) const {
         try {
             const Deadline deadline(patience);
             Remote(address_.url, invocation_.options + ",vers=" + version).mount(address_.path);
             return true;
         } catch (const Failure& failure) {
-            return stage_of(failure) == Stage::path;
+            return stage_of(failure) == Stage::path || stage_of(failure) == Stage::security;
         } catch (const UsageError&) {
             return false; // another option rules it out
         }

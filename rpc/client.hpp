@@ -52,7 +52,8 @@ public:
     // Asks Call::may_be_sent and the authenticator again.
     void reconsider_held_calls() { environment_.loop.post(route_waiting_); }
 
-    bool uses_kerberos() const { return authenticator != nullptr && is_kerberos(authenticator->flavor()); }
+    AuthFlavor flavor() const { return authenticator != nullptr ? authenticator->flavor() : AuthFlavor::sys; }
+    bool uses_kerberos() const { return is_kerberos(flavor()); }
 
     // Null if each call presents its credential as it is.
     Authenticator* authenticator = nullptr;

@@ -171,7 +171,8 @@ Result<void> check_settings_kept(Options wanted, const Options& asked, const Opt
         return text::invalid(fmt::format("it is a mount of {}, not of {}", asked.source(), wanted.source()));
     // A choice that is left open is met by the one that was made.
     if (std::ranges::count(wanted.versions, agreed.versions.front()) > 0) wanted.versions = agreed.versions;
-    if (wanted.flavors.empty() || std::ranges::count(wanted.flavors, agreed.flavors.front()) > 0)
+    if (wanted.flavors.empty() ||
+        std::ranges::find_first_of(wanted.flavors, agreed.flavors) != wanted.flavors.end())
         wanted.flavors = agreed.flavors;
     if (wanted.provider == ProviderName::automatic) wanted.provider = agreed.provider;
 

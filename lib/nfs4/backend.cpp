@@ -134,8 +134,10 @@ io::Task<std::unique_ptr<Backend>> mount(rpc::Environment& environment, rpc::Cli
     rpc::NullCall ping({program, version, 0, "NULL"}, caller);
     CO_TRY(co_await client.call(ping));
     std::optional<Foothold> foothold = referred->foothold;
-    if (security != nullptr)
-        CO_TRY(co_await choose_flavor(*security, foothold ? foothold->offered : security->unprompted()));
+    if (security != nullptr) {
+        auto choosing = choose_flavor(*security, foothold ? foothold->offered : security->unprompted());
+        CO_TRY(co_await choosing);
+    }
 
     const auto make = [&] {
         return std::make_unique<Operations>(environment, client, options, credential, minor_version,

@@ -34,6 +34,13 @@ io::Task<Foothold> Operations::read_security(Caller caller, const Place& place) 
     Op<SecInfo> ask(Name{place.name});
     Compound compound("SECINFO", caller, put, ask);
     CO_TRY(co_await session_.run(compound));
+    // Linux's server has no other status for an export that demands TLS.
+    if (std::ranges::count(ask.result.flavors(), client_.flavor()) > 0) {
+        co_return Error(Layer::nfs, EPERM,
+                        "the export allows this security flavour, but not on this connection",
+                        static_cast<uint32_t>(Status::wrong_security))
+            .with_remedy("it may demand TLS: add xprtsec=tls or xprtsec=mtls");
+    }
     co_return Foothold{top_,       session_.lease,       {place.directory, top_.attributes},
                        place.name, ask.result.flavors(), caller.credential};
 }
@@ -72,14 +79,17 @@ io::Task<void> Operations::negotiate_top(Caller caller, const std::string& path,
         CO_ASSIGN(rpc::AuthFlavors offered, co_await flavors_of_top(caller, path));
         std::erase(untried, security.flavor());
         std::erase_if(offered, [&](AuthFlavor flavor) { return std::ranges::count(untried, flavor) == 0; });
-        const Result<void> chosen = co_await choose_flavor(security, offered.empty() ? untried : offered);
+        if (offered.empty()) offered = untried;
+        const Result<void> chosen = co_await choose_flavor(security, offered);
         if (!chosen) co_return chosen.error().prefixed("at the server's NFSv4 root");
     }
 }
 
 io::Task<Foothold> Operations::negotiate_at(Caller caller, const Place& place, gss::Negotiation& security) {
     const Result<Foothold> told = co_await read_security(caller, place);
-    if (!told) co_return told.error().layer() == Layer::nfs ? error_of(Status::wrong_security) : told.error();
+    if (!told && told.error().layer() == Layer::nfs && !is_junction(told.error()))
+        co_return error_of(Status::wrong_security);
+    CO_TRY(told);
     CO_TRY(co_await choose_flavor(security, told->offered));
     co_return told;
 }
