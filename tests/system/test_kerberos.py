@@ -128,10 +128,11 @@ def test_the_library_finds_a_users_ticket_without_root(route, server, way):
 
 
 @once
-def test_principals_can_be_named(route, server, tmp_path):
+@pytest.mark.parametrize("spn", ["nfs@server.lab.test", "nfs/server.lab.test@LAB.TEST"])
+def test_principals_can_be_named(route, server, tmp_path, spn):
     keytab = tmp_path / "both"
     keytab.write_bytes(ALICE.keytab.read_bytes() + BOB.keytab.read_bytes()[2:])
-    options = f"sec=krb5,keytab={keytab},principal=bob,spn=nfs@server.lab.test"
+    options = f"sec=krb5,keytab={keytab},principal=bob,spn={spn}"
     with library.Client(f"stranger.lab.test:{server.export}", route.options(options)) as client:
         client.put("file", b"")
     assert owner(server, "file") == BOB.uid

@@ -103,7 +103,7 @@ def test_a_nested_export_outside_the_list_is_refused(as_alice, server):
     client = as_alice("sec=sys:krb5p", "/exports/outer")
     with pytest.raises(PermissionError):
         client.get(server.export.removeprefix("/exports/outer/") + "/file")
-    assert "inner" in dict(client.listdir("."))
+    assert client.stat(".").mode == 0o41777
 
 
 def stage(cause):
@@ -117,7 +117,7 @@ def stage(cause):
         secure.shift_clock(ALICE.cache, 900)
     host = "stranger" if cause == "unknown principal" else "server"
     export = "krb5p" if cause == "flavour" else "gss"
-    more = ",spn=nfs@other.lab.test" * (cause == "wrong principal")
+    more = ",spn=nfs/other.lab.test" * (cause == "wrong principal")
     return f"{host}.lab.test:/exports/{export}", f"sec=krb5,ccache={ALICE.cache}{more}"
 
 

@@ -224,7 +224,8 @@ def read_through_changes(as_alice, server, flavour, change, times):
         replies.append(reply)
         return CHANGES[change](reply, replies[0]) if 1 < len(replies) <= 1 + times else reply
 
-    with RecordRelay(2049).listen() as relay, as_alice(f"sec={flavour},port={relay.port}") as client:
+    options = f"sec={flavour},remoteports=127.0.0.1"
+    with RecordRelay(2049).listen() as relay, as_alice(f"{options},port={relay.port}") as client:
         relay.rewrite_reply = rewrite
         room = ctypes.create_string_buffer(b"\xa5" * BLOCK, BLOCK)
         with client.open("file") as file:

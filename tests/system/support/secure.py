@@ -114,10 +114,11 @@ ALICE, BOB, CAROL, DAVE = (User(name, 4201 + index) for index, name in enumerate
 
 
 @pytest.fixture(name="as_alice")
-def alice_fixture(connect):
+def alice_fixture(connect, monkeypatch):
     """As `connect`, with a ticket of Alice's."""
     ALICE.kinit()
-    return lambda options="", path=None: connect(f"ccache={ALICE.cache},{options}", path)
+    monkeypatch.setenv("KRB5CCNAME", str(ALICE.cache))
+    return connect
 
 
 def kdc_has_a_request_waiting():
