@@ -1,4 +1,5 @@
 """Kerberos when tickets expire, connections and servers fail, and replies are changed on their way."""
+import concurrent.futures
 import contextlib
 import ctypes
 import errno
@@ -215,8 +216,8 @@ OF_THE_HEADER = ("verifier", "no-verifier", "replayed")
 
 def read_through_changes(as_alice, server, flavour, change, times):
     """Gives the bytes read or the error, and what the caller's buffer then holds."""
-    data, replies = noise(2 * BLOCK), []
-    server.write("file", data)
+    name, data, replies = f"{flavour} {change}", noise(2 * BLOCK), []
+    server.write(name, data)
 
     def rewrite(reply):
         if len(reply) < BLOCK:
@@ -228,7 +229,7 @@ def read_through_changes(as_alice, server, flavour, change, times):
     with RecordRelay(2049).listen() as relay, as_alice(f"{options},port={relay.port}") as client:
         relay.rewrite_reply = rewrite
         room = ctypes.create_string_buffer(b"\xa5" * BLOCK, BLOCK)
-        with client.open("file") as file:
+        with client.open(name) as file:
             assert file.read(BLOCK) == data[:BLOCK]
             try:
                 outcome = file.pread(room, BLOCK, BLOCK)
@@ -241,12 +242,15 @@ def read_through_changes(as_alice, server, flavour, change, times):
 
 
 @pytest.mark.only(fabric="tcp", version="3 4.2")
-@pytest.mark.parametrize("flavour, change", [(flavour, change) for flavour in FLAVOURS for change in CHANGES
-                                             if flavour != "krb5" or change in OF_THE_HEADER])
-def test_a_reply_that_is_always_changed_is_refused(as_alice, server, flavour, change):
-    outcome, held = read_through_changes(as_alice, server, flavour, change, times=1000)
-    assert outcome in ("EIO", "EACCES")
-    assert flavour == "krb5" or held == b"\xa5" * BLOCK
+def test_a_reply_that_is_always_changed_is_refused(as_alice, server):
+    """Side by side, since each client waits between its attempts."""
+    cases = [(flavour, change) for flavour in FLAVOURS for change in CHANGES
+             if flavour != "krb5" or change in OF_THE_HEADER]
+    with concurrent.futures.ThreadPoolExecutor(len(cases)) as pool:
+        results = list(pool.map(lambda case: read_through_changes(as_alice, server, *case, times=1000), cases))
+    for (flavour, change), (outcome, held) in zip(cases, results):
+        assert outcome in ("EIO", "EACCES"), (flavour, change)
+        assert flavour == "krb5" or held == b"\xa5" * BLOCK, (flavour, change)
 
 
 @pytest.mark.only(fabric="tcp")
