@@ -1,6 +1,7 @@
 #include "cli/remote.hpp"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -125,6 +126,8 @@ void Remote::log(const char* line, void* self) {
 void Remote::mount(const std::string& folder) {
     check_interruption();
     check_plainly(client_.mount(folder).wait());
+    // A core file would have the keys.
+    if (setting("sec").starts_with("krb5") || setting("xprtsec") != "none") prctl(PR_SET_DUMPABLE, 0);
     root_ = std::make_shared<Directory>(check_plainly(client_.finddir("/").wait()));
     folder_ = folder;
     is_mounted_ = true;

@@ -133,7 +133,9 @@ Result<gss::Ticket> decode_answer(io::ConstBytes bytes) {
     return gss::Ticket{std::move(credentials), answer.ends, answer.clock_offset};
 }
 
-Result<gss::Ticket> run_and_listen(const TicketRequest& request) {
+} // namespace
+
+Result<gss::Ticket> ask_ticket_helper(const TicketRequest& request) {
     TRY_ASSIGN(const gss::Secret room, gss::Secret::allocate(longest_answer));
     TRY_ASSIGN(Pipe pipe, Pipe::open());
     TRY_ASSIGN(const pid_t helper, spawn_helper(request, pipe.writer.get()));
@@ -143,15 +145,6 @@ Result<gss::Ticket> run_and_listen(const TicketRequest& request) {
     TEMP_FAILURE_RETRY(waitpid(helper, nullptr, 0));
     if (!size) return size.error();
     return decode_answer(room.bytes().first(*size));
-}
-
-} // namespace
-
-// Written data must outlast a moment without processes or descriptors, too.
-Result<gss::Ticket> ask_ticket_helper(const TicketRequest& request) {
-    Result<gss::Ticket> ticket = run_and_listen(request);
-    if (!ticket) return rpc::ticket_error(ticket.error().code(), ticket.error().message());
-    return ticket;
 }
 
 bool is_ticket_helper(std::span<char*> arguments) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 #include <fstream>
 #include <future>
@@ -16,9 +17,13 @@ namespace {
 constexpr size_t many_users = 4096;
 constexpr std::chrono::seconds patience_with_environment{1};
 
-std::string read_cache_name(pid_t thread) {
+// A set-uid program's environment is its invoker's, and is shown as root's.
+std::string read_cache_name(const Sender& sender) {
     constexpr std::string_view prefix = "KRB5CCNAME=";
-    std::ifstream variables(fmt::format("/proc/{}/environ", thread));
+    const std::string path = fmt::format("/proc/{}/environ", sender.thread);
+    struct stat status{};
+    if (stat(path.c_str(), &status) != 0 || status.st_uid != sender.uid) return "";
+    std::ifstream variables(path);
     for (std::string each; std::getline(variables, each, '\0');) {
         if (each.starts_with(prefix)) return each.substr(prefix.size(), PATH_MAX);
     }
@@ -29,7 +34,7 @@ std::string read_cache_name(pid_t thread) {
 std::string cache_named_by(const Sender& sender) {
     if (sender.is_anonymous()) return "";
     const auto reading =
-        std::make_shared<std::packaged_task<std::string()>>(std::bind(read_cache_name, sender.thread));
+        std::make_shared<std::packaged_task<std::string()>>([sender] { return read_cache_name(sender); });
     std::future<std::string> name = reading->get_future();
     auto thread = io::start_thread("nfsrdma-helper", [reading] { (*reading)(); });
     if (!thread) return "";

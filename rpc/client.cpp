@@ -167,6 +167,7 @@ bool Client::leave_to_stand_in(Exchange& exchange) {
     if (!call.path->replace(call, *stand_in)) return false;
 
     call.exchange = stand_in->exchange = &heir;
+    stand_in->seal = std::move(call.seal);
     call.orphan = stand_in->orphan = std::make_shared<OrphanedRequest>();
     heir.is_unattended_ = heir.in_transport_ = true;
     heir.started_ = exchange.started_;
@@ -184,9 +185,9 @@ void Client::on_finished(Call& call, Result<void> outcome) {
     if (call.sent && call.only_path == nullptr) ++replies_;
     if (environment_.tracer.has_request() && !policy_.is_auxiliary)
         environment_.loop.post(inject_disconnect_);
-    if (call.seal && !outcome && reseal(*call.exchange, outcome)) return;
     // A stand-in cannot decode the results, and has no need to.
     if (call.exchange->is_unattended_) outcome = {};
+    if (call.seal && !outcome && reseal(*call.exchange, outcome)) return;
     finish(*call.exchange, std::move(outcome));
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "rpc/tls/library.hpp"
+
 namespace nfsrdma::api {
 namespace {
 
@@ -35,8 +37,9 @@ void DisconnectWatch::check() {
                                            superblock.background.running(), client_.home().activities.size(),
                                            client_.open_files.size()};
     // Written data is waited for as a close would: for ever under `hard`, and until its calls fail under
-    // `soft`.
-    if (std::exchange(standing_, standing) != standing || unwritten > 0) last_progress_ = now;
+    // `soft`. But once OpenSSL has shut down, a lost connection cannot come back.
+    const bool is_patient = unwritten > 0 && !tls::has_shut_down();
+    if (std::exchange(standing_, standing) != standing || is_patient) last_progress_ = now;
     if (now < deadline_ && now - last_progress_ < patience)
         return timer_.start_at(std::min(deadline_, now + progress_interval));
     mount_.abort(

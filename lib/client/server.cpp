@@ -45,10 +45,9 @@ Error explain(const Error& error, const Options& options, const io::Address& pee
             return error.prefixed("cannot reach " + options.source());
         const bool refused = error.code() == EPERM || error.code() == EACCES;
         return error.prefixed("cannot reach " + options.source())
-            .with_remedy(
-                refused
-                    ? "check its permissions; an export marked secure needs a reserved source port over TCP"
-                    : "check the path against the server's exports");
+            .with_remedy(refused ? "check its permissions; over TCP an export may also demand a reserved "
+                                   "source port, or xprtsec="
+                                 : "check the path against the server's exports");
     }
     return error.prefixed("no NFS service answers at " + peer.to_string())
         .with_remedy("check the options port and proto");

@@ -112,7 +112,6 @@ private:
     }
 
     void add_security(const Options& options) {
-        value("sec", rpc::names_of(options.flavors));
         value("keytab", options.kerberos.keytab);
         value("ccache", options.kerberos.ticket_cache);
         value("principal", options.kerberos.principal);
@@ -127,6 +126,7 @@ private:
         value("tls_name", tls.server_name);
         value("uid", options.uid);
         value("gid", options.gid);
+        value("sec", rpc::names_of(options.flavors));
         toggle("acl", options.acl);
         toggle("allow_other", options.mount.allow_other);
         word(options.mount.auto_unmount ? "auto_unmount" : "");

@@ -21,7 +21,7 @@ io::Task<void> Session::run_without_slot(Compound& compound, bool is_recovery) {
     unsigned corrections = 0;
     unsigned faults = 0;
     for (unsigned pauses = 0;;) {
-        if (must_authenticate(compound)) CO_TRY(co_await authenticate(compound));
+        if (must_authenticate(compound)) CO_TRY(co_await authenticate(compound, is_recovery));
         if (!is_recovery && is_held_back()) CO_TRY(co_await await_recovery(compound.caller));
         if (compound.prepare) CO_TRY(compound.prepare());
         ++in_flight_;
@@ -35,6 +35,7 @@ io::Task<void> Session::run_without_slot(Compound& compound, bool is_recovery) {
         if (may_mean_lost_lease(status) && !needs.session)
             called = co_await renew(machine(compound.caller.deadline));
         if (--in_flight_ == 0) drained_.notify_all();
+        if (!called && pass_to_machine(compound, called.error())) continue;
         if (!called && called.error().layer() != Layer::nfs) co_return called;
 
         if (is_corrected && ++corrections < max_corrections) continue;

@@ -6,6 +6,8 @@
 namespace nfsrdma::nfs4 {
 namespace {
 
+constexpr std::chrono::seconds patience_with_ticket{10};
+
 // Keeps a slot from other calls while the server may still be running one that was given up.
 struct SlotHold : io::NonMovable {
     SlotHold(std::shared_ptr<SlotTable> slots, uint32_t number, io::Semaphore::Permit held)
@@ -57,15 +59,24 @@ void Session::address(Compound& compound) const {
     compound.server = referred_as_;
 }
 
-// This comes before a slot is taken, and before a recovery would have to wait for the call.
-io::Task<void> Session::authenticate(Compound& compound) {
-    const Result<void> known =
-        co_await client_.authenticator->authenticate(compound.caller, compound.procedure);
-    if (!rpc::lacks_ticket(known) || !compound.gives_up_state || compound.user == machine_.get())
-        co_return known;
-    compound.user = machine_.get();
-    co_return co_await client_.authenticator->authenticate(machine(compound.caller.deadline),
-                                                           compound.procedure);
+bool Session::pass_to_machine(Compound& compound, const Error& error) const {
+    if (!rpc::lacks_ticket(error) || !compound.gives_up_state) return false;
+    return std::exchange(compound.user, machine_.get()) != machine_.get();
+}
+
+// This comes before a slot is taken, and before a recovery would have to wait for the call. A recovery must end
+// within the server's grace period, so it waits only briefly for any one user's ticket.
+io::Task<void> Session::authenticate(Compound& compound, bool is_recovery) {
+    Caller caller{compound.user, compound.caller.deadline};
+    const uint32_t uid = compound.user->identity().uid;
+    const bool is_hurried = is_recovery && is_recovering_ && uid != machine_->identity().uid;
+    if (is_hurried)
+        caller.deadline = ticket_deadlines_.try_emplace(uid, environment_.loop.now() + patience_with_ticket).first->second;
+    const Result<void> known = co_await client_.authenticator->authenticate(caller, compound.procedure);
+    if (!known && is_hurried && environment_.loop.now() >= caller.deadline)
+        co_return rpc::ticket_error(EACCES, known.error().message());
+    if (known || !pass_to_machine(compound, known.error())) co_return known;
+    co_return co_await authenticate(compound, is_recovery);
 }
 
 void Session::need(bool Needs::* what) {
@@ -92,6 +103,7 @@ io::Task<void> Session::await_recovery(Caller caller) {
 
 io::Task<void> Session::begin_recovery() {
     is_recovering_ = true;
+    ticket_deadlines_.clear();
     while (in_flight_ > 0) co_await drained_.wait();
     co_return {};
 }
@@ -114,7 +126,7 @@ io::Task<void> Session::run_on_slot(Compound& compound, bool is_recovery) {
     std::unique_ptr<Compound> probe;
     unsigned faults = 0;
     for (unsigned pauses = 0;;) {
-        if (must_authenticate(compound)) CO_TRY(co_await authenticate(compound));
+        if (must_authenticate(compound)) CO_TRY(co_await authenticate(compound, is_recovery));
         if (!is_recovery && is_held_back()) CO_TRY(co_await await_recovery(compound.caller));
         Result<Verdict> verdict;
         Compound* sent = &compound;
@@ -160,6 +172,7 @@ io::Task<void> Session::run_on_slot(Compound& compound, bool is_recovery) {
             }
             if (--in_flight_ == 0) drained_.notify_all();
         }
+        if (!verdict && pass_to_machine(compound, verdict.error())) continue;
         if (!verdict) co_return verdict.error();
         // A worker has no recovery to wait for: the backend makes the call again at once.
         if (may_run_late && is_workers_) {

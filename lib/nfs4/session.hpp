@@ -2,6 +2,8 @@
 // NFSv4.0 has only the client id, whose loss then counts as the session's.
 #pragma once
 
+#include <map>
+
 #include "lib/nfs4/compound.hpp"
 #include "lib/nfs4/slots.hpp"
 #include "rpc/trunking_detector.hpp"
@@ -99,7 +101,8 @@ private:
     bool must_authenticate(const Compound& compound) const {
         return client_.authenticator != nullptr && !client_.authenticator->knows(*compound.user);
     }
-    io::Task<void> authenticate(Compound& compound);
+    io::Task<void> authenticate(Compound& compound, bool is_recovery);
+    bool pass_to_machine(Compound& compound, const Error& error) const;
     io::Task<void> run_on_slot(Compound& compound, bool is_recovery);
     io::Task<void> renew_by_sequence(Caller caller);
     Result<Verdict> judge(SlotTable& table, const Compound& compound, const Result<void>& called,
@@ -149,6 +152,7 @@ private:
     uint64_t replies_ = 0;
 
     bool is_recovering_ = false;
+    std::map<uint32_t, io::TimePoint> ticket_deadlines_; // by uid, in this recovery
     size_t in_flight_ = 0;
     uint64_t failed_recoveries_ = 0;
     Error recovery_failure_{Layer::nfs, EIO};

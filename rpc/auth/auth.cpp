@@ -6,10 +6,18 @@ namespace nfsrdma::gss {
 namespace {
 
 constexpr size_t many_users = 1024;
-constexpr unsigned max_unanswered_tokens = 3;
+constexpr size_t most_contexts = 8; // of one user on one path
+constexpr unsigned max_hang_ups = 3;
+constexpr std::chrono::seconds patience_with_restart{30};
+constexpr std::chrono::seconds shunning_time{10};
 // By Kerberos's default, clocks may differ by this much.
 constexpr std::chrono::minutes tolerated_skew{5};
 constexpr std::chrono::seconds farewell_patience{1};
+
+Error hanging_up() {
+    return rpc::ticket_error(EACCES, "the server hangs up on the Kerberos ticket")
+        .with_remedy("check that gssproxy or rpc.svcgssd runs there, that its keytab has its principal's current key, and its clock");
+}
 
 } // namespace
 
@@ -40,9 +48,9 @@ Result<bool> Auth::prepare(rpc::Call& call, rpc::Path& path) {
     if (call.has_device_memory()) TRY(check_device_memory());
     TRY_ASSIGN(Context* const context,
                context_for(*call.user, {client_, path, call.procedure}, call.awaited_context));
-    if (context == nullptr || !context->has_room()) return false;
+    if (context == nullptr) return false;
     call.awaited_context = 0;
-    call.seal = context->seal(call);
+    call.seal = context->seal();
     return true;
 }
 
@@ -70,7 +78,7 @@ io::Task<void> Auth::authenticate(rpc::Caller caller, rpc::Procedure procedure) 
     co_return {};
 }
 
-// Null while one is being made. No failure is remembered for later callers, so a kinit counts at once.
+// Null until one has room. No failure is remembered for later callers, so a kinit counts at once.
 Result<Context*> Auth::context_for(const rpc::Credential& credential, const Peer& peer, uint64_t& awaited) {
     if (stopping_.is_requested()) return Error(Layer::rpc, ESHUTDOWN, "the export was unmounted");
     const uint32_t uid = credential.identity().uid;
@@ -80,8 +88,16 @@ Result<Context*> Auth::context_for(const rpc::Credential& credential, const Peer
         return &each.peer.path == &peer.path && each.flavor == flavor_;
     });
     if (binding == user.bindings.end()) binding = user.bindings.insert(binding, {peer, flavor_});
-    if (binding->is_usable()) return binding->context.get();
-    if (awaited != 0 && user.failed_creation >= awaited) return user.failure.error();
+    // A server that has forgotten one has most likely restarted.
+    if (std::ranges::any_of(binding->contexts, &Context::was_refused)) {
+        for (const auto& context : binding->contexts) context->note_refused();
+    }
+    for (const auto& context : binding->contexts) {
+        if (context->is_usable() && context->has_room()) return context.get();
+    }
+    const auto usable = static_cast<size_t>(std::ranges::count_if(binding->contexts, &Context::is_usable));
+    if (usable >= (binding->may_grow ? most_contexts : 1)) return nullptr;
+    if (usable == 0 && awaited != 0 && user.failed_creation >= awaited) return user.failure.error();
 
     const bool must_create = binding->creation == 0;
     if (must_create) binding->creation = ++creations_;
@@ -102,17 +118,22 @@ io::Task<void> Auth::create(User& user, Binding& binding, rpc::Identity identity
     co_await io::Yield(client_.environment().loop);
     // By the server's clock the ticket may have ended already, and the user have a newer one.
     const SharedTicket ticket = tickets_->find(identity.uid);
-    if (ticket && binding.context && binding.context->was_refused() && ticket->time_left() < tolerated_skew)
+    if (ticket && std::ranges::any_of(binding.contexts, &Context::was_refused) &&
+        ticket->time_left() < tolerated_skew)
         tickets_->forget(identity.uid);
 
-    Result<std::shared_ptr<Context>> made = co_await keep_trying(binding, identity);
-    binding.context = made.value_or(nullptr);
-    if (binding.context) {
-        binding.context->on_room = [&client = client_] { client.reconsider_held_calls(); };
+    const Result<std::shared_ptr<Context>> made = co_await keep_trying(user, binding, identity);
+    binding.may_grow = made.has_value();
+    if (made && *made) {
+        (*made)->on_room = [&client = client_] { client.reconsider_held_calls(); };
+        std::erase_if(binding.contexts, std::not_fn(&Context::is_usable));
+        binding.contexts.push_back(*made);
         has_ever_worked_ = true;
-    } else if (!made) {
+    } else if (!made && !binding.is_usable()) {
         user.failed_creation = std::max(user.failed_creation, binding.creation);
-        user.failure = made.error();
+        // Written data must outlast a moment without threads or memory, too.
+        const Error& error = made.error();
+        user.failure = error.layer() == Layer::system ? rpc::ticket_error(error.code(), error.message()) : error;
     }
     binding.creation = 0;
     created_.notify_all();
@@ -120,20 +141,37 @@ io::Task<void> Auth::create(User& user, Binding& binding, rpc::Identity identity
     co_return {};
 }
 
+bool Auth::has_accepted_any_since(io::TimePoint time) const {
+    for (const auto& [uid, user] : users_) {
+        for (const Binding& binding : user.bindings) {
+            for (const auto& context : binding.contexts) {
+                if (context->last_accepted() > time) return true;
+            }
+        }
+    }
+    return false;
+}
+
 // Null if the calls that wait had better take another path.
-io::Task<std::shared_ptr<Context>> Auth::keep_trying(const Binding& binding, const rpc::Identity& identity) {
-    unsigned unanswered = 0;
+//
+// Linux's server hangs up on a ticket that gssproxy refuses. But it hangs up on all of them while its Kerberos
+// daemon is not running, as it may be just after a restart.
+io::Task<std::shared_ptr<Context>> Auth::keep_trying(User& user, const Binding& binding, const rpc::Identity& identity) {
+    io::Loop& loop = client_.environment().loop;
+    unsigned hang_ups = 0;
+    io::TimePoint first_hang_up;
     for (unsigned round = 0;; ++round) {
         SharedTicket ticket = tickets_->find(identity.uid);
         const bool is_fresh = !ticket;
         if (is_fresh) {
-            auto fetching = io::run_errand<SharedTicket>(
-                client_.environment().loop,
-                [tickets = tickets_, identity] { return tickets->fetch(identity); });
+            auto fetching = io::run_errand<SharedTicket>(loop, [tickets = tickets_, identity] { return tickets->fetch(identity); });
             CO_ASSIGN(ticket, co_await fetching);
         }
-        Result<std::shared_ptr<Context>> made =
-            co_await create_context(binding.peer, ticket, service_of(binding.flavor));
+        if (loop.now() < user.shunned_until && std::ranges::equal(ticket->credentials.bytes(), user.hung_up_on->credentials.bytes())) {
+            tickets_->forget(identity.uid);
+            co_return hanging_up();
+        }
+        Result<std::shared_ptr<Context>> made = co_await create_context(binding.peer, ticket, service_of(binding.flavor));
         if (made || stopping_.is_requested() || !client_.check_open()) co_return made;
         if (rpc::lacks_ticket(made)) {
             // The service may have a new key by now.
@@ -142,13 +180,14 @@ io::Task<std::shared_ptr<Context>> Auth::keep_trying(const Binding& binding, con
             continue;
         }
         if (made.error().layer() != Layer::transport) co_return made;
-        // Linux's server hangs up while its Kerberos daemon is not running, as it may be just after a
-        // restart.
-        if (made.error().code() == ECONNABORTED && !has_ever_worked_ &&
-            ++unanswered == max_unanswered_tokens) {
-            co_return rpc::ticket_error(EACCES, "the server hangs up on Kerberos")
-                .with_remedy(
-                    "start gssproxy or rpc.svcgssd there, with a keytab that has its principal nfs/HOST");
+        if (made.error().code() == ECONNABORTED && hang_ups++ == 0) first_hang_up = loop.now();
+        if (made.error().code() == ECONNABORTED && hang_ups >= max_hang_ups &&
+            (!has_ever_worked_ || has_accepted_any_since(first_hang_up) || loop.now() > first_hang_up + patience_with_restart)) {
+            tickets_->forget(identity.uid);
+            if (!is_fresh) continue;
+            user.hung_up_on = ticket;
+            user.shunned_until = loop.now() + shunning_time;
+            co_return hanging_up();
         }
         const rpc::Caller patient;
         CO_TRY(co_await client_.pause(patient, round));
@@ -163,8 +202,10 @@ io::Task<void> Auth::stop() {
     const io::TimePoint deadline = client_.environment().loop.now() + farewell_patience;
     for (const auto& [uid, user] : users_) {
         for (const Binding& binding : user.bindings) {
-            if (binding.is_usable() && binding.peer.path.is_connected())
-                creating_.spawn(destroy_context(binding.peer, binding.context, deadline));
+            for (const auto& context : binding.contexts) {
+                if (context->is_usable() && context->has_room() && binding.peer.path.is_connected())
+                    creating_.spawn(destroy_context(binding.peer, context, deadline));
+            }
         }
     }
     (void)co_await creating_.join();

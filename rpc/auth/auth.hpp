@@ -1,7 +1,7 @@
 // The security flavour of one client's calls, and under Kerberos each user's contexts.
 //
-// A context belongs to one path: the nodes of a cluster need not share them, and its window counts on the
-// order of one connection.
+// A context belongs to one path, since the nodes of a cluster need not share them. While a slow call holds up
+// its window, the user's other calls get another context.
 #pragma once
 
 #include <list>
@@ -31,21 +31,26 @@ private:
     struct Binding {
         Peer peer;
         rpc::AuthFlavor flavor;
-        std::shared_ptr<Context> context;
+        std::vector<std::shared_ptr<Context>> contexts;
+        bool may_grow = true;
         uint64_t creation = 0; // the number of the one in progress
 
-        bool is_usable() const { return context && context->is_usable(); }
+        bool is_usable() const { return std::ranges::any_of(contexts, &Context::is_usable); }
     };
     struct User {
         std::list<Binding> bindings;
         uint64_t failed_creation = 0;
         Result<void> failure;
+        // Each try with it would end the connection of all users.
+        SharedTicket hung_up_on;
+        io::TimePoint shunned_until;
     };
 
     Result<Context*> context_for(const rpc::Credential& credential, const Peer& peer, uint64_t& awaited);
     void forget_idle_users();
     io::Task<void> create(User& user, Binding& binding, rpc::Identity identity);
-    io::Task<std::shared_ptr<Context>> keep_trying(const Binding& binding, const rpc::Identity& identity);
+    io::Task<std::shared_ptr<Context>> keep_trying(User& user, const Binding& binding, const rpc::Identity& identity);
+    bool has_accepted_any_since(io::TimePoint time) const;
 
     rpc::Client& client_;
     const std::shared_ptr<TicketStore> tickets_;

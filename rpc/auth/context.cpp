@@ -3,9 +3,6 @@
 namespace nfsrdma::gss {
 namespace {
 
-constexpr size_t least_bulk = size_t{64} << 10;
-constexpr std::chrono::seconds time_to_fetch_bulk{1};
-
 std::array<std::byte, xdr::unit> bytes_of(uint32_t number) {
     std::array<std::byte, xdr::unit> bytes{};
     io::store_big(bytes.data(), number);
@@ -16,18 +13,18 @@ std::array<std::byte, xdr::unit> bytes_of(uint32_t number) {
 
 class Context::Attempt final : public rpc::Seal {
 public:
-    Attempt(std::shared_ptr<Context> context, Control control, bool is_bulk)
+    Attempt(std::shared_ptr<Context> context, Control control)
         : context_(std::move(context)),
           mechanism_(*context_->mechanism_),
           control_(control),
           service_(control == Control::data ? context_->service_ : Service::none) {
         place_.sequence = context_->next_sequence_++;
-        place_.is_bulk = is_bulk;
-        context_->unseen_.push_back(place_);
+        context_->unanswered_.push_back(place_);
     }
     ~Attempt() override {
+        const bool was_full = !context_->has_room();
         place_.unlink();
-        context_->note_room();
+        if (was_full && context_->has_room()) context_->on_room();
     }
 
     bool covers_body() const override { return service_ != Service::none; }
@@ -54,9 +51,8 @@ public:
     }
 
     bool verify(rpc::AuthFlavor flavor, io::ConstBytes verifier) override {
-        if (flavor != rpc::AuthFlavor::gss || !mechanism_.verify_mic(bytes_of(place_.sequence), verifier))
-            return false;
-        context_->note_answered(place_.sequence);
+        if (flavor != rpc::AuthFlavor::gss || !mechanism_.verify_mic(bytes_of(place_.sequence), verifier)) return false;
+        context_->last_accepted_ = context_->loop_.recently();
         return true;
     }
 
@@ -76,7 +72,7 @@ public:
     }
 
     bool renew() override {
-        context_->was_refused_ = true;
+        context_->note_refused();
         return control_ == Control::data;
     }
 
@@ -97,7 +93,7 @@ private:
     const Mechanism& mechanism_;
     const Control control_;
     const Service service_;
-    Unseen place_;
+    Unanswered place_;
 };
 
 Context::Context(io::Loop& loop, std::shared_ptr<Mechanism> mechanism, const InitResult& granted,
@@ -107,43 +103,14 @@ Context::Context(io::Loop& loop, std::shared_ptr<Mechanism> mechanism, const Ini
       handle_(granted.handle),
       window_(std::max(granted.window, 1U)),
       service_(service),
-      expiry_(expiry),
-      patience_(loop, io::Callback::to<&Context::presume_seen>(this)) {}
+      expiry_(expiry) {}
 
 bool Context::is_usable() const {
     return !was_refused_ && next_sequence_ < max_sequence && loop_.recently() < expiry_;
 }
 
-bool Context::has_room() {
-    if (unseen_.empty() || next_sequence_ - unseen_.front().sequence < window_) return true;
-    is_holding_ = true;
-    if (!patience_.running()) patience_.start_after(time_to_fetch_bulk);
-    return false;
-}
-
-std::unique_ptr<rpc::Seal> Context::seal(const rpc::Call& call, Control control) {
-    return std::make_unique<Attempt>(shared_from_this(), control, call.bytes_sent() >= least_bulk);
-}
-
-void Context::note_answered(uint32_t sequence) {
-    for (auto next = unseen_.begin(); next != unseen_.end() && next->sequence < sequence;) {
-        Unseen& earlier = *next++;
-        earlier.is_overtaken = true;
-        if (!earlier.is_bulk) earlier.unlink();
-    }
-}
-
-void Context::note_room() {
-    if (!is_holding_ || (!unseen_.empty() && next_sequence_ - unseen_.front().sequence >= window_)) return;
-    is_holding_ = false;
-    patience_.stop();
-    on_room();
-}
-
-void Context::presume_seen() {
-    while (!unseen_.empty() && unseen_.front().is_overtaken) unseen_.front().unlink();
-    note_room();
-    if (is_holding_) patience_.start_after(time_to_fetch_bulk);
+std::unique_ptr<rpc::Seal> Context::seal(Control control) {
+    return std::make_unique<Attempt>(shared_from_this(), control);
 }
 
 } // namespace nfsrdma::gss

@@ -1,8 +1,7 @@
 // An RPCSEC_GSS context: numbers and seals one user's calls on one path (RFC 2203, section 5.3).
 //
-// A server drops, in silence, a call whose number has fallen a whole window behind. It takes a connection's
-// calls in order, so the answer to one shows that it has seen those before it, and a slow call holds up
-// nothing. Only a call with bulk data is in danger for longer, while the server fetches that.
+// A server drops, in silence, a call whose number has fallen a whole window behind, and its threads take
+// calls in any order. So no number is given out that is a window ahead of an unanswered one.
 #pragma once
 
 #include "rpc/auth/mechanism.hpp"
@@ -18,24 +17,22 @@ public:
 
     bool is_usable() const;
     bool was_refused() const { return was_refused_; }
-    // After false, `on_room` is called when it is worth asking again.
-    bool has_room();
+    io::TimePoint last_accepted() const { return last_accepted_; }
+    void note_refused() { was_refused_ = true; }
+    bool has_room() const {
+        return unanswered_.empty() || next_sequence_ - unanswered_.front().sequence < window_;
+    }
     // It needs room. The seal keeps the context alive.
-    std::unique_ptr<rpc::Seal> seal(const rpc::Call& call, Control control = Control::data);
+    std::unique_ptr<rpc::Seal> seal(Control control = Control::data);
 
+    // When it has room again.
     std::function<void()> on_room = [] {};
 
 private:
     class Attempt;
-    struct Unseen : io::ListHook<> {
+    struct Unanswered : io::ListHook<> {
         uint32_t sequence = 0;
-        bool is_bulk = false;
-        bool is_overtaken = false;
     };
-
-    void note_answered(uint32_t sequence);
-    void note_room();
-    void presume_seen();
 
     io::Loop& loop_;
     const std::shared_ptr<Mechanism> mechanism_;
@@ -43,11 +40,10 @@ private:
     const uint32_t window_;
     const Service service_;
     const io::TimePoint expiry_;
+    io::TimePoint last_accepted_ = loop_.now();
     uint32_t next_sequence_ = 1;
     bool was_refused_ = false;
-    bool is_holding_ = false;
-    io::List<Unseen> unseen_; // in order
-    io::Timer patience_;
+    io::List<Unanswered> unanswered_; // in order
 };
 
 } // namespace nfsrdma::gss

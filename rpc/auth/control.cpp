@@ -22,10 +22,13 @@ private:
     const rpc::Credential nobody_{rpc::AuthFlavor::none, {}};
 };
 
-// The verifier can be checked only once the results have completed the context.
+using SharedBytes = std::shared_ptr<std::vector<std::byte>>;
+
+// The verifier can be checked only once the results have completed the context. A stand-in may get the seal,
+// and outlive the call.
 class InitSeal final : public rpc::Seal {
 public:
-    InitSeal(Service service, std::vector<std::byte>& verifier) : service_(service), verifier_(verifier) {}
+    InitSeal(Service service, SharedBytes verifier) : service_(service), verifier_(std::move(verifier)) {}
 
     void encode(xdr::Encoder& encoder, size_t /*start*/, const rpc::Call& call) const override {
         encode_credential(encoder, Control::init, 0, service_, {});
@@ -33,13 +36,13 @@ public:
         call.encode_arguments(encoder);
     }
     bool verify(rpc::AuthFlavor /*flavor*/, io::ConstBytes verifier) override {
-        verifier_.assign(verifier.begin(), verifier.end());
+        verifier_->assign(verifier.begin(), verifier.end());
         return true;
     }
 
 private:
     Service service_;
-    std::vector<std::byte>& verifier_;
+    SharedBytes verifier_;
 };
 
 class InitCall final : public ControlCall {
@@ -50,7 +53,7 @@ public:
     }
 
     InitResult result;
-    std::vector<std::byte> verifier;
+    const SharedBytes verifier = std::make_shared<std::vector<std::byte>>();
 
 private:
     void encode_arguments(xdr::Encoder& encoder) const override { encoder(token_); }
@@ -94,7 +97,7 @@ io::Task<std::shared_ptr<Context>> create_context(Peer peer, SharedTicket ticket
     auto completing = io::run_errand<void>(
         loop, [mechanism, token = init.result.token.value] { return mechanism->complete(token); });
     CO_TRY(co_await completing);
-    if (!mechanism->verify_mic(xdr::to_bytes(init.result.window), init.verifier))
+    if (!mechanism->verify_mic(xdr::to_bytes(init.result.window), *init.verifier))
         co_return rpc::ticket_error(EACCES, "the reply to GSS_INIT failed Kerberos's check of its integrity");
     co_return std::make_shared<Context>(loop, mechanism, init.result, service,
                                         loop.now() + ticket->time_left());
@@ -102,7 +105,7 @@ io::Task<std::shared_ptr<Context>> create_context(Peer peer, SharedTicket ticket
 
 io::Task<void> destroy_context(Peer peer, std::shared_ptr<Context> context, io::TimePoint deadline) {
     DestroyCall destroy(peer, deadline);
-    destroy.seal = context->seal(destroy, Control::destroy);
+    destroy.seal = context->seal(Control::destroy);
     co_return co_await peer.client.call(destroy);
 }
 

@@ -76,9 +76,11 @@ private:
 
     // Anyone can put a file in /tmp, and so lure a user into working as somebody else.
     bool is_anothers(krb5_ccache cache) const {
+        const std::string_view type = krb5_cc_get_type(kerberos_.context(), cache);
+        const char* name = krb5_cc_get_name(kerberos_.context(), cache);
         struct stat status{};
-        return std::string_view(krb5_cc_get_type(kerberos_.context(), cache)) == "FILE" &&
-               stat(krb5_cc_get_name(kerberos_.context(), cache), &status) == 0 && status.st_uid != geteuid();
+        // A folder's cache is named by a colon and its file.
+        return (type == "FILE" || type == "DIR") && stat(type == "DIR" ? name + 1 : name, &status) == 0 && status.st_uid != geteuid();
     }
 
     // When the last of its tickets ends, by the KDC's clock. 0 if it has none.

@@ -1,12 +1,10 @@
 #include "rpc/tls/library.hpp"
 
-#include <malloc.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <pthread.h>
 
 #include <atomic>
-#include <cstring>
 #include <mutex>
 
 namespace nfsrdma::tls {
@@ -36,28 +34,7 @@ bool initialize() {
            OPENSSL_atexit(on_shutdown) == 1;
 }
 
-void* allocate(size_t size, const char* /*file*/, int /*line*/) {
-    return malloc(size);
-}
-
-void wipe_and_free(void* block, const char* /*file*/, int /*line*/) {
-    if (block != nullptr) explicit_bzero(block, malloc_usable_size(block));
-    free(block);
-}
-
-void* reallocate(void* block, size_t size, const char* file, int line) {
-    void* moved = malloc(size);
-    if (moved == nullptr || block == nullptr) return moved;
-    std::memcpy(moved, block, std::min(size, malloc_usable_size(block)));
-    wipe_and_free(block, file, line);
-    return moved;
-}
-
 } // namespace
-
-void wipe_freed_memory() {
-    CRYPTO_set_mem_functions(allocate, reallocate, wipe_and_free);
-}
 
 bool has_shut_down() {
     return is_gone;

@@ -19,10 +19,6 @@ using Owned = std::unique_ptr<T, Releaser<release>>;
 // on after that, but there can be no new one.
 bool has_shut_down();
 
-// OpenSSL's decoders leave copies of a private key in the memory that they free. This mends that for the
-// whole process, so only a program's main() may call it, before anything has used OpenSSL.
-void wipe_freed_memory();
-
 // Held around whatever touches OpenSSL's global state, which records do not. A fork waits for it, or the
 // child would inherit locks that nobody releases. So does the shutdown.
 using LibraryLock = std::shared_lock<std::shared_mutex>;

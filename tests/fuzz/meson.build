@@ -5,7 +5,7 @@ fuzz = executable(
   objects: stat_program.extract_objects('stat/audit.cpp', 'stat/output.cpp', 'stat/recording.cpp'),
   cpp_args: with_libfuzzer ? ['-DNFSRDMA_LIBFUZZER'] : [],
   link_args: with_libfuzzer ? ['-fsanitize=fuzzer'] : [],
-  dependencies: [client, openssl],
+  dependencies: [client, openssl, kerberos],
   override_options: with_libfuzzer ? [] : ['optimization=0'],
 )
 if not with_libfuzzer

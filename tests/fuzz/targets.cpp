@@ -1,5 +1,6 @@
 // Lists the targets. They share one translation unit, since they share most of their headers.
 #include "tests/fuzz/callbacks_target.hpp"
+#include "tests/fuzz/gss_target.hpp"
 #include "tests/fuzz/header_target.hpp"
 #include "tests/fuzz/iwarp_target.hpp"
 #include "tests/fuzz/options_target.hpp"
@@ -18,6 +19,7 @@ std::span<const Target> targets() {
         Target{"options", options::seeds, options::run},
         Target{"trace", traces::seeds, traces::run, 300},
         Target{"tls", upgrades::seeds, upgrades::run, 600},
+        Target{"gss", kerberos::seeds, kerberos::run},
     };
     return all;
 }

@@ -251,3 +251,10 @@ def test_the_benchmark_runs(route):
     rows = records_in(table.encode())
     assert [row["work"].partition(":")[0] for row in rows[::6]] == [*FLAVOURS, "TLS"]
     assert all(row["ours"][0] > 0 and row["peer"][0] > 0 for row in rows)
+
+
+@once
+@pytest.mark.parametrize("export, flavour", [("/exports/gss", "krb5"), ("/export", "sys")])
+def test_a_mount_makes_no_core_file_under_kerberos(route, mountpoint, export, flavour):
+    options = route.options(f"sec={flavour}")
+    assert secure.mount_may_dump_core(route.source(export), mountpoint, options) == (flavour == "sys")

@@ -5,6 +5,7 @@ import os
 import pathlib
 import re
 import shutil
+import subprocess
 import sys
 from fcntl import F_WRLCK
 
@@ -247,20 +248,27 @@ library.Client({route.source(server.export)!r}, {route.options(mtls() + ",gather
     assert nfsd.states("open") == []
 
 
-def dumpable_memory(pid):
-    maps = pathlib.Path(f"/proc/{pid}/smaps").read_text()
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        for start, end, flags in re.findall(r"^(\w+)-(\w+) rw.*?^VmFlags:(.*?)$", maps, re.M | re.S):
-            if "dd" not in flags.split():
-                yield os.pread(memory.fileno(), int(end, 16) - int(start, 16), int(start, 16))
+@once
+@pytest.mark.long
+def test_an_exit_does_not_wait_for_a_connection_that_openssl_can_no_longer_make(route, server):
+    with Relay(2049).listen() as relay:
+        options = route.options(f"{TLS},gather,nobackchannel,port={relay.port},remoteports=127.0.0.1")
+        script = f"""import ssl; ssl.create_default_context()
+from support import library, programs
+programs.locate({str(programs.build)!r})
+file = library.Client({route.source(server.export)!r}, {options!r}).create("file")
+print(flush=True); input(); file.write(b"dirty")
+"""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with programs.started(sys.executable, "-c", script, cwd=pathlib.Path(__file__).parent, **pipes) as process:
+            assert process.stdout.readline()
+            relay.go_down()
+            assert b"may have lost data" in process.communicate(b"\n", 120)[1] and process.returncode == 0
+    nfsd.expire_our_client()
 
 
 @once
-def test_a_core_file_would_not_hold_the_private_key(mount):
-    key = secure.private_key("client")
-    digits = re.search(r"priv:(.*)pub:", programs.run("openssl", "pkey", "-in", key, "-text", "-noout"), re.S)[1]
-    number = bytes.fromhex(digits.replace(":", ""))[-16:]
-    forms = {"reversed": number[::-1], "text": key.read_bytes().splitlines()[2][:24],
-             "its name, as a control": bytes(key)}
-    areas = dumpable_memory(mounts.daemon_of(mount(mtls() + ",threads=1")))
-    assert {name for area in areas for name, form in forms.items() if form in area} == {"its name, as a control"}
+@pytest.mark.parametrize("options", [TLS, ""], ids=["tls", "plain"])
+@pytest.mark.export("/export")
+def test_a_mount_makes_no_core_file_under_tls(route, server, mountpoint, options):
+    assert secure.mount_may_dump_core(route.source(server.export), mountpoint, route.options(options)) == (not options)

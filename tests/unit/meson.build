@@ -21,10 +21,10 @@ unit_tests = executable(
   'rdma_chunks_test.cpp', 'rdma_recovery_test.cpp', 'iwarp_test.cpp', 'tcp_test.cpp', 'file_test.cpp',
   'names_test.cpp', 'trace_test.cpp', 'lock_test.cpp', 'nfs4_session_test.cpp', 'nfs4_state_test.cpp',
   'nfs4_trunking_test.cpp', 'paths_test.cpp', 'cancellation_test.cpp', 'events_test.cpp', 'lock_journal_test.cpp',
-  'posix_acl_test.cpp', 'rdma_registration_test.cpp', 'device_memory_test.cpp', 'tls_test.cpp',
+  'posix_acl_test.cpp', 'rdma_registration_test.cpp', 'device_memory_test.cpp', 'tls_test.cpp', 'gss_test.cpp',
   reference_files[0],
   link_with: reference,
-  dependencies: [client, tirpc, openssl, rapidcheck, gtest, gmock],
+  dependencies: [client, tirpc, openssl, kerberos, rapidcheck, gtest, gmock],
   override_options: ['optimization=0'],
 )
 test('unit', unit_tests, suite: 'unit', timeout: 300)

@@ -284,6 +284,32 @@ TEST(Options, AVersionAsANameTakesNoValue) {
     EXPECT_THAT(with("v4.0").versions, ElementsAre(Version::v4_0));
 }
 
+TEST(Options, FlavoursAreAListHoweverItIsTyped) {
+    for (const char* typed : {"sec=krb5p:sys", "SEC = KRB5P : Sys", "sec=\"krb5p:sys\"",
+                              "sec=krb5p::sys:krb5p:", "sec=none,sec=krb5p:sys"})
+        EXPECT_EQ(rpc::names_of(with(typed).flavors), "krb5p:sys") << typed;
+    EXPECT_TRUE(with("").flavors.empty());
+    for (const char* typed : {"sec=", "sec=:", "sec", "sec=krb5 krb5i"})
+        EXPECT_TRUE(failed(parse_options("s:/", typed), EINVAL, "between colons")) << typed;
+}
+
+TEST(Options, NoWayOfSayingWhoCallsIsIgnored) {
+    EXPECT_EQ(rpc::names_of(with("uid=1").flavors), "sys");
+    EXPECT_EQ(rpc::names_of(with("keytab=/a").flavors), "krb5p:krb5i:krb5");
+    EXPECT_TRUE(failed(parse_options("s:/", "sec=sys:krb5,gid=1"), EINVAL, "a ticket says who calls"));
+    EXPECT_TRUE(failed(parse_options("s:/", "sec=sys,principal=a"), EINVAL, "go with sec=krb5"));
+    EXPECT_EQ(with("ccache=KEYRING:persistent:1").kerberos.ticket_cache, "KEYRING:persistent:1");
+    EXPECT_THAT(with("keytab=dir/a:b").kerberos.keytab, testing::MatchesRegex("/.*dir/a:b"));
+}
+
+TEST(Options, TlsMeansTcpAndNoneOfItsOptionsIsIgnored) {
+    EXPECT_EQ(with("xprtsec=tls").protocol, Protocol::tcp);
+    EXPECT_TRUE(failed(parse_options("s:/", "xprtsec=tls,rdma"), EINVAL, "krb5p"));
+    EXPECT_TRUE(failed(parse_options("s:/", "xprtsec=mtls"), EINVAL, "tls_cert"));
+    EXPECT_TRUE(failed(parse_options("s:/", "xprtsec=tls,tls_cert=a"), EINVAL, "xprtsec=mtls"));
+    EXPECT_TRUE(failed(parse_options("s:/", "tls_ca=a"), EINVAL, "xprtsec=tls"));
+}
+
 TEST(Options, SloppyForgivesUnknownNamesButNeverSecurity) {
     EXPECT_THAT(with("frobnicate,Sloppy").warnings, ElementsAre(HasSubstr("frobnicate")));
     EXPECT_THAT(value_of(parse_options("s:/", "frobnicate", true)).warnings,
@@ -365,7 +391,6 @@ TEST(Settings, EachIsListedAndCannotBeChanged) {
                                      "principal=a@B",
                                      "spn=nfs/a",
                                      "nosillyrename",
-                                     "xprtsec=tls",
                                      "uid=1",
                                      "gid=1",
                                      "allow_other",
