@@ -80,8 +80,9 @@ int *nfsrdma_describe*(client, char \*text, size)++
 int *nfsrdma_setting*(client, name, char \*text, size)
 	These write text as *snprintf*(3) does, and return its whole length: what
 	was negotiated, for people; or one of *host*, *path*, *port*, *proto*,
-	*provider*, *vers*, *rsize* and *wsize*. Before the mount a setting is what
-	was asked for, so *provider* may be *auto*, and *vers* a list between commas.
+	*provider*, *vers*, *sec*, *xprtsec*, *rsize* and *wsize*. Before the mount a
+	setting is what was asked for, so *provider* may be *auto*, *vers* a list
+	between commas, and *sec* a list between colons, or empty.
 
 int *nfsrdma_counter*(client, name, uint64_t \*value)++
 const char \**nfsrdma_counter_name*(size_t index)

@@ -148,8 +148,16 @@ for *1* *yes*, *on* and *true*.
 	The largest READ and WRITE: 1M, or less if the server says so. A server
 	that sends no RDMA private data gets READs of at most 512K.
 
-*sec=sys*|*none*
-	Kerberos is refused, even under *sloppy*.
+*sec=sys*|*krb5*|*krb5i*|*krb5p*|*none*|*null*
+	The security flavour, or several between colons. By default it is negotiated
+	among all of them. *null* is *none*. See docs/kerberos.md.
+
+*keytab=*_file_, *ccache=*_name_, *principal=*_name_
+	Where this process gets its own Kerberos ticket, and as whom. Without *sec*,
+	each implies *sec=krb5p:krb5i:krb5*.
+
+*spn=*_name_
+	The server's Kerberos principal, if it is not *nfs/*_host_.
 
 *xprtsec=none*|*tls*|*mtls*
 	Encrypt every connection to the NFS service with TLS 1.3, and verify the
@@ -168,7 +176,8 @@ for *1* *yes*, *on* and *true*.
 	The name that the server's certificate must bear, if not the source's host.
 
 *uid=*_n_, *gid=*_n_
-	Make every call under this identity.
+	Make every call under this identity. Without *sec*, either implies *sec=sys*.
+	Under Kerberos they can only be the process's own.
 
 ## Outages
 

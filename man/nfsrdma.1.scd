@@ -369,6 +369,8 @@ Write *./data* for a folder, since *data* is a server.
 :  RLIMIT_MEMLOCK, if a device is used
 |  *listener*
 :  whether NFS answers; if not over RDMA, whether TCP port 2049 does
+|  *security*
+:  the flavour and TLS, or what is wrong with a ticket or a certificate
 |  *versions*
 :  the NFS version that was agreed, or one that would be
 |  *export*
@@ -382,7 +384,7 @@ device is a note if software iWARP reaches the server.
 *--json*
 	For each step: _check_, _status_, and _detail_ and _remedy_, whose words may
 	change. An *export* that is *ok* adds _vers_, _proto_, _provider_, _rsize_
-	and _wsize_. *mount* adds _state_.
+	and _wsize_. *security* adds _sec_ and _xprtsec_, and *mount* adds _state_.
 
 ## selftest URL
 

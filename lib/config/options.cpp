@@ -220,7 +220,10 @@ Result<void> settle_flavors(Options& options) {
     if (flavors.empty() && names_principal) flavors = {krb5p, krb5i, krb5};
     if (flavors.empty() && names_ids) flavors = {sys};
     const bool has_kerberos = std::ranges::any_of(flavors, rpc::is_kerberos);
-    if (names_ids && has_kerberos)
+    const auto names_another = [&options](const rpc::Identity& own) {
+        return options.uid.value_or(own.uid) != own.uid || options.gid.value_or(own.gid) != own.gid;
+    };
+    if (names_ids && has_kerberos && names_another(rpc::Identity::of_process()))
         return text::invalid("under Kerberos a ticket says who calls, not uid and gid; leave them out");
     if (names_principal && !has_kerberos)
         return text::invalid("keytab, ccache and principal go with sec=krb5, krb5i or krb5p");

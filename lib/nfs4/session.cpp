@@ -64,14 +64,15 @@ bool Session::pass_to_machine(Compound& compound, const Error& error) const {
     return std::exchange(compound.user, machine_.get()) != machine_.get();
 }
 
-// This comes before a slot is taken, and before a recovery would have to wait for the call. A recovery must end
-// within the server's grace period, so it waits only briefly for any one user's ticket.
+// This comes before a slot is taken, and before a recovery would have to wait for the call. A recovery must
+// end within the server's grace period, so it waits only briefly for any one user's ticket.
 io::Task<void> Session::authenticate(Compound& compound, bool is_recovery) {
     Caller caller{compound.user, compound.caller.deadline};
     const uint32_t uid = compound.user->identity().uid;
     const bool is_hurried = is_recovery && is_recovering_ && uid != machine_->identity().uid;
     if (is_hurried)
-        caller.deadline = ticket_deadlines_.try_emplace(uid, environment_.loop.now() + patience_with_ticket).first->second;
+        caller.deadline =
+            ticket_deadlines_.try_emplace(uid, environment_.loop.now() + patience_with_ticket).first->second;
     const Result<void> known = co_await client_.authenticator->authenticate(caller, compound.procedure);
     if (!known && is_hurried && environment_.loop.now() >= caller.deadline)
         co_return rpc::ticket_error(EACCES, known.error().message());

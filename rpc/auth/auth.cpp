@@ -16,7 +16,9 @@ constexpr std::chrono::seconds farewell_patience{1};
 
 Error hanging_up() {
     return rpc::ticket_error(EACCES, "the server hangs up on the Kerberos ticket")
-        .with_remedy("check that gssproxy or rpc.svcgssd runs there, that its keytab has its principal's current key, and its clock");
+        .with_remedy(
+            "check that gssproxy or rpc.svcgssd runs there, that its keytab has its principal's current key, "
+            "and its clock");
 }
 
 } // namespace
@@ -133,7 +135,8 @@ io::Task<void> Auth::create(User& user, Binding& binding, rpc::Identity identity
         user.failed_creation = std::max(user.failed_creation, binding.creation);
         // Written data must outlast a moment without threads or memory, too.
         const Error& error = made.error();
-        user.failure = error.layer() == Layer::system ? rpc::ticket_error(error.code(), error.message()) : error;
+        user.failure =
+            error.layer() == Layer::system ? rpc::ticket_error(error.code(), error.message()) : error;
     }
     binding.creation = 0;
     created_.notify_all();
@@ -154,9 +157,10 @@ bool Auth::has_accepted_any_since(io::TimePoint time) const {
 
 // Null if the calls that wait had better take another path.
 //
-// Linux's server hangs up on a ticket that gssproxy refuses. But it hangs up on all of them while its Kerberos
-// daemon is not running, as it may be just after a restart.
-io::Task<std::shared_ptr<Context>> Auth::keep_trying(User& user, const Binding& binding, const rpc::Identity& identity) {
+// Linux's server hangs up on a ticket that gssproxy refuses. But it hangs up on all of them while its
+// Kerberos daemon is not running, as it may be just after a restart.
+io::Task<std::shared_ptr<Context>> Auth::keep_trying(User& user, const Binding& binding,
+                                                     const rpc::Identity& identity) {
     io::Loop& loop = client_.environment().loop;
     unsigned hang_ups = 0;
     io::TimePoint first_hang_up;
@@ -164,14 +168,17 @@ io::Task<std::shared_ptr<Context>> Auth::keep_trying(User& user, const Binding& 
         SharedTicket ticket = tickets_->find(identity.uid);
         const bool is_fresh = !ticket;
         if (is_fresh) {
-            auto fetching = io::run_errand<SharedTicket>(loop, [tickets = tickets_, identity] { return tickets->fetch(identity); });
+            auto fetching = io::run_errand<SharedTicket>(
+                loop, [tickets = tickets_, identity] { return tickets->fetch(identity); });
             CO_ASSIGN(ticket, co_await fetching);
         }
-        if (loop.now() < user.shunned_until && std::ranges::equal(ticket->credentials.bytes(), user.hung_up_on->credentials.bytes())) {
+        if (loop.now() < user.shunned_until &&
+            std::ranges::equal(ticket->credentials.bytes(), user.hung_up_on->credentials.bytes())) {
             tickets_->forget(identity.uid);
             co_return hanging_up();
         }
-        Result<std::shared_ptr<Context>> made = co_await create_context(binding.peer, ticket, service_of(binding.flavor));
+        Result<std::shared_ptr<Context>> made =
+            co_await create_context(binding.peer, ticket, service_of(binding.flavor));
         if (made || stopping_.is_requested() || !client_.check_open()) co_return made;
         if (rpc::lacks_ticket(made)) {
             // The service may have a new key by now.
@@ -182,7 +189,8 @@ io::Task<std::shared_ptr<Context>> Auth::keep_trying(User& user, const Binding& 
         if (made.error().layer() != Layer::transport) co_return made;
         if (made.error().code() == ECONNABORTED && hang_ups++ == 0) first_hang_up = loop.now();
         if (made.error().code() == ECONNABORTED && hang_ups >= max_hang_ups &&
-            (!has_ever_worked_ || has_accepted_any_since(first_hang_up) || loop.now() > first_hang_up + patience_with_restart)) {
+            (!has_ever_worked_ || has_accepted_any_since(first_hang_up) ||
+             loop.now() > first_hang_up + patience_with_restart)) {
             tickets_->forget(identity.uid);
             if (!is_fresh) continue;
             user.hung_up_on = ticket;

@@ -49,7 +49,8 @@ private:
     Result<Context*> context_for(const rpc::Credential& credential, const Peer& peer, uint64_t& awaited);
     void forget_idle_users();
     io::Task<void> create(User& user, Binding& binding, rpc::Identity identity);
-    io::Task<std::shared_ptr<Context>> keep_trying(User& user, const Binding& binding, const rpc::Identity& identity);
+    io::Task<std::shared_ptr<Context>> keep_trying(User& user, const Binding& binding,
+                                                   const rpc::Identity& identity);
     bool has_accepted_any_since(io::TimePoint time) const;
 
     rpc::Client& client_;

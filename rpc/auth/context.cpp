@@ -51,7 +51,8 @@ public:
     }
 
     bool verify(rpc::AuthFlavor flavor, io::ConstBytes verifier) override {
-        if (flavor != rpc::AuthFlavor::gss || !mechanism_.verify_mic(bytes_of(place_.sequence), verifier)) return false;
+        if (flavor != rpc::AuthFlavor::gss || !mechanism_.verify_mic(bytes_of(place_.sequence), verifier))
+            return false;
         context_->last_accepted_ = context_->loop_.recently();
         return true;
     }

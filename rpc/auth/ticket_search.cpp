@@ -74,13 +74,14 @@ private:
         return cache;
     }
 
-    // Anyone can put a file in /tmp, and so lure a user into working as somebody else.
-    bool is_anothers(krb5_ccache cache) const {
+    // Anyone can put a file in /tmp, and so lure a user into working as somebody else, or into a FIFO.
+    bool is_suspect(krb5_ccache cache) const {
         const std::string_view type = krb5_cc_get_type(kerberos_.context(), cache);
         const char* name = krb5_cc_get_name(kerberos_.context(), cache);
         struct stat status{};
         // A folder's cache is named by a colon and its file.
-        return (type == "FILE" || type == "DIR") && stat(type == "DIR" ? name + 1 : name, &status) == 0 && status.st_uid != geteuid();
+        return (type == "FILE" || type == "DIR") && stat(type == "DIR" ? name + 1 : name, &status) == 0 &&
+               (status.st_uid != geteuid() || !S_ISREG(status.st_mode));
     }
 
     // When the last of its tickets ends, by the KDC's clock. 0 if it has none.
@@ -107,7 +108,7 @@ private:
         TRY_ASSIGN(const auto cache, open_cache(name));
         TRY_ASSIGN(const auto full_name,
                    kerberos_.create<char*>(krb5_free_string, krb5_cc_get_full_name, cache.get()));
-        if (must_own && is_anothers(cache.get())) return absence(full_name.get());
+        if (must_own && is_suspect(cache.get())) return absence(full_name.get());
         const auto client =
             kerberos_.create<krb5_principal>(krb5_free_principal, krb5_cc_get_principal, cache.get());
         const int64_t end = client ? end_of(cache.get()) : 0;
@@ -166,17 +167,21 @@ private:
     }
 
     Result<Ticket> for_server(krb5_ccache cache, krb5_principal client) const {
-        const std::string& named = settings_.server_principal;
+        // GSS-API's name for a host's service is nfs@HOST.
+        constexpr std::string_view service = "nfs@";
+        const bool names_host = settings_.server_principal.starts_with(service);
+        const std::string named = names_host ? "" : settings_.server_principal;
+        const std::string host = names_host ? settings_.server_principal.substr(service.size()) : host_;
         TRY_ASSIGN(const auto server, !named.empty() ? kerberos_.parse(named)
                                                      : kerberos_.create<krb5_principal>(
                                                            krb5_free_principal, krb5_sname_to_principal,
-                                                           host_.c_str(), "nfs", KRB5_NT_SRV_HST));
+                                                           host.c_str(), "nfs", KRB5_NT_SRV_HST));
         krb5_creds wanted{.client = client, .server = server.get()};
         const auto found =
             kerberos_.create<krb5_creds*>(krb5_free_creds, krb5_get_credentials, 0, cache, &wanted);
         if (!found) {
             return found.error().prefixed(fmt::format("cannot get a Kerberos ticket for the principal {}",
-                                                      named.empty() ? "nfs/" + host_ : named));
+                                                      named.empty() ? "nfs/" + host : named));
         }
         // The name that was asked for may lack its realm, and a context would then ask the KDC for it.
         TRY_ASSIGN(const auto issued, kerberos_.create<krb5_ticket*>(

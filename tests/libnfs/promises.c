@@ -237,7 +237,7 @@ static void refuse(void) {
     nfs_set_auth(fresh, libnfs_authunix_create_default());
 #ifdef LIBNFS_API_V2
     nfs_set_security(fresh, RPC_SEC_KRB5P);
-    CHECK(mount_on(fresh) == -EINVAL && strstr(nfs_get_error(fresh), "Kerberos"));
+    CHECK(mount_on(fresh) < 0 && strstr(nfs_get_error(fresh), "sec=krb5"));
     CHECK(rpc_nfs3_null_task(nfs_get_rpc_context(fresh), on_exports, NULL) == NULL);
 #else
     CHECK(rpc_nfs3_null_async(nfs_get_rpc_context(fresh), on_exports, NULL) == -1);

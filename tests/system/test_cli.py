@@ -94,7 +94,7 @@ def test_operands_and_options_as_people_type_them(cli, server):
 def test_bad_usage_gets_one_line_and_status_2(cli):
     for saying, *arguments in [
             ("URL is required", "ls"), ("--colour", "ls", "--colour", cli.url()), ("nfs://", "cat", "/just/a/path"),
-            ("rsize", "ls", "-o", "rsiz=1", cli.url()), ("Kerberos", "ls", "-o", "sec=krb5", cli.url()),
+            ("rsize", "ls", "-o", "rsiz=1", cli.url()), ("krb5p", "ls", "-o", "sec=krb4", cli.url()),
             ("octal", "mkdir", "-m", "u=rwx", cli.url("d")), ("a source and a target", "cp", cli.url()),
             ("is on a server", "cp", "a", "./b:c"), ("--jobs", "rm", "-j0", cli.url("f")),
             ("--seconds", "bench", "-t", "nan", cli.url()), ("--size", "bench", "-b2M", "-s1M", cli.url()),

@@ -13,7 +13,7 @@ from support.command import cli_fixture, records_in  # noqa: F401
 from support.rdma_relay import relay_fixture  # noqa: F401
 
 pytestmark = pytest.mark.only(version="4.2")
-CHECKS = ["device", "route", "memlock", "listener", "versions", "export"]
+CHECKS = ["device", "route", "memlock", "listener", "security", "versions", "export"]
 UNUSED_PORT = 20001
 
 
@@ -116,7 +116,7 @@ def test_doctor_on_a_device_that_is_of_no_use(cli):
     limited = ["prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock"]
     assert_fails_at("memlock", examine(cli.url(), "", limited), "RLIMIT_MEMLOCK is 64 KiB", "ulimit -l")
     assert_fails_at("listener", examine(cli.url(), f"port={UNUSED_PORT}"), "2049 does answer", f"rdma {UNUSED_PORT}")
-    assert_fails_at("export", examine(f"{cli.host}:/exports/kerberos", ""), "/exports/kerberos", "sec=sys")
+    assert_fails_at("security", examine(f"{cli.host}:/exports/kerberos", "sec=sys"), "not allow sec=sys", "sec=krb5")
 
 
 @pytest.mark.place("host")

@@ -51,13 +51,13 @@ def test_a_wrong_port_is_explained(helper, mountpoint):
 @pytest.mark.only(fabric="iwarp", version="3")
 class TestMistakes:
     @pytest.mark.parametrize("options, phrase", [
-        ("rsise=1M", "did you mean rsize?"), ("port=many", "use a whole number"), ("sec=krb5p", "Kerberos"),
+        ("rsise=1M", "did you mean rsize?"), ("port=many", "use a whole number"), ("sec=krb4", "use sys, krb5"),
         ("proto=udp", "use rdma or"), ("a\x1b[2Jb", "a\\x1b[2jb")])
     def test_options(self, helper, options, phrase):
         assert_one_line(helper(options), 1, phrase)
 
     def test_sloppy_ignores_unknown_options_but_not_security(self, helper):
-        assert_one_line(helper("sec=krb5", "-s"), 1, "Kerberos")
+        assert_one_line(helper("sec=krb4", "-s"), 1, "use sys, krb5")
         assert_one_line(helper("frobnicate", "-s"), 0, "ignoring unknown option")
 
     def test_a_host_that_cannot_be_resolved(self, helper):

@@ -94,7 +94,7 @@ def test_what_cannot_be_redirected_is_not_run(tmp_path):
         return f"{done.returncode} {done.stderr}"
 
     assert re.match("2 .*did you mean vers", refusal("-o", "verz=3", "--", "echo"))
-    assert re.match("2 .*NFSRDMA_OPTIONS: .*Kerberos", refusal("--", "echo", NFSRDMA_OPTIONS="sec=krb5"))
+    assert re.match("2 .*NFSRDMA_OPTIONS: .*use sys, krb5", refusal("--", "echo", NFSRDMA_OPTIONS="sec=krb4"))
     assert re.match(r'127 .*"no\\nsuch".*No such file', refusal("--", "no\nsuch"))
     assert re.match("126 .*Permission denied", refusal("--", "/etc/passwd"))
     static = shutil.which("busybox")

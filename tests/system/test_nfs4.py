@@ -93,7 +93,7 @@ def test_the_pseudo_root_leads_into_every_export(mount, machine):
 
 @linux_server
 def test_a_kerberos_export_is_explained(connect):
-    with fails_with(errno.EPERM, "Kerberos is not supported; export it with sec=sys"):
+    with fails_with(errno.EACCES, "cannot use sec=krb5: no Kerberos ticket"):
         connect(path="/exports/kerberos")
 
 

@@ -296,7 +296,7 @@ TEST(Options, FlavoursAreAListHoweverItIsTyped) {
 TEST(Options, NoWayOfSayingWhoCallsIsIgnored) {
     EXPECT_EQ(rpc::names_of(with("uid=1").flavors), "sys");
     EXPECT_EQ(rpc::names_of(with("keytab=/a").flavors), "krb5p:krb5i:krb5");
-    EXPECT_TRUE(failed(parse_options("s:/", "sec=sys:krb5,gid=1"), EINVAL, "a ticket says who calls"));
+    EXPECT_TRUE(failed(parse_options("s:/", "sec=sys:krb5,gid=54321"), EINVAL, "a ticket says who calls"));
     EXPECT_TRUE(failed(parse_options("s:/", "sec=sys,principal=a"), EINVAL, "go with sec=krb5"));
     EXPECT_EQ(with("ccache=KEYRING:persistent:1").kerberos.ticket_cache, "KEYRING:persistent:1");
     EXPECT_THAT(with("keytab=dir/a:b").kerberos.keytab, testing::MatchesRegex("/.*dir/a:b"));

@@ -121,6 +121,12 @@ def alice_fixture(connect, monkeypatch):
     return connect
 
 
+def mount_may_dump_core(source, mountpoint, options):
+    """The kernel gives the /proc files of a process that may not to root's group."""
+    programs.run(programs.mount_helper, source, mountpoint, "-o", options, group=ALICE.uid)
+    return os.stat(f"/proc/{mounts.daemon_of(mountpoint)}/status").st_gid == ALICE.uid
+
+
 def kdc_has_a_request_waiting():
     rows = [line.split() for line in pathlib.Path("/proc/net/udp").read_text().splitlines()]
     return any(row[1].endswith(":0058") and not row[4].endswith(":00000000") for row in rows)
