@@ -164,6 +164,8 @@ io::Task<void> Locks::set_once(OpenContext& file, const FileLock& lock, bool wil
     const Result<nlm::Answer> answer = co_await ask(file, asked, unlocks || !will_wait, &held);
     const bool is_granted = answer && answer->status == Status::granted;
     if (is_granted || unlocks) held.ranges.apply(lock);
+    // The server may have let other readers in, so the range must not be reclaimed as exclusive.
+    if (!answer && lock.type == LockType::shared) held.ranges.weaken(lock);
     if (is_granted && lock.type != LockType::exclusive) file.inode->wake_lock_waiters();
     // A LOCK that got no answer may have been granted, so its owner is kept until it is unlocked.
     if (held.ranges.empty() && (unlocks || (is_new && (answer || held.strays.empty()))))

@@ -179,7 +179,14 @@ io::Task<void> State::set_lock(OpenContext& opened, const FileLock& lock, bool w
             held = std::make_shared<LockState>(LockState{lock.owner, description.open, &description, serial});
         }
         const bool had_locks = !held->ranges.empty();
+        // As with an unlock, the server may let other readers in and restart, all before the reply.
+        const std::vector<FileLock> before = held->ranges.overlapping(lock);
+        const StateId granted = held->stateid.value_or(StateId{});
+        if (lock.type == LockType::shared) held->ranges.weaken(lock);
         const Result<void> taken = co_await take_lock(file, *held, lock, will_wait, false);
+        if (!taken && !is_unanswered(taken) && held->stateid && held->stateid->other == granted.other) {
+            for (const FileLock& range : before) held->ranges.apply(range);
+        }
         if (is_unanswered(taken) && !held->stateid) held->unanswered.push_back(lock);
         if (taken || is_unanswered(taken)) file.locks[lock.owner] = held;
         if (taken && had_locks && lock.type == LockType::shared) file.inode->wake_lock_waiters();

@@ -64,6 +64,15 @@ std::vector<FileLock> LockRanges::overlapping(const FileLock& lock) const {
     return locks;
 }
 
+void LockRanges::weaken(const FileLock& lock) {
+    for (FileLock part : overlapping(lock)) {
+        part.type = LockType::shared;
+        part.start = std::max(part.start, lock.start);
+        part.end = std::min(part.end, lock.end);
+        apply(part);
+    }
+}
+
 bool LockRanges::lie_within(const FileLock& lock) const {
     return empty() || (ranges_.begin()->first >= lock.start && ranges_.rbegin()->second.end <= lock.end);
 }

@@ -42,6 +42,8 @@ class LockRanges {
 public:
     // As in POSIX, it replaces whatever the owner held in its range.
     void apply(const FileLock& lock);
+    // The same for a shared lock, but only where something is held.
+    void weaken(const FileLock& lock);
     std::optional<FileLock> conflict_with(const FileLock& lock) const;
     // Each that has a byte in the lock's range, whole.
     std::vector<FileLock> overlapping(const FileLock& lock) const;

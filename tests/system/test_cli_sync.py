@@ -154,13 +154,13 @@ def test_an_ordinary_user_settles_at_once_and_can_change_a_read_only_folder(cli,
 
 
 @on_ganesha
-def test_a_small_file_takes_five_calls_or_six_and_a_second_run_none(relay, server, tmp_path):
+def test_a_small_file_takes_four_calls_or_five_and_a_second_run_none(relay, server, tmp_path):
     sh(tmp_path, "mkdir -p a/b/c; cd a/b/c; for n in $(seq 200); do echo $n > $n; done")
     cli = Command(relay, FIRST, server.export)
     cli("sync", tmp_path / "a", cli.url())
     calls = relay.reset().executed
-    assert calls["WRITE"] == 200 and sum(count // 200 for count in calls.values()) <= (5 if relay.version == "3"
-                                                                                       else 6), calls
+    assert calls["WRITE"] == 200 and sum(count // 200 for count in calls.values()) <= (4 if relay.version == "3"
+                                                                                       else 5), calls
     cli("sync", tmp_path / "a", cli.url())
     calls = relay.reset().executed
     assert calls["WRITE"] == calls["READ"] == calls["SETATTR"] == 0 and calls.total() < 100, calls

@@ -99,7 +99,7 @@ def test_the_command_line_beats_the_environment_which_beats_the_url(relay, route
 
 @pytest.mark.only(version="3")
 @pytest.mark.parametrize("query, cause", [
-    ("?verzion=3", "did you mean version"), ("?sec=krb5", "Kerberos"), ("", "20049")])
+    ("?verzion=3", "did you mean version"), ("?sec=krb4", "use sys, krb5"), ("", "20049")])
 def test_a_mount_that_fails_says_why_and_does_not_turn_to_tcp(route, server, query, cause):
     server.write("file", b"data")
     done = libnfs.attempt("", "nfs-cat", libnfs.url(route, server, "file") + query)

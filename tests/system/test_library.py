@@ -160,6 +160,15 @@ def test_a_url_carries_the_options(route, server):
         assert "rsize=65536" in client.describe() and client.get("file") == b"here\n"
 
 
+@pytest.mark.only(version="3 4.2")
+@pytest.mark.parametrize("option, names_left", [("sillyrename", 1), ("nosillyrename", 0)])
+def test_a_removed_open_file_gets_a_silly_name_unless_that_is_off(connect, server, option, names_left):
+    client = connect(option)
+    with client.create("file"):
+        client.unlink("file")
+        assert len(server.sh("ls -A").split()) == names_left
+
+
 @pytest.mark.place("guest", "host")
 class TestSpecialExports:
     def test_root_is_squashed(self, connect, machine):

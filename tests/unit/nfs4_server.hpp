@@ -105,6 +105,7 @@ public:
 
     std::map<uint32_t, int> asked, ran; // by opcode
     std::vector<Use> uses;
+    std::vector<uint32_t> lock_kinds;
     uint32_t last_opcode = 0;
     uint32_t last_share = 0;
     int reclaims = 0;
@@ -166,7 +167,8 @@ private:
         case op::free_stateid: stateids.erase(stateid()); return {};
         case op::test_stateid: return test_stateids(in);
         case op::lock: {
-            reclaims += static_cast<int>(in.last_of(2));
+            lock_kinds.push_back(in.word());
+            reclaims += static_cast<int>(in.word());
             const bool is_new_owner = in.last_of(5) != 0;
             in.skip(is_new_owner ? 1 : 0);
             const uint32_t named = stateid();

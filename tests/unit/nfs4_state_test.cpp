@@ -134,6 +134,22 @@ TEST_F(Nfs4State, ALockWhoseUnlockIsUnansweredIsNotReclaimed) {
     EXPECT_EQ(server.asked[op::lock], 1);
 }
 
+TEST_F(Nfs4State, ALockWhoseDowngradeIsUnansweredIsReclaimedAsShared) {
+    mount();
+    vfs::OpenFile& file = open();
+    ASSERT_TRUE(succeeded(lock(file, LockType::exclusive)));
+    link->holds_replies = "LOCK";
+    const auto weakening = launch(vfs::set_lock(file, FileLock::of(LockType::shared, 0, 10), nullptr));
+    advance(1s);
+    link->holds_replies.clear();
+    server.restart();
+    break_connection();
+    EXPECT_TRUE(succeeded(await(weakening)));
+    constexpr uint32_t to_read = 1;
+    constexpr uint32_t to_write = 2;
+    EXPECT_EQ(server.lock_kinds, (std::vector{to_write, to_read, to_read, to_read}));
+}
+
 TEST_F(Nfs4State, WhatWasWrittenBeforeALockNoLongerCountsInTheSize) {
     mount();
     vfs::OpenFile& file = open();
