@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import errno
 import os
+import threading
 import time
 
 import pytest
@@ -190,6 +191,14 @@ def test_work_fails_over_to_the_other_path(mount, server, machine):
     work.compare_with(server)
 
 
+@once
+@pytest.mark.only(fabric="tcp")
+def test_many_clients_make_their_contexts_at_once(as_alice):
+    """The kernel's server hangs up on a client for which it has waited too long for rpc.svcgssd."""
+    with concurrent.futures.ThreadPoolExecutor(15) as pool:
+        assert set(pool.map(lambda _: as_alice("sec=krb5i").setting("sec"), range(15))) == {"krb5i"}
+
+
 def flipped(record, at):
     return record[:at] + bytes([record[at] ^ 1]) + record[at + 1:]
 
@@ -246,8 +255,13 @@ def test_a_reply_that_is_always_changed_is_refused(as_alice, server):
     """Side by side, since each client waits between its attempts."""
     cases = [(flavour, change) for flavour in FLAVOURS for change in CHANGES
              if flavour != "krb5" or change in OF_THE_HEADER]
+    turn = threading.Lock()
+
+    def connect(options):
+        with turn:
+            return as_alice(options)
     with concurrent.futures.ThreadPoolExecutor(len(cases)) as pool:
-        results = list(pool.map(lambda case: read_through_changes(as_alice, server, *case, times=1000), cases))
+        results = list(pool.map(lambda case: read_through_changes(connect, server, *case, times=1000), cases))
     for (flavour, change), (outcome, held) in zip(cases, results):
         assert outcome in ("EIO", "EACCES"), (flavour, change)
         assert flavour == "krb5" or held == b"\xa5" * BLOCK, (flavour, change)

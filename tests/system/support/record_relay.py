@@ -57,6 +57,8 @@ class RecordRelay(Relay):
                     self.loses = None
                     self.before_losing()
                     return client.shutdown(socket.SHUT_RDWR)
+                if not reply:  # as when the kernel's server has waited too long for rpc.svcgssd
+                    return client.shutdown(socket.SHUT_RDWR)
                 client.sendall(self.rewrite_reply(reply))
 
 
