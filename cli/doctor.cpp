@@ -13,6 +13,7 @@
 #include "cli/options.hpp"
 #include "cli/output.hpp"
 #include "cli/servers.hpp"
+#include "cli/tracing.hpp"
 #include "lib/base/host.hpp"
 
 namespace nfsrdma::cli {
@@ -76,6 +77,7 @@ public:
 
     bool run() {
         try_to_mount();
+        if (const std::optional<Finding> finding = own_tracing_problem()) report("tracing", *finding);
         return report("device", device()) && report("route", route()) && report("memlock", memlock()) &&
                report("listener", listener()) && report("security", security()) &&
                report("versions", versions()) && report("export", exported());
@@ -327,6 +329,8 @@ Finding judge(const Mounted& mounted) {
 // The daemon comes last: if its server is away, the steps before say why.
 bool diagnose_mount(const Invocation& invocation) {
     const Mounted mounted = mount_holding(invocation.operands.front());
+    if (const std::optional<Finding> finding = tracing_problem(mounted))
+        print_finding(invocation, "tracing", *finding);
     if (mounted.record) {
         Invocation as_mounted = invocation;
         as_mounted.operands = {mounted.record->source};

@@ -4,6 +4,7 @@
 
 #include "fuse/credentials.hpp"
 #include "fuse/handles.hpp"
+#include "fuse/introductions.hpp"
 #include "fuse/stale_retries.hpp"
 #include "lib/io/worker.hpp"
 
@@ -79,6 +80,7 @@ private:
     std::vector<const Request*> orphans_;
     io::Condition request_ended_;
     io::Timer watch_timer_;
+    Introductions introductions_;
     std::string last_logged_;
     size_t worker_turn_ = 0;
     size_t forgotten_ = 0;

@@ -50,6 +50,17 @@ Result<void> write_record(const std::string& folder, const std::string& text) {
     return {};
 }
 
+// Whether the first process sees the mount, as its neighbours then do, but has another /dev/shm.
+bool hides_ring(const std::vector<base::MountInfo>& own, dev_t mounted) {
+    const std::vector<base::MountInfo> outer = base::read_mountinfo(std::ifstream("/proc/1/mountinfo"));
+    const auto shared_memory = [](const std::vector<base::MountInfo>& mounts) {
+        const base::MountInfo* mount = base::topmost_at(mounts, "/dev/shm");
+        return mount != nullptr ? std::pair(mount->device, mount->root) : std::pair<dev_t, std::string>();
+    };
+    return std::ranges::count(outer, mounted, &base::MountInfo::device) > 0 &&
+           shared_memory(outer) != shared_memory(own);
+}
+
 bool is_stranger(int peer) {
     ucred who{};
     socklen_t size = sizeof who;
@@ -97,6 +108,14 @@ Result<void> Control::start(dev_t mounted, bool is_shared) {
     mounted_ = mounted;
     const std::vector<base::MountInfo> mounts = base::read_mountinfo();
     const auto listed = std::ranges::find(mounts, mounted, &base::MountInfo::device);
+    const rpc::Environment& environment = mount_.superblock().environment;
+    const trace::Tracer& tracer = environment.tracer;
+    if (!tracer.obstacle().empty()) {
+        environment.warn("nfsrdma-stat cannot see this mount: " + tracer.obstacle());
+    } else if (hides_ring(mounts, mounted)) {
+        environment.warn(
+            "nfsrdma-stat sees this mount only from the daemon's namespace, which has its own /dev/shm");
+    }
     remove_stale_folders(mounts, mounted);
     std::string folder = base::mount_folder_stem(mounted) + "XXXXXX";
     if (mkdtemp(folder.data()) == nullptr) return Error::from_errno("cannot make a folder in /dev/shm");
@@ -106,9 +125,13 @@ Result<void> Control::start(dev_t mounted, bool is_shared) {
     agreed.mount.allow_other = is_shared;
     // Only on an inherited mount is it the daemon that refuses changes.
     const std::string access = agreed.read_only ? "ro," : "";
-    const base::MountRecord record{agreed.source(), access + list_settings(mount_.options()),
-                                   access + list_settings(agreed), mount_.addresses(),
-                                   listed != mounts.end() ? base::listing_of(*listed) : ""};
+    const base::MountRecord record{agreed.source(),
+                                   access + list_settings(mount_.options()),
+                                   access + list_settings(agreed),
+                                   mount_.addresses(),
+                                   listed != mounts.end() ? base::listing_of(*listed) : "",
+                                   tracer.path(),
+                                   tracer.obstacle()};
     Result<void> published = listen_in_folder();
     if (published) published = write_record(folder_, record.encode());
     if (!published) {

@@ -46,6 +46,15 @@ void count_lookup(Inode& inode) {
     if (known.lookups++ == 0) known.held_for_kernel = inode.ref();
 }
 
+std::optional<std::string> path_of(const Inode& inode) {
+    std::string path;
+    for (const Inode* above = &inode; above != &inode.superblock.root(); above = above->parent()) {
+        if (above->names.empty() || path.size() > PATH_MAX) return std::nullopt;
+        path.insert(0, "/" + *above->names.front().name);
+    }
+    return path;
+}
+
 // File ids are unique only within one of the server's file systems, and FUSE has one device for all.
 uint64_t inode_number(const vfs::Superblock& superblock, const Attributes& attributes) {
     const uint64_t distance = attributes.fsid ^ superblock.fsid;

@@ -60,6 +60,9 @@ fuse_ino_t node_id(const Inode& inode);
 // Once the kernel has had a reply with the inode's id.
 void count_lookup(Inode& inode);
 
+// From the root of the mount, for which it is empty. Nothing if that is unknown.
+std::optional<std::string> path_of(const Inode& inode);
+
 uint64_t inode_number(const vfs::Superblock& superblock, const Attributes& attributes);
 inline uint64_t inode_number(const Inode& inode) {
     return inode_number(inode.superblock, inode.attributes());

@@ -9,16 +9,6 @@ namespace {
 
 constexpr std::chrono::seconds patience_with_names{1};
 
-// From the root of the mount. Empty if that is unknown.
-std::string path_of(const Inode& directory, const std::string& name) {
-    std::string path = "/" + name;
-    for (const Inode* above = &directory; above != &directory.superblock.root(); above = above->parent()) {
-        if (above->names.empty() || path.size() > PATH_MAX) return "";
-        path.insert(0, "/" + *above->names.front().name);
-    }
-    return path;
-}
-
 io::Task<void> await_expired_names(vfs::Superblock& superblock) {
     // The notifier may be waiting for a directory's lock that this caller holds.
     io::Cancellation limit(superblock.loop(), superblock.loop().now() + patience_with_names);
@@ -37,7 +27,8 @@ io::Task<void> refuse(Request& request, InodeRef directory, std::string name, Er
         co_return refusal;
     const Error harmless(Layer::usage, ENOMEM);
     CO_ASSIGN(const std::vector<std::string> points, co_await connection.processes.mount_points());
-    const std::string path = path_of(*directory, name);
+    const std::optional<std::string> above = path_of(*directory);
+    const std::string path = above ? *above + "/" + name : "";
     if (std::ranges::count(points, path) > 0) co_return harmless;
     const bool is_above_mount = std::ranges::any_of(
         points, [&path](const std::string& point) { return !path.empty() && point.starts_with(path + '/'); });

@@ -5,7 +5,7 @@ fuse_layer = declare_dependency(
   link_with: static_library(
     'fuse-layer',
     'attributes.cpp', 'connection.cpp', 'credentials.cpp', 'directories.cpp', 'files.cpp', 'forgotten_handles.cpp',
-    'handshake.cpp', 'inodes.cpp', 'intents.cpp', 'locks.cpp', 'lookups.cpp', 'names.cpp', 'opening.cpp',
+    'handshake.cpp', 'inodes.cpp', 'intents.cpp', 'introductions.cpp', 'locks.cpp', 'lookups.cpp', 'names.cpp', 'opening.cpp',
     'permissions.cpp', 'protections.cpp', 'request.cpp', 'stale_retries.cpp', 'status.cpp', 'xattrs.cpp',
     dependencies: [client, fuse3],
   ),

@@ -18,12 +18,18 @@ struct SystemCall {
     std::array<uint64_t, 6> arguments{};
 };
 
+struct Process {
+    pid_t id = 0;
+    std::string command;
+};
+
 // Inodes are named by the numbers that stat(2) shows.
 class Processes : io::NonMovable {
 public:
     virtual ~Processes() = default;
 
     virtual std::vector<uint32_t> groups_of(pid_t thread) = 0;
+    virtual Process process_of(pid_t /*thread*/) { return {}; }
     // By the user database, which knows real ids.
     virtual io::Task<std::vector<uint32_t>> listed_groups(uint32_t uid) = 0;
     // True if a signal is pending that will end it.

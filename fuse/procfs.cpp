@@ -254,6 +254,15 @@ std::string Procfs::KeptFiles::read(pid_t thread) {
     return text_of(kept.file);
 }
 
+Process Procfs::process_of(pid_t thread) {
+    const std::vector<uint64_t> ids = numbers_in(status_of(thread), "Tgid", 10);
+    if (ids.empty()) return {};
+    const auto id = static_cast<pid_t>(ids.front());
+    std::string command = text_of(open_file(id, "comm"));
+    if (command.ends_with('\n')) command.pop_back();
+    return {id, std::move(command)};
+}
+
 std::vector<uint32_t> Procfs::groups_of(pid_t thread) {
     if (thread == 0) return {};
     const std::vector<uint64_t> groups = numbers_in(statuses_.read(thread), "Groups", 10);

@@ -16,6 +16,7 @@ public:
     explicit Procfs(io::Loop& loop);
 
     std::vector<uint32_t> groups_of(pid_t thread) override;
+    Process process_of(pid_t thread) override;
     io::Task<std::vector<uint32_t>> listed_groups(uint32_t uid) override;
     bool is_being_killed(pid_t thread) override;
     bool was_interrupted(pid_t thread) override;

@@ -35,6 +35,10 @@ Request::Request(fuse_req_t request, Kind kind)
       is_by_path_(kind != Kind::state),
       cancellation_(connection.superblock.environment.loop, io::never) {
     connection.active_.push_back(*this);
+    trace::Counters& counters = connection.superblock.environment.tracer.counters();
+    counters.requests_in_progress.add();
+    if (heading_.opcode == FUSE_SETLKW) counters.requests_awaiting_locks.add();
+    if (started_ns_ != 0) connection.introductions_.introduce(connection, sender.thread);
     fuse_req_interrupt_func(
         request, [](fuse_req_t, void* self) { static_cast<Request*>(self)->interrupt(); }, this);
     // There, no INTERRUPT is sent for a signal that came before the request was delivered.
@@ -45,6 +49,9 @@ Request::Request(fuse_req_t request, Kind kind)
 Request::~Request() {
     connection.superblock.environment.loop.expect_more();
     unlink();
+    trace::Counters& counters = connection.superblock.environment.tracer.counters();
+    counters.requests_in_progress.subtract();
+    if (heading_.opcode == FUSE_SETLKW) counters.requests_awaiting_locks.subtract();
     if (std::erase(connection.orphans_, this) > 0) {
         for (const InodeRef& each : inodes_) each->invalidate();
     }

@@ -101,6 +101,10 @@ private:
     void trace_reply(int (*)(fuse_req_t, const char*, size_t), const char* /*data*/, size_t count) {
         trace_done(0, count);
     }
+    // An entry with no inode says that the name does not exist.
+    void trace_reply(int (*)(fuse_req_t, const fuse_entry_param*), const fuse_entry_param* entry) {
+        trace_done(entry->ino == 0 ? ENOENT : 0, 0);
+    }
     void trace_done(int code, size_t bytes);
 
     const Connection::Heading heading_;

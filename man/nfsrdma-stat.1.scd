@@ -11,6 +11,7 @@ nfsrdma-stat - show what nfsrdma clients are doing, and why they are slow
 *nfsrdma-stat show* [_target_ [_interval_ [_count_]]] [*--json* | *--prometheus*]++
 *nfsrdma-stat top* [_target_ [_interval_]]++
 *nfsrdma-stat why* [_target_] [*--for* _seconds_] [*--json*]++
+*nfsrdma-stat who* [_target_] [*--by* _views_] [*--sort* _order_] [*-n* _rows_] [*--for* _seconds_] [*--json*]++
 *nfsrdma-stat audit* [_target_ | *--all*] [*--for* _seconds_]++
 *nfsrdma-stat inject* [_target_] [*--path* _n_] [*--for* _seconds_]++
 *nfsrdma-stat events* [_target_] [*-e* _glob_]... [*--xid* _xid_] [*--for* _seconds_] [*--json*]++
@@ -23,13 +24,15 @@ nfsrdma-stat - show what nfsrdma clients are doing, and why they are slow
 
 Every mount, and every program that uses libnfsrdma, keeps counters and a ring
 of events in shared memory. *nfsrdma-stat* reads them without a restart and
-without touching the mount point, so it works while a server is dead. A user sees
+without waiting for the mount, so it works while a server is dead. A user sees
 their own clients and root sees all, so a mount that root made takes root.
 
-With no command it lists the live clients. _target_ is a mount point, a pid, or
-an id from that list, which tells apart the clients of one process. It may be
-left out when there is only one client, unless an _interval_ follows. For *why*, *audit*, *events*, *dump* and
-*export* it may also be a recording.
+With no command it lists the live clients, and then those that crashed. _target_
+is any path inside a mount, a pid, or an id from that list, which tells apart the
+clients of one process. It may be left out when there is only one client, unless
+an _interval_ follows. For *why*, *who*, *audit*, *events*, *dump* and *export*
+it may also be a recording. They wait up to three seconds to learn whether a file
+inside a mount is one.
 
 # COMMANDS
 
@@ -47,8 +50,14 @@ left out when there is only one client, unless an _interval_ follows. For *why*,
 	*q* quits.
 
 *why*
-	Watch calls for five seconds, split their time among its causes, name the
-	largest and say what to change.
+	Watch calls and requests for five seconds, split their time among its
+	causes, name the largest and say what to change. If calls are stuck, as in
+	an outage, say how many wait, for what and for how long.
+
+*who*
+	Watch a mount for five seconds, and rank its processes, users and files. TIME
+	is the sum of their requests' latencies, without waits for locks. Paths start
+	at the mount's root, and a request for a name counts for its directory.
 
 *audit*
 	Check that each RDMA call freed its buffers and invalidated its keys before
@@ -89,6 +98,15 @@ left out when there is only one client, unless an _interval_ follows. For *why*,
 *--for* _seconds_
 	Stop after this long.
 
+*--by* _views_
+	Any of *process*, *user* and *file*, joined by commas. The default is all.
+
+*--sort* *time*|*requests*|*bytes*
+	What *who* ranks by. The default is *time*.
+
+*-n*, *--rows* _rows_
+	Show this many in each view, or with 0 all. The default is 10.
+
 *-o*, *--output* _file_
 	Where to record. The file must not exist.
 
@@ -97,6 +115,7 @@ left out when there is only one client, unless an _interval_ follows. For *why*,
 
 *--prometheus*
 	Print Prometheus's text format. Totals always cover the client's whole life.
+	With no _target_, it covers every client.
 
 *-h*, *--help*, *-V*, *--version*
 	Show the help, or the version.
@@ -107,6 +126,9 @@ Bytes are in powers of 1024. Percentiles come from a histogram, and are right to
 within a quarter. A segment is written _length_@_offset_:_handle_. *mr_map* and
 *mr_unmap* bracket the life of one call's key.
 
+In *fuse_done* and *nfs_done*, *status* is the outcome, so a LOOKUP of an absent
+name has ENOENT. In *rpc_done*, *rpc=OK* says only that a reply came.
+
 A client never waits for a reader: records that were overwritten before they
 were read appear as one event named *lost*.
 
@@ -116,8 +138,8 @@ becomes U+FFFD.
 
 # JSON
 
-Members may be added. Any other change to the output of *show* or *why* raises
-its *version*, which is 1. Times are in nanoseconds unless their names say
+Members may be added. Any other change to the output of *show*, *why* or *who*
+raises its *version*, which is 2 for *why* and 1 for the others. Times are in nanoseconds unless their names say
 otherwise, and *time_ns* is CLOCK_MONOTONIC.
 
 *show*
@@ -137,10 +159,22 @@ otherwise, and *time_ns* is CLOCK_MONOTONIC.
 	manager's.
 
 *why*
-	*version*, *client*, *calls*, *lost*, *bottleneck* (a cause, or null with no
-	calls), *advice* (for people), and *nanoseconds* and *shares* by cause:
-	*slots*, *connection*, *credits*, *buffers*, *keys*, *registration*, *wire*,
-	*copying* and *client*.
+	*version*, *client*, *calls*, *metadata_calls*, *requests*, *lost*,
+	*bottleneck* (a cause, or null for an idle client), *advice* (for people),
+	and *nanoseconds* and *shares* by cause: *slots*, *connection*, *credits*,
+	*buffers*, *keys*, *registration*, *wire* (for data alone), *copying*,
+	*client*, *metadata*, *ticket*, *held*, *fuse*, *queue* and *locks*.
+	*sees_queue* is false if *queue* could not be measured.
+
+	*waiting* is null, or tells what had not ended: its *cause*, the numbers of
+	*calls* and *requests*, and *longest_ns*, which is null if it is not known.
+
+*who*
+	*version*, *client*, *span_ns*, *lost*, *total*, and the arrays *processes*
+	(*pid*, *command*, *uid*, *user*), *users* (*uid*, *user*) and *files* (*node*,
+	*path*). A name that is not known is null, as is the kernel's *uid*. *total*
+	and each row have *requests*, *metadata_requests*, *errors*, *read_bytes*,
+	*written_bytes* and *nanoseconds*.
 
 *events*, *dump*
 	*event*, *time_ns*, *client*, *path*, *task* and *xid* where a call applies,
@@ -185,7 +219,8 @@ Paths
 	path_state, path_error_recovery, path_close_conns, path_reconnect_work
 
 Calls and operations
-	rpc_time, rpc_done, nfs_done, nfs_rewrite, fuse_done
+	rpc_time, rpc_ticket, rpc_done, nfs_done, nfs_rewrite, fuse_done,
+	fuse_caller, fuse_file
 
 # EXIT STATUS
 
@@ -196,8 +231,8 @@ it found an offence, or if records were lost.
 
 _/dev/shm/nfsrdma-UID/ID.ring_
 	The rings. They reveal remote keys, so only their owner and root can read
-	them. The four newest rings of crashed clients are kept for a day from when a
-	later client first finds them.
+	them. The rings of a user's four last crashed mounts, and of their four last
+	crashed programs, are kept for a day from when a later client first finds them.
 
 # SEE ALSO
 

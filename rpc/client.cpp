@@ -132,6 +132,7 @@ void Client::account(Exchange& exchange, const Result<void>& outcome) {
 
 void Client::finish(Exchange& exchange, Result<void> outcome) {
     exchange.call_.seal.reset();
+    if (waits_seen_ && exchange.started_ <= *waits_seen_) environment_.loop.post(republish_waits_);
     // A stand-in has taken the call's place in the trace too.
     if (exchange.call_.exchange == &exchange) account(exchange, outcome);
     if (exchange.is_unattended_) {

@@ -94,6 +94,8 @@ private:
     void start_sweeping();
     void sweep();
     void check_timeouts(io::TimePoint now);
+    bool publish_waits();
+    void republish_waits() { publish_waits(); }
     void check_heartbeats(io::TimePoint now);
     void probe(Path& path, io::TimePoint now);
     void on_probe_answered(Path& path);
@@ -117,6 +119,8 @@ private:
     bool in_outage_ = false;
     io::Work route_waiting_;
     io::Work inject_disconnect_;
+    io::Work republish_waits_{io::Callback::to<&Client::republish_waits>(this)};
+    std::optional<io::TimePoint> waits_seen_; // by the last sweep, if it saw any
     io::Timer sweep_timer_;
 };
 

@@ -118,6 +118,7 @@ Path* Client::choose_path(const Exchange& exchange) {
 bool Client::authenticate(Exchange& exchange, Path& path) {
     Call& call = exchange.call_;
     const Result<bool> is_ready = authenticator->prepare(call, path);
+    call.stopwatch.enter(is_ready.value_or(false) ? Phase::connection : Phase::ticket);
     if (!is_ready) finish(exchange, is_ready.error());
     if (!is_ready.value_or(false)) return false;
     call.shape = call.measure();
@@ -138,6 +139,7 @@ void Client::route(Exchange& exchange) {
     }
     Path* path = is_bound ? call.only_path : choose_path(exchange);
     if (path == nullptr) {
+        call.stopwatch.enter(Phase::connection);
         restore_paths();
         return;
     }

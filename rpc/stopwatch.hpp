@@ -5,8 +5,20 @@
 
 namespace nfsrdma::rpc {
 
-// In the order of the event's fields. `client` is the wait for the client's own loop.
-enum class Phase : uint8_t { slots, connection, credits, buffers, keys, registration, wire, copying, client };
+// In the order of the event's fields. `client` is the wait for the client's own loop. A probe has no room for
+// a tenth field, so `ticket` has an event of its own.
+enum class Phase : uint8_t {
+    slots,
+    connection,
+    credits,
+    buffers,
+    keys,
+    registration,
+    wire,
+    copying,
+    client,
+    ticket
+};
 
 class Stopwatch {
 public:
@@ -29,7 +41,11 @@ public:
     void report(const trace::Origin& origin) {
         if (tracer_ == nullptr) return;
         enter(Phase::client);
-        std::apply([&](auto... spent) { tracer_->emit<trace::Event::rpc_time>(origin, spent...); }, spent_);
+        const auto [slots, connection, credits, buffers, keys, registration, wire, copying, client, ticket] =
+            spent_;
+        if (ticket > 0) tracer_->emit<trace::Event::rpc_ticket>(origin, ticket);
+        tracer_->emit<trace::Event::rpc_time>(origin, slots, connection, credits, buffers, keys, registration,
+                                              wire, copying, client);
         tracer_ = nullptr;
     }
 
@@ -37,7 +53,7 @@ private:
     trace::Tracer* tracer_ = nullptr;
     Phase phase_ = Phase::client;
     uint64_t since_ = 0;
-    std::array<uint64_t, static_cast<size_t>(Phase::client) + 1> spent_{};
+    std::array<uint64_t, static_cast<size_t>(Phase::ticket) + 1> spent_{};
 };
 
 } // namespace nfsrdma::rpc

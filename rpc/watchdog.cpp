@@ -12,6 +12,7 @@ constexpr io::Duration silence_before_probe = 500ms;
 constexpr io::Duration suspicion_before_verdict = 1500ms;
 constexpr io::Duration latency_probe_interval = 1s;
 constexpr io::Duration first_wait_for_duplicate = 1s;
+constexpr io::Duration overdue_after = 1s;
 constexpr unsigned most_doublings = 10;
 
 } // namespace
@@ -26,6 +27,7 @@ void Client::start_sweeping() {
 void Client::sweep() {
     const io::TimePoint now = environment_.loop.now();
     check_timeouts(now);
+    waits_seen_ = publish_waits() ? std::optional(now) : std::nullopt;
     if (has_several_paths()) check_heartbeats(now);
     if (!exchanges_.empty()) start_sweeping();
 }
@@ -73,6 +75,46 @@ void Client::check_timeouts(io::TimePoint now) {
     }
     duplicates_dropped_ = has_duplicates ? duplicates_dropped_ + (has_dropped_duplicate ? 1 : 0) : 0;
     for (Path* path : overdue) path->disconnect(Error(Layer::transport, ETIMEDOUT, "a call timed out"));
+}
+
+// A call that never ends leaves no event, so nfsrdma-stat learns of it from here. False if none is held up.
+bool Client::publish_waits() {
+    struct Waits {
+        uint64_t overdue = 0;
+        uint64_t for_connection = 0;
+        uint64_t for_ticket = 0;
+        io::Duration longest{};
+    };
+    std::array<Waits, trace::max_paths> by_path{};
+    const io::TimePoint now = environment_.loop.now();
+    const bool is_connected = has_usable_path();
+    for (const Exchange& exchange : exchanges_) {
+        const Call& call = exchange.call_;
+        if (call.is_probe) continue;
+        Waits& waits = by_path.at((exchange.in_transport_ ? *call.path : paths_.front()).number());
+        const io::Duration age = now - exchange.started_;
+        if (exchange.in_transport_) {
+            waits.overdue += age >= overdue_after ? 1 : 0;
+        } else if (!is_connected || exchange.precedent_) {
+            ++waits.for_connection;
+        } else if (call.awaited_context != 0) {
+            ++waits.for_ticket;
+        } else {
+            continue;
+        }
+        waits.longest = std::max(waits.longest, age);
+    }
+    for (Path& path : paths_) {
+        const Waits& waits = by_path.at(path.number());
+        trace::PathCounters& counters = path.counters();
+        counters.calls_overdue.set(waits.overdue);
+        counters.calls_awaiting_connection.set(waits.for_connection);
+        counters.calls_awaiting_ticket.set(waits.for_ticket);
+        counters.oldest_call_nanoseconds.set(static_cast<uint64_t>(waits.longest.count()));
+    }
+    return std::ranges::any_of(by_path, [](const Waits& waits) {
+        return waits.overdue + waits.for_connection + waits.for_ticket > 0;
+    });
 }
 
 // A server whose threads are all busy answers no probe on any path. So a path is dead only if it

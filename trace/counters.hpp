@@ -13,6 +13,10 @@
 #define NFSRDMA_PATH_COUNTERS(C)                                                                \
     C(calls, total, "Attempts at calls that were given to the path")                            \
     C(calls_in_flight, level, "Calls that the path holds, sent or waiting")                     \
+    C(calls_overdue, level, "Those of them that began over a second ago")                       \
+    C(calls_awaiting_connection, level, "Calls that no path can take, on the first path")       \
+    C(calls_awaiting_ticket, level, "Calls that wait for Kerberos, on the first path")          \
+    C(oldest_call_nanoseconds, level, "The age of the oldest call of those four kinds")         \
     C(sent_bytes, total, "Bytes of the calls that were answered")                               \
     C(received_bytes, total, "Bytes of their replies")                                          \
     C(read_chunks, total, "Read chunks offered, long calls included")                           \
@@ -49,6 +53,8 @@
     C(nanoseconds, total, "The sum of their latencies")
 
 #define NFSRDMA_CLIENT_COUNTERS(C)                                                              \
+    C(requests_in_progress, level, "Requests from the kernel that a mount is serving")          \
+    C(requests_awaiting_locks, level, "Those of them that wait for a lock")                     \
     C(unstable_bytes, level, "Memory that holds written data until it is committed")            \
     C(buffered_bytes, total, "Written bytes that were copied into that memory")                 \
     C(rewritten_bytes, total, "Written bytes sent again because the write verifier changed")

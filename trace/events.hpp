@@ -123,14 +123,20 @@
       NFSRDMA_FUSE_OPERATION " node={node:x} uid={uid} pid={pid} status={error:errno} "                      \
       "bytes={bytes} latency={latency_ns}ns {name:s}",                                                       \
       "a request from the kernel was answered")                                                              \
+    E(fuse_caller, on_demand, "pid={pid} process={process} {command:s}",                                     \
+      "the process and command of a thread that makes requests")                                             \
+    E(fuse_file, on_demand, "node={node:x} offset={offset} {part:s}",                                        \
+      "a part of the path of a file that requests name")                                                     \
+    E(rpc_ticket, on_demand, "waited={waited_ns}ns",                                                         \
+      "a call had waited for Kerberos, which its rpc_time leaves out")                                       \
     E(rpc_time, on_demand, "slots={slots_ns} connection={connection_ns} credits={credits_ns} "               \
       "buffers={buffers_ns} keys={keys_ns} registration={registration_ns} wire={wire_ns} "                   \
       "copying={copying_ns} client={client_ns}",                                                             \
       "where a call's time went, in nanoseconds")                                                            \
     E(rpc_done, on_demand,                                                                                   \
-      "status={error:errno} attempts={attempts} sent={sent} received={received} latency={latency_ns}ns "     \
+      "rpc={error:errno} attempts={attempts} sent={sent} received={received} latency={latency_ns}ns "        \
       "direction={direction:none|read|write} invalidated_by={invalidated_by:none|server|client|both} "       \
-      "{procedure:s}", "a call completed")
+      "{procedure:s}", "a call completed; nfs_done has the status in its reply")
 // clang-format on
 
 namespace nfsrdma::trace {

@@ -13,7 +13,7 @@
 namespace nfsrdma::trace {
 
 inline constexpr std::array<char, 8> ring_magic{'n', 'f', 's', 'r', 'd', 'm', 'a', 'R'};
-inline constexpr uint32_t ring_version = 3;
+inline constexpr uint32_t ring_version = 4;
 inline constexpr size_t max_threads = 16;
 inline constexpr size_t max_events = 256;
 inline constexpr size_t ring_records = 16384;
@@ -59,6 +59,8 @@ struct RingFile {
     std::array<char, 32768> schema;
     std::array<std::atomic<uint8_t>, max_events> switches;
     std::atomic<uint64_t> request;
+    // A reader raises it when it has missed what came before, so that the client names things again.
+    std::atomic<uint64_t> audience;
     alignas(128) Counters counters;
     alignas(128) std::atomic<uint64_t> written;
     alignas(128) std::array<Cell, ring_records> cells;

@@ -18,9 +18,9 @@ cli11 = dependency('CLI11', include_type: 'system', fallback: ['cli11', 'cli11_d
 stat_program = executable(
   'nfsrdma-stat',
   'stat/advice.cpp', 'stat/audit.cpp', 'stat/auditing.cpp', 'stat/commands.cpp', 'stat/dashboard.cpp',
-  'stat/feed.cpp', 'stat/main.cpp', 'stat/output.cpp', 'stat/perfetto.cpp', 'stat/prometheus.cpp',
-  'stat/recording.cpp', 'stat/report.cpp', 'stat/show.cpp', 'stat/signals.cpp', 'stat/target.cpp',
-  'stat/top.cpp', 'stat/why.cpp',
+  'stat/evidence.cpp', 'stat/feed.cpp', 'stat/kernel_queue.cpp', 'stat/load.cpp', 'stat/main.cpp', 'stat/output.cpp',
+  'stat/perfetto.cpp', 'stat/prometheus.cpp', 'stat/recording.cpp', 'stat/report.cpp', 'stat/show.cpp',
+  'stat/signals.cpp', 'stat/stall.cpp', 'stat/target.cpp', 'stat/top.cpp', 'stat/who.cpp', 'stat/why.cpp',
   dependencies: [trace, json, cli11, dependency('ncursesw', include_type: 'system')],
   install: true,
 )

@@ -122,6 +122,11 @@ void Reader::set_lasting(size_t event, bool on) {
 
 void Reader::skip_to_now() {
     for (Cursor& cursor : cursors_) cursor.skip_to_now();
+    ask_for_names();
+}
+
+void Reader::ask_for_names() {
+    ++ring_->audience;
 }
 
 std::vector<Record> Reader::read_records() {

@@ -41,6 +41,8 @@ public:
     // False once something else has switched off what this reader switched on, or spoilt the header.
     bool is_intact() const;
     void skip_to_now();
+    // Has a mount emit fuse_caller and fuse_file afresh.
+    void ask_for_names();
 
     // What was written since the last call, in the order of time. Overwritten records come as one event named
     // `lost`.

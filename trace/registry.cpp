@@ -7,15 +7,11 @@
 #include <algorithm>
 #include <ctime>
 
-#include "lib/base/id_map.hpp"
-#include "lib/base/paths.hpp"
+#include "lib/base/ring_folder.hpp"
 
 namespace nfsrdma::trace {
 namespace {
 
-// Not $XDG_RUNTIME_DIR: a mount helper runs with no environment, and its reader with one. The uid that
-// follows is the outer one: in a user namespace anyone can be 0, and would take root's folder.
-constexpr const char* folder_prefix = "/dev/shm/nfsrdma-";
 constexpr size_t crashed_rings_kept = 4;
 constexpr time_t crashed_ring_lifetime = time_t{24} * 60 * 60;
 
@@ -28,6 +24,11 @@ time_t abandoned_since(int fd, const struct stat& status) {
     return time(nullptr);
 }
 
+bool is_of_mount(int fd) {
+    char first = '\0';
+    return pread(fd, &first, 1, offsetof(RingFile, mountpoint)) == 1 && first != '\0';
+}
+
 struct flock slot_lock(int slot) {
     return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = slot, .l_len = 1, .l_pid = 0};
 }
@@ -35,8 +36,8 @@ struct flock slot_lock(int slot) {
 } // namespace
 
 std::string own_ring_folder() {
-    const std::string folder = folder_prefix + std::to_string(base::outer_uid());
-    mkdir(folder.c_str(), 0700);
+    const std::string folder = base::ring_folder_prefix + std::to_string(base::outer_uid());
+    if (mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) return "";
     struct stat status{};
     const bool is_private = lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
                             status.st_uid == geteuid() && (status.st_mode & 077) == 0;
@@ -44,8 +45,8 @@ std::string own_ring_folder() {
 }
 
 std::vector<std::string> ring_files() {
-    return base::matching(folder_prefix + (geteuid() == 0 ? "*" : std::to_string(base::outer_uid())) +
-                          "/*.ring");
+    return base::matching(base::ring_folder_prefix +
+                          (geteuid() == 0 ? "*" : std::to_string(base::outer_uid())) + "/*.ring");
 }
 
 void remove_stale_rings() {
@@ -55,6 +56,7 @@ void remove_stale_rings() {
         time_t found;
         time_t made; // tells apart those that are found together
         std::string path;
+        bool is_of_mount;
     };
     std::vector<Crashed> crashed;
     for (const std::string& path : base::matching(folder + "/*.ring")) {
@@ -63,16 +65,18 @@ void remove_stale_rings() {
         struct stat status{};
         // An empty file is a ring whose client is about to take its lock.
         if (fstat(fd, &status) == 0 && status.st_size > 0 && !slot_is_held_elsewhere(fd, client_slot)) {
-            crashed.push_back({abandoned_since(fd, status), status.st_mtime, path});
+            crashed.push_back({abandoned_since(fd, status), status.st_mtime, path, is_of_mount(fd)});
         }
         close(fd);
     }
     std::ranges::sort(crashed, std::greater{},
                       [](const Crashed& ring) { return std::pair(ring.found, ring.made); });
-    for (size_t i = 0; i < crashed.size(); ++i) {
-        if (i >= crashed_rings_kept || time(nullptr) - crashed[i].found > crashed_ring_lifetime) {
-            unlink(crashed[i].path.c_str());
-        }
+    size_t mounts = 0;
+    size_t programs = 0;
+    for (const Crashed& ring : crashed) {
+        size_t& of_its_kind = ring.is_of_mount ? mounts : programs;
+        if (++of_its_kind > crashed_rings_kept || time(nullptr) - ring.found > crashed_ring_lifetime)
+            unlink(ring.path.c_str());
     }
 }
 

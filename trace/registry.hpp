@@ -10,13 +10,15 @@
 
 namespace nfsrdma::trace {
 
-// Creates this user's private folder if need be. Empty when it is missing or is someone else's.
+// Creates this user's private folder if need be. If it cannot be had, this is empty and errno says why:
+// EEXIST if it is someone else's, or not private.
 std::string own_ring_folder();
 
 // Every ring file that this user may read: their own, or everyone's for root.
 std::vector<std::string> ring_files();
 
-// Deletes the rings of this user's crashed clients, but for the few newest: those are evidence.
+// Deletes the rings of this user's crashed clients, but for the few newest: those are evidence. Mounts
+// and programs are counted apart, since a pool of workers may be killed by the dozen.
 void remove_stale_rings();
 
 bool claim_slot(int ring_fd, int slot);

@@ -1,6 +1,7 @@
 #include "trace/ring_store.hpp"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -8,11 +9,20 @@
 
 #include <cstdlib>
 #include <new>
+#include <system_error>
 
 #include "trace/events.hpp"
 #include "trace/registry.hpp"
 
 namespace nfsrdma::trace {
+namespace {
+
+std::string no_ring(size_t size, int code) {
+    if (code == ENOSPC) return fmt::format("/dev/shm is too full for a ring of {} KiB", size / 1024);
+    return "no ring can be made in /dev/shm: " + std::generic_category().message(code);
+}
+
+} // namespace
 
 RingStore::RingStore(size_t threads) {
     const size_t size = threads * sizeof(RingFile);
@@ -30,26 +40,34 @@ void* RingStore::map_new_file(size_t size) {
     // Growing a file beyond the limit raises SIGXFSZ, which is the program's to handle and by default kills
     // it.
     rlimit file_size{};
-    if (getrlimit(RLIMIT_FSIZE, &file_size) != 0 || file_size.rlim_cur < size) return MAP_FAILED;
+    if (getrlimit(RLIMIT_FSIZE, &file_size) != 0 || file_size.rlim_cur < size)
+        return give_up(fmt::format("ulimit -f is too low for a ring of {} KiB", size / 1024));
     const std::string folder = own_ring_folder();
-    if (folder.empty()) return MAP_FAILED;
+    if (folder.empty())
+        return give_up(errno == EEXIST ? "this user's folder in /dev/shm is another's, or open to others"
+                                       : no_ring(size, errno));
     constexpr std::string_view suffix = ".ring";
     std::string path = folder + "/" + std::to_string(getpid()) + "-XXXXXX" + std::string(suffix);
     const int fd = mkostemps(path.data(), suffix.size(), O_CLOEXEC);
-    if (fd < 0) return MAP_FAILED;
+    if (fd < 0) return give_up(no_ring(size, errno));
 
-    void* memory = MAP_FAILED;
     // Allocated now, because touching a hole in a full tmpfs would raise SIGBUS.
-    if (claim_slot(fd, client_slot) && posix_fallocate(fd, 0, static_cast<off_t>(size)) == 0)
-        memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    const int code = claim_slot(fd, client_slot) ? posix_fallocate(fd, 0, static_cast<off_t>(size)) : errno;
+    void* memory = code == 0 ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
     if (memory == MAP_FAILED) {
+        std::string obstacle = no_ring(size, code != 0 ? code : errno);
         unlink(path.c_str());
         close(fd);
-    } else {
-        fd_ = fd;
-        path_ = std::move(path);
+        return give_up(std::move(obstacle));
     }
+    fd_ = fd;
+    path_ = std::move(path);
     return memory;
+}
+
+void* RingStore::give_up(std::string obstacle) {
+    obstacle_ = std::move(obstacle);
+    return MAP_FAILED;
 }
 
 RingStore::~RingStore() {

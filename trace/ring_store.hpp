@@ -20,6 +20,8 @@ public:
 
     // Empty for private memory.
     const std::string& path() const { return path_; }
+    // Why it is private memory.
+    const std::string& obstacle() const { return obstacle_; }
     std::span<RingFile> rings() const { return rings_; }
 
     // A file that outlives its process stands for a crash. Readers that have it open go on.
@@ -32,10 +34,12 @@ public:
 
 private:
     void* map_new_file(size_t size);
+    void* give_up(std::string obstacle);
 
     std::span<RingFile> rings_;
     int fd_ = -1;
     std::string path_;
+    std::string obstacle_;
     std::mutex mutex_;
     std::bitset<max_paths> claimed_paths_;
 };

@@ -18,7 +18,8 @@ template <class Row>
 bool is_credible(const Row& row, const auto& metrics, uint64_t uptime_ns) {
     return std::ranges::all_of(metrics, [&](const Metric<Row>& metric) {
         const uint64_t value = row.*metric.value;
-        if (metric.kind == Kind::level) return value <= highest_level;
+        if (metric.kind == Kind::level) // a call may have waited for as long as its client has lived
+            return value <= std::max(highest_level, metric.name.ends_with("nanoseconds") ? uptime_ns : 0);
         if (!metric.name.ends_with("bytes") && !metric.name.ends_with("nanoseconds"))
             return value <= uptime_ns;
         return static_cast<double>(value) <= static_cast<double>(uptime_ns) * most_per_nanosecond;

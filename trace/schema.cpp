@@ -48,6 +48,12 @@ Record lost_records(uint64_t count, uint64_t time_ns) {
     return {.time_ns = time_ns, .event = lost_event, .words = {count}};
 }
 
+std::string_view text_from(const Record& record, size_t word) {
+    std::string_view texts(reinterpret_cast<const char*>(record.words.data()), sizeof record.words);
+    texts.remove_prefix(std::min(texts.size(), word * sizeof(uint64_t)));
+    return take_until(texts, '\0');
+}
+
 Schema::Schema(std::string_view description) : description_(description) {
     while (!description.empty()) events_.push_back(parse_line(take_until(description, '\n')));
     if (events_.empty() || events_.size() > max_events) throw std::runtime_error("its schema is corrupt");
@@ -89,6 +95,12 @@ size_t Schema::word_of(std::string_view event, std::string_view field) const {
         ++word;
     }
     throw lacks_field(event, field);
+}
+
+size_t Schema::first_text_word(std::string_view event) const {
+    return static_cast<size_t>(
+        std::ranges::count_if(events_[number_of(event)].pieces,
+                              [](const Piece& piece) { return !piece.field.empty() && piece.style != "s"; }));
 }
 
 DecodedEvent Schema::decode(const Record& record) const {

@@ -13,6 +13,9 @@ namespace nfsrdma::trace {
 inline constexpr uint16_t lost_event = UINT16_MAX;
 Record lost_records(uint64_t count, uint64_t time_ns);
 
+// The text that begins at that word.
+std::string_view text_from(const Record& record, size_t word);
+
 struct Field {
     std::string name;
     uint64_t number = 0;
@@ -44,10 +47,12 @@ public:
     std::vector<std::string> fields(size_t event) const;
     DecodedEvent decode(const Record& record) const;
 
-    // For readers that cannot afford to decode. Both throw std::runtime_error if there is no such name.
+    // For readers that cannot afford to decode. They throw std::runtime_error if there is no such name.
     size_t number_of(std::string_view event) const;
     // The index in Record::words of a number field.
     size_t word_of(std::string_view event, std::string_view field) const;
+    // That at which the text fields begin.
+    size_t first_text_word(std::string_view event) const;
 
 private:
     struct Piece {

@@ -66,6 +66,10 @@ const std::string& Tracer::path() const {
     return store_->path();
 }
 
+const std::string& Tracer::obstacle() const {
+    return store_->obstacle();
+}
+
 void Tracer::remove_file() const {
     store_->remove_file();
 }

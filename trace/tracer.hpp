@@ -24,7 +24,8 @@ struct Origin {
 };
 
 // Used by one thread at a time. It never blocks on a reader, and acts on nothing in the shared
-// file but the switches and the request, so a reader that scribbles there can only spoil the trace.
+// file but the switches, the audience and the request, so a reader that scribbles there can only spoil the
+// trace.
 class Tracer {
 public:
     // Where no ring file can be made, events go to private memory and path() is empty.
@@ -36,6 +37,8 @@ public:
     ~Tracer();
 
     const std::string& path() const;
+    // Why there is no ring file, for people. Empty if there is one.
+    const std::string& obstacle() const;
     void set_source(std::string_view source);
     void set_mountpoint(std::string_view mountpoint);
     void set_transport(std::string_view transport);
@@ -56,6 +59,9 @@ public:
     bool has_request() const { return ring_->request.load(std::memory_order_relaxed) != 0; }
     // The path that a reader wants disconnected, or `every_path`.
     std::optional<uint16_t> take_request();
+
+    // Differs from before once a reader has come that lacks the earlier records.
+    uint64_t audience() const { return first_->audience.load(std::memory_order_relaxed); }
 
     bool enabled(Event event) const {
         const auto number = static_cast<size_t>(event);

@@ -38,8 +38,11 @@ Job mount_path(nfsrdma_client& client, NeedsNoMount /*unmounted*/, MountPath pat
     if (client.is_mounting) co_return Error(Layer::usage, EALREADY, "the client is mounting already");
     Options options = client.options;
     if (path) options.path = Source::clean_path(*path);
-    if (!std::exchange(client.has_told_warnings, true))
+    if (!std::exchange(client.has_told_warnings, true)) {
         std::ranges::for_each(options.warnings, client.environment.warn);
+        if (const std::string& obstacle = client.environment.tracer.obstacle(); !obstacle.empty())
+            client.environment.warn("nfsrdma-stat cannot see this client: " + obstacle);
+    }
     auto establishing = Mount::establish(client.environment, client.workers, std::move(options));
     client.is_mounting = true;
     auto mount = co_await establishing;

@@ -10,8 +10,8 @@ using namespace nfsrdma::api;
 
 namespace {
 
-// A round trip means nothing as a sum over paths.
-constexpr std::string_view unsummable = "probe_nanoseconds";
+// A round trip or an age means nothing as a sum over paths.
+constexpr std::string_view unsummable = "_nanoseconds";
 
 // Every name that a call can have, which tests/test_events.py checks.
 constexpr std::string_view procedure_names =
@@ -64,7 +64,7 @@ template <class Row, size_t size>
 const trace::Metric<Row>* find_metric(const std::array<trace::Metric<Row>, size>& metrics,
                                       std::string_view name) {
     const auto found = std::ranges::find(metrics, name, &trace::Metric<Row>::name);
-    return found != metrics.end() && name != unsummable ? &*found : nullptr;
+    return found != metrics.end() && !name.ends_with(unsummable) ? &*found : nullptr;
 }
 
 // A procedure that was never called has no row yet, and counts 0.
@@ -126,7 +126,7 @@ const char* nfsrdma_counter_name(size_t index) {
     if (index < trace::client_metrics.size()) return trace::client_metrics[index].name.data();
     index -= trace::client_metrics.size();
     for (const auto& metric : trace::path_metrics) {
-        if (metric.name != unsummable && index-- == 0) return metric.name.data();
+        if (!metric.name.ends_with(unsummable) && index-- == 0) return metric.name.data();
     }
     return nullptr;
 }

@@ -67,10 +67,13 @@ struct MountRecord {
     std::string agreed;                 // the same, with what was negotiated in place of what was asked for
     std::vector<std::string> addresses; // the server's
     std::string listed_as;              // empty if the daemon cannot see its mount
-    std::string folder;                 // where it was found
+    std::string ring;                   // the file that nfsrdma-stat reads, or empty
+    std::string why_no_ring;
+    std::string folder; // where it was found
 
     std::string encode() const {
         Fields fields{{{"source", source}, {"asked", asked}, {"agreed", agreed}, {"listed_as", listed_as}}};
+        fields.values.insert({{"ring", ring}, {"why_no_ring", why_no_ring}});
         for (const std::string& address : addresses) fields.values.emplace("address", address);
         return fields.encode();
     }
@@ -124,6 +127,8 @@ inline std::optional<MountRecord> find_mount_record(const MountInfo& mount) {
                        fields->first("agreed"),
                        fields->all("address"),
                        listed_as,
+                       fields->first("ring"),
+                       fields->first("why_no_ring"),
                        newest};
 }
 

@@ -25,6 +25,6 @@ executable('nfsrdma-bench-tracing', 'tracing.cpp', dependencies: [load, libnfsrd
 executable(
   'nfsrdma-bench-events', 'events.cpp', tracer_sources,
   include_directories: top,
-  dependencies: dependency('benchmark', include_type: 'system', required: false, disabler: true),
+  dependencies: [fmt, dependency('benchmark', include_type: 'system', required: false, disabler: true)],
   override_options: ['optimization=2'],
 )

@@ -100,6 +100,6 @@ def test_the_ring_outlives_a_crash(route, server, mountpoint):
     daemon = mounts.daemon_of(mountpoint)
     with descriptor(mountpoint, os.O_DIRECTORY):
         os.kill(daemon, signal.SIGKILL)
-    programs.eventually(lambda: mountpoint not in programs.run(programs.stat))
+    programs.eventually(lambda: mountpoint in programs.run(programs.stat).partition("Crashed")[2])
     for target in (str(daemon), mountpoint):
         assert any("xprtrdma_inline_thresh" in line for line in stat_lines("dump", target))

@@ -28,8 +28,8 @@ def stat(*arguments):
                           check=True).stdout.decode()
 
 
-def checked_metrics(target):
-    text = stat("show", target, "--prometheus")
+def checked_metrics(*target):
+    text = stat("show", *target, "--prometheus")
     programs.run("promtool", "check", "metrics", input=text)
     return text
 

@@ -19,12 +19,23 @@ def test_a_request_is_traced_from_the_kernel_to_the_server(mnt):
             (mnt / "full/inside").mkdir(parents=True)
             os.rmdir(mnt / "full")
     requests = {(event["operation"], event["name"], event["error"]): event for event in seen.named("fuse_done")}
-    assert {("CREATE", "file", "OK"), ("LOOKUP", "file\n2", "OK"), ("RMDIR", "full", "ENOTEMPTY")} <= set(requests)
+    assert {("CREATE", "file", "OK"), ("LOOKUP", "file\n2", "ENOENT"),
+            ("RMDIR", "full", "ENOTEMPTY")} <= set(requests)
     write = requests["WRITE", "", "OK"]
     assert (write["bytes"], write["uid"], write["pid"]) == (300 * KIB, 0, os.getpid()) and write["latency_ns"] > 0
     [written] = [event for event in seen.named("nfs_done") if event["direction"] == "write"]
     assert (written["procedure"], written["bytes"], written["status"]) == ("WRITE", 300 * KIB, 0)
     assert ("ENOTEMPTY", 66) in [(event["error"], event["status"]) for event in seen.named("nfs_done")]
+    assert (os.getpid(), os.getpid()) in [(event["pid"], event["process"]) for event in seen.named("fuse_caller")]
+    assert {"/", "/file", "/full/"} <= {event["part"] for event in seen.named("fuse_file")}
+
+
+def test_no_layer_calls_a_failed_lookup_ok(mnt):
+    with events.following("events", mnt, "-e", "*_done") as outcome:
+        assert not (mnt / "absent").exists()
+    lookups = [line for line in outcome.text.splitlines() if "LOOKUP" in line]
+    assert len(lookups) == 3 and [line for line in lookups if "status=OK" in line] == []
+    assert sum("status=ENOENT" in line for line in lookups) == 2
 
 
 @pytest.mark.only(version="4.2")

@@ -33,20 +33,27 @@ void print_metrics(std::string_view scope, const auto& metrics) {
     }
 }
 
-} // namespace
-
-void list_clients() {
+void print_clients(const Clients& clients) {
     constexpr std::string_view row = "{:>7}  {:<14}  {:<28}  {:<24}  {}\n";
-    const auto clients = live_clients();
-    if (clients.empty()) {
-        fmt::print("{}\n", none_is_running());
-        return;
-    }
     fmt::print(row, "PID", "ID", "SOURCE", "MOUNTPOINT", "TRANSPORT");
     for (const auto& client : clients) {
         const std::string mountpoint = client->mountpoint();
         fmt::print(row, client->pid(), printable(client->id()), printable(client->source()),
                    mountpoint.empty() ? "-" : printable(mountpoint), printable(client->transport()));
+    }
+}
+
+} // namespace
+
+void list_clients() {
+    if (const Clients live = live_clients(); live.empty()) {
+        fmt::print("{}\n", none_is_running());
+    } else {
+        print_clients(live);
+    }
+    if (const Clients crashed = crashed_clients(); !crashed.empty()) {
+        fmt::print("\nCrashed or killed; nfsrdma-stat dump ID shows the last events:\n");
+        print_clients(crashed);
     }
 }
 

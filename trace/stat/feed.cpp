@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <chrono>
 
 #include "trace/stat/output.hpp"
@@ -52,6 +53,7 @@ void follow(Reader& client, const Selection& selection,
         std::erase_if(records, [&](const Record& record) {
             return record.event != lost_event && !events.contains(record.event);
         });
+        if (std::ranges::count(records, lost_event, &Record::event) > 0) client.ask_for_names();
         if (!take(records)) return;
         if (is_idle && !last) sleep_until(steady_clock::now() + 10ms);
     }
@@ -65,10 +67,11 @@ Feed::Feed(Selection selection) : selection_(std::move(selection)) {
     }
 }
 
-void Feed::run(const std::function<void(const Record&)>& take) {
+void Feed::run(const std::function<void(const Record&)>& take, const std::function<void()>& after_batch) {
     if (client_) {
         follow(*client_, selection_, [&](std::span<const Record> records) {
             for (const Record& record : records) take(record);
+            after_batch();
             return flush_output();
         });
         return;

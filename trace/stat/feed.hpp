@@ -30,8 +30,10 @@ public:
     uint32_t pid() const { return client_ ? client_->pid() : recording_->pid(); }
     // Null for a recording.
     const Reader* client() const { return client_.get(); }
-    // `take` gets the selected events and each `lost`. Standard output is flushed between batches.
-    void run(const std::function<void(const Record&)>& take);
+    // `take` gets the selected events and each `lost`. Standard output is flushed between batches. For a
+    // live client, `after_batch` runs about every 10 ms, or more often.
+    void run(
+        const std::function<void(const Record&)>& take, const std::function<void()>& after_batch = [] {});
 
 private:
     Selection selection_;

@@ -11,6 +11,7 @@
 #include "trace/stat/output.hpp"
 #include "trace/stat/show.hpp"
 #include "trace/stat/top.hpp"
+#include "trace/stat/who.hpp"
 #include "trace/stat/why.hpp"
 
 namespace nfsrdma::trace {
@@ -48,6 +49,7 @@ private:
     Selection selection_;
     Presentation presentation_;
     Repetition repetition_;
+    Ranking ranking_;
     bool prometheus_ = false;
     bool counters_ = false;
     bool all_ = false;
@@ -64,7 +66,7 @@ CLI::App* CommandLine::add(const char* name, const char* description, unsigned p
     command->callback([this, action = std::move(action)] { action_ = action; });
     if (parts == 0) return command;
     command->add_option("TARGET", selection_.target,
-                        "A mount point, a pid, an id or a recording; optional with only one client");
+                        "A path in a mount, a pid, an id or a recording; optional with only one client");
     if ((parts & with_globs) != 0) {
         command->add_option("-e,--event", selection_.globs, "Events, by name or glob (default: all)")
             ->allow_extra_args(false)
@@ -106,7 +108,8 @@ void CommandLine::add_counter_commands() {
     command->add_option("COUNT", repetition_.count, "Stop after this many reports")
         ->check(CLI::Range(uint32_t{1}, UINT32_MAX));
     command->add_flag("--json", presentation_.json, "Print JSON Lines")
-        ->excludes(command->add_flag("--prometheus", prometheus_, "Print Prometheus's text format"));
+        ->excludes(command->add_flag("--prometheus", prometheus_,
+                                     "Print Prometheus's text format; with no target, for every client"));
 
     add("top", "Show the same live, in the terminal", with_target,
         [this] { top(selection_.target, repetition_.seconds.value_or(1)); })
@@ -118,9 +121,19 @@ void CommandLine::add_diagnoses() {
     add("why", "Say where the time of calls goes, and what to change", with_time, [this] {
         why(selection_, presentation_.json);
     })->add_flag("--json", presentation_.json, "Print JSON");
-    CLI::App* command =
-        add("audit", "Check that each call freed its buffers and invalidated its keys", with_time,
-            [this] { status_ = (all_ ? audit_all(selection_.seconds) : audit(selection_)) ? 0 : 1; });
+    CLI::App* command = add("who", "Rank the processes, users and files that load a mount", with_time,
+                            [this] { who(selection_, ranking_, presentation_.json); });
+    command->add_option("--by", ranking_.views, "Only these views")
+        ->allow_extra_args(false)
+        ->delimiter(',')
+        ->check(CLI::IsMember({"process", "user", "file"}));
+    command->add_option("--sort", ranking_.order, "What to rank by (default: time)")
+        ->check(CLI::IsMember({"time", "requests", "bytes"}));
+    command->add_option("-n,--rows", ranking_.rows, "Rows in each view, or 0 for all (default: 10)")
+        ->check(CLI::Range(0, INT32_MAX));
+    command->add_flag("--json", presentation_.json, "Print JSON");
+    command = add("audit", "Check that each call freed its buffers and invalidated its keys", with_time,
+                  [this] { status_ = (all_ ? audit_all(selection_.seconds) : audit(selection_)) ? 0 : 1; });
     command->add_flag("--all", all_, "Follow every client, also those that start later")->excludes("TARGET");
     add("inject", "Make a client drop its connections, to try its recovery", with_time, [this] {
         inject_disconnect(selection_, path_);

@@ -3,7 +3,9 @@
 #include <fmt/ostream.h>
 
 #include <iomanip>
+#include <map>
 
+#include "trace/sample.hpp"
 #include "trace/stat/output.hpp"
 
 namespace nfsrdma::trace {
@@ -35,25 +37,30 @@ std::string seconds(uint64_t nanoseconds) {
     return fmt::format("{}.{:09}", nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000);
 }
 
+// The format wants all the lines of a family together, whichever client they are of.
 class Exposition {
 public:
-    explicit Exposition(const Reader& client)
-        : labels_(label("id", client.id()).substr(1) + label("source", client.source()) +
-                  label("mountpoint", client.mountpoint())) {}
-
+    void begin_client(const Reader& client) {
+        labels_ = label("id", client.id()).substr(1) + label("source", client.source()) +
+                  label("mountpoint", client.mountpoint());
+    }
     void begin_family(const std::string& name, std::string_view type, std::string_view help) {
         family_ = "nfsrdma_" + name;
-        text_ += fmt::format("# HELP {0} {1}.\n# TYPE {0} {2}\n", family_, help, type);
+        families_.try_emplace(family_, fmt::format("# HELP {0} {1}.\n# TYPE {0} {2}\n", family_, help, type));
     }
     void add(const std::string& labels, const std::string& value, std::string_view suffix = "") {
-        text_ += fmt::format("{}{}{{{}{}}} {}\n", family_, suffix, labels_, labels, value);
+        families_[family_] += fmt::format("{}{}{{{}{}}} {}\n", family_, suffix, labels_, labels, value);
     }
-    const std::string& text() const { return text_; }
+    std::string text() const {
+        std::string whole;
+        for (const auto& [name, lines] : families_) whole += lines;
+        return whole;
+    }
 
 private:
     std::string labels_;
     std::string family_;
-    std::string text_;
+    std::map<std::string, std::string> families_;
 };
 
 template <class Row>
@@ -94,10 +101,13 @@ void add_states(Exposition& out, const PathSample& path) {
     }
 }
 
-} // namespace
+void begin_client(Exposition& out, const Reader& client, bool is_up) {
+    out.begin_client(client);
+    out.begin_family("client_up", "gauge", "1 for a live client, 0 for one that crashed or was killed");
+    out.add("", is_up ? "1" : "0");
+}
 
-std::string report_for_prometheus(const Reader& client, const Sample& sample) {
-    Exposition out(client);
+void add_sample(Exposition& out, const Sample& sample) {
     out.begin_family("client_uptime_seconds", "gauge", "Time since the client began");
     out.add("", seconds(sample.uptime_ns));
     out.begin_family("client_corrupt", "gauge", "1 if counters were overwritten, and are left out");
@@ -118,6 +128,17 @@ std::string report_for_prometheus(const Reader& client, const Sample& sample) {
     out.begin_family("path_state", "gauge", "1 for the state that the path is in");
     for (const PathSample& path : sample.paths) add_states(out, path);
     add_counters(out, "path_", sample.paths, path_metrics);
+}
+
+} // namespace
+
+std::string report_for_prometheus(const Clients& live, const Clients& crashed) {
+    Exposition out;
+    for (const auto& client : live) {
+        begin_client(out, *client, true);
+        add_sample(out, take_sample(client->rings()));
+    }
+    for (const auto& client : crashed) begin_client(out, *client, false);
     return out.text();
 }
 

@@ -1,12 +1,11 @@
-// A sample of the counters in Prometheus's text exposition format.
+// Clients' counters in Prometheus's text exposition format.
 #pragma once
 
-#include "trace/reader.hpp"
-#include "trace/sample.hpp"
+#include "trace/stat/target.hpp"
 
 namespace nfsrdma::trace {
 
-// `sample` must cover the client's whole life: Prometheus takes the differences itself.
-std::string report_for_prometheus(const Reader& client, const Sample& sample);
+// Totals cover each client's whole life: Prometheus takes the differences itself.
+std::string report_for_prometheus(const Clients& live, const Clients& crashed = {});
 
 } // namespace nfsrdma::trace

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <bit>
+#include <filesystem>
 
 #include "trace/stat/json.hpp"
 #include "trace/stat/output.hpp"
@@ -20,6 +21,15 @@ static_assert(sizeof(Record) == 120,
               "a new record layout needs a new format version, and a reader for this one");
 
 } // namespace
+
+bool begins_as_recording(const std::string& path) {
+    std::error_code error;
+    if (!std::filesystem::is_regular_file(path, error)) return false;
+    const std::string opening = std::string(R"({"format":")") + format_name;
+    std::string start(opening.size(), '\0');
+    std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+    return start == opening;
+}
 
 RecordingWriter::RecordingWriter(const std::string& path, const Reader& client)
     : path_(printable(path)), file_(nullptr, std::fclose) {

@@ -8,6 +8,9 @@
 
 namespace nfsrdma::trace {
 
+// False if it cannot be read.
+bool begins_as_recording(const std::string& path);
+
 // Failures throw std::runtime_error.
 class RecordingWriter {
 public:

@@ -97,6 +97,12 @@ std::vector<std::string> path_lines(const Sample& sample, const PathSample& path
                     brief_bytes(sample.per_second(path.sent_bytes)),
                     brief_bytes(sample.per_second(path.received_bytes)),
                     path.probe_nanoseconds > 0 ? "; probe " + time(path.probe_nanoseconds) : "")};
+    if (path.calls_overdue + path.calls_awaiting_connection + path.calls_awaiting_ticket > 0) {
+        lines.push_back(
+            fmt::format("  waiting  {} for a reply, {} for a connection, {} for Kerberos; oldest {}",
+                        count(path.calls_overdue), count(path.calls_awaiting_connection),
+                        count(path.calls_awaiting_ticket), time(path.oldest_call_nanoseconds)));
+    }
     if (path.is_rdma()) {
         lines.insert(lines.end(),
                      {fmt::format("  credits  {} in use, {} granted, {} requested; {} waits",

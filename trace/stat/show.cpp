@@ -13,20 +13,26 @@ namespace {
 
 using namespace std::chrono;
 
-bool print(const Reader& client, const Sample& sample, Style style) {
-    const auto render = style == Style::text   ? report_as_text
-                        : style == Style::json ? report_as_json
-                                               : report_for_prometheus;
-    return print_output(render(client, sample)) && flush_output();
+bool print(const Clients& one, const Sample& sample, Style style) {
+    const std::string report = style == Style::text   ? report_as_text(*one.front(), sample)
+                               : style == Style::json ? report_as_json(*one.front(), sample)
+                                                      : report_for_prometheus(one);
+    return print_output(report) && flush_output();
 }
 
 } // namespace
 
 void show(const std::string& target, const Repetition& repetition, Style style) {
-    const auto client = find_client(target);
+    if (style == Style::prometheus && !repetition.seconds) {
+        print_output(
+            report_for_prometheus(find_clients(target), target.empty() ? crashed_clients() : Clients()));
+        return;
+    }
+    Clients one;
+    const auto& client = one.emplace_back(find_client(target));
     Sample earlier = take_sample(client->rings());
     if (!repetition.seconds) {
-        print(*client, earlier, style);
+        print(one, earlier, style);
         return;
     }
     catch_signals();
@@ -39,7 +45,7 @@ void show(const std::string& target, const Repetition& repetition, Style style) 
         const bool is_last = !client->client_is_alive();
         Sample later = take_sample(client->rings());
         if (done > 0 && style != Style::json) print_output("\n");
-        if (!print(*client, style == Style::prometheus ? later : difference(earlier, later), style)) return;
+        if (!print(one, difference(earlier, later), style)) return;
         if (is_last) {
             fmt::print(stderr, "the client has ended\n");
             return;

@@ -1,4 +1,4 @@
-// The command `why`: splits the time of a client's calls among its causes, and names the largest.
+// The command `why`: splits a client's time among its causes, and names the largest.
 #pragma once
 
 #include "trace/stat/feed.hpp"

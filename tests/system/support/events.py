@@ -70,6 +70,23 @@ def auditing():
     outcome.clients, outcome.calls, outcome.offences = map(int, summary.groups())
 
 
+@contextlib.contextmanager
+def watching_why(target):
+    """Fills what it gives with the verdict on the block."""
+    verdict = {}
+    with following("why", target, "--json", "--for", 240) as outcome:
+        yield verdict
+    verdict.update(json.loads(outcome.text))
+
+
+def verdict_now(target, condition=bool, seconds=0):
+    """The first one that meets the condition."""
+    def ask():
+        verdict = json.loads(programs.run(programs.stat, "why", str(target), "--json", "--for", str(seconds)))
+        return condition(verdict) and verdict
+    return programs.eventually(ask)
+
+
 def dump(target):
     """What the flight recorder holds."""
     return Events(map(json.loads, programs.run(programs.stat, "dump", target, "--json").splitlines()))
