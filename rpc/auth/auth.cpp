@@ -7,7 +7,7 @@ namespace {
 
 constexpr size_t many_users = 1024;
 constexpr size_t most_contexts = 8; // of one user on one path
-constexpr unsigned max_hang_ups = 3;
+constexpr unsigned max_hang_ups = 8;
 constexpr std::chrono::seconds patience_with_restart{30};
 constexpr std::chrono::seconds shunning_time{10};
 // By Kerberos's default, clocks may differ by this much.
@@ -158,7 +158,7 @@ bool Auth::has_accepted_any_since(io::TimePoint time) const {
 // Null if the calls that wait had better take another path.
 //
 // Linux's server hangs up on a ticket that gssproxy refuses. But it hangs up on all of them while its
-// Kerberos daemon is not running, as it may be just after a restart.
+// Kerberos daemon is slow or not running, as it may be just after a restart.
 io::Task<std::shared_ptr<Context>> Auth::keep_trying(User& user, const Binding& binding,
                                                      const rpc::Identity& identity) {
     io::Loop& loop = client_.environment().loop;
