@@ -13,9 +13,10 @@ ROWS = [
     ["lib/vfs"], ["lib/client"], ["lib/api", "fuse"], ["cli", "compat/libnfs", "python/native"],
 ]
 ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders}
-# A library's headers stay in the one layer that wraps it.
+# A library's headers stay in the layers that wrap it.
 WRAPPED = {"infiniband/": "xprtrdma/verbs", "rdma/": "xprtrdma/verbs", "isa-l/": "xprtrdma/iwarp", "fuse": "fuse",
-           "rpc/": "rpc", "nfsrdma/": "lib/api", "openssl/": "rpc/tls", "gssapi/": "rpc/auth", "krb5": "rpc/auth"}
+           "rpc/": "rpc", "nfsrdma/": "lib/api",
+           "openssl/": "rpc/tls rpc/auth", "gssapi/": "rpc/auth", "krb5": "rpc/auth"}
 # These see nothing of the layers beneath them but the public header and lib/base.
 ON_PUBLIC_API = ["cli", "compat/libnfs", "python/native"]
 
@@ -27,7 +28,7 @@ def violations(folder, text):
                 return path.rpartition("/")[0] in (folder, "lib/base")
             return path.startswith("nfsrdma/") or not ((TOP / path).exists() or path.startswith(tuple(WRAPPED)))
         if bracket == "<":
-            return all(folder == home for prefix, home in WRAPPED.items() if path.startswith(prefix))
+            return all(folder in home.split() for prefix, home in WRAPPED.items() if path.startswith(prefix))
         other = path.rpartition("/")[0]
         return other == folder or (other != "trace/stat" and ROW_OF.get(other, len(ROWS)) < ROW_OF[folder])
 

@@ -4,6 +4,7 @@
 #include <gssapi/gssapi_ext.h>
 #include <gssapi/gssapi_krb5.h>
 
+#include "rpc/auth/aes_tokens.hpp"
 #include "rpc/auth/kerberos.hpp"
 
 namespace nfsrdma::gss {
@@ -115,7 +116,27 @@ Result<void> Mechanism::complete(const std::string& token) {
     if (major != GSS_S_COMPLETE || (flags & needed_flags) != needed_flags)
         return failure("the server did not prove to be the Kerberos principal " + server_name_, major, minor);
     measure_mic();
+    take_over_tokens();
     return {};
+}
+
+// The answer is the key, and an OID whose last number is its encryption type.
+void Mechanism::take_over_tokens() {
+    std::vector<std::byte> sample(mic_size_);
+    get_mic({}, sample);
+    gss_buffer_set_t answer = nullptr;
+    OM_uint32 minor = 0;
+    if (gss_inquire_sec_context_by_oid(&minor, context_, GSS_C_INQ_SSPI_SESSION_KEY, &answer) != GSS_S_COMPLETE) return;
+    const auto element = [answer](size_t index) {
+        return io::Bytes(static_cast<std::byte*>(answer->elements[index].value), answer->elements[index].length);
+    };
+    tokens_ = AesTokens::create(std::to_integer<int32_t>(element(1).back()), element(0), sample);
+    explicit_bzero(element(0).data(), element(0).size());
+    gss_release_buffer_set(&minor, &answer);
+}
+
+AesTokens* Mechanism::own_tokens() const {
+    return AesTokens::are_available() ? tokens_.get() : nullptr;
 }
 
 // A minor status means something only if the server has MIT's library too.
@@ -140,12 +161,15 @@ void Mechanism::measure_mic() {
 void Mechanism::get_mic(io::ConstBytes message, io::Bytes mic) const {
     auto parts = signed_parts(message, mic);
     OM_uint32 minor = 0;
-    if (gss_get_mic_iov(&minor, context_, GSS_C_QOP_DEFAULT, parts.data(), parts.size()) != GSS_S_COMPLETE)
-        std::ranges::fill(mic, std::byte{});
+    AesTokens* own = own_tokens();
+    const bool is_made = own != nullptr ? own->get_mic(message, mic)
+                                        : gss_get_mic_iov(&minor, context_, GSS_C_QOP_DEFAULT, parts.data(), parts.size()) == GSS_S_COMPLETE;
+    if (!is_made) std::ranges::fill(mic, std::byte{});
 }
 
 bool Mechanism::verify_mic(io::ConstBytes message, io::ConstBytes mic) const {
     if (mic.size() != mic_size_) return false;
+    if (AesTokens* own = own_tokens()) return own->verify_mic(message, mic);
     auto parts = signed_parts(message, mic);
     OM_uint32 minor = 0;
     return gss_verify_mic_iov(&minor, context_, nullptr, parts.data(), parts.size()) == GSS_S_COMPLETE;
@@ -159,6 +183,10 @@ Mechanism::Wrapping Mechanism::wrapping(size_t data) const {
 }
 
 void Mechanism::wrap(io::Bytes token, const Wrapping& layout) const {
+    if (AesTokens* own = own_tokens()) {
+        if (!own->wrap(token)) std::ranges::fill(token, std::byte{});
+        return;
+    }
     Parts parts = parts_of(layout, token.data());
     OM_uint32 minor = 0;
     int is_encrypted = 0;
@@ -168,6 +196,7 @@ void Mechanism::wrap(io::Bytes token, const Wrapping& layout) const {
 }
 
 std::optional<io::ConstBytes> Mechanism::unwrap(io::Bytes token) const {
+    if (AesTokens* own = own_tokens()) return own->unwrap(token);
     std::array<gss_iov_buffer_desc, 2> parts{
         {{GSS_IOV_BUFFER_TYPE_STREAM, buffer_of(token)}, {GSS_IOV_BUFFER_TYPE_DATA, {}}}};
     OM_uint32 minor = 0;

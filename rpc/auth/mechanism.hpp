@@ -8,6 +8,8 @@ struct gss_name_struct;
 
 namespace nfsrdma::gss {
 
+class AesTokens;
+
 // For one thread at a time.
 class Mechanism : io::NonMovable {
 public:
@@ -29,6 +31,7 @@ public:
     // Why the server refused the token, from what it said.
     Error refusal(uint32_t minor_status) const;
 
+    bool has_own_tokens() const { return tokens_ != nullptr; }
     size_t mic_size() const { return mic_size_; }
     void get_mic(io::ConstBytes message, io::Bytes mic) const;
     bool verify_mic(io::ConstBytes message, io::ConstBytes mic) const;
@@ -41,12 +44,15 @@ public:
 
 private:
     void measure_mic();
+    void take_over_tokens();
+    AesTokens* own_tokens() const;
 
     gss_ctx_id_struct* context_;
     gss_name_struct* server_ = nullptr;
     std::string server_name_;
     std::string first_token_;
     size_t mic_size_ = 0;
+    std::unique_ptr<AesTokens> tokens_; // null if the library makes them
 };
 
 } // namespace nfsrdma::gss

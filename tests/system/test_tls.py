@@ -11,7 +11,7 @@ from fcntl import F_WRLCK
 
 import pytest
 
-from support import events, library, locks, mounts, nfsd, programs, secure, servers
+from support import events, library, locks, nfsd, programs, secure, servers
 from support.checks import KIB, MIB, assert_same, descriptor, fails_with, in_child, noise
 from support.command import cli_fixture  # noqa: F401
 from support.relay import Relay

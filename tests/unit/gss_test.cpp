@@ -319,5 +319,67 @@ TEST_F(Gss, ASilentKdcHoldsUpNeitherOthersNorACancellationNorTheEnd) {
     EXPECT_TRUE(failed(outcome_of(waiting), ECANCELED));
 }
 
+// The other end is MIT's library.
+class Tokens : public testing::TestWithParam<std::pair<krb5_enctype, size_t>> {
+protected:
+    Tokens() { EXPECT_TRUE(succeeded(ours->complete(accepted.token))); }
+
+    static Blob wrapped(const gss::Mechanism& by, const Blob& data) {
+        const gss::Mechanism::Wrapping layout = by.wrapping(data.size());
+        Blob token(layout.total());
+        io::copy_bytes(data, token.data() + layout.header);
+        by.wrap(token, layout);
+        return token;
+    }
+    static std::optional<Blob> unwrapped(const gss::Mechanism& by, Blob token) {
+        const std::optional<io::ConstBytes> data = by.unwrap(token);
+        return data ? std::optional(part(*data, 0)) : std::nullopt;
+    }
+
+    Realm realm{GetParam().first, GetParam().second};
+    std::unique_ptr<gss::Mechanism> ours = value_of(gss::Mechanism::initiate(realm.issue("user")));
+    Realm::Accepted accepted = realm.accept(ours->first_token());
+    const gss::Mechanism& theirs = *accepted.mechanism;
+};
+
+TEST_P(Tokens, EveryLengthIsUnderstoodBothWays) {
+    EXPECT_EQ(ours->has_own_tokens(), GetParam().first != ENCTYPE_CAMELLIA128_CTS_CMAC);
+    for (size_t size = 1; size < 70'000; size += size < 70 ? 1 : 9'999) {
+        const Blob data = pattern(size);
+        EXPECT_TRUE(theirs.verify_mic(data, mic_of(*ours, data)) && ours->verify_mic(data, mic_of(theirs, data))) << size;
+        EXPECT_EQ(unwrapped(theirs, wrapped(*ours, data)), data) << size;
+        EXPECT_EQ(unwrapped(*ours, wrapped(theirs, data)), data) << size;
+    }
+}
+
+TEST_P(Tokens, NoneThatIsChangedCutOrReflectedIsTaken) {
+    const Blob data = pattern(37);
+    const Blob mic = mic_of(theirs, data);
+    const Blob token = wrapped(theirs, data);
+    for (size_t bit = 0; bit < 8 * token.size(); ++bit) {
+        const auto flipped = [bit](Blob bytes) {
+            bytes[bit / 8 % bytes.size()] ^= std::byte{1} << bit % 8;
+            return bytes;
+        };
+        EXPECT_FALSE(ours->verify_mic(data, flipped(mic)) || ours->verify_mic(flipped(data), mic)) << bit;
+        EXPECT_FALSE(unwrapped(*ours, flipped(token)) || unwrapped(*ours, part(token, 0, bit / 8))) << bit;
+    }
+    EXPECT_FALSE(ours->verify_mic(data, mic_of(*ours, data)) || unwrapped(*ours, wrapped(*ours, data)));
+}
+
+// As Windows sends it (RFC 4121, section 4.2.5).
+TEST_P(Tokens, OneThatIsRotatedIsTaken) {
+    constexpr uint8_t rotation = 28;
+    Blob token = wrapped(theirs, pattern(37));
+    std::rotate(token.begin() + 16, token.end() - rotation, token.end());
+    token[7] = std::byte{rotation};
+    EXPECT_EQ(unwrapped(*ours, token), pattern(37));
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, Tokens,
+                         testing::Values(std::pair(ENCTYPE_AES128_CTS_HMAC_SHA1_96, 16), std::pair(ENCTYPE_AES256_CTS_HMAC_SHA1_96, 32),
+                                         std::pair(ENCTYPE_AES128_CTS_HMAC_SHA256_128, 16), std::pair(ENCTYPE_AES256_CTS_HMAC_SHA384_192, 32),
+                                         std::pair(ENCTYPE_CAMELLIA128_CTS_CMAC, 16)));
+
 } // namespace
 } // namespace nfsrdma::test

@@ -54,7 +54,8 @@ public:
         std::string client;
     };
 
-    Realm() {
+    explicit Realm(krb5_enctype type = ENCTYPE_AES256_CTS_HMAC_SHA1_96, size_t key_size = 32)
+ : cipher_(type), service_bytes_(key_size, 's'), session_bytes_(key_size, 'k') {
         krb5_keytab_entry entry{.principal = server_.get(), .vno = 1, .key = service_key_};
         krb5_kt_add_entry(kerberos_->context(), keytab_.get(), &entry);
     }
@@ -65,13 +66,13 @@ public:
     gss::Ticket issue(const std::string& user, time_t lifetime = 3600) const {
         using namespace der;
         const time_t now = time(nullptr);
-        const std::string session_key = fields({small_number(cipher), tagged(0x04, session_bytes_)});
+        const std::string session_key = fields({small_number(cipher_), tagged(0x04, session_bytes_)});
         std::string secret = tagged(
             0x63,
             fields({tagged(0x03, std::string(5, '\0')), session_key, text("TEST"), principal(text(user)),
                     fields({small_number(1), tagged(0x04, "")}), time_of(now), "", time_of(now + lifetime)}));
         size_t size = 0;
-        krb5_c_encrypt_length(kerberos_->context(), cipher, secret.size(), &size);
+        krb5_c_encrypt_length(kerberos_->context(), cipher_, secret.size(), &size);
         std::string encrypted(size, '\0');
         const krb5_data plain = data_of(secret);
         krb5_enc_data sealed{.ciphertext = data_of(encrypted)};
@@ -79,7 +80,7 @@ public:
                        &sealed);
         std::string ticket =
             tagged(0x61, fields({small_number(5), text("TEST"), principal(text("nfs") + text("server")),
-                                 fields({small_number(cipher), small_number(1), tagged(0x04, encrypted)})}));
+                                 fields({small_number(cipher_), small_number(1), tagged(0x04, encrypted)})}));
 
         const auto client = kerberos_->parse(user + "@TEST").value();
         krb5_creds credentials{
@@ -123,17 +124,16 @@ public:
     }
 
 private:
-    static constexpr krb5_enctype cipher = ENCTYPE_AES256_CTS_HMAC_SHA1_96;
-
     static krb5_data data_of(std::string& bytes) {
         return {0, static_cast<unsigned>(bytes.size()), bytes.data()};
     }
-    static krb5_keyblock key_of(std::string& bytes) {
-        return {0, cipher, static_cast<unsigned>(bytes.size()), reinterpret_cast<krb5_octet*>(bytes.data())};
+    krb5_keyblock key_of(std::string& bytes) const {
+        return {0, cipher_, static_cast<unsigned>(bytes.size()), reinterpret_cast<krb5_octet*>(bytes.data())};
     }
 
-    std::string service_bytes_ = std::string(32, 's');
-    std::string session_bytes_ = std::string(32, 'k');
+    krb5_enctype cipher_;
+    std::string service_bytes_;
+    std::string session_bytes_;
     krb5_keyblock service_key_ = key_of(service_bytes_);
     krb5_keyblock session_key_ = key_of(session_bytes_);
     std::string keytab_name_ = "MEMORY:realm";
