@@ -23,7 +23,12 @@ constexpr std::byte sealed{0x02};
 constexpr std::byte filler{0xff};
 constexpr size_t flags_at = 2, extra_count_at = 4, rotation_at = 6, sequence_at = 8;
 
-enum class Usage : uint8_t { acceptor_seal = 22, acceptor_sign = 23, initiator_seal = 24, initiator_sign = 25 };
+enum class Usage : uint8_t {
+    acceptor_seal = 22,
+    acceptor_sign = 23,
+    initiator_seal = 24,
+    initiator_sign = 25
+};
 enum class Purpose : uint8_t { checksum = 0x99, encryption = 0xaa, integrity = 0x55 };
 
 struct Profile {
@@ -54,21 +59,29 @@ OSSL_PARAM bytes_parameter(const char* name, io::ConstBytes value) {
     return OSSL_PARAM_construct_octet_string(name, raw(value), value.size());
 }
 
-// A key for one usage and purpose (RFC 3961, section 5.3, and RFC 8009, section 3). It is empty after a failure.
+// A key for one usage and purpose (RFC 3961, section 5.3, and RFC 8009, section 3). It is empty after a
+// failure.
 class DerivedKey : io::NonMovable {
 public:
-    DerivedKey(const Profile& profile, io::ConstBytes base, Usage usage, Purpose purpose) : profile_(profile) {
-        const std::array label{std::byte{}, std::byte{}, std::byte{}, static_cast<std::byte>(usage), static_cast<std::byte>(purpose)};
-        const std::array by_cipher{bytes_parameter(OSSL_KDF_PARAM_KEY, base), bytes_parameter(OSSL_KDF_PARAM_CONSTANT, label),
-                                   text_parameter(OSSL_KDF_PARAM_CIPHER, profile.key_size == block ? "AES-128-CBC" : "AES-256-CBC"),
-                                   OSSL_PARAM_construct_end()};
-        const std::array by_mac{bytes_parameter(OSSL_KDF_PARAM_KEY, base), bytes_parameter(OSSL_KDF_PARAM_SALT, label),
-                                text_parameter(OSSL_KDF_PARAM_MAC, "HMAC"), text_parameter(OSSL_KDF_PARAM_DIGEST, profile.digest),
-                                OSSL_PARAM_construct_end()};
-        const tls::Owned<EVP_KDF, EVP_KDF_free> method(EVP_KDF_fetch(nullptr, profile.is_sha2 ? "KBKDF" : "KRB5KDF", nullptr));
+    DerivedKey(const Profile& profile, io::ConstBytes base, Usage usage, Purpose purpose)
+        : profile_(profile) {
+        const std::array label{std::byte{}, std::byte{}, std::byte{}, static_cast<std::byte>(usage),
+                               static_cast<std::byte>(purpose)};
+        const std::array by_cipher{
+            bytes_parameter(OSSL_KDF_PARAM_KEY, base), bytes_parameter(OSSL_KDF_PARAM_CONSTANT, label),
+            text_parameter(OSSL_KDF_PARAM_CIPHER, profile.key_size == block ? "AES-128-CBC" : "AES-256-CBC"),
+            OSSL_PARAM_construct_end()};
+        const std::array by_mac{
+            bytes_parameter(OSSL_KDF_PARAM_KEY, base), bytes_parameter(OSSL_KDF_PARAM_SALT, label),
+            text_parameter(OSSL_KDF_PARAM_MAC, "HMAC"), text_parameter(OSSL_KDF_PARAM_DIGEST, profile.digest),
+            OSSL_PARAM_construct_end()};
+        const tls::Owned<EVP_KDF, EVP_KDF_free> method(
+            EVP_KDF_fetch(nullptr, profile.is_sha2 ? "KBKDF" : "KRB5KDF", nullptr));
         const tls::Owned<EVP_KDF_CTX, EVP_KDF_CTX_free> context(EVP_KDF_CTX_new(method.get()));
-        const size_t size = profile.is_sha2 && purpose != Purpose::encryption ? profile.mac_size : profile.key_size;
-        if (context && EVP_KDF_derive(context.get(), bytes_.data(), size, profile.is_sha2 ? by_mac.data() : by_cipher.data()) == 1)
+        const size_t size =
+            profile.is_sha2 && purpose != Purpose::encryption ? profile.mac_size : profile.key_size;
+        if (context && EVP_KDF_derive(context.get(), bytes_.data(), size,
+                                      profile.is_sha2 ? by_mac.data() : by_cipher.data()) == 1)
             size_ = size;
     }
     ~DerivedKey() { OPENSSL_cleanse(bytes_.data(), bytes_.size()); }
@@ -76,16 +89,21 @@ public:
     Mac mac() const {
         const tls::Owned<EVP_MAC, EVP_MAC_free> method(EVP_MAC_fetch(nullptr, "HMAC", nullptr));
         Mac made(method && size_ > 0 ? EVP_MAC_CTX_new(method.get()) : nullptr);
-        const std::array parameters{text_parameter(OSSL_MAC_PARAM_DIGEST, profile_.digest), OSSL_PARAM_construct_end()};
-        return made && EVP_MAC_init(made.get(), bytes_.data(), size_, parameters.data()) == 1 ? std::move(made) : nullptr;
+        const std::array parameters{text_parameter(OSSL_MAC_PARAM_DIGEST, profile_.digest),
+                                    OSSL_PARAM_construct_end()};
+        return made && EVP_MAC_init(made.get(), bytes_.data(), size_, parameters.data()) == 1
+                   ? std::move(made)
+                   : nullptr;
     }
 
     Cipher cipher(bool encrypts) const {
         const tls::Owned<EVP_CIPHER, EVP_CIPHER_free> method(
             EVP_CIPHER_fetch(nullptr, size_ == block ? "AES-128-CBC-CTS" : "AES-256-CBC-CTS", nullptr));
         Cipher made(method && size_ > 0 ? EVP_CIPHER_CTX_new() : nullptr);
-        const std::array parameters{text_parameter(OSSL_CIPHER_PARAM_CTS_MODE, "CS3"), OSSL_PARAM_construct_end()};
-        return made && EVP_CipherInit_ex2(made.get(), method.get(), bytes_.data(), raw(zeros), encrypts ? 1 : 0, parameters.data()) == 1
+        const std::array parameters{text_parameter(OSSL_CIPHER_PARAM_CTS_MODE, "CS3"),
+                                    OSSL_PARAM_construct_end()};
+        return made && EVP_CipherInit_ex2(made.get(), method.get(), bytes_.data(), raw(zeros),
+                                          encrypts ? 1 : 0, parameters.data()) == 1
                    ? std::move(made)
                    : nullptr;
     }
@@ -100,7 +118,8 @@ private:
 bool sign(const Mac& mac, io::ConstBytes first, io::ConstBytes second, io::Bytes result) {
     std::array<std::byte, EVP_MAX_MD_SIZE> whole{};
     size_t size = 0;
-    const bool is_made = EVP_MAC_init(mac.get(), nullptr, 0, nullptr) == 1 && EVP_MAC_update(mac.get(), raw(first), first.size()) == 1 &&
+    const bool is_made = EVP_MAC_init(mac.get(), nullptr, 0, nullptr) == 1 &&
+                         EVP_MAC_update(mac.get(), raw(first), first.size()) == 1 &&
                          EVP_MAC_update(mac.get(), raw(second), second.size()) == 1 &&
                          EVP_MAC_final(mac.get(), raw(whole), &size, whole.size()) == 1;
     std::copy_n(whole.begin(), result.size(), result.begin());
@@ -109,7 +128,8 @@ bool sign(const Mac& mac, io::ConstBytes first, io::ConstBytes second, io::Bytes
 
 bool is_signed(const Mac& mac, io::ConstBytes first, io::ConstBytes second, io::ConstBytes claimed) {
     std::array<std::byte, EVP_MAX_MD_SIZE> expected{};
-    return sign(mac, first, second, expected) && CRYPTO_memcmp(expected.data(), claimed.data(), claimed.size()) == 0;
+    return sign(mac, first, second, expected) &&
+           CRYPTO_memcmp(expected.data(), claimed.data(), claimed.size()) == 0;
 }
 
 bool transform(const Cipher& cipher, io::Bytes text) {
@@ -138,23 +158,31 @@ bool AesTokens::are_available() {
     return !tls::has_shut_down();
 }
 
-std::unique_ptr<AesTokens> AesTokens::create(int32_t encryption_type, io::ConstBytes key, io::ConstBytes sample) {
+std::unique_ptr<AesTokens> AesTokens::create(int32_t encryption_type, io::ConstBytes key,
+                                             io::ConstBytes sample) {
     const auto* profile = std::ranges::find(profiles, encryption_type, &Profile::encryption_type);
-    if (profile == profiles.end() || key.size() != profile->key_size || sample.size() != block + profile->mac_size) return nullptr;
+    if (profile == profiles.end() || key.size() != profile->key_size ||
+        sample.size() != block + profile->mac_size)
+        return nullptr;
     std::unique_ptr<AesTokens> tokens(new AesTokens);
     {
         const auto lock = tls::lock_library();
         if (!lock) return nullptr;
         const tls::ErrorScope errors;
-        const auto derived = [&](Usage usage, Purpose purpose) { return DerivedKey(*profile, key, usage, purpose); };
+        const auto derived = [&](Usage usage, Purpose purpose) {
+            return DerivedKey(*profile, key, usage, purpose);
+        };
         using enum Usage;
         using enum Purpose;
-        tokens->keys_ = std::make_unique<Keys>(Keys{*profile, derived(initiator_sign, checksum).mac(), derived(acceptor_sign, checksum).mac(),
-                                                    derived(initiator_seal, integrity).mac(), derived(acceptor_seal, integrity).mac(),
-                                                    derived(initiator_seal, encryption).cipher(true), derived(acceptor_seal, encryption).cipher(false)});
+        tokens->keys_ = std::make_unique<Keys>(
+            Keys{*profile, derived(initiator_sign, checksum).mac(), derived(acceptor_sign, checksum).mac(),
+                 derived(initiator_seal, integrity).mac(), derived(acceptor_seal, integrity).mac(),
+                 derived(initiator_seal, encryption).cipher(true),
+                 derived(acceptor_seal, encryption).cipher(false)});
     }
     const Keys& keys = *tokens->keys_;
-    if (!keys.our_checksum || !keys.their_checksum || !keys.our_integrity || !keys.their_integrity || !keys.encryption || !keys.decryption)
+    if (!keys.our_checksum || !keys.their_checksum || !keys.our_integrity || !keys.their_integrity ||
+        !keys.encryption || !keys.decryption)
         return nullptr;
     tokens->flags_ = sample[flags_at];
     tokens->sequence_ = io::load_big<uint64_t>(&sample[sequence_at]);
@@ -176,7 +204,8 @@ void AesTokens::write_header(std::byte* header, std::byte kind) {
 bool AesTokens::is_from_acceptor(io::ConstBytes token, std::byte kind) const {
     const std::byte flags = flags_ | sent_by_acceptor | (kind == wrap_kind ? sealed : std::byte{});
     constexpr std::byte defined_flags{0x07};
-    return token[0] == kind && token[1] == mic_kind && (token[flags_at] & defined_flags) == flags && token[flags_at + 1] == filler;
+    return token[0] == kind && token[1] == mic_kind && (token[flags_at] & defined_flags) == flags &&
+           token[flags_at + 1] == filler;
 }
 
 bool AesTokens::get_mic(io::ConstBytes message, io::Bytes mic) {
@@ -196,7 +225,8 @@ bool AesTokens::wrap(io::Bytes token) {
     write_header(token.data(), wrap_kind);
     io::copy_bytes(token.first(block), text.last(block).data());
     if (getentropy(text.data(), block) != 0) return false;
-    if (keys_->profile.is_sha2) return transform(keys_->encryption, text) && sign(keys_->our_integrity, zeros, text, mac);
+    if (keys_->profile.is_sha2)
+        return transform(keys_->encryption, text) && sign(keys_->our_integrity, zeros, text, mac);
     return sign(keys_->our_integrity, {}, text, mac) && transform(keys_->encryption, text);
 }
 
@@ -204,15 +234,19 @@ std::optional<io::ConstBytes> AesTokens::unwrap(io::Bytes token) {
     const size_t mac_size = keys_->profile.mac_size;
     if (token.size() < 3 * block + mac_size || !is_from_acceptor(token, wrap_kind)) return std::nullopt;
     const io::Bytes body = token.subspan(block);
-    std::ranges::rotate(body, body.begin() + static_cast<ptrdiff_t>(io::load_big<uint16_t>(&token[rotation_at]) % body.size()));
+    std::ranges::rotate(body, body.begin() + static_cast<ptrdiff_t>(
+                                                 io::load_big<uint16_t>(&token[rotation_at]) % body.size()));
     io::store_big(&token[rotation_at], uint16_t{0});
 
     const io::Bytes text = body.first(body.size() - mac_size);
     const io::Bytes mac = body.last(mac_size);
-    const bool is_genuine = keys_->profile.is_sha2 ? is_signed(keys_->their_integrity, zeros, text, mac) && transform(keys_->decryption, text)
-                                                   : transform(keys_->decryption, text) && is_signed(keys_->their_integrity, {}, text, mac);
+    const bool is_genuine =
+        keys_->profile.is_sha2
+            ? is_signed(keys_->their_integrity, zeros, text, mac) && transform(keys_->decryption, text)
+            : transform(keys_->decryption, text) && is_signed(keys_->their_integrity, {}, text, mac);
     const size_t around = 2 * block + io::load_big<uint16_t>(&token[extra_count_at]);
-    if (!is_genuine || around > text.size() || !std::ranges::equal(text.last(block), token.first(block))) return std::nullopt;
+    if (!is_genuine || around > text.size() || !std::ranges::equal(text.last(block), token.first(block)))
+        return std::nullopt;
     return text.subspan(block, text.size() - around);
 }
 

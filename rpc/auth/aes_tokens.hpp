@@ -1,7 +1,9 @@
-// Kerberos's per-message tokens (RFC 4121, section 4.2) for the AES encryption types of RFC 3962 and RFC 8009.
+// Kerberos's per-message tokens (RFC 4121, section 4.2) for the AES encryption types of RFC 3962 and RFC
+// 8009.
 //
 // Every byte of krb5i and krb5p passes through here, and the Kerberos library of Debian uses neither the
-// processor's AES nor its SHA instructions. So, like Linux's client, this takes the key of a finished context.
+// processor's AES nor its SHA instructions. So, like Linux's client, this takes the key of a finished
+// context.
 #pragma once
 
 #include <optional>
@@ -13,9 +15,10 @@ namespace nfsrdma::gss {
 // An initiator's, for one thread at a time.
 class AesTokens : io::NonMovable {
 public:
-    // `sample` is the context's own latest MIC, of no data, which gives the flags and the sequence number. Null
-    // for another encryption type, or if OpenSSL lacks what makes that same MIC.
-    static std::unique_ptr<AesTokens> create(int32_t encryption_type, io::ConstBytes key, io::ConstBytes sample);
+    // `sample` is the context's own latest MIC, of no data, which gives the flags and the sequence number.
+    // Null for another encryption type, or if OpenSSL lacks what makes that same MIC.
+    static std::unique_ptr<AesTokens> create(int32_t encryption_type, io::ConstBytes key,
+                                             io::ConstBytes sample);
     ~AesTokens();
 
     // Not once OpenSSL has shut down, as the program exits.

@@ -126,9 +126,12 @@ void Mechanism::take_over_tokens() {
     get_mic({}, sample);
     gss_buffer_set_t answer = nullptr;
     OM_uint32 minor = 0;
-    if (gss_inquire_sec_context_by_oid(&minor, context_, GSS_C_INQ_SSPI_SESSION_KEY, &answer) != GSS_S_COMPLETE) return;
+    if (gss_inquire_sec_context_by_oid(&minor, context_, GSS_C_INQ_SSPI_SESSION_KEY, &answer) !=
+        GSS_S_COMPLETE)
+        return;
     const auto element = [answer](size_t index) {
-        return io::Bytes(static_cast<std::byte*>(answer->elements[index].value), answer->elements[index].length);
+        return io::Bytes(static_cast<std::byte*>(answer->elements[index].value),
+                         answer->elements[index].length);
     };
     tokens_ = AesTokens::create(std::to_integer<int32_t>(element(1).back()), element(0), sample);
     explicit_bzero(element(0).data(), element(0).size());
@@ -163,7 +166,8 @@ void Mechanism::get_mic(io::ConstBytes message, io::Bytes mic) const {
     OM_uint32 minor = 0;
     AesTokens* own = own_tokens();
     const bool is_made = own != nullptr ? own->get_mic(message, mic)
-                                        : gss_get_mic_iov(&minor, context_, GSS_C_QOP_DEFAULT, parts.data(), parts.size()) == GSS_S_COMPLETE;
+                                        : gss_get_mic_iov(&minor, context_, GSS_C_QOP_DEFAULT, parts.data(),
+                                                          parts.size()) == GSS_S_COMPLETE;
     if (!is_made) std::ranges::fill(mic, std::byte{});
 }
 

@@ -10,6 +10,7 @@ import pathlib
 import shutil
 import tempfile
 import time
+import unittest.mock
 import typing
 
 import clients
@@ -190,6 +191,10 @@ def io_uring(bench):
                      lambda options: works.read_small(bench, "ours", options)[1])
 
 
+# As in the guest's kernel. With no AES instructions OpenSSL would use SSSE3, which is emulated nine times more slowly.
+AES_BY_TABLES = {"OPENSSL_ia32cap": "~0x20000000000"}
+
+
 def security(bench):
     def comparisons(protection, way, ours):
         """`ours` has what the kernel's client gets from its daemons."""
@@ -211,7 +216,8 @@ def security(bench):
 
     with clients.gssd():
         for flavour in ("krb5", "krb5i", "krb5p"):
-            yield from comparisons(flavour, f"proto=rdma,port=20049,sec={flavour}", "keytab=/etc/krb5.keytab")
+            with unittest.mock.patch.dict(os.environ, AES_BY_TABLES if flavour == "krb5p" else {}):
+                yield from comparisons(flavour, f"proto=rdma,port=20049,sec={flavour}", "keytab=/etc/krb5.keytab")
     yield from comparisons("TLS", "proto=tcp,sec=sys,xprtsec=tls", "tls_ca=/run/certificates/ca.pem")
 
 

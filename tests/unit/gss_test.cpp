@@ -276,7 +276,7 @@ TEST_F(Gss, AServerThatHangsUpOnEveryTokenIsNamedAsTheCause) {
     server->hangs_up_on_tokens = true;
     TestCall& call = start();
     run_until([&] {
-        clock->time += 1ms;
+        clock->time += 20ms;
         return !is_pending(call.outcome);
     });
     EXPECT_TRUE(failed(call.outcome, EACCES, "gssproxy"));
@@ -343,10 +343,15 @@ protected:
 };
 
 TEST_P(Tokens, EveryLengthIsUnderstoodBothWays) {
+    unsigned checksum_size = 0;
+    krb5_c_crypto_length(nullptr, GetParam().first, KRB5_CRYPTO_TYPE_CHECKSUM, &checksum_size);
+    EXPECT_EQ(ours->mic_size(), 16 + checksum_size);
     EXPECT_EQ(ours->has_own_tokens(), GetParam().first != ENCTYPE_CAMELLIA128_CTS_CMAC);
     for (size_t size = 1; size < 70'000; size += size < 70 ? 1 : 9'999) {
         const Blob data = pattern(size);
-        EXPECT_TRUE(theirs.verify_mic(data, mic_of(*ours, data)) && ours->verify_mic(data, mic_of(theirs, data))) << size;
+        EXPECT_TRUE(theirs.verify_mic(data, mic_of(*ours, data)) &&
+                    ours->verify_mic(data, mic_of(theirs, data)))
+            << size;
         EXPECT_EQ(unwrapped(theirs, wrapped(*ours, data)), data) << size;
         EXPECT_EQ(unwrapped(*ours, wrapped(theirs, data)), data) << size;
     }
@@ -377,8 +382,10 @@ TEST_P(Tokens, OneThatIsRotatedIsTaken) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, Tokens,
-                         testing::Values(std::pair(ENCTYPE_AES128_CTS_HMAC_SHA1_96, 16), std::pair(ENCTYPE_AES256_CTS_HMAC_SHA1_96, 32),
-                                         std::pair(ENCTYPE_AES128_CTS_HMAC_SHA256_128, 16), std::pair(ENCTYPE_AES256_CTS_HMAC_SHA384_192, 32),
+                         testing::Values(std::pair(ENCTYPE_AES128_CTS_HMAC_SHA1_96, 16),
+                                         std::pair(ENCTYPE_AES256_CTS_HMAC_SHA1_96, 32),
+                                         std::pair(ENCTYPE_AES128_CTS_HMAC_SHA256_128, 16),
+                                         std::pair(ENCTYPE_AES256_CTS_HMAC_SHA384_192, 32),
                                          std::pair(ENCTYPE_CAMELLIA128_CTS_CMAC, 16)));
 
 } // namespace

@@ -3,6 +3,7 @@
 
 #include <gssapi/gssapi_ext.h>
 #include <gssapi/gssapi_krb5.h>
+#include <sys/mman.h>
 
 #include <cstring>
 
@@ -55,7 +56,7 @@ public:
     };
 
     explicit Realm(krb5_enctype type = ENCTYPE_AES256_CTS_HMAC_SHA1_96, size_t key_size = 32)
- : cipher_(type), service_bytes_(key_size, 's'), session_bytes_(key_size, 'k') {
+        : cipher_(type), service_bytes_(key_size, 's'), session_bytes_(key_size, 'k') {
         krb5_keytab_entry entry{.principal = server_.get(), .vno = 1, .key = service_key_};
         krb5_kt_add_entry(kerberos_->context(), keytab_.get(), &entry);
     }
@@ -131,7 +132,19 @@ private:
         return {0, cipher_, static_cast<unsigned>(bytes.size()), reinterpret_cast<krb5_octet*>(bytes.data())};
     }
 
+    // Otherwise the two ends would agree on the strongest type that this host's krb5.conf allows (RFC 4537).
+    static io::Descriptor configure(krb5_enctype type) {
+        std::array<char, 64> name{};
+        krb5_enctype_to_name(type, 0, name.data(), name.size());
+        io::Descriptor file(memfd_create("krb5.conf", MFD_CLOEXEC));
+        dprintf(file.get(), "[libdefaults]\npermitted_enctypes = %s\n", name.data());
+        // NOLINTNEXTLINE(concurrency-mt-unsafe): no thread of this realm has started
+        setenv("KRB5_CONFIG", ("/proc/self/fd/" + std::to_string(file.get())).c_str(), 1);
+        return file;
+    }
+
     krb5_enctype cipher_;
+    io::Descriptor configuration_ = configure(cipher_);
     std::string service_bytes_;
     std::string session_bytes_;
     krb5_keyblock service_key_ = key_of(service_bytes_);
