@@ -128,7 +128,7 @@ Result<gss::Ticket> decode_answer(io::ConstBytes bytes) {
         return rpc::ticket_error(EACCES, "the process that reads Kerberos tickets has died");
     if (answer.error != 0)
         return rpc::ticket_error(answer.error, {reinterpret_cast<const char*>(rest.data()), rest.size()});
-    TRY_ASSIGN(gss::Secret credentials, gss::Secret::allocate(rest.size()));
+    TRY_ASSIGN(io::Secret credentials, io::Secret::allocate(rest.size()));
     io::copy_bytes(rest, credentials.bytes().data());
     return gss::Ticket{std::move(credentials), answer.ends, answer.clock_offset};
 }
@@ -136,7 +136,7 @@ Result<gss::Ticket> decode_answer(io::ConstBytes bytes) {
 } // namespace
 
 Result<gss::Ticket> ask_ticket_helper(const TicketRequest& request) {
-    TRY_ASSIGN(const gss::Secret room, gss::Secret::allocate(longest_answer));
+    TRY_ASSIGN(const io::Secret room, io::Secret::allocate(longest_answer));
     TRY_ASSIGN(Pipe pipe, Pipe::open());
     TRY_ASSIGN(const pid_t helper, spawn_helper(request, pipe.writer.get()));
     pipe.writer = {};

@@ -14,7 +14,7 @@ rpc = declare_dependency(
     'mount_protocol.cpp', 'path.cpp', 'trunking_detector.cpp', 'record_reader.cpp', 'reserved_port.cpp', 'routing.cpp',
     'rpcbind.cpp', 'tcp_transport.cpp', 'user_namespace.cpp', 'watchdog.cpp',
     'auth/aes_tokens.cpp', 'auth/auth.cpp', 'auth/context.cpp', 'auth/control.cpp', 'auth/kerberos.cpp',
-    'auth/mechanism.cpp', 'auth/negotiation.cpp', 'auth/ticket.cpp', 'auth/ticket_search.cpp', 'auth/ticket_store.cpp',
+    'auth/mechanism.cpp', 'auth/negotiation.cpp', 'auth/ticket_search.cpp', 'auth/ticket_store.cpp',
     tls_sources,
     dependencies: [rpc_needs, tirpc, openssl, kerberos], kwargs: layer,
   ),

@@ -4,30 +4,15 @@
 #include <chrono>
 
 #include "rpc/auth/settings.hpp"
+#include "rpc/io/secret.hpp"
 #include "rpc/seal.hpp"
 
 namespace nfsrdma::gss {
 
-// Memory that no core file has.
-class Secret {
-public:
-    static Result<Secret> allocate(size_t size);
-    io::Bytes bytes() const { return {memory_.get(), memory_.get_deleter().size}; }
-
-private:
-    struct Unmap {
-        size_t size;
-        void operator()(std::byte* memory) const;
-    };
-    Secret(std::byte* memory, size_t size) : memory_(memory, Unmap{size}) {}
-
-    std::unique_ptr<std::byte, Unmap> memory_;
-};
-
 struct Ticket {
-    std::chrono::seconds time_left() const;
+    std::chrono::seconds time_left() const { return std::chrono::seconds(ends - time(nullptr)); }
 
-    Secret credentials;       // with the session key, as krb5_marshal_credentials() gives them
+    io::Secret credentials;   // with the session key, as krb5_marshal_credentials() gives them
     int64_t ends = 0;         // by this host's clock
     int32_t clock_offset = 0; // how far ahead of that the KDC's is
 };

@@ -194,7 +194,7 @@ private:
         resolved.server = issued->server;
         TRY_ASSIGN(const auto bytes,
                    kerberos_.create<krb5_data*>(krb5_free_data, krb5_marshal_credentials, &resolved));
-        Result<Secret> secret = Secret::allocate(bytes->length);
+        Result<io::Secret> secret = io::Secret::allocate(bytes->length);
         if (secret) std::memcpy(secret->bytes().data(), bytes->data, bytes->length);
         explicit_bzero(bytes->data, bytes->length);
         if (!secret) return secret.error();

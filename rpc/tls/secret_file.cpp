@@ -1,6 +1,5 @@
 #include "rpc/tls/secret_file.hpp"
 
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "rpc/io/descriptor.hpp"
@@ -12,10 +11,6 @@ constexpr off_t largest_file = off_t{64} << 20;
 
 } // namespace
 
-void SecretFile::Unmap::operator()(char* memory) const {
-    munmap(memory, size);
-}
-
 Result<SecretFile> SecretFile::read(const std::string& name) {
     const io::Descriptor source(open(name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
     struct stat status{};
@@ -24,13 +19,11 @@ Result<SecretFile> SecretFile::read(const std::string& name) {
     if (status.st_size > largest_file) return Error(Layer::system, EFBIG);
 
     const size_t room = static_cast<size_t>(status.st_size) + 1;
-    void* memory = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) return Error(Layer::system, errno);
-    madvise(memory, room, MADV_DONTDUMP);
-    madvise(memory, room, MADV_WIPEONFORK);
-    SecretFile file(name, static_cast<char*>(memory), room);
+    TRY_ASSIGN(io::Secret memory, io::Secret::allocate(room));
+    SecretFile file(name, std::move(memory));
     while (file.size_ < room) {
-        const ssize_t count = ::read(source.get(), file.memory_.get() + file.size_, room - file.size_);
+        const ssize_t count =
+            ::read(source.get(), file.memory_.bytes().data() + file.size_, room - file.size_);
         if (count < 0) return Error(Layer::system, errno);
         if (count == 0) break;
         file.size_ += static_cast<size_t>(count);

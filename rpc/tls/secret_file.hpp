@@ -1,9 +1,9 @@
-// A file's contents, in memory that neither a core file nor a forked child gets.
+// A file's contents, kept as a secret.
 #pragma once
 
 #include <string_view>
 
-#include "rpc/io/result.hpp"
+#include "rpc/io/secret.hpp"
 
 namespace nfsrdma::tls {
 
@@ -13,20 +13,14 @@ public:
     static Result<SecretFile> read(const std::string& name);
 
     const std::string& name() const { return name_; }
-    std::string_view text() const { return {memory_.get(), size_}; }
+    std::string_view text() const { return {reinterpret_cast<const char*>(memory_.bytes().data()), size_}; }
     bool operator==(const SecretFile& other) const { return text() == other.text(); }
 
 private:
-    struct Unmap {
-        size_t size;
-        void operator()(char* memory) const;
-    };
-
-    SecretFile(std::string name, char* memory, size_t room)
-        : name_(std::move(name)), memory_(memory, Unmap{room}) {}
+    SecretFile(std::string name, io::Secret memory) : name_(std::move(name)), memory_(std::move(memory)) {}
 
     std::string name_;
-    std::unique_ptr<char, Unmap> memory_;
+    io::Secret memory_;
     size_t size_ = 0;
 };
 

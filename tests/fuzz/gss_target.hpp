@@ -52,7 +52,8 @@ inline const test::Realm& realm() {
 }
 
 inline bool run_reply(uint32_t service, Input& input) {
-    static const Handshake ends(realm());
+    // Never destroyed, since OpenSSL shuts down first.
+    static const Handshake& ends = *new Handshake(realm());
     static const bool is_complete = ends.client->complete(ends.server.token).has_value();
     static const auto loop = io::Loop::create().value();
     require(is_complete, "the context was not made");
@@ -93,7 +94,7 @@ inline bool run_ticket(Input& input) {
     const io::Bytes credentials = issued.credentials.bytes();
     const Blob bytes = changed({credentials.begin(), credentials.end()}, input);
     if (bytes.empty()) return false;
-    gss::Ticket damaged{gss::Secret::allocate(bytes.size()).value(), issued.ends};
+    gss::Ticket damaged{io::Secret::allocate(bytes.size()).value(), issued.ends};
     io::copy_bytes(bytes, damaged.credentials.bytes().data());
     return gss::Mechanism::initiate(damaged).has_value();
 }

@@ -92,7 +92,7 @@ public:
             .ticket = data_of(ticket)};
         const auto bytes =
             kerberos_->create<krb5_data*>(krb5_free_data, krb5_marshal_credentials, &credentials).value();
-        gss::Secret kept = gss::Secret::allocate(bytes->length).value();
+        io::Secret kept = io::Secret::allocate(bytes->length).value();
         std::memcpy(kept.bytes().data(), bytes->data, bytes->length);
         return {std::move(kept), now + lifetime};
     }

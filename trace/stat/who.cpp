@@ -28,7 +28,8 @@ public:
     template <class Row>
     void add(const char* view, const char* member, std::string_view heading, std::vector<Row> rows) {
         if (std::ranges::count(ranking_.views, view) == 0) return;
-        std::ranges::stable_sort(rows, std::greater(), [this](const Row& row) { return weight(row.usage); });
+        std::ranges::sort(rows, std::greater(),
+                          [this](const Row& row) { return std::pair(weight(row.usage), label(row)); });
         const size_t shown = ranking_.rows == 0 ? rows.size() : std::min(rows.size(), ranking_.rows);
         text +=
             "\n" + fmt::format(line, "TIME", "REQUESTS", "METADATA", "ERRORS", "READ", "WRITTEN", heading);
