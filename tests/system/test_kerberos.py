@@ -217,8 +217,8 @@ def test_every_call_has_the_flavour_that_was_asked_for(as_alice, flavour):
         assert client.get("file") == b"data"
         with fails_with(errno.ENOENT):
             client.stat("absent")
-    calls = [struct.unpack_from(">7I", record, 24) for record in relay.records]
-    used = {(kind, service) for procedure, kind, _, _, _, _, service in calls if procedure != 0}
+    calls = [struct.unpack_from(">7I", record, 24) for record in relay.records if record[24:28] != bytes(4)]
+    used = {(kind, service) for _, kind, _, _, _, _, service in calls}
     assert used == {(RPCSEC_GSS, 1 + FLAVOURS.index(flavour))}
 
 
