@@ -98,9 +98,10 @@ io::Task<Entry> Operations::walk_to_export(Caller caller, std::string path, Loca
             break;
         const Place place = *trail.place;
         CO_ASSIGN(const Foothold told, co_await negotiate_at(caller, place, *security));
-        const Result<Entry> entered = co_await lookup(caller, place.directory, place.name);
-        if (!entered && status_of(entered.error()) == Status::wrong_security) co_return shut_in(told);
-        CO_ASSIGN(from, entered);
+        found = co_await lookup(caller, place.directory, place.name);
+        if (!found && status_of(found.error()) == Status::wrong_security) co_return shut_in(told);
+        if (!found) break;
+        from = *found;
         path = fmt::format("./{}", fmt::join(std::exchange(trail, {}).rest, "/"));
         found = co_await resolve_source(server_root, caller, path);
     }

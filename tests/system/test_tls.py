@@ -70,7 +70,7 @@ def test_a_mount_presents_its_certificate_and_has_locks(mount, server):
 @once
 def test_the_command_reaches_a_server_by_its_address(cli, server):
     server.write("file", b"data")
-    assert cli("cat", "-o", TLS, f"nfs://192.0.2.1{server.export}/file") == b"data"
+    assert cli("cat", "-o", f"{TLS},sec=sys", f"nfs://192.0.2.1{server.export}/file") == b"data"
 
 
 @pytest.mark.export("/export")
@@ -271,4 +271,5 @@ print(flush=True); input(); file.write(b"dirty")
 @pytest.mark.parametrize("options", [TLS, ""], ids=["tls", "plain"])
 @pytest.mark.export("/export")
 def test_a_mount_makes_no_core_file_under_tls(route, server, mountpoint, options):
-    assert secure.mount_may_dump_core(route.source(server.export), mountpoint, route.options(options)) == (not options)
+    asked = route.options(f"sec=sys,{options}")
+    assert secure.mount_may_dump_core(route.source(server.export), mountpoint, asked) == (not options)
