@@ -1,7 +1,6 @@
 #include "fuse/ticket_helper.hpp"
 
 #include <fmt/core.h>
-#include <glob.h>
 #include <grp.h>
 #include <linux/keyctl.h>
 #include <poll.h>
@@ -15,6 +14,7 @@
 #include "fuse/memory_pressure.hpp"
 #include "fuse/pipe.hpp"
 #include "fuse/user_tickets.hpp"
+#include "lib/base/paths.hpp"
 #include "lib/config/text.hpp"
 #include "rpc/auth/ticket_search.hpp"
 
@@ -50,19 +50,15 @@ Result<void> become(uint32_t uid, uint32_t gid) {
 
 // Where rpc.gssd looks, newest first.
 std::vector<std::string> caches_on_disk() {
-    glob_t found{};
-    // NOLINTBEGIN(concurrency-mt-unsafe): the helper has one thread
-    glob("/tmp/krb5cc*", 0, nullptr, &found);
-    glob(fmt::format("/run/user/{}/krb5cc*", geteuid()).c_str(), GLOB_APPEND, nullptr, &found);
-    // NOLINTEND(concurrency-mt-unsafe)
     std::multimap<time_t, std::string, std::greater<>> by_age;
-    for (const char* path : std::span(found.gl_pathv, found.gl_pathc)) {
-        struct stat status{};
-        if (lstat(path, &status) == 0 && status.st_uid == geteuid() &&
-            (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
-            by_age.emplace(status.st_mtime, (S_ISDIR(status.st_mode) ? "DIR:" : "FILE:") + std::string(path));
+    for (const std::string& folder : {std::string("/tmp"), fmt::format("/run/user/{}", geteuid())}) {
+        for (const std::string& path : base::matching(folder + "/krb5cc*")) {
+            struct stat status{};
+            if (lstat(path.c_str(), &status) == 0 && status.st_uid == geteuid() &&
+                (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
+                by_age.emplace(status.st_mtime, (S_ISDIR(status.st_mode) ? "DIR:" : "FILE:") + path);
+        }
     }
-    globfree(&found);
     std::vector<std::string> caches;
     for (auto& [time, name] : by_age) caches.push_back(std::move(name));
     return caches;

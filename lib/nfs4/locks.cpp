@@ -22,6 +22,21 @@ bool is_unanswered(const Result<void>& outcome) {
     return !outcome && (outcome.error().layer() == Layer::rpc || outcome.error().layer() == Layer::transport);
 }
 
+// What an owner held in a range before a call that gives some of it up.
+struct FormerRanges {
+    FormerRanges(const LockState& held, const FileLock& lock)
+        : ranges(held.ranges.overlapping(lock)), stateid(held.stateid.value_or(StateId{})) {}
+
+    // Unless a recovery has reclaimed the rest without them.
+    void put_back(LockState& held) const {
+        if (!held.stateid || held.stateid->other != stateid.other) return;
+        for (const FileLock& range : ranges) held.ranges.apply(range);
+    }
+
+    std::vector<FileLock> ranges;
+    StateId stateid;
+};
+
 } // namespace
 
 StateOwner State::wire_owner(const LockOwner& owner, uint64_t serial) const {
@@ -95,15 +110,12 @@ io::Task<void> State::unlock(FileState& file, LockState& held, const FileLock& l
     };
     // The server may run it, grant the range to another and restart, all before the reply. So from here on
     // the range is not reclaimed.
-    const std::vector<FileLock> before = held.ranges.overlapping(lock);
+    const FormerRanges former(held, lock);
     held.ranges.apply(lock);
-    const StateId granted = held.stateid.value_or(StateId{});
     const Result<void> outcome = co_await session_.run(compound);
     const bool is_lost = is_lost_state(status_of(outcome));
     if (!release.succeeded() && !is_lost) {
-        if (held.stateid && held.stateid->other == granted.other) {
-            for (const FileLock& range : before) held.ranges.apply(range);
-        }
+        former.put_back(held);
         co_return outcome;
     }
     // The lock was lost before it was given up, and what it guarded may have been changed.
@@ -180,13 +192,10 @@ io::Task<void> State::set_lock(OpenContext& opened, const FileLock& lock, bool w
         }
         const bool had_locks = !held->ranges.empty();
         // As with an unlock, the server may let other readers in and restart, all before the reply.
-        const std::vector<FileLock> before = held->ranges.overlapping(lock);
-        const StateId granted = held->stateid.value_or(StateId{});
+        const FormerRanges former(*held, lock);
         if (lock.type == LockType::shared) held->ranges.weaken(lock);
         const Result<void> taken = co_await take_lock(file, *held, lock, will_wait, false);
-        if (!taken && !is_unanswered(taken) && held->stateid && held->stateid->other == granted.other) {
-            for (const FileLock& range : before) held->ranges.apply(range);
-        }
+        if (!taken && !is_unanswered(taken)) former.put_back(*held);
         if (is_unanswered(taken) && !held->stateid) held->unanswered.push_back(lock);
         if (taken || is_unanswered(taken)) file.locks[lock.owner] = held;
         if (taken && had_locks && lock.type == LockType::shared) file.inode->wake_lock_waiters();

@@ -6,21 +6,9 @@
 namespace nfsrdma::gss {
 namespace {
 
-// Its credential is AUTH_NONE's, so the authenticator leaves it to seal itself.
-class ControlCall : public rpc::Call {
-public:
-    ControlCall(const Peer& peer, std::string_view name, io::TimePoint deadline)
-        : Call({peer.procedure.program, peer.procedure.version, 0, name}, rpc::Retry::never,
-               {&nobody_, deadline}) {
-        only_path = &peer.path;
-    }
-
-protected:
-    ~ControlCall() = default;
-
-private:
-    const rpc::Credential nobody_{rpc::AuthFlavor::none, {}};
-};
+rpc::Procedure control_procedure(const Peer& peer, std::string_view name) {
+    return {peer.procedure.program, peer.procedure.version, 0, name};
+}
 
 using SharedBytes = std::shared_ptr<std::vector<std::byte>>;
 
@@ -45,10 +33,12 @@ private:
     SharedBytes verifier_;
 };
 
-class InitCall final : public ControlCall {
+// A control call's credential is AUTH_NONE's, so the authenticator leaves it to seal itself.
+class InitCall final : public rpc::Call {
 public:
     InitCall(const Peer& peer, const std::string& token, Service service)
-        : ControlCall(peer, "GSS_INIT", io::never), token_{token} {
+        : Call(control_procedure(peer, "GSS_INIT"), rpc::Retry::never, {&nobody_}), token_{token} {
+        only_path = &peer.path;
         seal = std::make_unique<InitSeal>(service, verifier);
     }
 
@@ -60,17 +50,8 @@ private:
     void decode_results(xdr::Decoder& decoder) override { decoder(result); }
     size_t max_results() const override { return xdr::Bound::of<InitResult>(); }
 
+    const rpc::Credential nobody_{rpc::AuthFlavor::none, {}};
     xdr::String<UINT32_MAX> token_;
-};
-
-class DestroyCall final : public ControlCall {
-public:
-    DestroyCall(const Peer& peer, io::TimePoint deadline) : ControlCall(peer, "GSS_DESTROY", deadline) {}
-
-private:
-    void encode_arguments(xdr::Encoder& /*encoder*/) const override {}
-    void decode_results(xdr::Decoder& /*decoder*/) override {}
-    size_t max_results() const override { return 0; }
 };
 
 } // namespace
@@ -104,7 +85,9 @@ io::Task<std::shared_ptr<Context>> create_context(Peer peer, SharedTicket ticket
 }
 
 io::Task<void> destroy_context(Peer peer, std::shared_ptr<Context> context, io::TimePoint deadline) {
-    DestroyCall destroy(peer, deadline);
+    const rpc::Credential nobody(rpc::AuthFlavor::none, {});
+    rpc::NullCall destroy(control_procedure(peer, "GSS_DESTROY"), {&nobody, deadline});
+    destroy.only_path = &peer.path;
     destroy.seal = context->seal(Control::destroy);
     co_return co_await peer.client.call(destroy);
 }
