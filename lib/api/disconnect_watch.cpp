@@ -37,8 +37,9 @@ void DisconnectWatch::check() {
                                            superblock.background.running(), client_.home().activities.size(),
                                            client_.open_files.size()};
     // Written data is waited for as a close would: for ever under `hard`, and until its calls fail under
-    // `soft`. But once OpenSSL has shut down, a lost connection cannot come back.
-    const bool is_patient = unwritten > 0 && !tls::has_shut_down();
+    // `soft`. But once OpenSSL has shut down, a lost TLS connection cannot come back.
+    const bool can_reconnect = mount_.options().tls.mode == tls::Mode::none || !tls::has_shut_down();
+    const bool is_patient = unwritten > 0 && can_reconnect;
     if (std::exchange(standing_, standing) != standing || is_patient) last_progress_ = now;
     if (now < deadline_ && now - last_progress_ < patience)
         return timer_.start_at(std::min(deadline_, now + progress_interval));

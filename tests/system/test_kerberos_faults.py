@@ -4,6 +4,9 @@ import contextlib
 import ctypes
 import errno
 import os
+import pathlib
+import subprocess
+import sys
 import threading
 import time
 
@@ -13,6 +16,7 @@ import test_faults
 from support import events, programs, secure, servers
 from support.checks import KIB, assert_same, fails_with, noise
 from support.record_relay import RecordRelay
+from support.relay import Relay
 from support.secure import ALICE, BOB, DAVE, FLAVOURS, alice_fixture  # noqa: F401
 from support.workload import Workload
 
@@ -272,3 +276,26 @@ def test_a_reply_that_is_always_changed_is_refused(as_alice, server):
 @pytest.mark.parametrize("flavour, change", [("krb5", "replayed"), ("krb5i", "data"), ("krb5p", "body-of-another")])
 def test_a_reply_that_is_changed_once_is_asked_for_again(as_alice, server, flavour, change):
     assert read_through_changes(as_alice, server, flavour, change, times=1) == (BLOCK, noise(2 * BLOCK)[BLOCK:])
+
+
+@once
+@pytest.mark.place("ganesha")
+def test_an_exit_waits_for_the_server_though_openssl_has_shut_down(route, server, as_alice):
+    with Relay(2049).listen() as relay:
+        options = route.options(f"sec=krb5p,gather,nobackchannel,port={relay.port},remoteports=127.0.0.1")
+        script = f"""import ssl; ssl.create_default_context()
+from support import library, programs
+programs.locate({str(programs.build)!r})
+file = library.Client({route.source(server.export)!r}, {options!r}).create("file")
+print(flush=True); input(); file.write(b"dirty")
+"""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with programs.started(sys.executable, "-c", script, cwd=pathlib.Path(__file__).parent, **pipes) as process:
+            assert process.stdout.readline()
+            relay.go_down()
+            # Longer than an exit waits when nothing is left to write.
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.communicate(b"\n", 8)
+            relay.come_back()
+            assert (process.communicate(timeout=60)[1], process.returncode) == (b"", 0)
+    assert server.read("file") == b"dirty"
