@@ -194,8 +194,11 @@ std::optional<Error> Client::why_not_again(Exchange& exchange, const Error& reas
     if (loss == Loss::possibly_executed && reason.code() == EPROTO &&
         ++exchange.protocol_faults_ == max_protocol_faults)
         return reason.with_code(EIO);
-    if (std::ranges::all_of(paths_,
-                            [&](const Path& path) { return is_closed(path) || !may_carry(path, exchange); }))
+    // The path that the call was lost on is judged by its source only once it is up again.
+    const auto is_of_no_use = [&](const Path& path) {
+        return is_closed(path) || (!may_carry(path, exchange) && &path != exchange.precedent_->path);
+    };
+    if (std::ranges::all_of(paths_, is_of_no_use))
         return Error(Layer::rpc, EIO, "max_reconnect_attempts was reached: " + reason.message());
     return std::nullopt;
 }

@@ -53,8 +53,7 @@ void TcpTransport::open() {
 }
 
 void TcpTransport::on_stream_connected() {
-    bind_to(stream_.local_address());
-    if (!tls_) return observer().on_connected();
+    if (!tls_) return announce_connection();
     upgrade_.emplace(stream_, *tls_, environment_.random.next());
     advance_upgrade();
 }
@@ -65,6 +64,12 @@ void TcpTransport::advance_upgrade() {
     if (!*has_ended) return;
     security_ = upgrade_->describe() + " ";
     upgrade_.reset();
+    announce_connection();
+}
+
+// An attempt that fails its handshake has carried no call, so the next one goes back to the earlier port.
+void TcpTransport::announce_connection() {
+    bind_to(stream_.local_address());
     observer().on_connected();
 }
 

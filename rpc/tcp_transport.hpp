@@ -34,6 +34,7 @@ private:
     Result<io::Descriptor> open_socket();
     void open();
     void advance_upgrade();
+    void announce_connection();
     Error connect_failure(const Error& cause) const;
     Result<void> on_callback(io::ConstBytes message);
     void flush();

@@ -5,6 +5,7 @@ import os
 import pathlib
 import re
 import shutil
+import socket
 import subprocess
 import sys
 from fcntl import F_WRLCK
@@ -143,6 +144,12 @@ class StrippingRelay(Relay):
         super().pump(peer_of)
 
 
+def takes_port(squatter, address):
+    with contextlib.suppress(OSError):
+        squatter.bind(address)
+    return squatter.getsockname() == address
+
+
 @on_3_and_4
 @pytest.mark.export("/export")
 def test_a_write_waits_while_tls_is_stripped(connect, server):
@@ -150,12 +157,18 @@ def test_a_write_waits_while_tls_is_stripped(connect, server):
         options = f"{TLS},port={relay.port},remoteports=127.0.0.1,nobackchannel"
         client = connect(options)
         with client.create("file") as file:
+            source = relay.sockets[0].getpeername()
             relay.strips = True
-            relay.go_down()
-            relay.come_back()
+            relay.stall()
             relay.start(file.write, DATA)
             writer = relay.threads[-1]
-            programs.eventually(lambda: relay.stripped >= 3)
+            assert relay.holding.wait(60)
+            relay.go_down()
+            # The WRITE may have run, so it must get its source port back, though attempts come from others.
+            with socket.socket() as squatter:
+                programs.eventually(lambda: takes_port(squatter, source))
+                relay.come_back()
+                programs.eventually(lambda: relay.stripped >= 3)
             with refusal(errno.EACCES, "does not offer TLS"):
                 connect(options)
             assert server.read("file") == b""

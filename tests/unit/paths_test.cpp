@@ -218,6 +218,19 @@ TEST_F(Multipath, ACallThatMustNotRunTwiceFailsIfItsSourceHasChanged) {
     EXPECT_TRUE(failed(call.outcome, EIO, "may have run"));
 }
 
+TEST_F(Multipath, AFailedAttemptFromAnotherSourceFailsNoCall) {
+    connect_both();
+    const TestCall& call = start({.retry = rpc::Retry::from_same_address});
+    device.open_error = Error(Layer::transport, EHOSTUNREACH);
+    break_connection();
+    const_cast<rpc::Transport&>(path(0).transport()).bind_to(*io::Address::parse("127.0.0.12"));
+    pass(2s, [&] { serve(other); });
+    EXPECT_FALSE(call.outcome);
+    device.open_error.reset();
+    pass(5s, [&] { serve(device); });
+    EXPECT_TRUE(succeeded(call.outcome));
+}
+
 TEST_F(Multipath, AnotherPathFromTheSameAddressWillDo) {
     other.local = *io::Address::parse("127.0.0.10");
     connect_both();
