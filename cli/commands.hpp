@@ -81,6 +81,7 @@ void show_contents(const Invocation& invocation);
 void show_space(const Invocation& invocation);
 void list_exports(const Invocation& invocation);
 void list_mounts(const Invocation& invocation);
+void upgrade_mounts(const Invocation& invocation);
 void copy_files(const Invocation& invocation);
 void move_files(const Invocation& invocation);
 void sync_files(const Invocation& invocation);

@@ -48,7 +48,7 @@ _nfsrdma() {
     elif [[ $command == run ]]; then
         compopt -o default 2>/dev/null
         _nfsrdma_offer -c -- "$word"
-    elif [[ $command == mounts || ($command == doctor && $word == /* && $previous != :) ]]; then
+    elif [[ $command == mounts || $command == upgrade || ($command == doctor && $word == /* && $previous != :) ]]; then
         # From the table, since looking at a mount could hang.
         _nfsrdma_offer -W "$(findmnt -rn -t fuse.nfsrdma-fuse -o TARGET 2>/dev/null | grep -x '[[:alnum:]/._+-]*')" \
             -- "$word"

@@ -286,6 +286,11 @@ void CommandLine::add_tools() {
     command->remove_option(command->get_option("-o"));
     add_json_to(command);
 
+    command = add("upgrade", "Hand a mount to the daemon that is now installed",
+                  {"DIR", "The mounts that hold these"}, upgrade_mounts);
+    command->remove_option(command->get_option("-o"));
+    add_json_to(command);
+
     run_ =
         add("run", "Run a libnfs program over RDMA", {"PROGRAM", "The program and its arguments"}, nullptr);
     run_->positionals_at_end();

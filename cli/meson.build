@@ -18,7 +18,7 @@ command_program = executable(
   'json.cpp', 'leftovers.cpp', 'listing.cpp', 'local.cpp', 'main.cpp', 'mkdir.cpp', 'mounted.cpp', 'mounts.cpp',
   'moving.cpp', 'operands.cpp', 'output.cpp', 'predicates.cpp', 'preserving.cpp', 'program.cpp', 'records.cpp',
   'remote.cpp', 'removing.cpp', 'report.cpp', 'roots.cpp', 'run.cpp', 'searching.cpp', 'selftest.cpp', 'servers.cpp',
-  'sync_file.cpp', 'sync_folder.cpp', 'synchronizer.cpp', 'syncing.cpp', 'tracing.cpp', 'trials.cpp', 'usage.cpp',
+  'sync_file.cpp', 'sync_folder.cpp', 'synchronizer.cpp', 'syncing.cpp', 'tracing.cpp', 'trials.cpp', 'upgrade.cpp', 'usage.cpp',
   'volumes.cpp', 'watcher.cpp',
   include_directories: top,
   dependencies: [libnfsrdma, fmt, utfcpp, json, cli11, threads, dependency('libxxhash', version: '>=0.8')],

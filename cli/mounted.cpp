@@ -64,6 +64,10 @@ std::optional<Mounted> as_ours(const base::MountInfo& info) {
 Condition of_silent(const base::DaemonLink& link) {
     const Silence silence = link.silence();
     if (silence == Silence::dead) return dead();
+    if (silence == Silence::restarting) {
+        return {"restarting", "a new daemon is taking it over",
+                "if that lasts, it waits for the server; see syslog for why"};
+    }
     if (silence == Silence::stopped)
         return {"stopped", "its daemon is stopped", fmt::format("kill -CONT {}", link.pid()), link.pid()};
     return {"unresponsive", "its daemon does not answer",

@@ -15,7 +15,7 @@ struct Mounted {
 };
 
 struct Condition {
-    // ok, server-away, stopped, unresponsive, dead or unknown.
+    // ok, server-away, restarting, stopped, unresponsive, dead or unknown.
     std::string state;
     std::string detail;
     std::string remedy; // empty if it is ok

@@ -78,6 +78,8 @@ io::Task<void> set_attributes(Request& request, InodeRef inode, struct stat want
     if ((fields & settable) != 0) {
         OpenContext* file = handle ? &handle->file->context() : nullptr;
         CO_TRY(co_await vfs::set_attributes(*inode, request.caller(), changes, file));
+    } else if (!inode->has_attributes()) {
+        CO_TRY(co_await vfs::revalidate(*inode, request.caller()));
     }
     const struct stat status = status_of(connection, *inode, inode->attributes());
     if (request.reply(fuse_reply_attr, &status, seconds_for_kernel(connection, *inode)))
@@ -90,7 +92,9 @@ io::Task<void> check_access(Request& request, InodeRef inode, int mode) {
     CO_TRY(co_await vfs::check_access(*inode, request.credential(), mode));
     if (mode != X_OK || !inode->is_directory() || KernelInode::of(*inode).was_entered) co_return {};
     CO_ASSIGN(const bool only_asks, co_await only_examines(request));
-    if (!only_asks) KernelInode::of(*inode).was_entered = true;
+    if (only_asks) co_return {};
+    KernelInode::of(*inode).was_entered = true;
+    KernelInode::of(*inode).update_ledger();
     co_return {};
 }
 

@@ -6,7 +6,6 @@
 
 #include <cstring>
 
-#include "fuse/handshake.hpp"
 #include "fuse/operations.hpp"
 
 namespace nfsrdma::fuse {
@@ -45,7 +44,7 @@ Connection::Connection(vfs::Superblock& served, const Options& asked, rpc::Share
       processes(callers),
       nodes(served),
       credentials(served.loop(), callers, std::move(own), has_one_identity(asked) || asked.is_anonymous()),
-      retries(served.loop()),
+      retries(served),
       read_budget(served.loop(), read_buffer_bytes),
       closed_a_file(served.loop()),
       send_([this](std::span<const iovec> parts) {
@@ -109,11 +108,8 @@ Result<void> Connection::send_through([[maybe_unused]] int descriptor, Send send
 // libfuse takes no other request until it has seen this one. Its own answer goes to a number that the kernel
 // does not know, and is dropped.
 void Connection::shake_hands(io::Bytes request) {
-    fuse_in_header header{};
-    std::memcpy(&header, request.data(), sizeof header);
-    const Handshake handshake(request.subspan(sizeof header), options.mount);
-    can_expire_names = handshake.can_expire_names;
-    uses_io_uring = handshake.uses_io_uring;
+    fuse_in_header header = header_of(request);
+    accept_offer(request.subspan(sizeof header));
     struct {
         fuse_out_header header;
         fuse_init_out body;
@@ -124,15 +120,59 @@ void Connection::shake_hands(io::Bytes request) {
     std::memcpy(request.data(), &header, sizeof header);
 }
 
+void Connection::accept_offer(io::ConstBytes offer) {
+    handshake = Handshake(offer, options.mount);
+    offer_.assign(reinterpret_cast<const char*>(offer.data()), offer.size());
+    update_ledger();
+}
+
+void Connection::set_synchronous(bool is_synchronous) {
+    superblock.is_synchronous = is_synchronous;
+    update_ledger();
+}
+
+void Connection::update_ledger() {
+    if (rpc::Ledger* ledger = superblock.environment.ledger)
+        record_.store(*ledger,
+                      stored::Connection{{offer_}, {superblock.root().handle}, superblock.is_synchronous});
+}
+
+stored::Record Connection::record_unanswered(uint64_t unique) const {
+    stored::Record record;
+    if (rpc::Ledger* ledger = superblock.environment.ledger; ledger != nullptr && !handshake.can_resend)
+        record.store(*ledger, stored::Unanswered{unique});
+    return record;
+}
+
 void Connection::dispatch(io::Buffer& buffer, io::Bytes request) {
-    fuse_in_header header{};
-    std::memcpy(&header, request.data(), sizeof header);
+    const fuse_in_header header = header_of(request);
+    if (backlog_.takes(header.opcode)) {
+        backlog_.add(request, record_unanswered(header.unique));
+        if (header.opcode != FUSE_INTERRUPT) return;
+    }
+    serve(buffer, request);
+}
+
+void Connection::serve_copy(io::ConstBytes request) {
+    if (Result<io::Buffer> buffer = superblock.environment.buffers.acquire(request.size())) {
+        const io::Bytes room = buffer->first(request.size()).bytes();
+        io::copy_bytes(request, room.data());
+        return serve(*buffer, room);
+    }
+    fuse_out_header refusal{sizeof refusal, -ENOMEM, header_of(request).unique};
+    const iovec whole{&refusal, sizeof refusal};
+    send_({&whole, 1});
+}
+
+void Connection::serve(io::Buffer& buffer, io::Bytes request) {
+    fuse_in_header header = header_of(request);
     // libfuse may answer it with ENOSYS, after which the kernel would not let us check another caller's path.
     if (header.opcode == unnamed_create) {
         header.opcode = FUSE_CREATE;
         std::memcpy(request.data(), &header, sizeof header);
     }
-    heading = {header.opcode, header.nodeid};
+    heading = {header.opcode, header.nodeid, header.unique};
+    whole_request = request;
     incoming = &buffer;
     if (header.opcode == FUSE_INIT) shake_hands(request);
     const fuse_buf whole{.size = request.size(), .mem = request.data()};
@@ -143,10 +183,10 @@ io::Task<void> Connection::close() {
     superblock.prefetching.cancel();
     for (Request& request : active_) request.abandon();
     while (!active_.empty()) co_await request_ended_.wait();
-    while (!listings.empty()) io::take_front(listings).held_for_kernel.reset();
+    listings.clear();
     Result<void> outcome;
     while (!open_files.empty()) {
-        const Result<void> closed = co_await close_file(*this, open_files.front().held_for_kernel);
+        const Result<void> closed = co_await close_file(*this, open_files.begin()->second);
         if (outcome) outcome = closed;
     }
     retries.let_go_of_files();
@@ -173,6 +213,7 @@ void Connection::forget(fuse_ino_t id, uint64_t lookups) {
 void Connection::return_memory() {
     forgotten_ = 0;
     malloc_trim(0);
+    if (superblock.environment.ledger != nullptr) superblock.environment.ledger->trim();
 }
 
 } // namespace nfsrdma::fuse

@@ -2,8 +2,10 @@
 // requests, and where the replies go, is not its concern.
 #pragma once
 
+#include "fuse/backlog.hpp"
 #include "fuse/credentials.hpp"
 #include "fuse/handles.hpp"
+#include "fuse/handshake.hpp"
 #include "fuse/introductions.hpp"
 #include "fuse/stale_retries.hpp"
 #include "lib/io/worker.hpp"
@@ -38,6 +40,22 @@ public:
     // Once no more requests can come: ends those in progress, and closes every file.
     io::Task<void> close();
 
+    void set_synchronous(bool is_synchronous);
+
+    // takeover.cpp. These are for the daemon that leaves. The first makes the requests that wait for a lock
+    // join the backlog, and the last must be followed by a takeover or by serve_backlog().
+    void hold_locks();
+    void hold_everything() { backlog_.intake = Backlog::Intake::everything; }
+    bool is_locking() const;
+    bool is_idle() const { return active_.empty() && superblock.background.running() == 0; }
+    uint64_t requests_ended() const { return requests_ended_; }
+    // For when a request in progress may be waiting, by way of the kernel, for one that is held.
+    void serve_backlog_but_locks();
+    void complete_ledger();
+    // In place of the kernel's INIT, once there is a way to reply. Nothing is served until the second.
+    Result<void> take_over(Takeover& takeover);
+    void serve_backlog();
+
     // Each in turn, to copy a large reply. Null for the caller's own thread.
     Worker* next_worker();
     void forget(fuse_ino_t id, uint64_t lookups);
@@ -46,8 +64,7 @@ public:
     const Options& options;
     Processes& processes;
     std::span<const std::unique_ptr<Worker>> workers;
-    bool can_expire_names = false; // see Handshake
-    bool uses_io_uring = false;
+    Handshake handshake;
     // Whether a caller can be somewhere that it may not be. With one user, that takes a refusal that was put
     // off.
     bool checks_ways = false;
@@ -55,8 +72,8 @@ public:
     Nodes nodes;
     Credentials credentials;
     StaleRetries retries;
-    io::List<OpenHandle> open_files;
-    io::List<Listing> listings;
+    Handles<OpenHandle> open_files;
+    Handles<Listing> listings;
     io::Semaphore read_budget;
     io::Condition closed_a_file;
 
@@ -66,16 +83,33 @@ public:
     struct Heading {
         uint32_t opcode = 0;
         uint64_t node = 0;
+        uint64_t unique = 0;
     } heading;
+    io::ConstBytes whole_request;
 
 private:
     friend Request;
+    void serve(io::Buffer& buffer, io::Bytes request);
+    void serve_copy(io::ConstBytes request);
     void shake_hands(io::Bytes request);
+    void accept_offer(io::ConstBytes offer);
+    void update_ledger();
+    // Empty if the kernel can send the request again.
+    stored::Record record_unanswered(uint64_t unique) const;
+    // takeover.cpp
+    void take_back(io::ConstBytes request, stored::Record unanswered);
+    Result<void> inherit_kernel(const rpc::Heritage& heritage);
+    Result<void> inherit_files(Takeover& takeover);
+    Result<void> inherit_listings(const rpc::Heritage& heritage);
     void release_killed_callers();
     void return_memory();
 
     fuse_session* session_ = nullptr;
     Send send_;
+    std::string offer_;
+    stored::Record record_;
+    Backlog backlog_;
+    uint64_t requests_ended_ = 0;
     io::List<Request> active_;
     std::vector<const Request*> orphans_;
     io::Condition request_ended_;

@@ -16,7 +16,17 @@ constexpr io::Duration pause_without_descriptors = 1s;
 // Other users cannot use up the daemon's descriptors, nor keep root out.
 constexpr size_t most_strangers = 32;
 
+std::string draft_in(const std::string& folder) {
+    return base::record_file_in(folder) + ".new";
+}
+
+bool is_own_folder(const std::string& folder) {
+    struct stat status{};
+    return lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid();
+}
+
 void remove_folder(const std::string& folder) {
+    unlink(draft_in(folder).c_str());
     unlink(base::record_file_in(folder).c_str());
     unlink(base::socket_in(folder).c_str());
     rmdir(folder.c_str());
@@ -30,8 +40,7 @@ void remove_stale_folders(const std::vector<base::MountInfo>& mounts, dev_t reus
             in_use.push_back(base::mount_folder_stem(mount.device));
     }
     for (const std::string& folder : base::matching(std::string(base::mount_folder_prefix) + "*")) {
-        struct stat status{};
-        if (lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+        if (is_own_folder(folder) &&
             std::ranges::count(in_use, folder.substr(0, folder.rfind('.') + 1)) == 0 &&
             access(base::record_file_in(folder).c_str(), F_OK) == 0 &&
             base::DaemonLink(folder).silence() == base::DaemonLink::Silence::dead)
@@ -39,14 +48,17 @@ void remove_stale_folders(const std::vector<base::MountInfo>& mounts, dev_t reus
     }
 }
 
+// A predecessor's is replaced in one step.
 Result<void> write_record(const std::string& folder, const std::string& text) {
-    const std::string path = base::record_file_in(folder);
+    const std::string path = draft_in(folder);
+    unlink(path.c_str());
     TRY_ASSIGN(
         const io::Descriptor file,
         io::Descriptor::adopt(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644), "open"));
     errno = ENOSPC; // for a short write
     if (fchmod(file.get(), 0644) != 0 || write(file.get(), text.data(), text.size()) != std::ssize(text))
         return Error::from_errno("write");
+    if (rename(path.c_str(), base::record_file_in(folder).c_str()) != 0) return Error::from_errno("rename");
     return {};
 }
 
@@ -89,9 +101,10 @@ void tell(int peer, const base::Fields& fields) {
 
 } // namespace
 
-Control::Control(Mount& mount, const Device& device)
+Control::Control(Mount& mount, Device& device, Handover& handover)
     : mount_(mount),
       device_(device),
+      handover_(handover),
       loop_(mount.superblock().loop()),
       watch_(loop_, io::Callback::to<&Control::on_connection>(this)),
       pause_timer_(loop_, io::Callback::to<&Control::on_connection>(this)),
@@ -104,7 +117,16 @@ Control::~Control() {
         remove_folder(folder_);
 }
 
-Result<void> Control::start(dev_t mounted, bool is_shared) {
+Result<void> Control::make_folder(const std::vector<base::MountInfo>& mounts) {
+    remove_stale_folders(mounts, mounted_);
+    std::string folder = base::mount_folder_stem(mounted_) + "XXXXXX";
+    if (mkdtemp(folder.data()) == nullptr) return Error::from_errno("cannot make a folder in /dev/shm");
+    folder_ = folder;
+    return {};
+}
+
+Result<void> Control::start(dev_t mounted, const std::string& asked, const std::string& former_folder) {
+    const bool is_shared = device_.is_shared();
     mounted_ = mounted;
     const std::vector<base::MountInfo> mounts = base::read_mountinfo();
     const auto listed = std::ranges::find(mounts, mounted, &base::MountInfo::device);
@@ -116,17 +138,19 @@ Result<void> Control::start(dev_t mounted, bool is_shared) {
         environment.warn(
             "nfsrdma-stat sees this mount only from the daemon's namespace, which has its own /dev/shm");
     }
-    remove_stale_folders(mounts, mounted);
-    std::string folder = base::mount_folder_stem(mounted) + "XXXXXX";
-    if (mkdtemp(folder.data()) == nullptr) return Error::from_errno("cannot make a folder in /dev/shm");
-    folder_ = folder;
+    if (is_own_folder(former_folder)) {
+        folder_ = former_folder;
+        unlink(base::socket_in(folder_).c_str());
+    } else {
+        TRY(make_folder(mounts));
+    }
 
     Options agreed = mount_.agreed_options();
     agreed.mount.allow_other = is_shared;
     // Only on an inherited mount is it the daemon that refuses changes.
     const std::string access = agreed.read_only ? "ro," : "";
     const base::MountRecord record{agreed.source(),
-                                   access + list_settings(mount_.options()),
+                                   access + asked,
                                    access + list_settings(agreed),
                                    mount_.addresses(),
                                    listed != mounts.end() ? base::listing_of(*listed) : "",
@@ -193,11 +217,27 @@ io::Task<base::Fields> Control::answer(std::string asked, int peer) {
     if (asked == request::flush || asked == request::settle) {
         CO_TRY(co_await await_stable(peer, asked == request::settle));
     } else if (asked == request::sync || asked == request::async) {
-        mount_.superblock().is_synchronous = asked == request::sync;
+        device_.connection().set_synchronous(asked == request::sync);
+    } else if (asked == request::upgrade) {
+        CO_TRY(co_await upgrade(peer));
     } else {
         co_return Error(Layer::usage, ENOTSUP, "the daemon is of another version");
     }
     co_return base::Fields();
+}
+
+// Whatever a destructor would give up is the new daemon's by now.
+io::Task<void> Control::upgrade(int peer) {
+    rpc::Environment& environment = mount_.superblock().environment;
+    const Result<base::Fields> done = co_await handover_.run();
+    if (!done) {
+        environment.warn("not upgraded: " + done.error().message());
+        co_return done.error();
+    }
+    listener_ = {};
+    environment.tracer.remove_file();
+    tell(peer, *done);
+    _exit(0);
 }
 
 io::Task<base::Fields> Control::report_status() {

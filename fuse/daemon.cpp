@@ -16,6 +16,7 @@ Result<std::optional<int>> Daemon::fork() {
     parent_ = std::move(from_child.writer);
     const pid_t child = ::fork();
     if (child < 0) return Error::from_errno("fork");
+    is_in_background_ = child == 0;
     if (child == 0) return std::optional<int>();
 
     parent_ = {};
@@ -24,19 +25,19 @@ Result<std::optional<int>> Daemon::fork() {
     int status = 0;
     if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && WIFEXITED(status))
         return std::optional(WEXITSTATUS(status));
-    return Error(Layer::system, ECHILD, "the daemon was killed before the mount answered");
+    return Error(Layer::system, ECHILD, "the supervisor was killed before the mount answered");
 }
 
 // The session changes only now: autofs lets none but its own process group near a mount in progress.
 void Daemon::detach() {
-    if (!parent_) return;
+    if (!is_in_background_ || is_detached_) return;
     setsid();
     (void)!chdir("/");
     const io::Descriptor nowhere(open("/dev/null", O_RDWR | O_CLOEXEC));
     for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(nowhere.get(), standard);
     openlog("nfsrdma-fuse", LOG_PID, LOG_DAEMON);
     is_detached_ = true;
-    (void)!write(parent_.get(), "", 1);
+    if (parent_) (void)!write(parent_.get(), "", 1);
     parent_ = {};
 }
 

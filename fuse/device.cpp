@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <linux/fuse.h>
 
-#include <cstring>
-
 #include "fuse/inherited_mount.hpp"
 #include "fuse/operations.hpp"
 #include "fuse/pipe.hpp"
@@ -24,22 +22,8 @@ io::Bytes room_in(const io::Buffer& buffer) {
 }
 
 fuse_in_header header_in(const io::Buffer& buffer) {
-    fuse_in_header header{};
-    std::memcpy(&header, room_in(buffer).data(), sizeof header);
-    return header;
+    return header_of(room_in(buffer));
 }
-
-ssize_t read_request(int device, const io::Buffer& buffer) {
-    return read(device, room_in(buffer).data(), room_in(buffer).size());
-}
-
-struct Reading {
-    int device;
-    io::Buffer buffer;
-    ssize_t size = 0;
-
-    void run() { size = read_request(device, buffer); }
-};
 
 // Closes the device, which fails the mount and all its callers. Its number is kept for a broken pipe, since a
 // worker may be writing a reply to it.
@@ -54,6 +38,15 @@ Error without_io_uring(const Error& cause) {
 }
 
 } // namespace
+
+struct Device::Reading {
+    const Device* device;
+    size_t thread;
+    io::Buffer buffer;
+    ssize_t size = 0;
+
+    void run() { size = device->read_request(buffer, thread); }
+};
 
 Device::Device(Mount& mount, const Workers& workers, Placement& placement)
     : environment_(mount.superblock().environment),
@@ -82,6 +75,27 @@ io::Task<void> Device::mount(const Warn& warn) {
     if (placement_.is_inherited) CO_TRY(co_await begin_inherited(warn));
     procfs_.device = placement_.id.device;
     co_return {};
+}
+
+Result<void> Device::take_over(Takeover& takeover) {
+    TRY(connection_.create_session());
+    TRY(give_to_libfuse());
+    TRY(notifier_.start(connection_));
+    procfs_.device = placement_.id.device;
+    if (placement_.is_inherited) abort_switch_ = AbortSwitch(placement_.point, placement_.id);
+    return connection_.take_over(takeover);
+}
+
+Result<void> Device::begin_serving() {
+    connection_.serve_backlog();
+    return watch_.start(descriptor(), EPOLLIN);
+}
+
+ssize_t Device::read_request(const io::Buffer& buffer, size_t thread) const {
+    const io::Bytes room = room_in(buffer);
+    if (environment_.ledger == nullptr || connection_.handshake.can_resend)
+        return read(descriptor(), room.data(), room.size());
+    return read_recorded(descriptor(), room, *environment_.ledger, thread);
 }
 
 Result<void> Device::open_uring() {
@@ -125,7 +139,7 @@ io::Task<void> Device::await_answer() {
         auto probing = io::offload(environment_.loop, [this] { return probe(placement_.point); });
         CO_TRY(co_await probing);
     }
-    if (uring_ && !connection_.uses_io_uring) {
+    if (uring_ && !connection_.handshake.uses_io_uring) {
         co_return without_io_uring(
             {Layer::system, EOPNOTSUPP,
              "that takes Linux 6.14, with Y in /sys/module/fuse/parameters/enable_uring"});
@@ -136,7 +150,7 @@ io::Task<void> Device::await_answer() {
 
 Result<void> Device::answer_init() {
     TRY_ASSIGN(incoming_, new_request_buffer());
-    const ssize_t size = read_request(descriptor(), incoming_);
+    const ssize_t size = read_request(incoming_, 0);
     if (size < 0 && errno != EAGAIN) return Error::from_errno("cannot read from " + placement_.point);
     if (size < 0 || header_in(incoming_).opcode != FUSE_INIT) return served_before();
     dispatch(incoming_, static_cast<size_t>(size));
@@ -145,7 +159,7 @@ Result<void> Device::answer_init() {
 
 bool Device::has_writers() const {
     return std::ranges::any_of(connection_.open_files,
-                               [](const OpenHandle& handle) { return handle.file->mode().write; });
+                               [](const auto& item) { return item.second->file->mode().write; });
 }
 
 Result<io::Buffer> Device::new_request_buffer() {
@@ -161,7 +175,7 @@ void Device::on_readable() {
     int large_writes = 0;
     for (int count = 0; count < requests_per_turn; ++count) {
         if (!has_request_buffer()) return; // requests in progress will give memory back
-        const ssize_t size = read_request(descriptor(), incoming_);
+        const ssize_t size = read_request(incoming_, 0);
         if (size < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOENT)) return;
         if (size <= 0) {
             watch_.stop();
@@ -179,7 +193,7 @@ bool Device::dispatch(io::Buffer& buffer, size_t size) {
     if (search_) search_->observe(room_in(buffer).first(size));
     const bool is_init = header_in(buffer).opcode == FUSE_INIT;
     connection_.dispatch(buffer, room_in(buffer).first(size));
-    if (is_init && connection_.uses_io_uring) uring_->start(descriptor());
+    if (is_init && connection_.handshake.uses_io_uring) uring_->start(descriptor());
     return is_large_write;
 }
 
@@ -213,7 +227,7 @@ io::Task<bool> Device::read_one_each() {
     std::vector<Reading> readings;
     while (readings.size() <= workers.size()) {
         CO_ASSIGN(io::Buffer buffer, new_request_buffer());
-        readings.push_back({descriptor(), std::move(buffer)});
+        readings.push_back({this, readings.size(), std::move(buffer)});
     }
     io::TaskGroup elsewhere(environment_.loop);
     Reading* next = readings.data();
@@ -241,8 +255,8 @@ io::Task<void> Device::leave_mount_point() {
 
     // Dropping pages hands over those that were changed through a mapping.
     std::vector<InodeRef> mappable;
-    for (const OpenHandle& handle : connection_.open_files) {
-        if (may_be_mapped_to_write(handle.file->inode())) mappable.push_back(handle.file->inode().ref());
+    for (const auto& [key, handle] : connection_.open_files) {
+        if (may_be_mapped_to_write(handle->file->inode())) mappable.push_back(handle->file->inode().ref());
     }
     is_collecting_pages_ = true;
     for (const InodeRef& inode : mappable) (void)co_await notifier_.drop_pages(*inode);

@@ -19,6 +19,10 @@ public:
     io::Task<void> mount(const Warn& warn);
     // Ends once the mount has answered a request.
     io::Task<void> await_answer();
+    // In place of those two, for a mount that another daemon has served. Requests are read from the second
+    // on. After a failure the process must end, and close() must not be called.
+    Result<void> take_over(Takeover& takeover);
+    Result<void> begin_serving();
     // Called when the kernel has ended the connection.
     std::function<void()> on_unmounted;
     // Unmounts, unless the mount is busy or inherited; ends every request and closes every file. Also follows
@@ -26,13 +30,18 @@ public:
     io::Task<void> close();
     // While close() waits for the kernel to hand over what was written through mappings.
     bool is_collecting_pages() const { return is_collecting_pages_; }
-    Credentials& credentials() { return connection_.credentials; }
+    // Whether the kernel is dropping pages, for which it may need answers, or workers are reading requests.
+    bool is_dropping_pages() const { return notifier_.is_dropping_pages(); }
+    bool is_reading_side_by_side() const { return reading_.running() > 0; }
+    Connection& connection() { return connection_; }
+    int descriptor() const { return fuse_session_fd(connection_.session()); }
     bool is_shared() const { return connection_.superblock.policy().is_shared; }
     // Whether the kernel has yet to release a file that is open for writing.
     bool has_writers() const;
 
 private:
-    int descriptor() const { return fuse_session_fd(connection_.session()); }
+    struct Reading;
+    ssize_t read_request(const io::Buffer& buffer, size_t thread) const;
     Result<io::Buffer> new_request_buffer();
     bool has_request_buffer();
     Result<void> open_uring();

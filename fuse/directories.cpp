@@ -42,11 +42,11 @@ io::Task<void> open_directory(Request& request, InodeRef inode, fuse_file_info i
     CO_TRY(co_await inode->superblock.silly_renames.await_deletions());
     CO_TRY(co_await vfs::check_may_list(*inode, request.credential()));
 
-    const auto listing = std::make_shared<Listing>(inode, request.credential());
-    info.fh = reinterpret_cast<uintptr_t>(listing.get());
-    if (!request.reply(fuse_reply_open, &info)) co_return {};
-    listing->held_for_kernel = listing;
-    request.connection.listings.push_back(*listing);
+    const auto listing = std::make_shared<Listing>(request.number(), inode, request.credential());
+    info.fh = listing->key;
+    request.connection.listings[info.fh] = listing;
+    listing->update_ledger(*inode);
+    if (!request.reply(fuse_reply_open, &info)) request.connection.listings.erase(info.fh);
     co_return {};
 }
 
@@ -132,15 +132,19 @@ io::Task<void> list(Request& request, InodeRef inode, size_t size, off_t offset,
                               : bare_entry(superblock, entry.details->attributes),
                   next);
     }
-    if (!batch.send(request)) co_return {};
-    listing->inodes_told += told.size();
+    listing->update_ledger(*inode);
     for (const InodeRef& child : told) count_lookup(*child);
+    if (!batch.send(request)) {
+        for (const InodeRef& child : told) request.connection.nodes.forget(node_id(*child), 1);
+        co_return {};
+    }
+    listing->inodes_told += told.size();
     note_listed(request.connection, *listing, told);
     co_return {};
 }
 
-io::Task<void> release_directory(Request& /*request*/, InodeRef /*inode*/, ListingRef listing) {
-    listing->held_for_kernel.reset();
+io::Task<void> release_directory(Request& request, InodeRef /*inode*/, ListingRef listing) {
+    if (listing) request.connection.listings.erase(listing->key);
     co_return {};
 }
 

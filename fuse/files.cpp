@@ -52,7 +52,7 @@ io::Task<void> write_file(Request& request, InodeRef inode, FileRef handle, uint
     vfs::OpenFile& file = *handle->file;
     const bool is_direct = (flags & O_DIRECT) != 0;
     // The pieces of one AIO append could come by different cores' queues, and out of order.
-    if (is_direct && (flags & O_APPEND) != 0 && request.connection.uses_io_uring)
+    if (is_direct && (flags & O_APPEND) != 0 && request.connection.handshake.uses_io_uring)
         co_return Error(Layer::usage, EINVAL);
     if (is_direct && data.size < least_in_place) {
         CO_ASSIGN(io::Buffer copy, inode->superblock.environment.buffers.acquire(data.size));

@@ -8,6 +8,7 @@ namespace {
 constexpr size_t server_at = sizeof(uint64_t);
 constexpr size_t length_at = server_at + sizeof(ReferredServer);
 constexpr size_t handle_at = length_at + 1;
+constexpr size_t handles_per_record = 64;
 
 } // namespace
 
@@ -17,6 +18,7 @@ void ForgottenHandles::add(uint64_t node, const FileHandle& handle) {
     if (log.size() + handle_at + bytes.size() > bytes_kept) {
         log.swap(logs_.back());
         log.clear();
+        records_.back() = std::exchange(records_.front(), {});
     }
     // In one piece, it is resident only as far as it is used, and pins none of the inodes' memory.
     log.reserve(bytes_kept);
@@ -25,6 +27,23 @@ void ForgottenHandles::add(uint64_t node, const FileHandle& handle) {
     log.push_back(static_cast<std::byte>(handle.server));
     log.push_back(static_cast<std::byte>(bytes.size()));
     log.insert(log.end(), bytes.begin(), bytes.end());
+    if (ledger_ == nullptr) return;
+    unrecorded_.items.items.push_back({node, {handle}});
+    if (unrecorded_.items.items.size() == handles_per_record) complete_ledger();
+}
+
+void ForgottenHandles::complete_ledger() {
+    if (unrecorded_.items.items.empty()) return;
+    records_.front().emplace_back().store(*ledger_, unrecorded_);
+    unrecorded_.items.items.clear();
+}
+
+Result<void> ForgottenHandles::inherit(const rpc::Heritage& heritage) {
+    TRY_ASSIGN(const auto batches, heritage.all<stored::ForgottenNodes>());
+    for (const stored::ForgottenNodes& batch : batches) {
+        for (const auto& [node, handle] : batch.items.items) add(node, handle.value);
+    }
+    return {};
 }
 
 std::optional<FileHandle> ForgottenHandles::find(uint64_t node) const {

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "lib/proto/attributes.hpp"
+#include "lib/proto/stored.hpp"
 
 namespace nfsrdma::fuse {
 
@@ -13,11 +13,20 @@ public:
     // At least this much is kept, and at most twice as much. A file takes its handle's size and 9 bytes.
     static constexpr size_t bytes_kept = size_t{8} << 20;
 
+    explicit ForgottenHandles(rpc::Ledger* ledger = nullptr) : ledger_(ledger) {}
+
     void add(uint64_t node, const FileHandle& handle);
     // It reads them all, which costs about as much as a few calls to the server.
     std::optional<FileHandle> find(uint64_t node) const;
 
+    // They go into the ledger in batches, so a crash loses the latest few.
+    void complete_ledger();
+    Result<void> inherit(const rpc::Heritage& heritage);
+
 private:
+    rpc::Ledger* ledger_;
+    stored::ForgottenNodes unrecorded_;
+    std::array<std::vector<stored::Record>, 2> records_; // as logs_
     // The newer first. Each is a run of records: an id, a length and a handle.
     std::array<std::vector<std::byte>, 2> logs_;
 };

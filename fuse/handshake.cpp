@@ -13,6 +13,7 @@ constexpr uint32_t first_minor_to_expire_names = 38;
 constexpr uint16_t background_requests = 128;
 // From Linux 6.6, and not in older headers.
 constexpr uint64_t direct_io_allow_mmap = uint64_t{1} << 36;
+constexpr uint64_t has_resend = uint64_t{1} << 39;    // from Linux 6.9
 constexpr uint64_t over_io_uring = uint64_t{1} << 41; // from Linux 6.14
 
 // Never the write-back cache: with it the kernel ignores the server's sizes and times. Never FUSE_POSIX_ACL:
@@ -39,7 +40,8 @@ uint64_t wanted_flags(const MountOptions& options) {
 Handshake::Handshake(io::ConstBytes offer, const MountOptions& options) {
     fuse_init_in kernel{};
     std::memcpy(&kernel, offer.data(), std::min(offer.size(), sizeof kernel));
-    const uint64_t flags = wanted_flags(options) & (kernel.flags | uint64_t{kernel.flags2} << 32);
+    const uint64_t offered = kernel.flags | uint64_t{kernel.flags2} << 32;
+    const uint64_t flags = wanted_flags(options) & offered;
     answer.major = FUSE_KERNEL_VERSION;
     answer.minor = protocol_minor;
     answer.max_readahead = kernel.max_readahead;
@@ -51,6 +53,7 @@ Handshake::Handshake(io::ConstBytes offer, const MountOptions& options) {
     answer.time_gran = 1;
     can_expire_names = kernel.minor >= first_minor_to_expire_names;
     uses_io_uring = (flags & over_io_uring) != 0;
+    can_resend = (offered & has_resend) != 0;
 }
 
 } // namespace nfsrdma::fuse

@@ -8,6 +8,7 @@
 namespace nfsrdma::fuse {
 
 struct Handshake {
+    Handshake() = default;
     // `offer` is the request's body, which older kernels cut short.
     Handshake(io::ConstBytes offer, const MountOptions& options);
 
@@ -15,6 +16,8 @@ struct Handshake {
     // Since Linux 6.2 a name can be made to expire without being detached from those who use it.
     bool can_expire_names = false;
     bool uses_io_uring = false;
+    // Since Linux 6.9 the requests that a dead daemon had read can be queued again.
+    bool can_resend = false;
 };
 
 } // namespace nfsrdma::fuse

@@ -16,6 +16,11 @@ using vfs::InodeRef;
 struct KernelInode final : vfs::KernelCache::InodeState, vfs::HandleHook {
     static KernelInode& of(Inode& inode);
 
+    // After a change of anything that stored::Node has.
+    void update_ledger();
+    void note_names_changed() override { update_ledger(); }
+    void note_told(const Attributes& attributes);
+
     fuse_ino_t id = 0; // until the kernel is first told of it
     uint64_t lookups = 0;
     InodeRef held_for_kernel;
@@ -28,11 +33,16 @@ struct KernelInode final : vfs::KernelCache::InodeState, vfs::HandleHook {
     bool has_lent_attributes = false; // the kernel may have them for a reader
     bool has_owners = false;          // for the root, which the kernel begins without
     bool was_entered = false;         // it may be someone's working directory
+
+private:
+    stored::Record record_;
+    std::array<uint32_t, 3> recorded_rights_{};
 };
 
 class Nodes : io::NonMovable {
 public:
-    explicit Nodes(vfs::Superblock& superblock) : superblock_(superblock) {}
+    explicit Nodes(vfs::Superblock& superblock)
+        : superblock_(superblock), forgotten_(superblock.environment.ledger) {}
 
     // An id comes from the server's handle, so that a file has the same one each time that the kernel learns
     // of it.
@@ -41,6 +51,12 @@ public:
     InodeRef find(fuse_ino_t id) const;
     std::optional<FileHandle> handle_of(fuse_ino_t id) const;
     void forget(fuse_ino_t id, uint64_t lookups);
+
+    // Takes on a former daemon's, with their names.
+    Result<void> inherit(const rpc::Heritage& heritage);
+    bool has_exposed_any() const;
+    // Before a hand-over.
+    void complete_ledger() { forgotten_.complete_ledger(); }
 
 private:
     struct IdOf {
@@ -57,7 +73,8 @@ private:
 
 // 0 if the kernel has not been told of it.
 fuse_ino_t node_id(const Inode& inode);
-// Once the kernel has had a reply with the inode's id.
+// Before a reply with the inode's id, so that a successor knows every id that the kernel has. If the reply
+// fails, Nodes::forget() undoes it.
 void count_lookup(Inode& inode);
 
 // From the root of the mount, for which it is empty. Nothing if that is unknown.

@@ -26,6 +26,7 @@ io::Task<void> JobQueue::stop() {
 void JobQueue::add(std::function<void()> job, io::Work* done) {
     std::unique_lock lock(mutex_);
     jobs_.emplace_back(std::move(job), done);
+    ++unfinished_;
     lock.unlock();
     wakeup_.notify_one();
 }
@@ -46,6 +47,7 @@ void JobQueue::work() {
         lock.unlock();
         more = static_cast<bool>(job);
         if (more) job();
+        --unfinished_;
         if (done != nullptr) loop_.post_from_any_thread(*done);
     }
 }

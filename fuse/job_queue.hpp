@@ -1,6 +1,7 @@
 // A thread that runs jobs in order.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -18,6 +19,7 @@ public:
 
     Result<void> start(const char* name);
     bool is_running() const { return thread_.joinable(); }
+    bool is_busy() const { return unfinished_ > 0; }
     io::Task<void> stop();
     void add(std::function<void()> job, io::Work* done = nullptr);
     io::Task<void> add_and_wait(std::function<void()> job);
@@ -29,6 +31,7 @@ private:
     std::mutex mutex_;
     std::condition_variable wakeup_;
     std::deque<std::pair<std::function<void()>, io::Work*>> jobs_; // an empty one ends the thread
+    std::atomic<size_t> unfinished_ = 0;
     std::thread thread_;
 };
 

@@ -40,6 +40,12 @@ public:
         least_ = 0;
         least_may_rise_ = false;
     }
+    // For an inode that a former daemon told the kernel of.
+    void lose_track() {
+        give_up_lower_bound();
+        most_ = UINT64_MAX;
+        is_doubtful = true;
+    }
 
     uint64_t likely() const { return likely_; }
     uint64_t at_least() const { return least_; }

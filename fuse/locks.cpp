@@ -54,13 +54,13 @@ io::Task<void> change_lock(Request& request, OpenHandle& handle, FileLock lock, 
 
 io::Task<void> set_range_lock(Request& request, InodeRef /*inode*/, fuse_file_info info, struct flock range,
                               bool may_wait) {
-    const FileRef handle = handle_in<OpenHandle>(info);
+    const FileRef handle = request.connection.open_files.named_in(info);
     const FileLock lock = lock_from(range, info.lock_owner);
     co_return co_await change_lock(request, *handle, lock, may_wait);
 }
 
 io::Task<void> set_flock(Request& request, InodeRef /*inode*/, fuse_file_info info, int operation) {
-    const FileRef handle = handle_in<OpenHandle>(info);
+    const FileRef handle = request.connection.open_files.named_in(info);
     const LockType type = (operation & LOCK_UN) != 0   ? LockType::none
                           : (operation & LOCK_SH) != 0 ? LockType::shared
                                                        : LockType::exclusive;
@@ -71,7 +71,7 @@ io::Task<void> set_flock(Request& request, InodeRef /*inode*/, fuse_file_info in
 
 io::Task<void> test_range_lock(Request& request, InodeRef /*inode*/, fuse_file_info info,
                                struct flock range) {
-    const FileRef handle = handle_in<OpenHandle>(info);
+    const FileRef handle = request.connection.open_files.named_in(info);
     const FileLock lock = lock_from(range, info.lock_owner);
     CO_ASSIGN(const std::optional<FileLock> conflict, co_await vfs::test_lock(*handle->file, lock));
     range.l_type = F_UNLCK;

@@ -34,14 +34,15 @@ io::Task<void> refuse(Request& request, InodeRef directory, std::string name, Er
         points, [&path](const std::string& point) { return !path.empty() && point.starts_with(path + '/'); });
     if (!is_above_mount && !KernelInode::of(*inode).was_entered) co_return refusal;
     CO_ASSIGN(const bool would_look_inside, co_await sets_a_watch(request));
-    if (would_look_inside) co_return harmless;
+    if (would_look_inside || !inode->has_attributes()) co_return harmless;
 
     const bool has_trusted_names = inode->entries.may_be_skipped();
     inode->entries.expose();
     connection.checks_ways = true;
     Result<void> expired;
     if (has_trusted_names) expired = co_await await_expired_names(connection.superblock);
-    if (has_trusted_names && is_above_mount && (!expired || !connection.can_expire_names)) co_return harmless;
+    if (has_trusted_names && is_above_mount && (!expired || !connection.handshake.can_expire_names))
+        co_return harmless;
     if (directory->entries.inode_named(name) != inode) co_return refusal;
     request.reply_entry({inode});
     co_return {};

@@ -2,15 +2,20 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sched.h>
+#include <sys/prctl.h>
 
 #include <csignal>
 #include <filesystem>
 
+#include "fuse/command_line.hpp"
+#include "fuse/exit_status.hpp"
 #include "fuse/inherited_mount.hpp"
+#include "fuse/lost_requests.hpp"
 #include "fuse/memory_pressure.hpp"
 #include "fuse/mount_flags.hpp"
 #include "fuse/remount.hpp"
 #include "fuse/service.hpp"
+#include "fuse/supervisor.hpp"
 #include "fuse/thread_count.hpp"
 #include "fuse/ticket_helper.hpp"
 #include "lib/base/mountinfo.hpp"
@@ -18,11 +23,6 @@
 
 namespace nfsrdma::fuse {
 namespace {
-
-// mount(8)'s exit codes.
-constexpr int bad_usage = 1;
-constexpr int system_error = 2;
-constexpr int mount_failed = 32;
 
 Result<void> enter_namespace(const std::string& name) {
     if (name.empty()) return {};
@@ -73,17 +73,52 @@ void occupy_standard_streams() {
     }
 }
 
-// The first process of a PID namespace takes all the others with it as it ends. And it gets only the signals
-// that it handles.
+// The first process of a PID namespace takes all the others with it as it ends.
 void act_as_first_process(MountOptions& mount, const Warn& warn) {
     if (!std::exchange(mount.foreground, true))
         warn("staying in the foreground, since a daemon would end with process 1");
-    for (const int number : {SIGTERM, SIGINT, SIGHUP})
-        (void)std::signal(number, [](int) { _exit(mount_failed); });
+}
+
+Result<void> serve(Daemon& daemon, SupervisorLink& supervisor, Placement& placement, Options options,
+                   Succession* succession, bool is_verbose) {
+    if (supervisor) supervisor.send_sign_of_life();
+    TRY_ASSIGN(const auto loop, io::Loop::create());
+    Service service(*loop, daemon, supervisor, placement, std::move(options), succession);
+    return io::run(*loop, service.run(is_verbose));
+}
+
+// Callers whose requests died with the former daemon can be killed again from here on, though the server
+// may be away.
+Result<void> succeed(Daemon& daemon, SupervisorLink& supervisor) {
+    TRY_ASSIGN(Succession succession, Succession::receive(supervisor));
+    if (succession.is_detached) daemon.join_background();
+    daemon.detach();
+    if (!succession.is_planned) {
+        TRY_ASSIGN(const rpc::Heritage heritage,
+                   rpc::Heritage::read(succession.ledger.get(), stored::format));
+        TRY(recover_lost_requests(succession.placement.device.get(), heritage));
+    }
+    return serve(daemon, supervisor, succession.placement, succession.options, &succession, false);
+}
+
+int run_successor(SupervisorLink supervisor) {
+    prctl(PR_SET_NAME, "mount.nfsrdma-fuse");
+    Daemon daemon;
+    const Result<void> served = succeed(daemon, supervisor);
+    if (served) return 0;
+    daemon.say(served.error().message());
+    supervisor.send_failure(served.error());
+    return mount_failed;
 }
 
 int run(std::span<char*> arguments) {
     if (is_ticket_helper(arguments)) return run_ticket_helper(arguments);
+    if (arguments.size() > 1 && arguments[1] == successor_flag) {
+        closefrom(successor_link + 1);
+        fcntl(successor_link, F_SETFD, FD_CLOEXEC);
+        return run_successor(SupervisorLink(io::Descriptor(successor_link)));
+    }
+    const std::string program = own_program();
     Daemon daemon;
     const auto fail = [&daemon](const Error& error, int status) {
         daemon.say(error.message());
@@ -123,15 +158,14 @@ int run(std::span<char*> arguments) {
         if (const std::optional<int> parent_status = *status) return *parent_status;
     }
     protect_from_memory_pressure();
-    Sentinel sentinel;
-    if (auto started = sentinel.start(placement->point, options->mount); !started)
-        return fail(started.error(), system_error);
-
-    const auto loop = io::Loop::create();
-    if (!loop) return fail(loop.error(), system_error);
-    Service service(**loop, daemon, sentinel, *line, *placement, std::move(*options));
-    const Result<void> served = io::run(**loop, service.run());
-    return served ? 0 : fail(served.error(), mount_failed);
+    const auto run_first = [&](SupervisorLink supervisor) {
+        const Result<void> served = serve(daemon, supervisor, *placement, *options, nullptr, line->verbose);
+        return served ? 0 : fail(served.error(), mount_failed);
+    };
+    if (line->fake) return run_first({});
+    const Result<int> status =
+        Supervisor(daemon, *placement, options->mount, program, run_successor).run(run_first);
+    return status ? *status : fail(status.error(), system_error);
 }
 
 } // namespace

@@ -4,9 +4,10 @@ liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
 fuse_layer = declare_dependency(
   link_with: static_library(
     'fuse-layer',
-    'attributes.cpp', 'connection.cpp', 'credentials.cpp', 'directories.cpp', 'files.cpp', 'forgotten_handles.cpp',
+    'attributes.cpp', 'backlog.cpp', 'connection.cpp', 'credentials.cpp', 'directories.cpp', 'files.cpp', 'forgotten_handles.cpp',
     'handshake.cpp', 'inodes.cpp', 'intents.cpp', 'introductions.cpp', 'locks.cpp', 'lookups.cpp', 'names.cpp', 'opening.cpp',
     'permissions.cpp', 'protections.cpp', 'request.cpp', 'stale_retries.cpp', 'status.cpp', 'xattrs.cpp',
+    'lost_requests.cpp', 'takeover.cpp',
     dependencies: [client, fuse3],
   ),
   dependencies: [client, fuse3],
@@ -15,7 +16,8 @@ mount_program = executable(
   'mount.nfsrdma-fuse',
   'command_line.cpp', 'control.cpp', 'daemon.cpp', 'device.cpp', 'fusermount.cpp', 'inherited_mount.cpp',
   'job_queue.cpp', 'main.cpp', 'memory_pressure.cpp', 'mount_point.cpp', 'mount_search.cpp', 'notifier.cpp',
-  'placement.cpp', 'procfs.cpp', 'remount.cpp', 'sentinel.cpp', 'service.cpp', 'thread_count.cpp',
+  'placement.cpp', 'procfs.cpp', 'remount.cpp', 'service.cpp', 'thread_count.cpp',
+  'handover.cpp', 'succession.cpp', 'supervisor.cpp', 'supervisor_link.cpp',
   'ticket_helper.cpp', 'uring.cpp', 'user_tickets.cpp',
   dependencies: [fuse_layer, liburing],
   install: true,

@@ -39,15 +39,15 @@ io::Task<void> Notifier::stop() {
 }
 
 void Notifier::expire_name(const Inode& parent, const std::string& name, bool exists) {
-    if (session_ == nullptr || (exists && !connection_->can_expire_names)) return;
-    names_.add(
-        [session = session_, directory = node_id(parent), name, may_expire = connection_->can_expire_names] {
-            if (may_expire) {
-                expire_entry(session, directory, name);
-            } else {
-                fuse_lowlevel_notify_inval_entry(session, directory, name.c_str(), name.size());
-            }
-        });
+    if (session_ == nullptr || (exists && !connection_->handshake.can_expire_names)) return;
+    names_.add([session = session_, directory = node_id(parent), name,
+                may_expire = connection_->handshake.can_expire_names] {
+        if (may_expire) {
+            expire_entry(session, directory, name);
+        } else {
+            fuse_lowlevel_notify_inval_entry(session, directory, name.c_str(), name.size());
+        }
+    });
 }
 
 io::Task<void> Notifier::await_expired_names() {

@@ -13,6 +13,7 @@ public:
     Result<void> start(const Connection& connection);
     // The session must go on serving until this ends.
     io::Task<void> stop();
+    bool is_dropping_pages() const { return pages_.is_busy(); }
 
     void expire_name(const Inode& directory, const std::string& name, bool exists) override;
     io::Task<void> await_expired_names() override;

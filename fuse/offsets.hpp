@@ -6,7 +6,7 @@
 
 #include <deque>
 
-#include "rpc/io/result.hpp"
+#include "lib/proto/stored.hpp"
 
 namespace nfsrdma::fuse {
 
@@ -33,10 +33,29 @@ public:
         return last();
     }
 
+    // Before the kernel is given the new ones. Gives the key under which they are found.
+    uint64_t record_in(rpc::Ledger& ledger) {
+        if (key_ == 0) key_ = ledger.new_key();
+        while (recorded_ < cookies_.size()) {
+            const auto first = cookies_.begin() + static_cast<ptrdiff_t>(recorded_);
+            const size_t count = std::min(cookies_.size() - recorded_, stored::Cookies::most);
+            records_.emplace_back().store(
+                ledger, stored::Cookies{key_, {{first, first + static_cast<ptrdiff_t>(count)}}});
+            recorded_ += count;
+        }
+        return key_;
+    }
+    void inherit(const stored::Cookies& kept) {
+        cookies_.insert(cookies_.end(), kept.cookies.items.begin(), kept.cookies.items.end());
+    }
+
 private:
     static constexpr size_t max_entries = size_t{1} << 26;
 
     std::deque<uint64_t> cookies_;
+    uint64_t key_ = 0;
+    size_t recorded_ = 0;
+    std::vector<stored::Record> records_;
 };
 
 } // namespace nfsrdma::fuse

@@ -70,12 +70,20 @@ CreatedReply created_reply(const fuse_entry_param& entry, const fuse_open_out& o
 // With an `entry`, it answers a CREATE.
 io::Task<void> hand_over(Request& request, OwnedFile file, int flags, const fuse_entry_param* entry) {
     Inode& inode = file->inode();
-    const auto handle = std::make_shared<OpenHandle>();
-    handle->file = std::move(file);
-    handle->held_for_kernel = handle;
-    request.connection.open_files.push_back(*handle);
+    Connection& connection = request.connection;
+    const auto handle = std::make_shared<OpenHandle>(request.number(), std::move(file));
+    // A former daemon had opened it for this very request, and died before it could say so.
+    if (const auto unclaimed = connection.open_files.find(handle->key);
+        unclaimed != connection.open_files.end())
+        connection.superblock.background.spawn(close_file(connection, unclaimed->second));
+    connection.open_files[handle->key] = handle;
+    handle->file->record_as(handle->key);
+    if (rpc::Ledger* ledger = connection.superblock.environment.ledger;
+        ledger != nullptr && inode.needs_ticket())
+        handle->opener.store(*ledger, stored::Opener{handle->key, request.sender.thread, request.sender.uid,
+                                                     request.sender.gid});
 
-    fuse_open_out opened{.fh = reinterpret_cast<uintptr_t>(handle.get())};
+    fuse_open_out opened{.fh = handle->key};
     // Otherwise the kernel would wait for O_DIRECT I/O in a way that no signal can end.
     if ((flags & O_DIRECT) != 0) opened.open_flags = FOPEN_DIRECT_IO | parallel_direct_writes;
     // A reader's FLUSH only releases locks, and takes back attributes that were lent.
@@ -83,17 +91,17 @@ io::Task<void> hand_over(Request& request, OwnedFile file, int flags, const fuse
         may_kernel_keep(request.connection, inode))
         opened.open_flags |= FOPEN_NOFLUSH;
     if (inode.revalidate_pages()) opened.open_flags |= FOPEN_KEEP_CACHE;
-    if (entry == nullptr ? request.reply_with(opened) : request.reply_with(created_reply(*entry, opened))) {
-        if (entry != nullptr) count_lookup(inode);
+    if (entry != nullptr) count_lookup(inode);
+    if (entry == nullptr ? request.reply_with(opened) : request.reply_with(created_reply(*entry, opened)))
         co_return {};
-    }
+    if (entry != nullptr) connection.nodes.forget(entry->ino, 1);
     inode.distrust_pages();
     co_return co_await close_file(request.connection, handle);
 }
 
 io::Task<void> open_file(Request& request, InodeRef inode, fuse_file_info given) {
     const int flags = given.flags;
-    if ((flags & O_TRUNC) != 0) request.will_change_arguments();
+    if ((flags & O_TRUNC) != 0) CO_TRY(request.will_change_arguments());
     CO_TRY(co_await check_may_open_in_sticky(request, inode));
     // The name of a retry has just been checked.
     const auto retry = request.connection.retries.arrive(request.sender, *inode);
@@ -130,7 +138,7 @@ io::Task<void> create_file(Request& request, InodeRef directory, std::string nam
 // Every close(2) comes here, a child's at exec too, and each releases all its process's fcntl locks on the
 // file.
 io::Task<void> flush_file(Request& request, InodeRef inode, fuse_file_info info) {
-    const FileRef handle = handle_in<OpenHandle>(info);
+    const FileRef handle = request.connection.open_files.named_in(info);
     request.watch_caller();
     if (std::exchange(KernelInode::of(*inode).has_lent_attributes, false))
         inode->superblock.kernel().expire_attributes(*inode);
@@ -148,6 +156,7 @@ io::Task<void> flush_file(Request& request, InodeRef inode, fuse_file_info info)
 
 // The kernel holds the inode until the reply, which keeps its names for an unlink to find.
 io::Task<void> release_file(Request& request, InodeRef /*inode*/, FileRef handle) {
+    if (!handle) co_return {};
     (void)co_await request.await_flushes_and_locks(*handle);
     co_return co_await close_file(request.connection, handle);
 }
@@ -155,8 +164,7 @@ io::Task<void> release_file(Request& request, InodeRef /*inode*/, FileRef handle
 } // namespace
 
 io::Task<void> close_file(Connection& connection, FileRef handle) {
-    handle->held_for_kernel.reset();
-    handle->unlink();
+    connection.open_files.erase(handle->key);
     const Result<void> closed = co_await handle->file->close().under(&connection.superblock.uncancellable);
     connection.closed_a_file.notify_all();
     co_return closed;

@@ -19,6 +19,8 @@ Error failure(int code, const std::string& cause) {
 
 Error explain(Silence silence) {
     if (silence == Silence::dead) return failure(ENOTCONN, "its daemon has ended").with_remedy("unmount it");
+    if (silence == Silence::restarting)
+        return failure(EAGAIN, "its daemon is being replaced").with_remedy("try again");
     if (silence == Silence::stopped)
         return failure(EAGAIN, "its daemon is stopped").with_remedy("send that SIGCONT");
     return failure(ETIMEDOUT, "its daemon does not answer");

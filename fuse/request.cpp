@@ -30,6 +30,7 @@ Request::Request(fuse_req_t request, Kind kind)
       started_ns_(connection.superblock.environment.tracer.enabled(trace::Event::fuse_done)
                       ? connection.superblock.environment.tracer.now()
                       : 0),
+      unanswered_(connection.record_unanswered(heading_.unique)),
       request_(request),
       kind_(kind),
       is_by_path_(kind != Kind::state),
@@ -37,12 +38,15 @@ Request::Request(fuse_req_t request, Kind kind)
     connection.active_.push_back(*this);
     trace::Counters& counters = connection.superblock.environment.tracer.counters();
     counters.requests_in_progress.add();
-    if (heading_.opcode == FUSE_SETLKW) counters.requests_awaiting_locks.add();
+    if (heading_.opcode == FUSE_SETLKW) {
+        counters.requests_awaiting_locks.add();
+        copy_.assign(connection.whole_request.begin(), connection.whole_request.end());
+    }
     if (started_ns_ != 0) connection.introductions_.introduce(connection, sender.thread);
     fuse_req_interrupt_func(
         request, [](fuse_req_t, void* self) { static_cast<Request*>(self)->interrupt(); }, this);
     // There, no INTERRUPT is sent for a signal that came before the request was delivered.
-    if (connection.uses_io_uring) watch_caller();
+    if (connection.handshake.uses_io_uring) watch_caller();
 }
 
 // A program that has had its answer is likely to ask again at once.
@@ -55,7 +59,20 @@ Request::~Request() {
     if (std::erase(connection.orphans_, this) > 0) {
         for (const InodeRef& each : inodes_) each->invalidate();
     }
+    ++connection.requests_ended_;
     connection.request_ended_.notify_all();
+}
+
+Result<void> Request::check_not_repeated() {
+    if ((heading_.unique & resent_bit) == 0) return {};
+    for (const InodeRef& each : inodes_) each->invalidate();
+    return Error(Layer::system, EIO,
+                 "a change that was under way in the crash has failed, and may have been made");
+}
+
+void Request::hand_back() {
+    is_handed_back_ = heading_.opcode == FUSE_SETLKW;
+    if (is_handed_back_ && interrupt_handler_) std::exchange(interrupt_handler_, nullptr)();
 }
 
 io::Task<void> Request::await_orphans() {
@@ -77,6 +94,12 @@ bool Request::needs_way_checked() const {
 
 io::Task<void> Request::admit() {
     if (needs_groups_listed()) CO_TRY(co_await connection.credentials.list_groups(sender));
+    if (lacks_attributes()) {
+        // The handler will meet the same failure, and knows what to make of it.
+        for (const InodeRef& each : inodes_) {
+            if (!each->has_attributes()) (void)co_await vfs::revalidate(*each, caller());
+        }
+    }
     if (needs_way_checked()) {
         for (const InodeRef& each : inodes_) CO_TRY(co_await check_reachable(*this, each));
     }
@@ -101,7 +124,8 @@ void Request::check_caller() {
         if (connection.superblock.loop().now() >= fence_due_) return cancellation_.expire();
         return watch_caller();
     }
-    if (connection.uses_io_uring && interrupt_handler_ && connection.processes.was_interrupted(sender.thread))
+    if (connection.handshake.uses_io_uring && interrupt_handler_ &&
+        connection.processes.was_interrupted(sender.thread))
         interrupt();
     // A program would repeat a call after EINTR, and this one may have run.
     if (sender.is_anonymous() && is_stranded()) return abandon(kind_ == Kind::query ? EINTR : EIO);
@@ -158,6 +182,7 @@ void Request::watch_caller() {
 void Request::on_interrupt(std::function<void()> handler) {
     interrupt_handler_ = std::move(handler);
     if (is_interrupted_) interrupt();
+    if (is_handed_back_) hand_back();
 }
 
 void Request::interrupt() {
@@ -185,12 +210,17 @@ io::Task<void> Request::reply_through(Worker& worker, std::span<const char> data
 
 void Request::reply_entry(const vfs::Named& named) {
     const fuse_entry_param entry = entry_of(connection, named);
-    if (reply(fuse_reply_entry, &entry) && named.inode) count_lookup(*named.inode);
+    if (named.inode) count_lookup(*named.inode);
+    if (!reply(fuse_reply_entry, &entry) && named.inode) connection.nodes.forget(entry.ino, 1);
 }
 
 // The reply comes last: if anything here throws, the request is answered for that instead.
 void Request::finish(const Result<void>& outcome) {
     const int code = outcome ? 0 : outcome.error().code();
+    if (code == EINTR && is_handed_back_ && !is_interrupted_ && request_ != nullptr) {
+        fuse_reply_none(std::exchange(request_, nullptr));
+        return connection.take_back(copy_, std::move(unanswered_));
+    }
     if (code == ESTALE && is_by_path_)
         connection.retries.begin(
             sender, inodes_.empty() ? nullptr : inodes_.front(),

@@ -4,6 +4,7 @@
 #include <boost/container/static_vector.hpp>
 
 #include "fuse/connection.hpp"
+#include "fuse/lost_requests.hpp"
 
 namespace nfsrdma::fuse {
 
@@ -23,6 +24,8 @@ public:
     Request(fuse_req_t request, Kind kind);
     ~Request();
 
+    // The same if the kernel sends it again.
+    uint64_t number() const { return heading_.unique & ~resent_bit; }
     const rpc::SharedCredential& credential();
     // The one in which its caller waits, if that can be read.
     io::Task<const SystemCall*> system_call();
@@ -30,14 +33,20 @@ public:
 
     // For a handler that finds that it changes more than its arguments show. Null is ignored.
     io::Task<void> will_change(InodeRef other);
-    void will_change_arguments() { kind_ = Kind::change; }
+    Result<void> will_change_arguments() {
+        kind_ = Kind::change;
+        return check_not_repeated();
+    }
+    // Fails for a change that a daemon may have begun before it crashed.
+    Result<void> check_not_repeated();
     // The reply frees that room for another request, so it must wait until the server cannot write there.
     void will_fill_reply_room() { fills_reply_room_ = true; }
 
-    // Whether a handler must wait for admit(), which finds the caller's groups, checks its way to the inodes
-    // and awaits orphans.
+    // Whether a handler must wait for admit(), which finds the caller's groups, fetches what a former daemon
+    // knew of the inodes, checks the way to them and awaits orphans.
     bool needs_admission() const {
-        return !connection.orphans_.empty() || needs_way_checked() || needs_groups_listed();
+        return !connection.orphans_.empty() || needs_way_checked() || needs_groups_listed() ||
+               lacks_attributes();
     }
     io::Task<void> admit();
     // The kernel releases a file once each request for it has a reply, but a killed caller's flush or lock
@@ -63,7 +72,7 @@ public:
     void note_argument(const auto& /*argument*/) {}
     void note_argument(const InodeRef& named) { inodes_.push_back(named); }
     void note_argument(const FileRef& handle) { is_by_path_ = is_by_path_ && !handle; }
-    void note_argument(const fuse_file_info& info) { file_ = handle_in<OpenHandle>(info).get(); }
+    void note_argument(const fuse_file_info& info) { file_ = connection.open_files.named_in(info).get(); }
     void note_argument(const ListingRef& /*listing*/) { is_by_path_ = false; }
     // The trace shows the first name among a request's arguments.
     void note_argument(const std::string& name) {
@@ -90,7 +99,14 @@ private:
     friend Connection;
     bool needs_way_checked() const;
     bool needs_groups_listed() const { return is_by_path_ && connection.credentials.needs_listing(sender); }
+    bool lacks_attributes() const {
+        return is_by_path_ && heading_.opcode != FUSE_GETATTR &&
+               !std::ranges::all_of(inodes_,
+                                    [](const InodeRef& each) { return !each || each->has_attributes(); });
+    }
     io::Task<void> await_orphans();
+    // For a hand-over: if it waits for a lock, it ends with no reply and joins the backlog.
+    void hand_back();
     void check_caller();
     void interrupt();
     bool is_stranded();
@@ -110,6 +126,8 @@ private:
     const Connection::Heading heading_;
     const uint64_t started_ns_; // 0 unless it is traced
     std::string name_;
+    std::vector<std::byte> copy_; // of a request that can be handed back
+    stored::Record unanswered_;
     fuse_req_t request_;
     rpc::SharedCredential credential_;
     std::optional<SystemCall> system_call_;
@@ -125,6 +143,7 @@ private:
     io::TimePoint fence_due_ = io::never; // when the connection is ended to free the reply's room
     bool fills_reply_room_ = false;
     bool is_interrupted_ = false;
+    bool is_handed_back_ = false;
     bool is_watched_ = false;
     bool awaits_orphan_ = false;
 };
@@ -136,8 +155,10 @@ template <class Owned, class Given>
 Owned own(Connection& connection, Given given) {
     if constexpr (std::is_same_v<Owned, InodeRef>) {
         return connection.nodes.find(given);
-    } else if constexpr (std::is_same_v<Owned, FileRef> || std::is_same_v<Owned, ListingRef>) {
-        return given != nullptr ? handle_in<typename Owned::element_type>(*given) : nullptr;
+    } else if constexpr (std::is_same_v<Owned, FileRef>) {
+        return given != nullptr ? connection.open_files.named_in(*given) : nullptr;
+    } else if constexpr (std::is_same_v<Owned, ListingRef>) {
+        return given != nullptr ? connection.listings.named_in(*given) : nullptr;
     } else if constexpr (std::is_same_v<Owned*, Given>) {
         return given != nullptr ? *given : Owned{};
     } else {
@@ -154,7 +175,9 @@ struct Operation<handler, kind> {
         Request request(raw, kind);
         (request.note_argument(arguments), ...);
         Result<void> outcome;
-        if (request.needs_admission()) outcome = co_await request.admit().under(request.cancellation());
+        if constexpr (kind == Kind::change) outcome = request.check_not_repeated();
+        if (outcome && request.needs_admission())
+            outcome = co_await request.admit().under(request.cancellation());
         if (outcome) {
             auto serving = handler(request, std::move(arguments)...).under(request.cancellation());
             outcome = co_await serving;

@@ -6,6 +6,9 @@
 #include <csignal>
 #include <cstring>
 
+#include "fuse/exit_status.hpp"
+#include "lib/config/settings.hpp"
+
 namespace nfsrdma::fuse {
 namespace {
 
@@ -14,6 +17,9 @@ using namespace std::chrono_literals;
 // As in nfs(5).
 constexpr std::chrono::minutes background_retry{10'000};
 constexpr io::Duration longest_retry_pause = 30s;
+// Short, since a server that has restarted gives locks back only during its grace period.
+constexpr io::Duration pause_after_crash = 2s;
+constexpr std::chrono::seconds shortest_grace_period{5};
 // How long the server may make no progress before the daemon leaves without it. Under `hard`, it does
 // not leave while it holds written data.
 constexpr io::Duration patience_after_unmount = 30s;
@@ -27,16 +33,23 @@ bool may_pass(const Error& error) {
            (error.layer() == Layer::mount && error.code() == EPROTONOSUPPORT);
 }
 
+// Its device may come back, or its user run kinit.
+bool may_pass_after_crash(const Error& error) {
+    return error.layer() == Layer::transport || rpc::lacks_ticket(Result<void>(error));
+}
+
 } // namespace
 
-Service::Service(io::Loop& loop, Daemon& daemon, Sentinel& sentinel, const CommandLine& line,
-                 Placement& placement, Options options)
+Service::Service(io::Loop& loop, Daemon& daemon, SupervisorLink& supervisor, Placement& placement,
+                 Options options, Succession* succession)
     : daemon_(daemon),
-      sentinel_(sentinel),
-      line_(line),
+      supervisor_(supervisor),
       placement_(placement),
       options_(std::move(options)),
+      succession_(succession),
+      asked_(succession != nullptr ? succession->asked : list_settings(options_)),
       environment_(loop, options_.rdma.threads),
+      supervisor_watch_(loop, io::Callback::to<&Service::on_supervisor>(this)),
       signal_watch_(loop, io::Callback::to<&Service::on_signal>(this)),
       stopping_(loop),
       progress_timer_(loop, io::Callback::to<&Service::check_progress>(this)) {
@@ -47,57 +60,110 @@ Service::Service(io::Loop& loop, Daemon& daemon, Sentinel& sentinel, const Comma
     };
 }
 
-io::Task<void> Service::run() {
+io::Task<void> Service::run(bool is_verbose) {
+    if (supervisor_) {
+        CO_TRY(supervisor_watch_.start(supervisor_.descriptor(), EPOLLIN));
+        open_ledger();
+        if (succession_ != nullptr && why_no_successor_ && succession_->is_planned)
+            co_return *why_no_successor_;
+    }
     CO_ASSIGN(workers_, start_workers(environment_, options_.rdma.threads));
     CO_TRY(co_await establish());
     const bool provider_was_chosen =
         options_.protocol == Protocol::rdma && options_.provider == ProviderName::automatic;
-    if (line_.verbose || provider_was_chosen) daemon_.say(options_.source() + ": " + mount_->describe());
+    if (is_verbose || provider_was_chosen) daemon_.say(options_.source() + ": " + mount_->describe());
     Result<void> served;
-    if (!line_.fake) served = co_await serve();
+    if (supervisor_) served = co_await serve();
     const Result<void> unmounted = co_await mount_->unmount();
     co_return served ? unmounted : served;
 }
 
+// The kernel ties a request that came over io_uring to the process that has it.
+void Service::open_ledger() {
+    if (options_.mount.io_uring) {
+        why_no_successor_ = Error(Layer::usage, EOPNOTSUPP, "a mount with io_uring cannot change its daemon");
+        return;
+    }
+    const auto do_without = [this](const Error& cause) {
+        environment_.warn("it cannot be upgraded, nor outlive a crash of its daemon: " + cause.message());
+        why_no_successor_ = cause;
+        if (handover_ != nullptr) handover_->obstacle = cause;
+    };
+    auto created = rpc::Ledger::create(stored::format);
+    if (!created) return do_without(created.error());
+    ledger_ = std::move(*created);
+    ledger_->on_failure = do_without;
+    ledger_->keep_open = [this](int descriptor) { supervisor_.send(message::keep, {}, {&descriptor, 1}); };
+    environment_.ledger = ledger_.get();
+}
+
+// After a crash, programs wait for the server as they would have with no crash.
+io::TimePoint Service::end_of_retries() const {
+    const io::TimePoint now = environment_.loop.now();
+    const MountOptions& mount = options_.mount;
+    if (succession_ == nullptr)
+        return now + mount.retry_for.value_or(mount.retry_in_background ? background_retry : 0min);
+    if (succession_->is_planned) return now;
+    return options_.retry.soft_error ? now + options_.retry.patience() : io::never;
+}
+
 io::Task<void> Service::establish() {
     const MountOptions& mount = options_.mount;
-    const io::TimePoint deadline =
-        environment_.loop.now() +
-        mount.retry_for.value_or(mount.retry_in_background ? background_retry : 0min);
-    for (io::Duration pause = 1s;; pause = std::min(pause * 2, longest_retry_pause)) {
+    const io::TimePoint deadline = end_of_retries();
+    const io::Duration longest_pause = succession_ != nullptr ? pause_after_crash : longest_retry_pause;
+    bool has_said_why = false;
+    for (io::Duration pause = 1s;; pause = std::min(pause * 2, longest_pause)) {
         auto establishing = Mount::establish(environment_, workers_, options_);
         auto established = co_await establishing;
+        if (established && succession_ != nullptr) {
+            if (const Result<void> same = succession_->check(**established); !same) {
+                (void)co_await (*established)->unmount();
+                established = same.error();
+            }
+        }
         if (established) {
             mount_ = std::move(*established);
             co_return {};
         }
-        if (!may_pass(established.error()) || environment_.loop.now() + pause > deadline)
-            co_return established.error();
-        if (pause == 1s)
-            daemon_.say(established.error().message() +
+        const Error& error = established.error();
+        const bool is_worth_retrying =
+            may_pass(error) || (succession_ != nullptr && may_pass_after_crash(error));
+        if (!is_worth_retrying || environment_.loop.now() + pause > deadline) co_return error;
+        if (!std::exchange(has_said_why, true))
+            daemon_.say(error.message() +
                         (mount.retry_in_background ? " (retrying in the background)" : " (retrying)"));
-        if (mount.retry_in_background) daemon_.detach();
+        if (mount.retry_in_background) detach();
         co_await stopping_.wait_at_most(pause);
     }
+}
+
+void Service::detach() {
+    daemon_.detach();
+    supervisor_.send(message::detach);
 }
 
 io::Task<void> Service::serve() {
     CO_TRY(catch_signals());
     Device device(*mount_, workers_, placement_);
-    device.credentials().on_sender = [this](const Sender& sender) { tickets_->note_sender(sender); };
-    Control control(*mount_, device);
+    device.connection().credentials.on_sender = [this](const Sender& sender) {
+        tickets_->note_sender(sender);
+    };
+    Handover handover(device, supervisor_);
+    handover.obstacle = why_no_successor_;
+    handover_ = &handover;
+    Control control(*mount_, device, handover);
     device.on_unmounted = [this] { stop("it was unmounted", patience_after_unmount); };
-    const Result<void> mounted = co_await open(device, control);
+    auto starting = succession_ != nullptr ? succeed(device, control) : open(device, control);
+    const Result<void> mounted = co_await starting;
     if (mounted) {
-        daemon_.detach();
-        daemon_.record(
-            fmt::format("mounted {} on {}: {}", options_.source(), placement_.point, mount_->describe()));
         while (!is_stopping_) co_await stopping_.wait();
     } else {
         device.on_unmounted = [] {};
     }
+    supervisor_.send(message::ending);
     device_ = &device;
     (void)co_await control.stop();
+    handover_ = nullptr;
     Result<void> closed = co_await device.close();
     device_ = nullptr;
     if (closed && mount_->superblock().write_backs.error_count() != errors_before_stopping_)
@@ -110,13 +176,99 @@ io::Task<void> Service::serve() {
 io::Task<void> Service::open(Device& device, Control& control) {
     const Warn say = [this](const std::string& remark) { daemon_.say(remark); };
     CO_TRY(co_await device.mount(say));
-    environment_.tracer.set_mountpoint(placement_.point);
-    sentinel_.watch(placement_.id);
-    if (placement_.id.device != 0) {
-        if (const Result<void> started = control.start(placement_.id.device, device.is_shared()); !started)
-            environment_.warn("it cannot be remounted, nor its options listed: " + started.error().message());
+    supervisor_.send(message::mounted, {{{"point", placement_.point},
+                                         {"device", std::to_string(placement_.id.device)},
+                                         {"unique", std::to_string(placement_.id.unique)}}});
+    publish(control);
+    CO_TRY(co_await device.await_answer());
+    announce_service(device);
+    detach();
+    daemon_.record(
+        fmt::format("mounted {} on {}: {}", options_.source(), placement_.point, mount_->describe()));
+    co_return {};
+}
+
+// A successor that fails must leave the mount, and all that the server holds for it, as they are.
+io::Task<void> Service::succeed(Device& device, Control& control) {
+    Result<void> outcome = co_await take_over(device);
+    if (outcome) {
+        publish(control);
+        outcome = device.begin_serving();
     }
-    co_return co_await device.await_answer();
+    if (!outcome) {
+        supervisor_.send_failure(outcome.error());
+        environment_.tracer.remove_file();
+        _exit(mount_failed);
+    }
+    daemon_.log(fmt::format("{}: daemon {} of version {} has taken over: {}", placement_.point, getpid(),
+                            NFSRDMA_VERSION, mount_->describe()));
+    co_return {};
+}
+
+io::Task<void> Service::take_over(Device& device) {
+    const auto await_message = [this](const char* kind) -> Result<void> {
+        const std::optional<SupervisorLink::Message> heard = supervisor_.receive();
+        if (heard && heard->is(kind)) return {};
+        return Error(Layer::system, ECANCELED, "the upgrade was called off");
+    };
+    const bool is_planned = succession_->is_planned;
+    if (is_planned) {
+        supervisor_.send(message::ready, {{{"version", NFSRDMA_VERSION}}});
+        CO_TRY(await_message(message::drained));
+    }
+    CO_ASSIGN(const rpc::Heritage heritage, rpc::Heritage::read(succession_->ledger.get(), stored::format));
+    Takeover takeover{heritage, is_planned};
+    for (const io::TimePoint deadline = end_of_retries();;) {
+        const Result<void> prepared = co_await vfs::prepare_takeover(mount_->superblock(), takeover);
+        if (prepared) break;
+        if (is_stopping_ || environment_.loop.now() >= deadline ||
+            !(may_pass(prepared.error()) || may_pass_after_crash(prepared.error())))
+            co_return prepared;
+        co_await stopping_.wait_at_most(pause_after_crash);
+    }
+
+    // The loop must not turn from here until the supervisor has agreed.
+    takeover.is_prompt =
+        is_planned || std::chrono::steady_clock::now() < succession_->unserved_since + shortest_grace_period;
+    CO_TRY(device.take_over(takeover));
+    if (is_planned && why_no_successor_) co_return *why_no_successor_;
+    announce_service(device);
+    if (is_planned) CO_TRY(await_message(message::done));
+    succession_->ledger = {};
+    co_return {};
+}
+
+void Service::publish(Control& control) {
+    environment_.tracer.set_mountpoint(placement_.point);
+    if (placement_.id.device == 0) return;
+    const Result<void> started =
+        control.start(placement_.id.device, asked_, succession_ != nullptr ? succession_->folder : "");
+    if (started) return supervisor_.send(message::published, {{{"folder", control.folder()}}});
+    environment_.warn("it cannot be remounted or upgraded, nor its options listed: " +
+                      started.error().message());
+}
+
+void Service::announce_service(const Device& device) {
+    std::vector<int> descriptors;
+    if (!why_no_successor_) descriptors = {device.descriptor(), ledger_->descriptor()};
+    supervisor_.send(message::serving, Succession::brief(*mount_, placement_, asked_, device.is_shared()),
+                     descriptors);
+}
+
+// In the foreground the supervisor is the process that stands for the mount.
+void Service::on_supervisor() {
+    std::optional<SupervisorLink::Message> heard = supervisor_.receive();
+    const bool has_gone = !heard;
+    if (handover_ != nullptr) handover_->hear(std::move(heard));
+    if (!has_gone) return;
+    supervisor_watch_.stop();
+    if (!mount_) {
+        environment_.tracer.remove_file();
+        _exit(mount_failed);
+    }
+    if (!daemon_.is_detached()) return stop("its supervisor was killed", patience_after_signal);
+    environment_.warn(
+        "its supervisor was killed, so it cannot be upgraded, nor outlive a crash of its daemon");
 }
 
 // Until now a signal simply ends the process, which holds nothing yet.
@@ -135,10 +287,11 @@ Result<void> Service::catch_signals() {
 void Service::on_signal() {
     signalfd_siginfo signal{};
     if (read(signals_.get(), &signal, sizeof signal) <= 0) return;
-    if (signal.ssi_signo != SIGHUP) ++insistence_;
+    const bool is_forwarded = signal.ssi_code == SI_QUEUE && static_cast<pid_t>(signal.ssi_pid) == getppid();
+    if (signal.ssi_signo != SIGHUP) ++(is_forwarded ? forwarded_signals_ : direct_signals_);
     stop(fmt::format("SIG{} from process {}", sigabbrev_np(static_cast<int>(signal.ssi_signo)),
-                     signal.ssi_pid),
-         insistence_ > 1 ? patience_after_second_signal : patience_after_signal);
+                     is_forwarded ? static_cast<uint32_t>(signal.ssi_int) : signal.ssi_pid),
+         insistence() > 1 ? patience_after_second_signal : patience_after_signal);
 }
 
 void Service::stop(const std::string& cause, io::Duration patience) {
@@ -157,10 +310,11 @@ void Service::check_progress() {
     const size_t left = mount_->superblock().write_backs.bytes_held();
     const bool has_progressed = left < std::exchange(unwritten_, left);
     const bool may_hold_data = left > 0 || (device_ != nullptr && device_->is_collecting_pages());
-    if (!has_progressed && (!may_hold_data || options_.retry.soft_error || insistence_ > 1)) return give_up();
+    if (!has_progressed && (!may_hold_data || options_.retry.soft_error || insistence() > 1))
+        return give_up();
     if (!has_progressed && !std::exchange(has_said_why_it_waits_, true)) {
         environment_.warn(fmt::format("waiting for the server to take written data; {} SIGTERM gives it up",
-                                      insistence_ > 0 ? "another" : "a second"));
+                                      insistence() > 0 ? "another" : "a second"));
     }
     progress_timer_.start_after(patience_);
 }

@@ -8,28 +8,50 @@ constexpr std::chrono::seconds lifetime_for_open{10};
 constexpr std::chrono::seconds lifetime_for_others{1};
 constexpr std::chrono::milliseconds expiry_interval{250};
 
-void reach(StaleRetries::Retry& retry, const InodeRef& inode) {
+} // namespace
+
+StaleRetries::StaleRetries(vfs::Superblock& superblock)
+    : superblock_(superblock),
+      loop_(superblock.loop()),
+      timer_(loop_, io::Callback::to<&StaleRetries::expire>(this)) {}
+
+void StaleRetries::record(pid_t thread, Retry& retry) const {
+    if (superblock_.environment.ledger == nullptr) return;
+    stored::Retry kept{thread, {}, retry.may_be_open, retry.was_looked_up};
+    if (const InodeRef inode = retry.inode.lock()) kept.file = {inode->handle};
+    retry.record.store(*superblock_.environment.ledger, kept);
+}
+
+void StaleRetries::reach(pid_t thread, Retry& retry, const InodeRef& inode) const {
     retry.inode = inode;
     retry.was_looked_up = true;
     retry.hold = inode->is_directory() ? nullptr : std::make_unique<vfs::SillyRenames::Hold>(*inode);
+    record(thread, retry);
 }
 
-} // namespace
-
-StaleRetries::StaleRetries(io::Loop& loop)
-    : loop_(loop), timer_(loop, io::Callback::to<&StaleRetries::expire>(this)) {}
+StaleRetries::Retry& StaleRetries::add(pid_t thread, const InodeRef& inode, bool may_be_open) {
+    const io::TimePoint expiry = loop_.now() + (may_be_open ? lifetime_for_open : lifetime_for_others);
+    Retry& retry = retries_.emplace(thread, Retry{expiry, inode, may_be_open})->second;
+    record(thread, retry);
+    if (!timer_.running()) timer_.start_after(expiry_interval);
+    return retry;
+}
 
 void StaleRetries::begin(const Sender& sender, const InodeRef& inode, bool may_be_open) {
     end(sender);
-    const io::TimePoint expiry = loop_.now() + (may_be_open ? lifetime_for_open : lifetime_for_others);
-    retries_.emplace(sender.thread, Retry{expiry, inode, may_be_open});
-    if (!timer_.running()) timer_.start_after(expiry_interval);
+    add(sender.thread, inode, may_be_open);
+}
+
+void StaleRetries::inherit(const stored::Retry& kept) {
+    const InodeRef inode = kept.file ? superblock_.find_inode(kept.file->value) : nullptr;
+    Retry& retry = add(kept.thread, inode, kept.may_be_open);
+    if (inode && kept.was_looked_up) reach(kept.thread, retry, inode);
 }
 
 void StaleRetries::note_found(const Sender& sender, const InodeRef& former, const InodeRef& inode) {
     if (sender.is_anonymous()) return note_found_by_anyone(former, inode);
     const auto found = retries_.find(sender.thread);
-    if (found != retries_.end()) reach(found->second, inode);
+    if (found != retries_.end()) reach(sender.thread, found->second, inode);
 }
 
 // All who were sent back from the name's former file will find this one, and each lookup lets one of them
@@ -42,8 +64,9 @@ void StaleRetries::note_found_by_anyone(const InodeRef& former, const InodeRef& 
         if (retry.was_looked_up || !retry.may_be_open || !reached || (reached != former && reached != inode))
             continue;
         retry.inode = inode;
+        record(0, retry);
         if (std::exchange(is_taken, true)) continue;
-        reach(retry, inode);
+        reach(0, retry, inode);
         retry.expiry = loop_.now() + lifetime_for_others;
     }
 }

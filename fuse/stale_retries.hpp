@@ -17,9 +17,10 @@ public:
         bool was_looked_up = false;
         // So that this client does not remove the file before the thread has reached it.
         std::unique_ptr<vfs::SillyRenames::Hold> hold;
+        stored::Record record;
     };
 
-    explicit StaleRetries(io::Loop& loop);
+    explicit StaleRetries(vfs::Superblock& superblock);
 
     // `inode` may be null.
     void begin(const Sender& sender, const InodeRef& inode, bool may_be_open);
@@ -30,11 +31,16 @@ public:
     std::optional<Retry> arrive(const Sender& sender, const Inode& inode);
     void end(const Sender& sender);
     void let_go_of_files();
+    void inherit(const stored::Retry& kept);
 
 private:
+    Retry& add(pid_t thread, const InodeRef& inode, bool may_be_open);
+    void reach(pid_t thread, Retry& retry, const InodeRef& inode) const;
+    void record(pid_t thread, Retry& retry) const;
     void note_found_by_anyone(const InodeRef& former, const InodeRef& inode);
     void expire();
 
+    vfs::Superblock& superblock_;
     io::Loop& loop_;
     std::multimap<pid_t, Retry> retries_;
     io::Timer timer_;

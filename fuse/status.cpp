@@ -27,6 +27,7 @@ struct stat status_of(const Connection& connection, Inode& inode, const Attribut
     if (known.lookups > 0 && attributes.size != known.size.likely()) known.size.is_doubtful = true;
     known.size.offer(attributes.size);
     known.has_owners = true;
+    known.note_told(attributes);
     const rpc::UserNamespace& ids = connection.processes.user_namespace;
     const bool has_silly_name = inode.superblock.silly_renames.has_silly_name(inode);
     struct stat status{};

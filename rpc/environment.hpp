@@ -11,6 +11,8 @@
 
 namespace nfsrdma::rpc {
 
+class Ledger;
+
 // It outlives everything that is given a reference to it.
 struct Environment {
     explicit Environment(io::Loop& owner, size_t threads = 1)
@@ -23,6 +25,8 @@ struct Environment {
     trace::Tracer tracer;
     io::BufferPool buffers;
     io::Random random;
+    // Only on a mount's first thread, and only if another daemon can take the mount over.
+    Ledger* ledger = nullptr;
     // Signs of life from the server.
     uint64_t replies = 0;
     size_t connected_paths = 0;

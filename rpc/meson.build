@@ -10,7 +10,7 @@ rpc = declare_dependency(
     'rpc',
     'io/address.cpp', 'io/buffer.cpp', 'io/cancellation.cpp', 'io/coalescer.cpp', 'io/frame_pool.cpp', 'io/loop.cpp',
     'io/memory.cpp', 'io/offload.cpp', 'io/result.cpp', 'io/stream.cpp', 'io/sync.cpp',
-    'blocking_client.cpp', 'call.cpp', 'callback.cpp', 'client.cpp', 'credential.cpp', 'message.cpp',
+    'blocking_client.cpp', 'call.cpp', 'callback.cpp', 'client.cpp', 'credential.cpp', 'ledger.cpp', 'message.cpp',
     'mount_protocol.cpp', 'path.cpp', 'trunking_detector.cpp', 'record_reader.cpp', 'reserved_port.cpp', 'routing.cpp',
     'rpcbind.cpp', 'tcp_transport.cpp', 'user_namespace.cpp', 'watchdog.cpp',
     'auth/aes_tokens.cpp', 'auth/auth.cpp', 'auth/context.cpp', 'auth/control.cpp', 'auth/kerberos.cpp',

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -25,6 +26,8 @@ inline constexpr const char* settle = "settle";
 // Whether the writes to files that are opened from now on wait until they are stable.
 inline constexpr const char* sync = "sync";
 inline constexpr const char* async = "async";
+// Answered with the `version` of the daemon that has taken over.
+inline constexpr const char* upgrade = "upgrade";
 } // namespace daemon_request
 
 inline sockaddr_un socket_address_in(const std::string& folder) {
@@ -35,7 +38,7 @@ inline sockaddr_un socket_address_in(const std::string& folder) {
 
 class DaemonLink {
 public:
-    enum class Silence : uint8_t { dead, stopped, unresponsive };
+    enum class Silence : uint8_t { dead, restarting, stopped, unresponsive };
 
     static constexpr std::chrono::seconds patience{5};
 
@@ -58,7 +61,8 @@ public:
     // Why nothing has come.
     Silence silence() const {
         // A daemon with too many requests hangs up too.
-        if (is_dead_ || (has_hung_up_ && DaemonLink(folder_).is_dead_)) return Silence::dead;
+        if (is_dead_ || (has_hung_up_ && DaemonLink(folder_).is_dead_))
+            return is_supervised() ? Silence::restarting : Silence::dead;
         return is_stopped() ? Silence::stopped : Silence::unresponsive;
     }
 
@@ -87,6 +91,15 @@ private:
             if (line.starts_with(name + ":\t")) return line.substr(name.size() + 2);
         }
         return "";
+    }
+
+    // The supervisor keeps the folder locked for as long as it would start another daemon.
+    bool is_supervised() const {
+        const int folder = open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (folder < 0) return false;
+        const bool is_locked = flock(folder, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+        close(folder);
+        return is_locked;
     }
 
     // /proc may be that of another PID namespace. A pidfd gives the number that a process has there.

@@ -99,6 +99,22 @@ Options Mount::agreed_options() const {
     return agreed;
 }
 
+// A name may have several addresses, of which only one has this client's state.
+Options Mount::options_for_successor() const {
+    Options pinned = options_;
+    const Options agreed = agreed_options();
+    pinned.versions = agreed.versions;
+    pinned.provider = agreed.provider;
+    if (server_->options.host != options_.host) return pinned;
+    pinned.uses_every_address = false;
+    pinned.remote_addresses = server_->addresses().addresses;
+    const std::vector<std::string> in_use = addresses();
+    std::erase_if(pinned.remote_addresses, [&in_use](const io::Address& each) {
+        return std::ranges::count(in_use, each.host()) == 0;
+    });
+    return pinned;
+}
+
 std::vector<std::string> Mount::addresses() const {
     std::vector<std::string> hosts;
     for (const rpc::Path& path : client().paths()) {

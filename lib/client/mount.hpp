@@ -31,6 +31,8 @@ public:
 
     // The options, with what was negotiated in place of what was asked for.
     Options agreed_options() const;
+    // The options with which another daemon reaches this very server, in the same way.
+    Options options_for_successor() const;
     // The server's, each once and without a port.
     std::vector<std::string> addresses() const;
     // A line for each path of the first thread, for people.

@@ -4,6 +4,7 @@
 
 #include "lib/client/itinerary.hpp"
 #include "lib/proto/channel_ops.hpp"
+#include "lib/proto/takeover.hpp"
 
 namespace nfsrdma {
 namespace {
@@ -78,6 +79,13 @@ io::Task<Entry> Namespace::cross(Caller caller, const Place& place, bool is_refe
         co_return Error(Layer::nfs, ELOOP, fmt::format("the path crosses more than {} referrals", max_depth));
     auto crossing = is_referral ? follow(caller, place, depth) : change_flavor(caller, place, depth);
     CO_ASSIGN(const Entry root, co_await crossing);
+    if (Member& member = members_[static_cast<size_t>(root.handle.server) - 1];
+        environment_.ledger != nullptr && !member.record) {
+        member.record.store(
+            *environment_.ledger,
+            stored::Junction{
+                root.handle.server, {from}, {place.name}, is_referral, stored::User::of(*caller.credential)});
+    }
     std::erase_if(junctions_, [&](const Junction& junction) { return junction.place == place; });
     junctions_.push_back({place, root.handle, environment_.loop.now() + junction_lifetime});
     co_return root;
@@ -117,7 +125,11 @@ io::Task<Entry> Namespace::visit(Caller caller, const Options& options, unsigned
                                  nfs4::Referred& referred) {
     const Member::Key key{options.host, options.port, depth,
                           referred.foothold ? referred.foothold->offered : rpc::AuthFlavors()};
-    const auto index = static_cast<size_t>(std::ranges::find(members_, key, &Member::key) - members_.begin());
+    if (inherited_index_) members_[*inherited_index_].key = key;
+    const auto index =
+        inherited_index_
+            ? *inherited_index_
+            : static_cast<size_t>(std::ranges::find(members_, key, &Member::key) - members_.begin());
     if (index == max_members)
         co_return Error(Layer::usage, EMFILE,
                         fmt::format("referrals have led to {} servers already", max_members));
@@ -145,6 +157,34 @@ io::Task<Entry> Namespace::visit(Caller caller, const Options& options, unsigned
     if (root.attributes.type != FileType::directory)
         co_return Error(Layer::usage, ENOTDIR).prefixed(options.source());
     co_return root;
+}
+
+// The handles that the kernel's inodes stand for have their server's number, so each must get the same again.
+io::Task<void> Namespace::prepare_takeover(const Takeover& takeover) {
+    CO_ASSIGN(const auto crossed, takeover.heritage.all<stored::Junction>());
+    for (const stored::Junction& kept : crossed) {
+        const auto number = static_cast<size_t>(kept.server);
+        const auto above = static_cast<size_t>(kept.directory.value.server);
+        if (number == 0 || number > max_members || above > members_.size())
+            co_return rpc::Heritage::damaged();
+        while (members_.size() < number) members_.emplace_back(environment_.loop, Member::Key());
+        if (members_[number - 1].is_attached) continue;
+        const rpc::SharedCredential user = kept.user.credential();
+        const Caller caller{user.get(), environment_.loop.now() + mount_patience};
+        const Place place{kept.directory.value, kept.name.value};
+        inherited_index_ = number - 1;
+        const Result<Entry> root = co_await cross(caller, place, kept.is_referral);
+        inherited_index_.reset();
+        if (!root) co_return root.error().prefixed("cannot reach what is mounted on " + place.name);
+    }
+    co_return {};
+}
+
+Result<void> Namespace::take_over(const Takeover& takeover) {
+    for (const Member& member : members_) {
+        if (member.is_attached) TRY(member.server->backend().take_over(takeover));
+    }
+    return first_.take_over(takeover);
 }
 
 io::Task<void> Namespace::rename(Caller caller, const FileHandle& from_directory,

@@ -34,6 +34,8 @@ public:
     io::Task<WriteReply> copy(OpenContext& from, OpenContext& to, CopyRange range) override;
     io::Task<void> clone(OpenContext& from, OpenContext& to, CopyRange range) override;
     std::optional<IoTarget> target_for(const OpenContext& file) const override;
+    io::Task<void> prepare_takeover(const Takeover& takeover) override;
+    Result<void> take_over(const Takeover& takeover) override;
 
     const Entry& root() const override { return first_.root(); }
     const Limits& limits() const override { return first_.limits(); }
@@ -78,6 +80,11 @@ public:
                           DelegationId permitted_under) override {
         Backend& backend = backend_of(inode->handle);
         return backend.open(std::move(credential), std::move(inode), mode, permitted_under);
+    }
+    std::shared_ptr<OpenContext> inherit_open(rpc::SharedCredential credential, NfsInodeRef inode,
+                                              OpenMode mode) override {
+        Backend& backend = backend_of(inode->handle);
+        return backend.inherit_open(std::move(credential), std::move(inode), mode);
     }
     io::Task<Opened> create_new(rpc::SharedCredential credential, const FileHandle& directory,
                                 const std::string& name, OpenMode mode, Creation creation) override {
@@ -137,10 +144,11 @@ private:
         };
         Member(io::Loop& loop, Key of) : key(std::move(of)), turn(loop, 1) {}
 
-        const Key key;
+        Key key;            // of depth 0 while the number is only reserved
         io::Semaphore turn; // to attach it
         std::unique_ptr<Server> server;
         bool is_attached = false;
+        stored::Record record;
     };
 
     struct Junction {
@@ -170,6 +178,7 @@ private:
     rpc::SharedCredential credential_;
     std::deque<Member> members_; // by number, from 1
     std::vector<Junction> junctions_;
+    std::optional<size_t> inherited_index_; // that the next new member must have
     std::optional<Error> aborted_;
 };
 

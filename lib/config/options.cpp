@@ -313,6 +313,7 @@ void add_mount_rules(Rules& rules, MountOptions& mount) {
     add_switch(rules, "lock", mount.server_locks);
     add_switch(rules, "allow_other", [&mount](bool on) { mount.allow_other = on; });
     add_switch(rules, "auto_unmount", mount.auto_unmount);
+    rules.emplace_back("maxcrashes", number(mount.max_crashes, 1, 100'000));
     add_switch(rules, "foreground", mount.foreground);
     add_switch(rules, "io_uring", mount.io_uring);
 }

@@ -50,6 +50,7 @@ struct MountOptions {
     std::map<std::string, std::string> labels; // SELinux's, by the name of their option
     std::optional<bool> allow_other;           // unset: if root mounts, and not for one identity
     bool auto_unmount = false;
+    uint32_t max_crashes = 3; // in a minute
     bool chooses_threads = true;
     bool io_uring = false;
 

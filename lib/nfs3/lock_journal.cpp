@@ -150,6 +150,15 @@ bool has_been_dead_too_long(int folder) {
     return Clock::now() - Clock::from_time_t(mark.st_mtime) > LockJournal::kept_for;
 }
 
+void collect(int folder, const std::string& path, const std::vector<std::string>& names,
+             std::vector<JournalEntry>& found) {
+    for (const std::string& name : names) {
+        std::array<char, PATH_MAX> target{};
+        if (readlinkat(folder, name.c_str(), target.data(), target.size() - 1) < 0) continue;
+        if (auto record = from_text(target.data())) found.push_back({std::move(*record), path, name});
+    }
+}
+
 // The shared flock fails while the client lives, and keeps a client that is just starting from using the
 // folder.
 void collect_if_dead(const std::string& path, std::vector<JournalEntry>& found) {
@@ -157,11 +166,7 @@ void collect_if_dead(const std::string& path, std::vector<JournalEntry>& found) 
     if (!folder || flock(folder->get(), LOCK_SH | LOCK_NB) != 0) return;
     const size_t found_before = found.size();
     const std::vector<std::string> names = names_in(folder->get(), ".");
-    for (const std::string& name : names) {
-        std::array<char, PATH_MAX> target{};
-        if (readlinkat(folder->get(), name.c_str(), target.data(), target.size() - 1) < 0) continue;
-        if (auto record = from_text(target.data())) found.push_back({std::move(*record), path, name});
-    }
+    collect(folder->get(), path, names, found);
     if (found.size() > found_before && !has_been_dead_too_long(folder->get())) return;
     for (const std::string& name : names) unlinkat(folder->get(), name.c_str(), 0);
     rmdir(path.c_str());
@@ -195,6 +200,18 @@ Result<void> LockJournal::Folder::make_in(const std::string& place) {
     return {};
 }
 
+// The supervisor has the flock.
+Result<void> LockJournal::Folder::reopen(const std::string& path, uint64_t first_entry) {
+    TRY_ASSIGN(descriptor_, open_private_folder(path));
+    path_ = path;
+    entries_made_ = first_entry;
+    return {};
+}
+
+void LockJournal::Folder::record_in(rpc::Ledger* ledger) {
+    if (ledger != nullptr) record_.store(*ledger, stored::LockJournal{{path_}});
+}
+
 Result<JournalEntry> LockJournal::Folder::add(const LockRecord& record) {
     const std::string name = std::to_string(++entries_made_);
     const std::string text = to_text(record);
@@ -208,7 +225,11 @@ Result<JournalEntry> LockJournal::add_to_new_folder(const std::string& place, co
         Folder& folder = folders_.emplace_back();
         const Result<void> made = folder.make_in(place);
         entry = made ? folder.add(record) : made.error();
-        if (entry) break;
+        if (entry) {
+            if (environment_.ledger != nullptr) environment_.ledger->keep_open(folder.descriptor());
+            folder.record_in(environment_.ledger);
+            break;
+        }
         folders_.pop_back();
         if (entry.error().code() != ENOENT && entry.error().code() != EWOULDBLOCK) break;
     }
@@ -232,6 +253,18 @@ Result<JournalEntry> LockJournal::add(const LockRecord& record) {
                  fmt::format("cannot record the lock, which would outlive a crash ({})",
                              fmt::join(refusals, "; ")))
         .with_remedy("make room in one of these, or use NFSv4");
+}
+
+std::vector<JournalEntry> LockJournal::inherit(const std::string& folder) {
+    std::vector<JournalEntry> found;
+    Folder& inherited = folders_.emplace_back();
+    if (!inherited.reopen(folder, environment_.random.next64() >> 1)) {
+        folders_.pop_back();
+        return found;
+    }
+    inherited.record_in(environment_.ledger);
+    collect(inherited.descriptor(), folder, names_in(inherited.descriptor(), "."), found);
+    return found;
 }
 
 std::vector<JournalEntry> LockJournal::entries_of_dead_clients() const {

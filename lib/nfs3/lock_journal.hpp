@@ -1,14 +1,14 @@
 // Keeps on this host what it takes to free a client's NFSv3 locks once that client is dead.
 //
 // Each client has a folder of its own, named nfsrdma-locks-v1.XXXXXX, and holds a flock on it while it lives.
-// That works across namespaces and reboots, where a pid would not. Each record is a symbolic link, whose
+// That works across namespaces and reboots, where a pid would not. A mount's supervisor holds it too, and its
+// daemons carry on in the same folder. Each record is a symbolic link, whose
 // target is the record's XDR in hexadecimal: one system call makes it whole, and RLIMIT_FSIZE does not apply.
 #pragma once
 
 #include <list>
 
-#include "lib/proto/attributes.hpp"
-#include "rpc/credential.hpp"
+#include "lib/proto/stored.hpp"
 #include "rpc/environment.hpp"
 #include "rpc/io/address.hpp"
 #include "rpc/io/descriptor.hpp"
@@ -51,6 +51,8 @@ public:
 
     // Fails with ENOLCK if no place takes it.
     Result<JournalEntry> add(const LockRecord& record);
+    // Carries on in a former daemon's folder, and gives what is there.
+    std::vector<JournalEntry> inherit(const std::string& folder);
     // Only this user's, since anyone could forge another's. It also removes the folders that are done with.
     // It blocks, and any thread may call it.
     std::vector<JournalEntry> entries_of_dead_clients() const;
@@ -61,9 +63,13 @@ private:
         Folder() = default;
         ~Folder();
         Result<void> make_in(const std::string& place);
+        Result<void> reopen(const std::string& path, uint64_t first_entry);
         Result<JournalEntry> add(const LockRecord& record);
+        void record_in(rpc::Ledger* ledger);
+        int descriptor() const { return descriptor_.get(); }
 
     private:
+        stored::Record record_;
         std::string path_;
         io::Descriptor descriptor_;
         uint64_t entries_made_ = 0;

@@ -95,8 +95,11 @@ io::Task<nlm::Answer> Locks::ask_once(OpenContext& file, const nlm::Question& qu
     if (changed != nullptr && !changed->entry) {
         CO_ASSIGN(changed->entry, orphans_.record(link_, file, changed->process));
     }
+    const FileLock sent = lock_in(question);
+    if (changed != nullptr) record(*changed, &sent);
     const Result<nlm::Answer> answer = co_await link_.ask(question, caller);
-    if (!answer && changed != nullptr) changed->note_stray(lock_in(question), environment_.loop.now());
+    if (!answer && changed != nullptr) changed->note_stray(sent, environment_.loop.now());
+    if (changed != nullptr) record(*changed);
     co_return answer;
 }
 
@@ -152,8 +155,13 @@ io::Task<void> Locks::set_once(OpenContext& file, const FileLock& lock, bool wil
         if (!std::exchange(has_asked_boot_, true)) {
             CO_ASSIGN(boot_, co_await boot_verifier(file));
         }
+        record_server();
     }
-    const auto [position, is_new] = files_[file.handle].try_emplace(lock.owner, Held{new_process(), &file});
+    Held first{.process = new_process(),
+               .taken_through = &file,
+               .ranges = LockRanges(environment_.ledger),
+               .owner = lock.owner};
+    const auto [position, is_new] = files_[file.handle].try_emplace(lock.owner, std::move(first));
     Held& held = position->second;
     if (watching_.running() == 0) watching_.spawn(watch());
 
@@ -177,6 +185,7 @@ io::Task<void> Locks::set_once(OpenContext& file, const FileLock& lock, bool wil
 void Locks::retire(const FileHandle& handle, const LockOwner& owner, bool is_unlocked) {
     Owners& owners = files_.at(handle);
     Held held = std::move(owners.extract(owner).mapped());
+    held.record.erase();
     if (owners.empty()) files_.erase(handle);
     nfs_.reconsider_held_calls();
     if (!held.entry) return;
@@ -215,11 +224,12 @@ io::Task<std::optional<FileLock>> Locks::test_once(OpenContext& file, const File
 
 io::Task<void> Locks::release_all_taken_through(OpenContext& file) {
     const auto found = files_.find(file.handle);
-    const Owners owners = found != files_.end() ? found->second : Owners();
-    for (const auto& [owner, held] : owners) {
-        const FileLock everything{.owner = owner};
-        if (held.taken_through == &file) (void)co_await set(file, everything, false);
+    if (found == files_.end()) co_return {};
+    std::vector<FileLock> unlocks;
+    for (const auto& [owner, held] : found->second) {
+        if (held.taken_through == &file) unlocks.push_back({.owner = owner});
     }
+    for (const FileLock& everything : unlocks) (void)co_await set(file, everything, false);
     co_return {};
 }
 
@@ -227,6 +237,8 @@ void Locks::note_connection_lost() {
     ++losses_;
     must_reclaim_ = !files_.empty();
     if (files_.empty()) has_asked_boot_ = false;
+    follows_closely_ = false;
+    record_server();
     attention_.notify_all();
 }
 
@@ -267,6 +279,8 @@ io::Task<void> Locks::reclaim() {
     if (!files_.empty()) {
         CO_ASSIGN(boot, co_await boot_verifier(*files_.begin()->second.begin()->second.taken_through));
     }
+    const bool is_unwatched = !std::exchange(follows_closely_, false);
+    const bool is_same_boot = boot && boot_ ? boot == boot_ : !is_unwatched;
     for (auto& [handle, owners] : files_) {
         bool is_whole = true;
         for (auto& [owner, held] : owners) {
@@ -275,17 +289,17 @@ io::Task<void> Locks::reclaim() {
             }
             const std::vector<FileLock> ranges = held.ranges.all();
             for (FileLock lock : ranges) {
-                CO_ASSIGN(const bool survived,
-                          co_await reclaim_one(handle, held, lock, boot && boot == boot_));
+                CO_ASSIGN(const bool survived, co_await reclaim_one(handle, held, lock, is_same_boot));
                 if (survived) continue;
+                if (std::exchange(is_whole, false)) break_opens(handle);
                 lock.type = LockType::none;
                 held.ranges.apply(lock);
-                if (std::exchange(is_whole, false)) break_opens(handle);
             }
         }
     }
     boot_ = boot;
     must_reclaim_ = losses_ != losses;
+    record_server();
     nfs_.reconsider_held_calls();
     attention_.notify_all();
     if (must_reclaim_) co_return Error(Layer::transport, ECONNRESET);

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "lib/nfs3/orphaned_locks.hpp"
+#include "lib/proto/takeover.hpp"
 
 namespace nfsrdma::nfs3 {
 
@@ -23,6 +24,8 @@ public:
     bool guards(const OpenContext& file) const { return !files_.empty() && files_.contains(file.handle); }
     // After a lost connection, I/O on a locked file is held back until its locks are known to have survived.
     void guard(rpc::Call& call, const OpenContext& file) const;
+    // takeover.cpp
+    Result<void> take_over(const Takeover& takeover);
     // Must end before it is destroyed.
     io::Task<void> stop();
 
@@ -43,6 +46,8 @@ private:
         LockRanges ranges;
         std::optional<JournalEntry> entry; // from before its first LOCK is sent
         std::vector<Stray> strays;
+        LockOwner owner;
+        stored::Record record;
     };
     using Owners = std::map<LockOwner, Held>;
 
@@ -63,6 +68,10 @@ private:
     void break_opens(const FileHandle& handle);
     io::Task<void> watch();
     void note_connection_lost();
+    // takeover.cpp. `sent` is a request whose answer has yet to come.
+    void record(Held& held, const FileLock* sent = nullptr) const;
+    void record_server();
+    io::Task<void> watch_later();
 
     rpc::Environment& environment_;
     rpc::Client& nfs_;
@@ -77,6 +86,9 @@ private:
     // From before the locks were taken, if anyone may COMMIT.
     std::optional<Verifier> boot_;
     bool has_asked_boot_ = false;
+    // A restart since the former daemon last looked would show as a grace period.
+    bool follows_closely_ = false;
+    stored::Record record_;
     bool must_stop_ = false;
     io::Condition attention_;
     io::TaskGroup watching_;

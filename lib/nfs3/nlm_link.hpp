@@ -18,6 +18,8 @@ public:
     // One attempt, on the present connection or a new one.
     io::Task<Answer> ask(const Question& question, Caller caller);
     bool has_ever_connected() const { return has_ever_connected_; }
+    // For a daemon whose predecessor has reached it.
+    void presume_running() { has_ever_connected_ = true; }
     void close(const Error& reason);
 
     const io::Address& server() const { return server_; }

@@ -88,6 +88,7 @@ public:
     bool holds_locks(const OpenContext& file, const LockOwner& owner) const override {
         return locks_.holds(file, owner);
     }
+    Result<void> take_over(const Takeover& takeover) override { return locks_.take_over(takeover); }
 
 private:
     enum class AclSupport : uint8_t { unwanted, unknown, absent, present };

@@ -16,6 +16,7 @@ public:
 
     // Must come before the owner's first LOCK is sent on `link`.
     Result<JournalEntry> record(const nlm::Link& link, const OpenContext& file, int32_t process);
+    std::vector<JournalEntry> inherit(const std::string& folder) { return journal_.inherit(folder); }
     // Unlocks the owner now and then, until that has succeeded at `doubt_ends` or later.
     void adopt(JournalEntry entry, io::TimePoint doubt_ends);
 

@@ -10,20 +10,22 @@ constexpr size_t max_recalled_early = 64;
 
 } // namespace
 
+void State::add_delegation(FileState& file, const rpc::SharedCredential& credential) {
+    file.delegation = Delegation{
+        .credential = credential, .id = DelegationId{++last_granted_}, .last_used = environment_.loop.now()};
+    file.held_for_delegation = file.shared_from_this();
+    delegated_.push_back(file);
+    ++delegation_count_;
+}
+
 void State::accept_delegation(FileState& file, const OfferedDelegation& offer, uint32_t share,
                               const rpc::SharedCredential& credential) {
     if (!offer.is_granted()) return;
-    if (!file.delegation) {
-        file.delegation = Delegation{.credential = credential,
-                                     .id = DelegationId{++last_granted_},
-                                     .last_used = environment_.loop.now()};
-        file.held_for_delegation = file.shared_from_this();
-        delegated_.push_back(file);
-        ++delegation_count_;
-    }
+    if (!file.delegation) add_delegation(file, credential);
     file.delegation->stateid = offer.stateid;
     // Linux backs a delegation with the open that earned it, and cannot read through a write-only one.
     file.delegation->share = offer.type == OfferedDelegation::Type::read ? share_read : share;
+    record_delegation(file);
     const bool was_recalled = std::erase_if(recalled_early_, [&](const StateId& each) {
                                   return each.other == offer.stateid.other;
                               }) > 0;
@@ -51,6 +53,7 @@ void State::note_change(const FileHandle& handle) {
 
 void State::start_return(FileState& file) {
     if (!file.delegation || std::exchange(file.delegation->is_returning, true)) return;
+    record_delegation(file);
     file.io::ListHook<ByDelegation>::unlink();
     ++returning_;
     io::start(give_back(file.shared_from_this()), [this](const Result<void>&) {
@@ -99,7 +102,10 @@ io::Task<void> State::send_return(FileState& file) {
         return {};
     };
     const Result<void> outcome = co_await session_.run(compound);
-    if (close.succeeded()) (*idle)->granted = 0;
+    if (close.succeeded()) {
+        (*idle)->granted = 0;
+        record(file.handle, **idle);
+    }
     if (give.succeeded()) co_return {};
     if (is_revoked(status_of(outcome))) co_return co_await free_stateid(give.arguments.stateid, false);
     co_return outcome;
@@ -145,6 +151,11 @@ Status State::on_recall(const FileHandle& handle, const StateId& stateid) {
     if (file && file->delegation && file->delegation->stateid.other == stateid.other) {
         file->delegation->is_recalled = true;
         start_return(*file);
+        return Status::ok;
+    }
+    // Whoever wants the file would otherwise wait for the server to revoke it.
+    if (follows_crash_ && (!file || !file->delegation) && opens_in_flight_ == 0) {
+        inherit_delegation(handle, session_.machine_credential(), stateid, 0, true);
         return Status::ok;
     }
     if (opens_in_flight_ == 0) return Status::bad_stateid;

@@ -70,10 +70,13 @@ io::Task<void> State::take_lock(FileState& file, LockState& held, const FileLock
         return held.open->owner.seqid.review(compound, take, is_answered, &held.open->stateid);
     };
     auto running = reclaim ? session_.run_in_recovery(compound) : session_.run(compound);
-    CO_TRY(co_await running);
-    held.stateid = take.result;
-    held.ranges.apply(lock);
-    co_return {};
+    if (!held.stateid) record(held, &lock);
+    const Result<void> taken = co_await running;
+    if (taken) held.stateid = take.result;
+    if (taken || !is_unanswered(taken)) record(held);
+    if (take.arguments.is_new_owner && !session_.has_slots()) record(file.handle, *held.open);
+    if (taken) held.ranges.apply(lock);
+    co_return taken;
 }
 
 // LOCKU needs the stateid that came with a lost reply. The same LOCK brings it again if that one was granted.
@@ -84,7 +87,7 @@ io::Task<void> State::find_stateid(FileState& file, LockState& held) {
         if (is_unanswered(taken)) co_return taken;
         if (taken) break;
     }
-    held.ranges = {};
+    held.ranges.apply({});
     co_return {};
 }
 
@@ -114,13 +117,14 @@ io::Task<void> State::unlock(FileState& file, LockState& held, const FileLock& l
     held.ranges.apply(lock);
     const Result<void> outcome = co_await session_.run(compound);
     const bool is_lost = is_lost_state(status_of(outcome));
+    if (!session_.has_slots()) record(held);
     if (!release.succeeded() && !is_lost) {
         former.put_back(held);
         co_return outcome;
     }
     // The lock was lost before it was given up, and what it guarded may have been changed.
     if (!release.succeeded() && held.stateid) {
-        lose_locks(file);
+        note_lost(file, held);
         session_.need(&Needs::state_check);
     }
     if (held.ranges.empty() && release.succeeded() && !session_.has_slots())
@@ -147,19 +151,24 @@ io::Task<void> State::unlock_all_taken_through(Description& description) {
             file.locks.erase(owner);
             continue;
         }
-        if (!orphan) {
-            orphan = describe(description.file, description.credential, description.mode);
-            orphan->is_orphan = true;
-            count_user(*orphan, nullptr);
-            discarding_.spawn(close_later(orphan));
-        }
+        if (!orphan)
+            orphan = make_orphan(description.file, description.credential, description.mode, orphan_interval);
         held->taken_through = orphan.get();
     }
     co_return {};
 }
 
-io::Task<void> State::close_later(std::shared_ptr<Description> orphan) {
-    co_await io::Sleep(environment_.loop, orphan_interval);
+std::shared_ptr<Description> State::make_orphan(const FileRef& file, const rpc::SharedCredential& credential,
+                                                OpenMode mode, io::Duration delay) {
+    const std::shared_ptr<Description> orphan = describe(file, credential, mode);
+    orphan->is_orphan = true;
+    count_user(*orphan, nullptr);
+    discarding_.spawn(close_later(orphan, delay));
+    return orphan;
+}
+
+io::Task<void> State::close_later(std::shared_ptr<Description> orphan, io::Duration delay) {
+    co_await io::Sleep(environment_.loop, delay);
     CO_TRY(co_await close(*orphan));
     co_return {};
 }
@@ -189,6 +198,7 @@ io::Task<void> State::set_lock(OpenContext& opened, const FileLock& lock, bool w
         if (!held) {
             const uint64_t serial = session_.has_slots() ? 0 : ++last_owner_;
             held = std::make_shared<LockState>(LockState{lock.owner, description.open, &description, serial});
+            held->ranges = LockRanges(environment_.ledger);
         }
         const bool had_locks = !held->ranges.empty();
         // As with an unlock, the server may let other readers in and restart, all before the reply.

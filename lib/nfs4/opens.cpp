@@ -12,12 +12,6 @@ namespace {
 
 constexpr std::array all_shares{share_read, share_write, share_both};
 
-// One owner for each identity, so that a server which ties state to its principal can.
-std::string owner_for(const rpc::Credential& credential) {
-    const rpc::Identity& identity = credential.identity();
-    return fmt::format("open {}:{}:{:x}", identity.uid, identity.gid, fmt::join(identity.groups, ","));
-}
-
 io::Task<void> close_owned(State& state, std::shared_ptr<Description> description) {
     CO_TRY(co_await state.close(*description));
     co_return {};
@@ -85,17 +79,25 @@ State::FileRef State::find_or_add(const NfsInodeRef& inode) {
     return file;
 }
 
+// One owner for each identity, so that a server which ties state to its principal can.
+std::string State::owner_for(const rpc::Credential& credential) {
+    const rpc::Identity& identity = credential.identity();
+    return fmt::format("open {}:{}:{:x}", identity.uid, identity.gid, fmt::join(identity.groups, ","));
+}
+
+std::shared_ptr<OpenState> State::open_state_of(FileState& file, const rpc::SharedCredential& credential) {
+    const auto open = std::ranges::find_if(
+        file.opens, [&](const auto& each) { return each->credential->identity() == credential->identity(); });
+    if (open != file.opens.end()) return *open;
+    return file.opens.emplace_back(std::make_shared<OpenState>(OpenState{credential}));
+}
+
 // The caller counts it among the open's users once it is allowed.
 std::shared_ptr<Description> State::describe(const FileRef& file, const rpc::SharedCredential& credential,
                                              OpenMode mode) {
     auto description = std::make_shared<Description>(file->inode, credential, mode);
     description->file = file;
-    auto open = std::ranges::find_if(file->opens, [&](const auto& each) {
-        return each->credential->identity() == credential->identity();
-    });
-    if (open == file->opens.end())
-        open = file->opens.insert(open, std::make_shared<OpenState>(OpenState{credential}));
-    description->open = *open;
+    description->open = open_state_of(*file, credential);
     return description;
 }
 
@@ -113,7 +115,9 @@ io::Task<void> State::run_open(Compound& compound, Op<Open>& call, OpenState& op
         return earlier ? earlier() : Result<void>();
     };
     compound.review = [&](bool is_answered) {
-        return open.owner.seqid.review(compound, call, is_answered, nullptr);
+        const bool is_corrected = open.owner.seqid.review(compound, call, is_answered, nullptr);
+        if (open.record && !call.succeeded()) record(handle, open);
+        return is_corrected;
     };
     for (int fault = 1;; ++fault) {
         ++opens_in_flight_;
@@ -131,6 +135,7 @@ io::Task<void> State::run_open(Compound& compound, Op<Open>& call, OpenState& op
 }
 
 void State::forget_open(FileState& file, const std::shared_ptr<OpenState>& open) {
+    open->record.erase();
     retire_owner(*open);
     std::erase(file.opens, open);
 }
@@ -141,6 +146,7 @@ void State::accept_open(FileState& file, OpenState& open, const Op<Open>& answer
     open.stateid = answered.result.stateid;
     open.granted |= 1U << share;
     open.is_nameless = false;
+    record(file.handle, open);
     accept_delegation(file, answered.result.delegation, share, open.credential);
 }
 
@@ -390,6 +396,8 @@ io::Task<std::optional<Attributes>> State::narrow(FileState& file, OpenState& op
     compound.review = [&](bool is_answered) {
         return open.owner.seqid.review(compound, step, is_answered, &open.stateid);
     };
+    // A successor must not count on an access that the server may have been told to give up.
+    if (access != 0) record(file.handle, open, 1U << access);
     Result<void> outcome = co_await session_.run(compound);
     // An OPEN whose reply never came has moved it on.
     if (status_of(outcome) == Status::old_stateid && session_.has_slots()) {
@@ -398,11 +406,12 @@ io::Task<std::optional<Attributes>> State::narrow(FileState& file, OpenState& op
     }
     if (access == 0) {
         open.granted = 0;
-        if (is_revoked(status_of(outcome))) CO_TRY(co_await free_stateid(open.stateid, false));
     } else if (outcome) {
         open.granted = 1U << access;
         open.stateid = downgrade.result;
     }
+    record(file.handle, open);
+    if (access == 0 && is_revoked(status_of(outcome))) CO_TRY(co_await free_stateid(open.stateid, false));
     if (!outcome || !attributes.succeeded()) co_return no_attributes;
     CO_ASSIGN(const Attributes complete, co_await idmap_.complete(attributes.result));
     co_return std::optional(complete);

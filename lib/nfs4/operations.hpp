@@ -83,6 +83,11 @@ public:
         return State::holds_locks(file, owner);
     }
 
+    // takeover.cpp
+    std::shared_ptr<OpenContext> inherit_open(rpc::SharedCredential credential, NfsInodeRef inode,
+                                              OpenMode mode) override;
+    Result<void> take_over(const Takeover& takeover) override;
+
     // read_write.cpp
     io::Task<ReadReply> read(OpenContext& file, uint64_t offset, io::Payload destination) override;
     io::Task<WriteReply> write(OpenContext& file, uint64_t offset, io::Payload source,

@@ -17,8 +17,14 @@ std::vector<State::FileRef> State::all_files() {
 
 void State::forget_stateids() {
     for (const FileRef& file : all_files()) {
-        for (const auto& open : file->opens) open->granted = 0;
-        for (const auto& [owner, held] : file->locks) held->stateid.reset();
+        for (const auto& open : file->opens) {
+            open->granted = 0;
+            record(file->handle, *open);
+        }
+        for (const auto& [owner, held] : file->locks) {
+            held->stateid.reset();
+            record(*held);
+        }
         if (file->delegation) file->delegation->is_recalled = true;
         drop_delegation(*file);
     }
@@ -28,6 +34,11 @@ void State::forget_stateids() {
 void State::lose_locks(FileState& file) {
     if (file.inode->break_opens()) environment_.warn(lost_lock().message());
     std::erase_if(file.locks, [](const auto& item) { return !item.second->stateid; });
+}
+
+// No program counts on an orphan's.
+void State::note_lost(FileState& file, const LockState& held) {
+    if (!held.taken_through->is_orphan) lose_locks(file);
 }
 
 // A refusal is final for that piece of state, and so is the lack of its user's ticket, for which the other
@@ -106,7 +117,7 @@ std::vector<State::Suspect> State::all_suspects() {
             const std::shared_ptr<LockState> held = item.second;
             const auto lose = [this, file, held] {
                 held->stateid.reset();
-                lose_locks(*file);
+                note_lost(*file, *held);
             };
             if (held->stateid)
                 suspects.push_back({file, *held->stateid, lose, held->open, held->seqid.is_lost()});

@@ -6,6 +6,7 @@
 
 #include "lib/nfs4/compound.hpp"
 #include "lib/nfs4/slots.hpp"
+#include "lib/proto/stored.hpp"
 #include "rpc/trunking_detector.hpp"
 
 namespace nfsrdma::nfs4 {
@@ -58,6 +59,8 @@ public:
     // Makes one more session under the client id, for a worker to join, and ends the `former`.
     io::Task<SessionGrant> create_another(SessionId former, io::TimePoint deadline);
     void join(const SessionGrant& grant);
+    // takeover.cpp: gives up its own client id for a former daemon's, at the recovery that this asks for.
+    Result<void> assume(const stored::ClientId& former);
 
     void limit_slots(size_t count) { slots_->limit_to(count); }
     void need(bool Needs::* what);
@@ -78,6 +81,7 @@ public:
     const ChannelAttrs& channel() const { return channel_; }
     bool has_backchannel() const { return has_backchannel_; }
     Caller machine(io::TimePoint deadline = io::never) const { return {machine_.get(), deadline}; }
+    const rpc::SharedCredential& machine_credential() const { return machine_; }
     // Not counting those that only say "not now".
     uint64_t replies() const { return replies_; }
 
@@ -117,6 +121,10 @@ private:
     void note_flags(uint32_t flags);
     void note_lost(const SlotTable& table);
 
+    // takeover.cpp
+    void record(bool is_creating_session = false);
+    io::Task<void> end_former_sessions(Caller caller);
+
     // nfs40_client_id.cpp
     io::Task<void> run_without_slot(Compound& compound, bool is_recovery);
     io::Task<void> renew_client_id(Caller caller, rpc::Path* path);
@@ -142,6 +150,10 @@ private:
     uint32_t creations_in_doubt_ = 0; // counted in that sequence, though the server may not have
     io::Semaphore creating_;
     std::vector<SessionId> workers_sessions_;
+    // From before assume(): a former daemon's sessions and this one's first, and this one's own client id.
+    std::vector<SessionId> former_sessions_;
+    uint64_t provisional_client_id_ = 0;
+    stored::Record record_;
     bool is_workers_ = false;
     std::shared_ptr<SlotTable> slots_;
     ChannelAttrs channel_;

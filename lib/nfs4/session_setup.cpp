@@ -67,6 +67,7 @@ io::Task<ExchangeIdResult> Session::exchange_id(Caller caller, rpc::Path*& path)
 io::Task<bool> Session::establish(Caller caller) {
     if (!has_slots()) co_return co_await establish_client_id(caller);
     if (slots_) (void)co_await destroy_session(slots_->session(), caller);
+    CO_TRY(co_await end_former_sessions(caller));
     // A new client's first session must come from the address that made it, so both calls take one path.
     Result<void> created;
     for (int attempt = 0; attempt < max_path_changes; ++attempt) {
@@ -103,6 +104,7 @@ io::Task<void> Session::run_creation(Op<CreateSession>& create, Caller caller, r
         create.arguments.sequence = creation_sequence_;
         Compound compound("CREATE_SESSION", caller, create);
         compound.only_path = path;
+        record(true);
         const Result<void> outcome = co_await run_without_session(compound, path != nullptr);
         if (outcome) {
             ++creation_sequence_;
@@ -121,6 +123,7 @@ io::Task<void> Session::create_session(Caller caller, rpc::Path* path) {
     channel_ = create.result.fore;
     slots_ = std::make_shared<SlotTable>(environment_.loop, create.result.session,
                                          std::clamp(channel_.slots, 1U, most_slots));
+    record();
     has_backchannel_ = wants_backchannel_ && (create.result.flags & CreateSession::with_backchannel) != 0;
     renewed_ = sent;
     // After a reconnect the reply may be a cached one, which bound the old connection.
@@ -172,6 +175,7 @@ io::Task<SessionGrant> Session::create_for_worker(SessionId former, Caller calle
         co_return created.error().prefixed("the server grants no further session");
     }
     workers_sessions_.push_back(create.result.session);
+    record();
     const ChannelAttrs& granted = create.result.fore;
     if (granted.max_request < channel_.max_request || granted.max_reply < channel_.max_reply)
         co_return Error(Layer::nfs, ENOSPC, "the server grants a further session only with smaller messages");

@@ -1,5 +1,5 @@
 // What the server holds for this client. Its source files each have one kind of work: opens.cpp,
-// stateids.cpp, locks.cpp, delegations.cpp, recovery.cpp and nfs40_state.cpp.
+// stateids.cpp, locks.cpp, delegations.cpp, recovery.cpp, takeover.cpp and nfs40_state.cpp.
 //
 // Invariants:
 //  1. Calls that change a file's state hold its turn, so they cannot overtake each other.
@@ -48,6 +48,7 @@ struct OpenState {
     uint32_t granted = 0;                       // bit N: the server has had an OPEN with share access N
     // NFSv4.0 could not open it, so what `granted` lacks is done with the anonymous stateid.
     bool is_nameless = false;
+    stored::Record record;
 };
 
 struct Description : OpenContext {
@@ -72,6 +73,7 @@ struct LockState {
     // LOCKs that timed out before it had a stateid, and may have been granted.
     std::vector<FileLock> unanswered;
     bool is_half_reclaimed = false;
+    stored::Record record;
 };
 
 struct Delegation {
@@ -85,6 +87,7 @@ struct Delegation {
     bool is_modified = false;
     // As first granted, for CB_GETATTR.
     std::optional<Attributes> original;
+    stored::Record record;
 };
 
 struct ByDelegation;
@@ -160,6 +163,11 @@ public:
     io::Task<void> reclaim();
     io::Task<void> check_stateids();
 
+    // takeover.cpp
+    std::shared_ptr<OpenContext> inherit_open(const rpc::SharedCredential& credential,
+                                              const NfsInodeRef& inode, OpenMode mode);
+    Result<void> take_over(const Takeover& takeover);
+
 private:
     // opens.cpp
     FileRef find_or_add(const NfsInodeRef& inode);
@@ -168,6 +176,8 @@ private:
     // `handle` is the file's, by the time that the reply has been decoded.
     io::Task<void> run_open(Compound& compound, Op<Open>& call, OpenState& open, const FileHandle& handle,
                             bool is_recovery = false);
+    static std::shared_ptr<OpenState> open_state_of(FileState& file, const rpc::SharedCredential& credential);
+    static std::string owner_for(const rpc::Credential& credential);
     void forget_open(FileState& file, const std::shared_ptr<OpenState>& open);
     void accept_open(FileState& file, OpenState& open, const Op<Open>& answered);
     void count_user(Description& description, const Op<Open>* answered);
@@ -186,14 +196,17 @@ private:
     io::Task<void> take_lock(FileState& file, LockState& held, const FileLock& lock, bool will_wait,
                              bool reclaim);
     io::Task<void> unlock(FileState& file, LockState& held, const FileLock& lock);
+    std::shared_ptr<Description> make_orphan(const FileRef& file, const rpc::SharedCredential& credential,
+                                             OpenMode mode, io::Duration delay);
     io::Task<void> find_stateid(FileState& file, LockState& held);
     io::Task<void> unlock_all_taken_through(Description& description);
-    io::Task<void> close_later(std::shared_ptr<Description> orphan);
+    io::Task<void> close_later(std::shared_ptr<Description> orphan, io::Duration delay);
     StateOwner wire_owner(const LockOwner& owner, uint64_t serial) const;
 
     // delegations.cpp
     void accept_delegation(FileState& file, const OfferedDelegation& offer, uint32_t share,
                            const rpc::SharedCredential& credential);
+    void add_delegation(FileState& file, const rpc::SharedCredential& credential);
     void start_return(FileState& file);
     io::Task<void> give_back(FileRef file);
     io::Task<void> send_return(FileState& file);
@@ -203,10 +216,21 @@ private:
     std::vector<FileRef> all_files();
     io::Task<void> reclaim_file(FileRef file);
     void lose_locks(FileState& file);
+    void note_lost(FileState& file, const LockState& held);
     io::Task<void> free_stateid(StateId stateid, bool is_recovery);
     struct Suspect;
     std::vector<Suspect> all_suspects();
     io::Task<std::vector<Status>> test_stateids(std::span<const Suspect> batch);
+
+    // takeover.cpp
+    void record(const FileHandle& handle, OpenState& open, std::optional<uint32_t> granted = {}) const;
+    void record_delegation(FileState& file) const;
+    // `sent` is a LOCK whose answer has yet to come.
+    void record(LockState& held, const FileLock* sent = nullptr) const;
+    FileRef inherit_file(const FileHandle& handle);
+    void inherit_delegation(const FileHandle& handle, const rpc::SharedCredential& credential,
+                            const StateId& stateid, uint32_t share, bool must_return);
+    void inherit_lock(const Takeover& takeover, const stored::LockState& kept);
 
     // nfs40_state.cpp
     OpenOwner take_owner(const std::string& identity);
@@ -234,6 +258,7 @@ private:
     std::deque<StateId> recalled_early_;
     bool server_notifies_locks_ = false;
     bool is_unmounting_ = false;
+    bool follows_crash_ = false; // so the server may have granted what nobody recorded
     uint64_t last_granted_ = 0;
     uint64_t last_granted_before_rename_ = 0;
     std::deque<OpenOwner> idle_owners_; // the latest first

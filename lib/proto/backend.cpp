@@ -10,9 +10,14 @@ std::vector<Place> NfsInode::places() const {
 
 bool NfsInode::break_opens() {
     const bool is_news = !contexts.empty() && !contexts.back().broken;
-    for (OpenContext& context : contexts) context.broken = lost_lock();
+    for (OpenContext& context : contexts) context.mark_broken();
     invalidate();
     return is_news;
+}
+
+void OpenContext::mark_broken() {
+    broken = lost_lock();
+    if (ledger != nullptr) breakage_.store(*ledger, stored::BrokenOpen{key});
 }
 
 Error lost_lock() {

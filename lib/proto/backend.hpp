@@ -10,6 +10,7 @@ namespace rpc {
 class Client;
 } // namespace rpc
 class ChannelOps;
+struct Takeover;
 
 struct Opened {
     std::shared_ptr<OpenContext> context;
@@ -175,6 +176,15 @@ public:
     virtual std::optional<IoTarget> target_for(const OpenContext& /*file*/) const { return std::nullopt; }
     // Both before and after.
     virtual void note_write_by_channel(const OpenContext& /*file*/) {}
+
+    // In this order, for a daemon that takes a mount over. The second comes for each open file, and asks the
+    // server nothing.
+    virtual io::Task<void> prepare_takeover(const Takeover& /*takeover*/) { co_return {}; }
+    virtual std::shared_ptr<OpenContext> inherit_open(rpc::SharedCredential credential, NfsInodeRef inode,
+                                                      OpenMode mode) {
+        return std::make_shared<OpenContext>(std::move(inode), std::move(credential), mode);
+    }
+    virtual Result<void> take_over(const Takeover& /*takeover*/) { return {}; }
 
     // Fails unless it is NFSv4.
     virtual Result<Extensions*> extensions() { return needs_version_4_2(); }

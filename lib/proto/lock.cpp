@@ -22,6 +22,28 @@ FileLock FileLock::of(LockType type, uint64_t offset, uint64_t length) {
     return {type, offset, length == 0 || length > INT64_MAX - offset ? to_the_end : offset + length};
 }
 
+FileLock FileLock::of(const stored::Lock& lock) {
+    const auto type = static_cast<LockType>(std::min(lock.type, static_cast<uint32_t>(LockType::exclusive)));
+    return {type, lock.start, lock.end, {lock.owner}, lock.pid, lock.is_flock};
+}
+
+stored::Lock FileLock::as_stored() const {
+    return {static_cast<uint32_t>(type), start, end, owner.id, pid, is_flock};
+}
+
+// When the changes have piled up, the ranges themselves follow them, and then they are erased from the oldest
+// on. What is left at any moment still gives the same ranges.
+void LockRanges::record(const FileLock& change) {
+    constexpr size_t slack = 8;
+    changes_.emplace_back().store(*ledger_, stored::LockChange{key_, change.as_stored()});
+    if (changes_.size() <= 2 * ranges_.size() + slack) return;
+    std::vector<stored::Record> fresh;
+    for (const auto& [start, range] : ranges_)
+        fresh.emplace_back().store(*ledger_, stored::LockChange{key_, range.as_stored()});
+    for (stored::Record& old : changes_) old.erase();
+    changes_ = std::move(fresh);
+}
+
 void LockRanges::apply(const FileLock& lock) {
     FileLock merged = lock;
     auto next = ranges_.lower_bound(lock.start);
@@ -39,6 +61,7 @@ void LockRanges::apply(const FileLock& lock) {
     }
     if (lock.type != LockType::none) remnants.push_back(merged);
     for (const FileLock& range : remnants) ranges_.emplace(range.start, range);
+    if (ledger_ != nullptr) record(lock);
 }
 
 LockRanges::ByStart::const_iterator LockRanges::first_ending_after(uint64_t offset) const {

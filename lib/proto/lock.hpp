@@ -6,6 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "lib/proto/stored.hpp"
+
 namespace nfsrdma {
 
 // From the weakest.
@@ -28,6 +30,8 @@ struct FileLock {
     static FileLock of(LockType type, uint64_t offset, uint64_t length);
     // 0 for a lock that goes to the end.
     uint64_t length() const { return end == to_the_end ? 0 : end - start; }
+    static FileLock of(const stored::Lock& lock);
+    stored::Lock as_stored() const;
 
     LockType type = LockType::none;
     uint64_t start = 0;
@@ -40,6 +44,12 @@ struct FileLock {
 // Kept so that they can be reclaimed from a server that has restarted.
 class LockRanges {
 public:
+    LockRanges() = default;
+    // With a ledger, it records each change under key().
+    explicit LockRanges(rpc::Ledger* ledger)
+        : ledger_(ledger), key_(ledger != nullptr ? ledger->new_key() : 0) {}
+
+    uint64_t key() const { return key_; }
     // As in POSIX, it replaces whatever the owner held in its range.
     void apply(const FileLock& lock);
     // The same for a shared lock, but only where something is held.
@@ -55,8 +65,12 @@ public:
 private:
     using ByStart = std::map<uint64_t, FileLock>;
     ByStart::const_iterator first_ending_after(uint64_t offset) const;
+    void record(const FileLock& change);
 
     ByStart ranges_;
+    rpc::Ledger* ledger_ = nullptr;
+    uint64_t key_ = 0;
+    std::vector<stored::Record> changes_;
 };
 
 } // namespace nfsrdma

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/proto/posix_acl.hpp"
+#include "lib/proto/stored.hpp"
 #include "rpc/call.hpp"
 #include "rpc/credential.hpp"
 #include "rpc/io/task.hpp"
@@ -81,6 +82,7 @@ struct OpenContext : io::ListHook<>, io::NonMovable {
     virtual ~OpenContext() { unlink(); }
 
     Caller caller() const { return {credential.get()}; }
+    void mark_broken();
 
     const NfsInodeRef inode;
     const FileHandle& handle;
@@ -92,6 +94,12 @@ struct OpenContext : io::ListHook<>, io::NonMovable {
     Result<void> write_error;
     // The server says when a lock that was refused may be free.
     bool hears_of_unlocks = false;
+    // Set while the open is in a ledger, where other records name it by this key.
+    rpc::Ledger* ledger = nullptr;
+    uint64_t key = 0;
+
+private:
+    stored::Record breakage_;
 };
 
 } // namespace nfsrdma

@@ -14,6 +14,10 @@ constexpr size_t max_absent = 1024;
 // The kernel counts a timeout from when it has the reply.
 constexpr std::chrono::seconds kernel_delay = 1s;
 
+void note_names_changed(const Inode* inode) {
+    if (inode != nullptr && inode->kernel_state) inode->kernel_state->note_names_changed();
+}
+
 } // namespace
 
 bool Dentry::has_timed_out() const {
@@ -58,6 +62,8 @@ Dentry& DentryTable::set(const std::string& name, Inode* target) {
     const auto [position, is_new] = by_name_.try_emplace(name);
     Dentry& dentry = position->second;
     if (!is_new && dentry.target == nullptr) --absent_;
+    const Inode* former = dentry.target;
+    const bool is_news = target != former || (target != nullptr && &target->names.front() != &dentry);
     dentry.io::ListHook<ByTarget>::unlink();
     dentry.io::ListHook<ByTrust>::unlink();
     dentry.directory = &directory_;
@@ -69,14 +75,25 @@ Dentry& DentryTable::set(const std::string& name, Inode* target) {
     } else {
         ++absent_;
     }
+    if (is_news) note_names_changed(target);
+    if (former != target) note_names_changed(former);
     return dentry;
 }
 
 void DentryTable::drop(const std::string& name) {
     const auto found = by_name_.find(name);
     if (found == by_name_.end()) return;
-    if (found->second.target == nullptr) --absent_;
+    const Inode* target = found->second.target;
+    if (target == nullptr) --absent_;
     by_name_.erase(found);
+    note_names_changed(target);
+}
+
+void DentryTable::inherit(const std::string& name, Inode& target) {
+    Dentry& dentry = set(name, &target);
+    dentry.confirmed = directory_.superblock.loop().now();
+    trusted_.push_back(dentry);
+    note_trusted();
 }
 
 void DentryTable::forget(const Dentry& dentry) {

@@ -52,6 +52,8 @@ public:
     std::chrono::seconds learn_absent(const std::string& name, Moment asked);
     // After this client has renamed `target` out of the directory that `from` belongs to.
     void learn_moved(const std::string& name, Inode& target, const DentryTable& from);
+    // For a name that a former daemon told the kernel of, and that the kernel may go on trusting.
+    void inherit(const std::string& name, Inode& target);
     // For a name that has gone, and for one that the kernel has only let go of.
     void drop(const std::string& name);
     void forget(const Dentry& dentry);

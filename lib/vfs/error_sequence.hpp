@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "rpc/io/result.hpp"
+#include "lib/proto/stored.hpp"
 
 namespace nfsrdma::vfs {
 
@@ -15,6 +15,16 @@ public:
         uint64_t at_close = 0;
         uint64_t inherited = 0;
     };
+
+    ErrorSequence() = default;
+    explicit ErrorSequence(const stored::Losses& kept)
+        : count_(kept.count),
+          seen_(kept.seen),
+          told_to_heir_(kept.told_to_heir),
+          last_(Layer::nfs, kept.last_error) {}
+    stored::Losses as_stored(const FileHandle& file, bool holds_data) const {
+        return {{file}, holds_data, count_, seen_, told_to_heir_, last_.code()};
+    }
 
     void record(const Error& error) {
         ++count_;

@@ -30,9 +30,9 @@ void Inode::drop_names() {
 }
 
 void Inode::on_evicted() {
+    kernel_state.reset();
     drop_names();
     distrust_pages();
-    kernel_state.reset();
 }
 
 // The server may run overlapping requests in any order. So, as in Linux's nfs_inode_attrs_cmp(), its own time

@@ -60,6 +60,8 @@ public:
     // After a change that the kernel knows nothing of, or believes in wrongly.
     void invalidate() override;
 
+    // False for one from a former daemon, until the server has been asked.
+    bool has_attributes() const { return as_of_ != Moment(); }
     Moment as_of() const { return as_of_; }
     Moment answered() const { return answered_; }
     Moment changed() const { return changed_; }

@@ -18,6 +18,7 @@ public:
     // What a front end derives from, to keep what the kernel has of one inode.
     struct InodeState : io::NonMovable {
         virtual ~InodeState() = default;
+        virtual void note_names_changed() {}
     };
 
     virtual ~KernelCache() = default;

@@ -44,7 +44,9 @@ bool is_at_rest(const Dentry& dentry) {
 InodeRef recent_step(const Inode& directory, const std::string& name) {
     const Superblock& superblock = directory.superblock;
     const Dentry* known = directory.entries.find(name);
-    if (known == nullptr || known->target == nullptr || known->target->entries.empty()) return nullptr;
+    if (known == nullptr || known->target == nullptr || known->target->entries.empty() ||
+        known->asked == Moment())
+        return nullptr;
     const bool is_recent =
         superblock.loop().now() < known->confirmed + std::min(directory.lifetime(), longest_own_trust);
     const bool may_cache = superblock.policy().names != LookupCache::none && directory.entries.is_guarded();

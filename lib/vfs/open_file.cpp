@@ -126,12 +126,14 @@ io::Task<void> OpenFile::sync() {
 io::Task<void> OpenFile::flush() {
     if (!mode().write) co_return {};
     CO_TRY(co_await commit());
+    if (has_lost_data_) co_return write_back_->errors().last();
     co_return write_back_->errors().report_at_close(cursor_);
 }
 
 void OpenFile::mark_errors_seen() {
-    spare_next_write();
+    if (!has_lost_data_) spare_next_write();
     cursor_ = write_back_->mark_errors_seen();
+    if (write_back_->errors().count() > 0) update_ledger();
 }
 
 void OpenFile::forget_errors() {
@@ -145,12 +147,16 @@ io::Task<void> OpenFile::quiesce() {
     co_return co_await commit();
 }
 
-io::Task<void> OpenFile::set_lock(FileLock lock, bool will_wait) {
-    const auto share = co_await in_progress_.acquire();
+OpenFileLocks& OpenFile::locks() {
     Superblock& superblock = inode_.superblock;
     if (!locks_) locks_ = std::make_unique<OpenFileLocks>(superblock.loop(), superblock.backend(), *context_);
+    return *locks_;
+}
+
+io::Task<void> OpenFile::set_lock(FileLock lock, bool will_wait) {
+    const auto share = co_await in_progress_.acquire();
     write_back_->revise();
-    const Result<void> outcome = co_await locks_->set(lock, will_wait);
+    const Result<void> outcome = co_await locks().set(lock, will_wait);
     write_back_->revise();
     co_return outcome;
 }
@@ -170,6 +176,7 @@ void OpenFile::forget_locks(const LockOwner& owner) {
 
 io::Task<void> OpenFile::close() {
     Superblock& superblock = inode_.superblock;
+    record_.erase();
     if (mode().write) --inode_.writers;
     hold_->announce_end();
     co_await in_progress_.acquire(io::Semaphore::everything);

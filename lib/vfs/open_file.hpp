@@ -13,6 +13,13 @@ class OpenFile : io::NonMovable {
 public:
     OpenFile(std::shared_ptr<OpenContext> context, std::unique_ptr<SillyRenames::Hold> hold, int flags);
 
+    // From now on it is in the ledger, if there is one, and until it begins to close.
+    void record_as(uint64_t key);
+    // For a daemon that takes over. The last is for data that died with the former one.
+    static std::unique_ptr<OpenFile> inherit(Inode& inode, const stored::OpenFile& kept);
+    void inherit_locks(const Takeover& takeover, const stored::FileLocks& kept);
+    void note_lost_in_crash();
+
     Inode& inode() const { return inode_; }
     OpenContext& context() const { return *context_; }
     const OpenMode& mode() const { return context_->mode; }
@@ -70,6 +77,8 @@ private:
     io::Task<void> store(uint64_t offset, io::Payload source, io::Buffer owner, bool writes_through);
     io::Task<void> await_size();
     void renew_target();
+    OpenFileLocks& locks();
+    void update_ledger();
 
     const std::shared_ptr<OpenContext> context_;
     Inode& inode_;
@@ -77,10 +86,13 @@ private:
     std::unique_ptr<SillyRenames::Hold> hold_;
     std::unique_ptr<PublishedTarget> published_;
     std::unique_ptr<OpenFileLocks> locks_; // null before the first
-    const bool is_synchronous_;
+    bool is_synchronous_;
+    // In a crash. Its next write, its next sync and its close each fail, whichever comes first.
+    bool has_lost_data_ = false;
     ErrorSequence::Cursor cursor_;
     uint64_t errors_at_open_;
     io::Semaphore in_progress_; // each operation holds one share, and close() takes them all
+    stored::Record record_;
 };
 
 } // namespace nfsrdma::vfs

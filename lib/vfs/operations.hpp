@@ -157,6 +157,16 @@ io::Task<void> release_locks(OpenFile& file, LockOwner owner);
 
 io::Task<std::optional<FileLock>> test_lock(OpenFile& file, const FileLock& lock);
 
+// takeover.cpp: carrying on with the open files, losses, locks and silly names of a former daemon.
+
+struct Inherited {
+    std::map<uint64_t, std::unique_ptr<OpenFile>> files; // by the key of OpenFile::record_as()
+    std::vector<InodeRef> damaged;                       // whose uncommitted data died with that daemon
+};
+io::Task<void> prepare_takeover(Superblock& superblock, const Takeover& takeover);
+// After a failure the superblock is of no more use, and must not be unmounted.
+Result<Inherited> take_over(Superblock& superblock, Takeover& takeover);
+
 // server_side.cpp: what the server does to open files by itself, kept in order with the writes that are
 // buffered.
 

@@ -87,8 +87,31 @@ io::Task<void> SillyRenames::begin(Removal& removal, const rpc::SharedCredential
     removal.silly = {
         victim, directory.ref(),
         fmt::format(".nfs{:016x}{:08x}", attributes->fileid, superblock_.environment.random.next()),
-        credential};
+        credential, true};
+    record(removal.silly);
     co_return {};
+}
+
+void SillyRenames::record(SillyName& silly) const {
+    rpc::Ledger* ledger = superblock_.environment.ledger;
+    if (ledger == nullptr) return;
+    if (!silly.record) silly.record = std::make_shared<stored::Record>();
+    silly.record->store(*ledger, stored::SillyName{{silly.file->handle},
+                                                   {silly.directory->handle},
+                                                   {silly.name},
+                                                   stored::User::of(*silly.credential),
+                                                   silly.is_in_doubt});
+}
+
+void SillyRenames::inherit(const stored::SillyName& kept) {
+    SillyName silly{superblock_.inherit_inode(kept.file.value, FileType::regular),
+                    superblock_.inherit_inode(kept.directory.value, FileType::directory), kept.name.value,
+                    kept.user.credential(), kept.is_in_doubt};
+    record(silly);
+    if (!silly.is_in_doubt)
+        silly.file->found_at = std::make_unique<Place>(Place{silly.directory->handle, silly.name});
+    names_.emplace(silly.file.get(), silly);
+    const Hold passing(*silly.file);
 }
 
 io::Task<void> SillyRenames::remove(rpc::SharedCredential credential, Inode& directory,
@@ -129,6 +152,7 @@ io::Task<void> SillyRenames::send_rename(Caller caller, const Inode& from, const
 // Only the server's own refusal shows that the silly name is not there.
 Result<void> SillyRenames::note_outcome(Removal& removal, Result<void> outcome) {
     removal.silly.is_in_doubt = !outcome;
+    record(removal.silly);
     if (outcome)
         removal.victim->found_at =
             std::make_unique<Place>(Place{removal.silly.directory->handle, removal.silly.name});

@@ -39,6 +39,8 @@ public:
     bool has_any_in(const Inode& directory) const;
     // Waits for the silly names whose files have been let go of, or are about to be. Null means all files.
     io::Task<void> await_deletions(const Inode* file = nullptr);
+    // For a daemon that takes over, once it has the open files. The name goes if the file is not among them.
+    void inherit(const stored::SillyName& kept);
 
 private:
     struct SillyName {
@@ -47,6 +49,7 @@ private:
         std::string name;
         rpc::SharedCredential credential;
         bool is_in_doubt = false; // the call that was to make it got no answer
+        std::shared_ptr<stored::Record> record;
     };
 
     // One in progress, from before it looks at the holds.
@@ -64,6 +67,7 @@ private:
         uint32_t owner_of_victim = 0;
     };
 
+    void record(SillyName& silly) const;
     const SillyName* silly_name_of(const Inode& file) const;
     io::Task<void> begin(Removal& removal, const rpc::SharedCredential& credential, Inode& directory,
                          const std::string& name);

@@ -66,6 +66,13 @@ InodeRef Superblock::inode_for(const Entry& entry) {
     return inode;
 }
 
+InodeRef Superblock::inherit_inode(const FileHandle& handle, FileType type) {
+    if (InodeRef known = find_inode(handle)) return known;
+    const InodeRef inode = inode_for({handle, {.type = type}});
+    inode->note_changed();
+    return inode;
+}
+
 bool Superblock::was_settled(const FileHandle& handle, Moment asked) {
     const InodeRef inode = find_inode(handle);
     return inode ? inode->was_settled(asked) : asked > last_forgotten_write;

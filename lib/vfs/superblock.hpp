@@ -43,6 +43,8 @@ public:
     InodeRef find_inode(const FileHandle& handle);
     // The caller lets it learn the attributes.
     InodeRef inode_for(const Entry& entry);
+    // For a file that a former daemon knew. Unless it is known already, it has no attributes but its type.
+    InodeRef inherit_inode(const FileHandle& handle, FileType type);
     // Whether the server has had all our writes to the file, for good, since `asked`.
     bool was_settled(const FileHandle& handle, Moment asked);
 

@@ -116,6 +116,7 @@ io::Task<void> WriteBack::add_extent(const std::shared_ptr<OpenContext>& file, u
     }
     WriteVerifiers replaced = cut_out(offset, data.size);
     gathering_ = &extents_.emplace(offset, Extent{offset, data, std::move(lease), file}).first->second;
+    if (!is_recorded_as_dirty_) update_ledger(); // invariant 4
     gathering_->verifiers = std::move(replaced);
     gathering_->answers = answers;
     if (answers) ++answers->pending;
@@ -213,7 +214,7 @@ void WriteBack::on_answer(Extent& extent, const Result<WriteVerifiers>& answer) 
         if (stall(*extent.file, answer.error())) return;
         drop(extent, answer.error());
         record_error(answer.error());
-        return set_.publish_level();
+        return note_level();
     }
     // A write that was never acknowledged fails by itself, and nobody else has lost anything.
     if (!answer && answers->outcome) answers->outcome = answer.error();
@@ -225,7 +226,7 @@ void WriteBack::on_answer(Extent& extent, const Result<WriteVerifiers>& answer) 
     if (answer && after && extent.offset == 0 && extents_.size() == 1)
         inode_->keep_written(extent.data.bytes(), *after);
     extents_.erase(uint64_t{extent.offset});
-    set_.publish_level();
+    note_level();
 }
 
 // False if the error is not one to wait out.
@@ -267,9 +268,14 @@ void WriteBack::drop(const Extent& extent, const Error& error) {
 void WriteBack::record_error(const Error& error) {
     if (errors_.count() == 0 || error.code() != errors_.last().code())
         set_.environment_.warn("written data did not reach the server: " + error.message());
+    count_loss(error);
+}
+
+void WriteBack::count_loss(const Error& error) {
     if (!errors_.has_unseen()) set_.unseen_errors_.push_back(shared_from_this());
     if (set_.unseen_errors_.size() > max_unseen_errors) set_.unseen_errors_.pop_front();
     errors_.record(error);
+    update_ledger();
     ++set_.error_count_;
     inode_->note_truncation(unstable_end());
     inode_->invalidate();
@@ -277,7 +283,31 @@ void WriteBack::record_error(const Error& error) {
 
 ErrorSequence::Cursor WriteBack::mark_errors_seen() {
     if (errors_.has_unseen()) std::erase(set_.unseen_errors_, shared_from_this());
-    return errors_.mark_seen();
+    const ErrorSequence::Cursor cursor = errors_.mark_seen();
+    if (errors_.count() > 0) update_ledger();
+    return cursor;
+}
+
+void WriteBack::note_level() {
+    set_.publish_level();
+    if (is_recorded_as_dirty_ && extents_.empty()) update_ledger();
+}
+
+void WriteBack::update_ledger() {
+    is_recorded_as_dirty_ = holds_data();
+    if (!holds_data() && errors_.count() == 0) return record_.erase();
+    if (rpc::Ledger* ledger = set_.environment_.ledger)
+        record_.store(*ledger, errors_.as_stored(inode_->handle, holds_data()));
+}
+
+void WriteBack::inherit(const stored::Losses& kept) {
+    errors_ = ErrorSequence(kept);
+    if (errors_.has_unseen()) set_.unseen_errors_.push_back(shared_from_this());
+    update_ledger();
+}
+
+void WriteBack::note_lost_in_crash() {
+    count_loss(Error(Layer::system, EIO, "the daemon crashed before it had committed this file's data"));
 }
 
 io::Task<void> WriteBack::flush() {
@@ -332,7 +362,7 @@ io::Task<void> WriteBack::commit_sealed() {
         release_committed({});
     }
     end_stall();
-    set_.publish_level();
+    note_level();
     co_return {};
 }
 

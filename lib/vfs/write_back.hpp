@@ -25,6 +25,7 @@ class WriteBackSet;
 //  2. An extent that is being sent, or that a sync has sealed, is never replaced. So overlapping
 //     writes reach the server in order, and a sync cannot be outrun by new writes.
 //  3. An extent is dropped only when it is stable, replaced, or its failure is recorded.
+//  4. While there is an extent, the ledger says so. A daemon's death is then a loss like any other.
 //
 // For want of a Kerberos ticket the file is stalled: it keeps its data, and fails writes and syncs until it
 // has written that.
@@ -65,6 +66,9 @@ public:
 
     ErrorSequence& errors() { return errors_; }
     ErrorSequence::Cursor mark_errors_seen();
+    // For a daemon that takes over. The second is for the data that died with the former one.
+    void inherit(const stored::Losses& kept);
+    void note_lost_in_crash();
 
     bool holds_data() const { return !extents_.empty(); }
     bool is_clean() const { return extents_.empty() && order_.used() == 0; }
@@ -131,6 +135,9 @@ private:
     void drop(const Extent& extent, const Error& error);
     void drop_sealed(const OpenContext* file, const Error& error);
     void record_error(const Error& error);
+    void count_loss(const Error& error);
+    void update_ledger();
+    void note_level();
 
     const InodeRef inode_;
     WriteBackSet& set_;
@@ -144,6 +151,8 @@ private:
     uint64_t run_end_ = 0;
     std::optional<Stamp> stamp_after_write_; // of the lone write that a sync has made stable by itself
     ErrorSequence errors_;
+    stored::Record record_;
+    bool is_recorded_as_dirty_ = false;
     std::optional<Error> stall_;
     uint32_t stalled_user_ = 0;
     size_t stalled_bytes_ = 0;

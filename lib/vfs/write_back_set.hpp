@@ -20,6 +20,9 @@ public:
     uint64_t error_count() const { return error_count_; }
     bool has_unseen_errors() const { return !unseen_errors_.empty(); }
     size_t bytes_held() const;
+    bool awaits_ticket() const { return !stalled_.empty(); }
+    size_t cap() const { return budget_.capacity(); }
+    void set_cap(size_t bytes) { budget_.resize(bytes); }
 
     // Flushes every file.
     io::Task<void> flush();

@@ -14,7 +14,8 @@ LONG_ON_IO_URING = ("test_appends", "test_caching", "test_ending", "test_locks",
                     "test_replacement", "test_system_calls", "test_write_errors", "test_zz_kernel_log")
 # The other modules run on NFS 4.0 only with --nfs40.
 ALWAYS_ON_4_0 = {"rxe": ("test_nfs4", "test_nfs4_state", "test_nfs40", "test_referrals"),
-                 "tcp": ("test_library", "test_locks", "test_mount", "test_nfs4", "test_nfs40", "test_threads")}
+                 "tcp": ("test_library", "test_locks", "test_mount", "test_nfs4", "test_nfs40", "test_takeover",
+                         "test_threads")}
 IN_GUESTS_OF_THEIR_OWN = ("test_io_uring", "test_ganesha_rdma")
 ON_GANESHA_RDMA = ("test_cli_selftest", "test_faults", "test_ganesha_rdma", "test_sweep")
 IN_THE_SECURE_LAB = ("test_kerberos", "test_tls", "test_secure_lab")

@@ -2,7 +2,6 @@
 import os
 import pathlib
 import shutil
-import signal
 
 import pytest
 
@@ -52,11 +51,9 @@ def test_it_shows_what_was_negotiated(mount, route, server):
 
 @over_tcp
 def test_it_says_who_is_silent_and_never_hangs(mount, link, tmp_path):
-    well, away, stopped, dead = mount(), mount(f"port={link.port}"), mount(), mount("rsize=4k")
+    well, away, stopped, dead = mount(), mount(f"port={link.port}"), mount(), mount("rsize=4k,maxcrashes=1")
     (tmp_path / "link").symlink_to(stopped / "below")
-    daemon = mounts.daemon_of(dead)
-    os.kill(daemon, signal.SIGKILL)
-    programs.eventually(lambda: mounts.has_ended(daemon))
+    mounts.kill_for_good(dead)
     link.stall()
     with mounts.stopped(stopped):
         found = listed()
@@ -73,12 +70,11 @@ def test_it_says_who_is_silent_and_never_hangs(mount, link, tmp_path):
 
 
 @over_tcp
-def test_a_mount_without_a_record(mnt, mountpoint):
+def test_a_mount_without_a_record(mount, mountpoint):
+    mnt = mount("maxcrashes=1")
     shutil.rmtree(folder_of(mnt))
     assert listed(mnt)[str(mnt)]["state"] == "unknown" and verdict(mnt)["check"] == "mount"
-    daemon = mounts.daemon_of(mnt)
-    os.kill(daemon, signal.SIGKILL)
-    programs.eventually(lambda: mounts.has_ended(daemon))
+    mounts.kill_for_good(mnt)
     assert listed(mnt)[str(mnt)]["state"] == "dead"
     mounts.detach(mnt)
     for verb in ("mounts", "doctor"):
@@ -88,7 +84,7 @@ def test_a_mount_without_a_record(mnt, mountpoint):
 
 @over_tcp
 def test_records_are_private_unless_the_mount_is_shared_and_go_with_it(mount):
-    shared, private = mount(), mount("noallow_other")
+    shared, private = mount(), mount("noallow_other,maxcrashes=1")
     folders = [folder_of(shared), folder_of(private)]
     assert as_user(NOBODY, lambda: [os.access(folder / "record", os.R_OK) for folder in folders]) == [True, False]
 
@@ -98,9 +94,7 @@ def test_records_are_private_unless_the_mount_is_shared_and_go_with_it(mount):
     assert listed(shared)[str(shared)]["state"] == "ok"
     shutil.rmtree(forged)
 
-    daemon = mounts.daemon_of(private)
-    os.kill(daemon, signal.SIGKILL)
-    programs.eventually(lambda: mounts.has_ended(daemon))
+    mounts.kill_for_good(private)
     assert mounts.unmount(shared) and mounts.unmount(private)
     programs.eventually(lambda: not folders[0].exists())
     mount()

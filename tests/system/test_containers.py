@@ -48,7 +48,7 @@ def serving(route, server):
 def test_it_serves_a_descriptor_and_never_unmounts(serving, server, mountpoint, ending):
     server.sh("echo secret > private; chmod 600 private")
     with mounts.folder() as other, parents_mount(other), parents_mount(mountpoint, ",allow_other") as fd:
-        programs.run(*serving(0, "nosuid,uid=0" if ending == signal.SIGKILL else "nosuid"), stdin=fd)
+        programs.run(*serving(0, "nosuid,uid=0,maxcrashes=2" if ending == signal.SIGKILL else "nosuid"), stdin=fd)
         pathlib.Path(mountpoint, "file").write_bytes(b"data")
         assert server.read("file") == b"data" and os.stat(mountpoint).st_size == os.stat(server.path).st_size
         if ending == signal.SIGTERM:
@@ -56,11 +56,12 @@ def test_it_serves_a_descriptor_and_never_unmounts(serving, server, mountpoint, 
                 as_user(NOBODY, pathlib.Path(mountpoint, "private").read_text)
         found = listed(mountpoint)
         assert found["state"] == "ok" and "allow_other" in found["options"]
-        [guard] = children_of(found["pid"])
-        assert "/dev/fuse" not in [os.readlink(link) for link in pathlib.Path(f"/proc/{guard}/fd").iterdir()]
+        supervisor = mounts.supervisor_of(found["pid"])
+        (mounts.crash if ending == signal.SIGKILL else mounts.upgrade)(mountpoint)
+        assert pathlib.Path(mountpoint, "file").read_bytes() == b"data"
 
-        os.kill(found["pid"], ending)
-        programs.eventually(lambda: mounts.has_ended(found["pid"]) and mounts.has_ended(guard))
+        os.kill(mounts.daemon_of(mountpoint), ending)
+        programs.eventually(lambda: mounts.has_ended(supervisor))
         # The parent still has the device open.
         with fails_with(errno.ENOTCONN):
             os.listdir(mountpoint)
@@ -115,7 +116,7 @@ LIFE = """"$helper" "$source" "$point" -o "$options"
     kill -STOP $pid; "$command" mounts "$point" | grep -c stopped:; kill -CONT $pid
     gone() { for tick in $(seq 600); do grep -q " $point " /proc/self/mounts || return 0; sleep 0.1; done; false; }
     kill $pid; gone
-    "$helper" "$source" "$point" -o "$options,auto_unmount"
+    "$helper" "$source" "$point" -o "$options,auto_unmount,maxcrashes=1"
     kill -KILL $("$command" mounts "$point" | sed -n 's/ Daemon: *//p'); gone"""
 
 
@@ -159,17 +160,18 @@ def test_as_process_1_it_stays_in_the_foreground(route, server, mountpoint):
 
 
 @over_tcp
-def test_in_namespaces_the_guard_frees_the_callers_of_a_killed_daemon(route, server, mountpoint, link):
+def test_in_namespaces_the_supervisor_frees_the_callers_of_a_killed_daemon(route, server, mountpoint, link):
     def is_invalidating():
         return any("folio_wait" in wchan.read_text() for wchan in pathlib.Path(f"/proc/{daemon}/task").glob("*/wchan"))
 
     server.write("file", noise(MIB))
-    options = route.options(f"port={link.port},actimeo=600,nobackchannel")
+    options = route.options(f"port={link.port},actimeo=600,nobackchannel,maxcrashes=1")
     script = 'mountpoint -q /sys/fs/fuse/connections || mount -t fusectl none /sys/fs/fuse/connections; exec "$@"'
     with programs.started("unshare", "-m", "sh", "-ec", script, "-", "unshare", "-Urmpf", "--kill-child",
                           programs.mount_helper, route.source(server.export), mountpoint, "-o", options) as parent:
         programs.eventually(lambda: mountpoint in pathlib.Path(f"/proc/{parent.pid}/mounts").read_text())
-        [daemon] = children_of(parent.pid)
+        [supervisor] = children_of(parent.pid)
+        [daemon] = children_of(supervisor)
         # Giving up a lock first drops the pages, one of which the reader has locked.
         opening = f"""import ctypes
 for kind in ('user', 'mnt'): assert ctypes.CDLL(None).setns(os.open('/proc/{daemon}/ns/' + kind, 0), 0) == 0

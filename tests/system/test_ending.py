@@ -1,6 +1,7 @@
 """How a mount's daemon ends: by a signal, after an unmount, or killed."""
 import contextlib
 import errno
+import glob
 import os
 import signal
 import subprocess
@@ -107,13 +108,15 @@ def test_giving_up_dirty_data_is_a_failure(start, link, options, signals):
 
 
 @one_version
-def test_a_daemon_that_is_killed_while_it_invalidates_leaves_nobody_waiting(start, link, server):
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_daemon_that_is_killed_while_it_invalidates_leaves_nobody_waiting(start, link, server, is_replaced):
     def is_invalidating():
-        threads = f"/proc/{daemon.pid}/task"
+        threads = f"/proc/{daemon}/task"
         return any("folio_wait" in open(f"{threads}/{thread}/wchan").read() for thread in os.listdir(threads))
 
     server.write("file", noise(MIB))
-    mnt, daemon = start("actimeo=600,nobackchannel")
+    mnt, supervisor = start(f"actimeo=600,nobackchannel,maxcrashes={2 if is_replaced else 1}")
+    daemon = mounts.daemon_of(mnt)
     # Giving up a lock first drops the pages, one of which the reader has locked.
     opening = "fd = os.open(path, os.O_RDWR); fcntl.lockf(fd, fcntl.LOCK_EX if locks else fcntl.LOCK_UN)"
     with programs.paused_script(opening, "os.read(fd, 9)", path=str(mnt / "file"), locks=False) as reader, \
@@ -124,10 +127,13 @@ def test_a_daemon_that_is_killed_while_it_invalidates_leaves_nobody_waiting(star
         assert link.holding.wait(60)
         locker.resume()
         programs.eventually(is_invalidating)
-        daemon.kill()
+        os.kill(daemon, signal.SIGKILL)
+        await_log(supervisor, "was killed")
+        link.go_down()
+        link.come_back()
         try:
-            assert [each.wait(30) for each in (daemon, reader, locker)] == [-signal.SIGKILL, 1, 1]
+            assert [each.wait(60) for each in (reader, locker)] == ([0, 0] if is_replaced else [1, 1])
         except subprocess.TimeoutExpired:
             mounts.detach(mnt)
             raise
-    assert "was killed" in daemon.stderr.read()
+    programs.eventually(lambda: len(glob.glob(f"/proc/{daemon}/task/*")) < 2)

@@ -111,14 +111,15 @@ def test_a_direct_append_is_refused_as_by_the_kernels_client(mnt):
 @once
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_the_end_of_a_busy_mounts_daemon_leaves_nobody_waiting(route, server, number):
-    with mounts.in_foreground(route.source(server.export), route.options()) as (mnt, daemon):
+    with mounts.in_foreground(route.source(server.export), route.options()) as (mnt, supervisor):
         holder = os.open(mnt / "file", os.O_RDWR | os.O_CREAT)
         fcntl.flock(holder, fcntl.LOCK_EX)
         with programs.paused_script("fd = os.open(path, os.O_RDWR)", "fcntl.flock(fd, fcntl.LOCK_EX)",
                                     path=str(mnt / "file")) as waiter:
             waiter.resume()
             programs.eventually(lambda: programs.is_waiting_for_mount(waiter))
-            daemon.send_signal(number)
-            assert waiter.wait(30) == 1 and daemon.wait(30) == (0 if number == signal.SIGTERM else -number)
+            assert "io_uring cannot change its daemon" in programs.attempt(programs.command, "upgrade", mnt).stderr
+            os.kill(mounts.daemon_of(mnt), number)
+            assert waiter.wait(30) == 1 and supervisor.wait(30) == (0 if number == signal.SIGTERM else 32)
         with fails_with(errno.ENOTCONN):
             os.close(holder)

@@ -117,11 +117,10 @@ def test_a_hidden_name_whose_making_was_never_answered_still_goes(relay, server,
 
 @pytest.mark.place("ganesha")
 def test_a_killed_clients_connection_is_reset_and_not_left_to_send(route, server):
-    with mounts.in_foreground(route.source(server.export), route.options()) as (_, daemon):
+    with mounts.in_foreground(route.source(server.export), route.options("maxcrashes=1")) as (mnt, _):
         sockets = programs.run("ss", "-Htnp", "dport = 2049").splitlines()
-        [source] = [line.split()[3] for line in sockets if f"pid={daemon.pid}," in line]
-        daemon.kill()
-        daemon.wait(30)
+        [source] = [line.split()[3] for line in sockets if f"pid={mounts.daemon_of(mnt)}," in line]
+        mounts.kill_for_good(mnt)
         assert programs.run("ss", "-Htan", f"src {source}") == ""
 
 

@@ -186,10 +186,10 @@ def test_the_next_client_frees_a_killed_ones_locks_and_no_others(client, new_cli
 
 @without_a_lease
 def test_a_running_client_frees_a_killed_daemons_lock_that_is_in_its_way(client, route, server, mountpoint):
-    mounts.start_in_foreground(route.source(server.export), mountpoint, route.options())
+    mounts.start_in_foreground(route.source(server.export), mountpoint, route.options("maxcrashes=1"))
     fd = os.open(f"{mountpoint}/file", os.O_RDWR | os.O_CREAT)
     assert locks.ofd(fd, F_WRLCK)
-    os.kill(mounts.daemon_of(mountpoint), signal.SIGKILL)
+    mounts.kill_for_good(mountpoint)
     with contextlib.suppress(OSError):
         os.close(fd)
     assert held_on_server(server, "file") == [0]

@@ -104,6 +104,7 @@ def test_bg_mounts_once_the_server_is_there(relay, route, server, mountpoint):
 
 
 def test_auto_unmount_follows_a_killed_daemon(route, server, mountpoint):
-    programs.run(programs.mount_helper, route.source(server.export), mountpoint, "-o", route.options("auto_unmount"))
+    programs.run(programs.mount_helper, route.source(server.export), mountpoint, "-o",
+                 route.options("auto_unmount,maxcrashes=1"))
     os.kill(mounts.daemon_of(mountpoint), signal.SIGKILL)
     programs.eventually(lambda: mounts.table_entry(mountpoint) is None)

@@ -4,7 +4,6 @@ import ctypes
 import errno
 import mmap
 import os
-import signal
 import subprocess
 
 import pytest
@@ -113,9 +112,9 @@ def test_what_cannot_be_done_is_refused_with_its_cause(mnt, mountpoint, route):
     programs.run(*remount_line(mnt, "ro"), "-f")
     assert "rw" in flags_of(mnt)
 
-    daemon = mounts.daemon_of(mnt)
-    os.kill(daemon, signal.SIGKILL)
-    programs.eventually(lambda: mounts.has_ended(daemon))
+    for _ in range(2):
+        mounts.crash(mnt)
+    mounts.kill_for_good(mnt)
     assert "daemon has ended" in remount(mnt, "ro", 32)
     mounts.detach(mnt)
 
@@ -191,5 +190,8 @@ def test_a_users_flags_are_set_or_refused(route, server, mountpoint, machine):
     assert "takes root" in attempt("remount,rw").stderr
     remount(mountpoint, "rw")
     as_user(NOBODY, lambda: os.mkdir(f"{mountpoint}/made"))
-    os.kill(mounts.daemon_of(mountpoint), signal.SIGKILL)
+    for _ in range(2):
+        mounts.crash(mountpoint)
+        assert as_user(NOBODY, lambda: os.listdir(mountpoint)) == ["made"]
+    mounts.kill_for_good(mountpoint)
     programs.eventually(lambda: mounts.table_entry(mountpoint) is None)

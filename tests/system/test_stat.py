@@ -1,7 +1,6 @@
 """nfsrdma-stat's commands, on real traffic and on recordings that a test has tampered with."""
 import json
 import os
-import signal
 import struct
 
 import pytest
@@ -96,10 +95,9 @@ def test_enabled_events_stay_on_with_no_reader(mnt):
 
 
 def test_the_ring_outlives_a_crash(route, server, mountpoint):
-    programs.run(programs.mount_helper, route.source(server.export), mountpoint, "-o", route.options())
-    daemon = mounts.daemon_of(mountpoint)
+    programs.run(programs.mount_helper, route.source(server.export), mountpoint, "-o", route.options("maxcrashes=1"))
     with descriptor(mountpoint, os.O_DIRECTORY):
-        os.kill(daemon, signal.SIGKILL)
+        daemon = mounts.kill_for_good(mountpoint)
     programs.eventually(lambda: mountpoint in programs.run(programs.stat).partition("Crashed")[2])
     for target in (str(daemon), mountpoint):
         assert any("xprtrdma_inline_thresh" in line for line in stat_lines("dump", target))

@@ -81,10 +81,9 @@ def test_a_scrape_with_no_client_succeeds():
 
 
 def test_killed_workers_never_push_out_a_crashed_mount(route, server, mountpoint):
-    programs.run(programs.mount_helper, route.source(server.export), mountpoint, "-o", route.options())
-    daemon, ring = mounts.daemon_of(mountpoint), events.ring_of(mountpoint)
-    os.kill(daemon, signal.SIGKILL)
-    programs.eventually(lambda: mounts.has_ended(daemon))
+    programs.run(programs.mount_helper, route.source(server.export), mountpoint, "-o", route.options("maxcrashes=1"))
+    ring = events.ring_of(mountpoint)
+    daemon = mounts.kill_for_good(mountpoint)
     worker = f"""import ctypes, os
 library = ctypes.CDLL('{programs.shared_library}')
 assert library.nfsrdma_create(b'{route.source(server.export)}', b'tcp', ctypes.byref(ctypes.c_void_p())) == 0

@@ -1,6 +1,7 @@
 """Mounts that are gone again, with their daemons, when a test ends."""
 import contextlib
 import ctypes
+import json
 import os
 import pathlib
 import signal
@@ -23,13 +24,51 @@ def table_entry(path):
     return (unescaped(found[-1][0]), found[-1][2].decode(), found[-1][3].decode().split(",")) if found else None
 
 
-def daemon_of(path):
-    """Read from the rings, since starting a program is what takes time in the guest."""
+def daemons_of(path):
+    """Read from the rings, since starting a program is what takes time in the guest. Crashed ones come last."""
+    found = []
     for ring in pathlib.Path("/dev/shm").glob("nfsrdma-*/*.ring"):
         with contextlib.suppress(FileNotFoundError), ring.open("rb") as file:
             if b"\0" + os.fsencode(path) + b"\0" in file.read(3 * 4096):
-                return int(ring.name.split("-")[0])
-    raise AssertionError(f"no daemon serves {path}")
+                found.append(int(ring.name.split("-")[0]))
+    return sorted(found, key=has_ended)
+
+
+def daemon_of(path):
+    found = daemons_of(path)
+    assert found, f"no daemon serves {path}"
+    return found[0]
+
+
+def supervisor_of(daemon):
+    return int(pathlib.Path(f"/proc/{daemon}/stat").read_text().rpartition(")")[2].split()[1])
+
+
+def kill_for_good(path):
+    """For a mount with maxcrashes=1."""
+    daemon = daemon_of(path)
+    supervisor = supervisor_of(daemon)
+    os.kill(daemon, signal.SIGKILL)
+    programs.eventually(lambda: has_ended(supervisor))
+    return daemon
+
+
+def await_successor(path, former):
+    return programs.eventually(lambda: [pid for pid in daemons_of(path) if pid != former and not has_ended(pid)])[0]
+
+
+def crash(path):
+    """Ends once another daemon has taken over."""
+    daemon = daemon_of(path)
+    os.kill(daemon, signal.SIGKILL)
+    await_successor(path, daemon)
+
+
+def upgrade(path):
+    former = daemon_of(path)
+    told = json.loads(programs.run(programs.command, "upgrade", "--json", path))
+    assert told["former_pid"] == former != told["pid"] == await_successor(path, former)
+    programs.eventually(lambda: has_ended(former))
 
 
 def unmount(path, flags=0):
@@ -66,25 +105,27 @@ def start_in_foreground(source, path, options):
 
 
 @contextlib.contextmanager
-def ours(source, options):
+def ours(source, options, may_change_daemon=False):
     with folder() as path:
         if os.environ.get("NFSRDMA_FOREGROUND"):
             start_in_foreground(source, path, options)
         else:
             programs.run(programs.mount_helper, source, path, "-o", options)
         daemon = daemon_of(path)
+        supervisor = supervisor_of(daemon)
         yield path
         if table_entry(path):
-            assert not has_ended(daemon), "the daemon died"
+            assert not has_ended(supervisor if may_change_daemon else daemon), "the daemon died"
             unmount(path)
-    programs.eventually(lambda: has_ended(daemon))
+    programs.eventually(lambda: has_ended(supervisor))
 
 
 @contextlib.contextmanager
-def in_foreground(source, options):
-    """For tests that end the daemon themselves. Gives the mount point and the daemon, whose log is a pipe."""
-    with folder() as path, programs.started(programs.mount_helper, source, path, "-o", options + ",foreground",
-                                            stderr=subprocess.PIPE, text=True) as daemon:
+def in_foreground(source, options, program=None, **settings):
+    """For tests that end the mount themselves. Gives the mount point and the supervisor, whose log is a pipe."""
+    line = program or programs.mount_helper, source
+    with folder() as path, programs.started(*line, path, "-o", options + ",foreground", stderr=subprocess.PIPE,
+                                            text=True, **settings) as daemon:
         programs.eventually(lambda: table_entry(path) or daemon.poll() is not None)
         assert daemon.poll() is None, daemon.stderr.read()
         os.statvfs(path)

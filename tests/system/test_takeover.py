@@ -1,0 +1,205 @@
+"""A mount that outlives its daemon: what stays across an upgrade and across a crash alike."""
+import contextlib
+import errno
+import fcntl
+import mmap
+import os
+import random
+import signal
+import time
+from fcntl import F_RDLCK, F_WRLCK
+
+import pytest
+
+from support import busy, locks, mounts, nfsd, programs
+from support.checks import KIB, MIB, NOBODY, as_user, assert_same, descriptor, fails_with, in_child, noise
+
+pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.0 4.2")
+either_way = pytest.mark.parametrize("replace_daemon", [mounts.upgrade, mounts.crash], ids=["upgrade", "crash"])
+once = pytest.mark.only(fabric="tcp", version="4.2")
+not_4_0 = pytest.mark.only(version="3 4.2")
+
+
+@pytest.fixture
+def lasting(route, server):
+    with contextlib.ExitStack() as stack:
+        yield lambda options="", path=None: stack.enter_context(
+            mounts.ours(route.source(path or server.export), route.options(f"maxcrashes=9999,{options}"), True))
+
+
+@pytest.fixture
+def rival(request, route):
+    """Another client, to contend for locks."""
+    if not route.has_locks:
+        return None
+    return request.getfixturevalue("kernel_mnt" if route.fabric == "rxe" else "mnt")
+
+
+@either_way
+def test_descriptors_mappings_listings_and_working_directories_stay(lasting, server, replace_daemon):
+    names = {f"entry-{number}" for number in range(1500)}
+    server.sh("mkdir -p way/here listed; echo near > way/here/file; cd listed; touch " + " ".join(names))
+    server.write("data", noise(MIB))
+    server.write("doomed", b"still here")
+    mnt = lasting()
+    with descriptor(mnt / "data", os.O_RDWR) as fd, mmap.mmap(fd, 0) as mapping, \
+            descriptor(mnt / "way/here", os.O_PATH) as here, descriptor(mnt / "doomed", os.O_RDONLY) as doomed, \
+            descriptor(mnt / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND) as log, \
+            os.scandir(mnt / "listed") as listing:
+        os.write(log, b"one ")
+        os.fsync(log)
+        os.unlink(mnt / "doomed")
+        os.chmod(mnt / "data", 0)
+        mapping[:3] = b"new"
+        seen = [next(listing).name for _ in range(10)]
+        server.sh("rm " + " ".join(f"listed/{name}" for name in seen[:5]))
+        for _ in range(2):
+            replace_daemon(mnt)
+        assert sorted(seen + [entry.name for entry in listing]) == sorted(names)
+        assert_same(mapping[:], b"new" + noise(MIB)[3:])
+        mapping.flush()
+        assert in_child(lambda: (os.fchdir(here), open("file").read(), os.getcwd())[1:]) == \
+            ("near\n", f"{mnt}/way/here")
+        assert os.pread(doomed, 99, 0) == b"still here" and os.fstat(doomed).st_nlink == 0
+        os.write(log, b"two")
+        # The new daemon knows that this name is an open file's.
+        os.unlink(mnt / "data")
+        assert os.pread(fd, 3, 0) == b"new"
+    assert server.read("log") == b"one two"
+    programs.eventually(lambda: sorted(os.listdir(server.path)) == ["listed", "log", "way"])
+
+
+@pytest.mark.locks
+@either_way
+def test_locks_stay_and_can_be_given_up(lasting, mount, server, replace_daemon):
+    server.write("file", bytes(100))
+    server.write("whole", b"")
+    mnt, other = lasting(), mount()
+    with descriptor(mnt / "file", os.O_RDWR) as fd, descriptor(mnt / "whole", os.O_RDWR) as whole:
+        assert all(locks.ofd(fd, F_WRLCK, start, 2) for start in range(0, 80, 4)) and locks.ofd(fd, F_RDLCK, 90, 5)
+        fcntl.flock(whole, fcntl.LOCK_EX)
+        assert locks.ofd(whole, F_WRLCK, 5, 1)
+        for _ in range(2):
+            replace_daemon(mnt)
+        os.pwrite(fd, b"x", 0)
+        os.fsync(fd)
+        with descriptor(other / "file", os.O_RDWR) as theirs:
+            assert [locks.ofd(theirs, F_WRLCK, start, 1) for start in (0, 2, 77, 90)] == [False, True, False, False]
+            assert locks.ofd(fd, fcntl.F_UNLCK, 76, 2) and locks.ofd(theirs, F_WRLCK, 77, 1)
+        fcntl.flock(whole, fcntl.LOCK_UN)
+        with descriptor(other / "whole", os.O_RDWR) as theirs:
+            assert [locks.ofd(theirs, F_WRLCK, start, 1) for start in (0, 5)] == [True, False]
+    with descriptor(other / "file", os.O_RDWR) as theirs:
+        programs.eventually(lambda: locks.ofd(theirs, F_WRLCK))
+
+
+@pytest.mark.locks
+@not_4_0
+@either_way
+def test_whoever_waits_for_a_lock_goes_on_waiting_and_can_be_killed(lasting, server, replace_daemon):
+    server.write("file", b"")
+    mnt = lasting()
+    script = "fd = os.open(path, os.O_RDWR)", "fcntl.lockf(fd, fcntl.LOCK_EX)"
+    with programs.paused_script(*script, path=str(mnt / "file")) as patient, \
+            programs.paused_script(*script, path=str(mnt / "file")) as victim, \
+            descriptor(mnt / "file", os.O_RDWR) as fd:
+        fcntl.lockf(fd, fcntl.LOCK_EX)
+        for waiter in (patient, victim):
+            waiter.resume()
+            programs.eventually(lambda: programs.is_waiting_for_mount(waiter))
+        for _ in range(2):
+            replace_daemon(mnt)
+        victim.kill()
+        assert victim.wait(60) == -signal.SIGKILL and patient.poll() is None
+        fcntl.lockf(fd, fcntl.LOCK_UN)
+        assert patient.wait(60) == 0
+
+
+@once
+@either_way
+def test_cached_names_still_lead_nobody_through_a_closed_folder(lasting, server, replace_daemon):
+    server.sh("mkdir -p outer/inner; echo secret > outer/inner/file")
+    mnt = lasting()
+    assert as_user(NOBODY, (mnt / "outer/inner/file").read_bytes) == b"secret\n"
+    replace_daemon(mnt)
+    os.chmod(mnt / "outer", 0o700)
+    for attempt in ((mnt / "outer/inner/file").read_bytes, (mnt / "outer/inner/file").stat):
+        with fails_with(errno.EACCES):
+            as_user(NOBODY, attempt)
+
+
+@once
+@either_way
+def test_the_options_stay(lasting, replace_daemon):
+    def shown():
+        lines = programs.run(programs.command, "mounts", mnt).splitlines()
+        return {word for line in lines if "Options:" in line or "Flags:" in line for word in line.split()[1].split(",")}
+
+    mnt = lasting("rsize=64k,softerr,timeo=77,noac,nocto,threads=2,nconnect=2,uid=7,local_lock=flock,nosillyrename")
+    before = shown()
+    replace_daemon(mnt)
+    programs.eventually(lambda: shown() - {"remoteports=127.0.0.1"} == before)
+    programs.run(programs.mount_helper, mounts.table_entry(mnt)[0], mnt, "-o", "remount,ro")
+
+
+@pytest.mark.place("guest")
+@pytest.mark.only(version="4.2")
+@either_way
+def test_the_server_sees_one_client_whose_state_all_goes_in_the_end(lasting, server, replace_daemon):
+    server.write("file", b"old")
+    mnt = lasting("threads=2")
+    programs.eventually(lambda: nfsd.callback_state() == "UP")
+    with descriptor(mnt / "file", os.O_RDONLY) as fd:
+        [client] = nfsd.our_clients()
+        assert nfsd.states("deleg") == ["r"]
+        replace_daemon(mnt)
+        assert os.read(fd, 9) == b"old" and nfsd.our_clients() == [client] and nfsd.states("deleg") == ["r"]
+        server.write("file", b"newer")
+        assert nfsd.states("deleg") == [] and (mnt / "file").read_bytes() == b"newer"
+    programs.eventually(lambda: mounts.unmount(mnt))
+    programs.eventually(lambda: not client.exists())
+
+
+@pytest.mark.place("guest")
+@pytest.mark.only(version="4.2")
+@either_way
+def test_a_locked_file_behind_a_referral_stays(lasting, server, replace_daemon):
+    server.write("file", b"far")
+    mnt = lasting(path="/exports")
+    with descriptor(mnt / "referral" / os.path.basename(server.export) / "file", os.O_RDWR | os.O_DIRECT) as fd:
+        assert locks.ofd(fd, F_WRLCK, 1, 1)
+        replace_daemon(mnt)
+        assert os.pread(fd, 4 * KIB, 0) == b"far" and locks.held_on_server(server, "file") == [1]
+    programs.eventually(lambda: locks.held_on_server(server, "file") == [])
+
+
+in_both_lengths = pytest.mark.parametrize("length", ["short", pytest.param("long", marks=pytest.mark.long)])
+
+
+@pytest.mark.timeout(1200)
+@in_both_lengths
+def test_upgrades_under_load_give_no_error(lasting, server, rival, route, length):
+    mnt = lasting()
+    with busy.Load(mnt, server, rival) as load:
+        for _ in range(100 if length == "long" else 3 if route.fabric == "rxe" else 10):
+            mounts.upgrade(mnt)
+            load.await_progress()
+    print(dict(load.counts))
+    assert load.turns_on_server() == load.counts["turns"]
+
+
+@pytest.mark.timeout(1200)
+@in_both_lengths
+def test_crashes_under_load_spare_readers_and_no_sync_lies(lasting, server, rival, route, length):
+    mnt, dice = lasting(), random.Random(1)
+    with busy.Load(mnt, server, rival, may_lose=True) as load:
+        for number in range(200 if length == "long" else 4 if route.fabric == "rxe" else 20):
+            mounts.crash(mnt)
+            time.sleep(dice.uniform(0, dice.choice([0.02, 0.5])))
+            if number % 4 == 3:
+                load.await_progress()
+    print(dict(load.counts))
+    assert load.counts["turns"] <= load.turns_on_server() <= load.counts["turns"] + load.counts["failures"]
+    if rival:
+        with descriptor(rival / "counter", os.O_RDWR) as fd:
+            programs.eventually(lambda: locks.ofd(fd, F_WRLCK))
