@@ -177,7 +177,10 @@ io::Task<void> Namespace::prepare_takeover(const Takeover& takeover) {
         inherited_index_.reset();
         if (!root) co_return root.error().prefixed("cannot reach what is mounted on " + place.name);
     }
-    co_return {};
+    for (const Member& member : members_) {
+        if (member.is_attached) CO_TRY(co_await member.server->backend().prepare_takeover(takeover));
+    }
+    co_return co_await first_.prepare_takeover(takeover);
 }
 
 Result<void> Namespace::take_over(const Takeover& takeover) {

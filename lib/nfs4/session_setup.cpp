@@ -81,6 +81,8 @@ io::Task<bool> Session::establish(Caller caller) {
             is_unreported_ = true;
         }
         created = co_await create_session(caller, path);
+        // The server has restarted between the two.
+        if (status_of(created) == Status::stale_client_id) continue;
         if (created || created.error().code() != ENOTCONN) break;
         created = Error(Layer::nfs, EIO, "every path breaks while the session is being made");
     }

@@ -185,6 +185,10 @@ Result<void> State::take_over(const Takeover& takeover) {
     return {};
 }
 
+io::Task<void> Operations::prepare_takeover(const Takeover& /*takeover*/) {
+    return session_.await_recovery(session_.machine());
+}
+
 std::shared_ptr<OpenContext> Operations::inherit_open(rpc::SharedCredential credential, NfsInodeRef inode,
                                                       OpenMode mode) {
     return state_.inherit_open(credential, inode, mode);

@@ -112,3 +112,13 @@ mutant fifo-unchecked cluster "a user got past a FIFO's mode"
 edit fuse/lookups.cpp 'found->inode->is_special()' '@ && !MUTANT'
 mutant owner-truncates-read-only cluster "a user got past a read-only file's mode"
 edit lib/vfs/attributes.cpp 'changes.size && writer == nullptr' '@ && !MUTANT'
+
+# Crashed daemons.
+mutant crash-loses-data-silently crashes 'an? (fsync|close) succeeded after a lost write'
+edit lib/vfs/takeover.cpp 'if (!kept.holds_data)' 'if (MUTANT) continue; @'
+mutant change-runs-twice crashes 'a record was appended twice'
+edit fuse/request.cpp '(heading_.unique & resent_bit) == 0' 'MUTANT || @'
+mutant crash-drops-locks crashes 'a stale size was found under a lock|a record appended by [A-Z]+_APPEND is lost'
+edit lib/nfs4/takeover.cpp 'if (held->taken_through != nullptr)' 'if (!MUTANT) @'
+mutant crash-forgets-names crashes "a user got past a directory's"
+edit fuse/inodes.cpp 'name != names.rend()' '@ && !MUTANT'

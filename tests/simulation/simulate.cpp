@@ -1,6 +1,6 @@
-// simulate [FIRST_SEED] [COUNT] [single|cluster]: runs two random histories for each seed, or just the one
-// that is named: of a single client over RDMA, and of a cluster of clients. A count of 1 tells them as they
-// go.
+// simulate [FIRST_SEED] [COUNT] [single|cluster|crashes]: runs three random histories for each seed, or just
+// the one that is named: of a single client over RDMA, of a cluster of clients, and of a cluster whose
+// daemons crash. A count of 1 tells them as they go.
 #include <csignal>
 
 #include "lib/config/text.hpp"
@@ -13,7 +13,7 @@ namespace nfsrdma::simulation {
 namespace {
 
 constexpr uint64_t default_count = 200;
-constexpr std::array<std::string_view, 2> kinds{"single", "cluster"};
+constexpr std::array<std::string_view, 3> kinds{"single", "cluster", "crashes"};
 constexpr io::Duration longest_storm = 2min;
 // Many times what the longest timeout and backoff need.
 constexpr io::Duration patience_in_calm = 30min;
@@ -157,7 +157,7 @@ void simulate(uint64_t first, uint64_t count, std::string_view only_kind) {
             if (!only_kind.empty() && kind != only_kind) continue;
             last_words = fmt::format("seed {0} failed; `simulate {0} 1 {1}` tells its history\n", seed, kind);
             world.begin(seed);
-            kind == "single" ? History(world).run() : clusters.run_one();
+            kind == "single" ? History(world).run() : clusters.run_one(kind == "crashes");
             digest ^= world.digest;
         }
         return digest;
@@ -180,7 +180,7 @@ int main(int argc, char** argv) try {
         argc > 2 ? text::parse_number(argv[2], 1, INT64_MAX) : simulation::default_count;
     const std::string_view kind = argc > 3 ? argv[3] : "";
     if (argc > 4 || !first || !count || (argc > 3 && std::ranges::count(simulation::kinds, kind) == 0)) {
-        std::fputs("usage: simulate [FIRST_SEED] [COUNT] [single|cluster]\n", stderr);
+        std::fputs("usage: simulate [FIRST_SEED] [COUNT] [single|cluster|crashes]\n", stderr);
         return 2;
     }
     simulation::simulate(*first, *count, kind);

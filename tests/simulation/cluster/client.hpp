@@ -15,7 +15,13 @@ public:
     explicit Client(HostSetup setup);
     ~Client();
 
+    // One of these comes first.
+    void mount();
+    io::Task<void> mount_despite_faults();
+
     vfs::Superblock& superblock() const { return *superblock_; }
+    // The server hears no more of it.
+    void cut_off();
     void unmount();
 
     World& world;
@@ -24,6 +30,9 @@ public:
         std::make_shared<rpc::Credential>(rpc::AuthFlavor::sys, rpc::Identity{});
 
 private:
+    io::Task<void> attach();
+
+    const std::function<Time()> time_of_day_;
     std::unique_ptr<rpc::Client> rpc_;
     std::unique_ptr<Backend> backend_;
     std::unique_ptr<vfs::Superblock> superblock_;

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "tests/simulation/cluster/hosts.hpp"
 #include "tests/simulation/cluster/server/servers.hpp"
 
 namespace nfsrdma::simulation::cluster {
@@ -43,7 +42,8 @@ io::Task<void> do_nothing(Process& /*process*/) {
 } // namespace
 
 // NFSv3 has only a file's times to tell one content from the next, so there they are exact.
-Cluster::Cluster(World& owner, std::span<const std::unique_ptr<rpc::Environment>> environments)
+Cluster::Cluster(World& owner, std::span<const std::unique_ptr<rpc::Environment>> environments,
+                 Crashes crashes)
     : world(owner),
       dice(owner.dice),
       is_version_4(dice.percent(65)),
@@ -54,6 +54,8 @@ Cluster::Cluster(World& owner, std::span<const std::unique_ptr<rpc::Environment>
           const auto slots = dice.pick<uint32_t>({2, 16, 16});
           return make_nfs4_server(world, disk, slots, dice.percent(40));
       }()),
+      crashes_(crashes),
+      spare_environments_(environments.subspan(most_sites)),
       running_(owner.environment.loop),
       percent_onlookers_(dice.pick<size_t>({0, 30, 70})) {
     world.note(is_version_4 ? "clusters on NFSv4" : "clusters on NFSv3");
@@ -61,12 +63,18 @@ Cluster::Cluster(World& owner, std::span<const std::unique_ptr<rpc::Environment>
     for (size_t number = 0; number <= mounts; ++number) {
         const bool is_mount = number < mounts;
         environments[number]->random.seed(dice.next());
-        auto line = std::make_unique<Line>(world, *server, number);
-        Site& site = sites.emplace_back(Site{number, line.get()});
-        HostSetup setup{world, *environments[number], std::move(line),
-                        choose_options(dice, is_version_4, is_mount), [this] { return disk.time_of_day(); }};
-        site.host = is_mount ? make_mount(std::move(setup)) : make_library_client(std::move(setup));
+        Site& site = sites.emplace_back(
+            Site{.number = number, .options = choose_options(dice, is_version_4, is_mount)});
+        HostSetup setup = set_up(site, *environments[number]);
+        if (is_mount) site.host = make_mount(std::move(setup), crashes != Crashes::none);
+        if (!is_mount) site.host = make_library_client(std::move(setup));
     }
+}
+
+HostSetup Cluster::set_up(Site& site, rpc::Environment& environment) {
+    auto line = std::make_unique<Line>(world, *server, site.number);
+    site.line = line.get();
+    return {world, environment, std::move(line), site.options, [this] { return disk.time_of_day(); }};
 }
 
 Process& Cluster::spawn(Site& site, uint32_t user, bool is_mortal, Process::Program program) {
@@ -188,6 +196,7 @@ void Cluster::start_faults() {
     reclaims_left_ = some(20);
     world.before_event = [this, events_per_fault = dice.pick<size_t>({10, 40, 150})] {
         if (dice.below(events_per_fault) == 0) strike();
+        if (crashes_ != Crashes::none && dice.below(events_per_fault) == 0) crash_daemon(any_mount());
     };
 }
 
@@ -218,6 +227,20 @@ void Cluster::strike() {
         world.note("faults: shortages of memory", site.number);
         site.host->reclaim_memory();
     }
+}
+
+void Cluster::crash_daemon(Site& site) {
+    auto& mount = static_cast<MountHost&>(*site.host);
+    if (spare_environments_.empty() || !mount.has_daemon()) return;
+    const bool may_fail_calls = mount.has_changes_under_way();
+    if (may_fail_calls ? crashes_ == Crashes::harmless : crashes_ == Crashes::any && dice.percent(80)) return;
+    world.note(may_fail_calls ? "faults: daemons crashed amid changes" : "faults: daemons crashed",
+               site.number);
+    if (may_fail_calls) disk.count_loss_by_client(std::array{first_user, first_user + 1});
+    rpc::Environment& environment = *spare_environments_.front();
+    spare_environments_ = spare_environments_.subspan(1);
+    environment.random.seed(dice.next());
+    mount.crash(set_up(site, environment));
 }
 
 void Cluster::restart_server() {

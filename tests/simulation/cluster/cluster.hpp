@@ -1,6 +1,7 @@
 // One server, the clients that share it and their processes, and what can befall them.
 #pragma once
 
+#include "tests/simulation/cluster/hosts.hpp"
 #include "tests/simulation/cluster/process.hpp"
 #include "tests/simulation/cluster/server/network.hpp"
 
@@ -11,16 +12,22 @@ struct Site {
     size_t number = 0;
     Line* line = nullptr;
     std::unique_ptr<Host> host;
+    Options options;
 };
+
+// Which of its mounts' daemons may crash: none, those that no program's call would fail for, or any.
+enum class Crashes : uint8_t { none, harmless, any };
 
 class Cluster : io::NonMovable {
 public:
     // Whoever has mounted a mount that serves only one user.
     static constexpr uint32_t first_user = 1000;
     static constexpr size_t most_sites = 4;
+    static constexpr size_t most_crashes = 6;
 
-    // Chooses the server and its clients, and mounts. There is an environment for each possible site.
-    Cluster(World& owner, std::span<const std::unique_ptr<rpc::Environment>> environments);
+    // Chooses the server and its clients, and mounts. There is an environment for each possible site, and
+    // then for each crash.
+    Cluster(World& owner, std::span<const std::unique_ptr<rpc::Environment>> environments, Crashes crashes);
 
     Site& any_site() { return sites[dice.below(sites.size())]; }
     Site& any_mount() { return sites[dice.below(sites.size() - 1)]; }
@@ -57,7 +64,11 @@ private:
     void start_faults();
     void strike();
     void restart_server();
+    void crash_daemon(Site& site);
+    HostSetup set_up(Site& site, rpc::Environment& environment);
 
+    const Crashes crashes_;
+    std::span<const std::unique_ptr<rpc::Environment>> spare_environments_;
     std::deque<Process> processes_;
     io::TaskGroup running_;
     bool is_stormy_ = true;

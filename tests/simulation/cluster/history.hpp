@@ -11,7 +11,7 @@ public:
     explicit Histories(World& world);
 
     // Whichever the world's dice decide.
-    void run_one();
+    void run_one(bool crashes_daemons);
 
 private:
     World& world_;

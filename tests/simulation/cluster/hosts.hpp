@@ -16,7 +16,18 @@ struct HostSetup {
     std::function<Time()> time_of_day;
 };
 
-std::unique_ptr<Host> make_mount(HostSetup setup);
+class MountHost : public Host {
+public:
+    // False while a new daemon is taking over.
+    virtual bool has_daemon() const = 0;
+    // Whether a crash now could make a program's call fail.
+    virtual bool has_changes_under_way() const = 0;
+    // Kills the daemon, and starts one with this setup.
+    virtual void crash(HostSetup successor) = 0;
+};
+
+// Only one that `may_crash` keeps a ledger.
+std::unique_ptr<MountHost> make_mount(HostSetup setup, bool may_crash);
 std::unique_ptr<Host> make_library_client(HostSetup setup);
 
 } // namespace nfsrdma::simulation::cluster

@@ -128,7 +128,7 @@ private:
 
 class Library final : public Host {
 public:
-    explicit Library(HostSetup setup) : client_(std::move(setup)) {}
+    explicit Library(HostSetup setup) : client_(std::move(setup)) { client_.mount(); }
 
     std::unique_ptr<SystemCalls> enter(Thread& thread) override {
         return std::make_unique<LibraryCalls>(client_.superblock(), thread);

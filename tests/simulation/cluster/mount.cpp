@@ -1,5 +1,7 @@
 // Joins the model of the kernel to the real daemon, through libfuse, in place of /dev/fuse and /proc.
 #include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/syscall.h>
 
 #include "fuse/connection.hpp"
@@ -15,18 +17,20 @@ public:
     explicit Notifier(kernel::Kernel& kernel) : kernel_(kernel) {}
 
     void expire_name(const vfs::Inode& directory, const std::string& name, bool /*exists*/) override {
-        kernel_.spawn(kernel_.expire_name(fuse::inode_number(directory), name));
+        if (!is_silenced) kernel_.spawn(kernel_.expire_name(fuse::inode_number(directory), name));
     }
     void expire_attributes(const vfs::Inode& inode) override {
-        kernel_.expire_attributes(fuse::inode_number(inode));
+        if (!is_silenced) kernel_.expire_attributes(fuse::inode_number(inode));
     }
     void extend(const vfs::Inode& inode, uint64_t size) override {
-        kernel_.store_nothing(fuse::inode_number(inode), size);
+        if (!is_silenced) kernel_.store_nothing(fuse::inode_number(inode), size);
     }
     void expire_pages(const vfs::Inode& inode) override { kernel_.spawn(drop_pages(inode)); }
     io::Task<void> drop_pages(const vfs::Inode& inode) override {
-        return kernel_.drop_pages(fuse::inode_number(inode));
+        return is_silenced ? KernelCache::drop_pages(inode) : kernel_.drop_pages(fuse::inode_number(inode));
     }
+
+    bool is_silenced = false;
 
 private:
     kernel::Kernel& kernel_;
@@ -86,78 +90,146 @@ private:
     const Thread nobody_{};
 };
 
-class Mount final : public Host {
+// One process. Nothing can destroy its coroutines at a crash, so they run on, cut off from the kernel and
+// from the server.
+class Daemon : io::NonMovable {
 public:
-    explicit Mount(HostSetup setup)
-        : client_(std::move(setup)),
-          kernel_(client_.world),
-          notifier_(kernel_),
-          processes_(kernel_),
-          connection_(client_.superblock(), client_.options, client_.credential, notifier_, processes_) {
-        require(connection_.create_session() &&
-                    connection_.send_through(::open("/dev/null", O_RDWR | O_CLOEXEC),
-                                             std::bind_front(&Mount::take_reply, this)),
-                "libfuse makes no session");
-        kernel_.superblock.device.daemon = [this](io::ConstBytes request) { dispatch(request); };
-        require(client_.world.finish(kernel_.start()).has_value(), "the daemon refuses INIT");
+    Daemon(HostSetup setup, bool keeps_ledger)
+        : environment_(setup.environment),
+          ledger_(keeps_ledger ? std::move(rpc::Ledger::create(stored::format).value()) : nullptr),
+          client(std::move(setup)) {
+        environment_.ledger = ledger_.get();
+    }
+    ~Daemon() { environment_.ledger = nullptr; }
+
+    void connect_to(kernel::Kernel& kernel) {
+        kernel_ = &kernel;
+        connection.emplace(client.superblock(), client.options, client.credential, notifier_.emplace(kernel),
+                           processes_.emplace(kernel));
+        require(
+            connection->create_session() && connection->send_through(::open("/dev/null", O_RDWR | O_CLOEXEC),
+                                                                     std::bind_front(&Daemon::reply, this)),
+            "libfuse makes no session");
+        kernel.superblock.device.daemon = [this](io::ConstBytes request) { dispatch(request); };
+    }
+
+    // Gives what its ledger holds at this instant.
+    rpc::Heritage die() {
+        const io::Descriptor copy(memfd_create("ledger", MFD_CLOEXEC));
+        off_t copied = 0;
+        require(sendfile(copy.get(), ledger_->descriptor(), &copied, INT32_MAX) > 0,
+                "the ledger cannot be copied");
+        kernel_ = nullptr;
+        notifier_->is_silenced = true;
+        client.cut_off();
+        return rpc::Heritage::read(copy.get(), stored::format).value();
+    }
+
+private:
+    ssize_t reply(std::span<const iovec> parts) {
+        Blob whole;
+        for (const iovec& part : parts) {
+            const auto* start = static_cast<const std::byte*>(part.iov_base);
+            whole.insert(whole.end(), start, start + part.iov_len);
+        }
+        if (kernel_ != nullptr) kernel_->superblock.device.take_reply(whole);
+        return static_cast<ssize_t>(whole.size());
+    }
+
+    void dispatch(io::ConstBytes request) {
+        constexpr size_t buffer_size = size_t{64} << 10;
+        if (!buffer_) buffer_ = std::move(environment_.buffers.acquire(buffer_size).value());
+        const io::Bytes room = buffer_.first(request.size()).bytes();
+        io::copy_bytes(request, room.data());
+        connection->dispatch(buffer_, room);
+    }
+
+    rpc::Environment& environment_;
+    const std::unique_ptr<rpc::Ledger> ledger_;
+    kernel::Kernel* kernel_ = nullptr;
+    std::optional<Notifier> notifier_;
+    std::optional<Processes> processes_;
+    io::Buffer buffer_;
+
+public:
+    Client client;
+    std::optional<fuse::Connection> connection;
+};
+
+class Mount final : public MountHost {
+public:
+    Mount(HostSetup setup, bool may_crash)
+        : world_(setup.world), kernel_(world_), taking_over_(world_.environment.loop) {
+        Daemon& first = daemons_.emplace_back(std::move(setup), may_crash);
+        first.client.mount();
+        first.connect_to(kernel_);
+        require(world_.finish(kernel_.start()).has_value(), "the daemon refuses INIT");
     }
 
     std::unique_ptr<SystemCalls> enter(Thread& thread) override {
         return std::make_unique<kernel::Caller>(kernel_, thread);
     }
     bool has_kernel() const override { return true; }
-    bool serves_all_users() const override { return client_.options.mount.allow_other.value(); }
+    bool serves_all_users() const override {
+        return daemons_.back().client.options.mount.allow_other.value();
+    }
     bool is_invalidating() const override { return kernel_.is_being_notified(); }
     void reclaim_memory() override { kernel_.reclaim_memory(); }
 
+    bool has_daemon() const override { return taking_over_.running() == 0; }
+    bool has_changes_under_way() const override {
+        return kernel_.superblock.device.awaits_change() ||
+               daemons_.back().client.superblock().write_backs.bytes_held() > 0;
+    }
+    void crash(HostSetup successor) override {
+        rpc::Heritage heritage = daemons_.back().die();
+        kernel_.superblock.device.lose_daemon();
+        taking_over_.spawn(take_over(daemons_.emplace_back(std::move(successor), true), std::move(heritage)));
+    }
+
     void unmount() override {
         await_quiet();
-        require(client_.world.finish(connection_.close()).has_value(), "the daemon cannot close its files");
+        require(world_.finish(daemons_.back().connection->close()).has_value(),
+                "the daemon cannot close its files");
         await_quiet();
         kernel_.names.drop_unused(100);
         await_quiet();
-        client_.unmount();
+        for (Daemon& daemon : daemons_) {
+            if (&daemon != &daemons_.back()) (void)world_.finish(daemon.connection->close());
+            daemon.client.unmount();
+        }
         await_quiet();
         kernel_.superblock.device.daemon = nullptr;
     }
 
 private:
-    ssize_t take_reply(std::span<const iovec> parts) {
-        Blob reply;
-        for (const iovec& part : parts) {
-            const auto* start = static_cast<const std::byte*>(part.iov_base);
-            reply.insert(reply.end(), start, start + part.iov_len);
-        }
-        kernel_.superblock.device.take_reply(reply);
-        return static_cast<ssize_t>(reply.size());
-    }
-
-    void dispatch(io::ConstBytes request) {
-        constexpr size_t buffer_size = size_t{64} << 10;
-        if (!buffer_)
-            buffer_ = std::move(client_.superblock().environment.buffers.acquire(buffer_size).value());
-        const io::Bytes room = buffer_.first(request.size()).bytes();
-        io::copy_bytes(request, room.data());
-        connection_.dispatch(buffer_, room);
+    io::Task<void> take_over(Daemon& daemon, rpc::Heritage heritage) {
+        Takeover takeover{heritage};
+        Result<void> outcome = co_await daemon.client.mount_despite_faults();
+        if (outcome) outcome = co_await vfs::prepare_takeover(daemon.client.superblock(), takeover);
+        if (outcome) daemon.connect_to(kernel_);
+        if (outcome) outcome = daemon.connection->take_over(takeover);
+        require(outcome.has_value(), "a daemon cannot take over: ", outcome ? "" : outcome.error().message());
+        world_.note("daemons that have taken over");
+        kernel_.superblock.device.resume();
+        co_return {};
     }
 
     void await_quiet() {
-        require(client_.world.run_until([this] { return kernel_.is_idle(); }, 10min),
+        require(world_.run_until([this] { return has_daemon() && kernel_.is_idle(); }, 10min),
                 "the daemon leaves a request unanswered");
     }
 
-    Client client_;
+    World& world_;
     kernel::Kernel kernel_;
-    Notifier notifier_;
-    Processes processes_;
-    fuse::Connection connection_;
-    io::Buffer buffer_;
+    std::deque<Daemon> daemons_; // the last is alive
+    io::TaskGroup taking_over_;
 };
 
 } // namespace
 
-std::unique_ptr<Host> make_mount(HostSetup setup) {
-    return std::make_unique<Mount>(std::move(setup));
+std::unique_ptr<MountHost> make_mount(HostSetup setup, bool may_crash) {
+    return std::make_unique<Mount>(std::move(setup), may_crash);
 }
 
 } // namespace nfsrdma::simulation::cluster

@@ -1,5 +1,7 @@
 #include "tests/simulation/cluster/kernel/device.hpp"
 
+#include "fuse/lost_requests.hpp"
+
 namespace nfsrdma::simulation::cluster::kernel {
 
 // As request_wait_answer(): a signal sends INTERRUPT, and only a fatal one withdraws a request, if the daemon
@@ -15,7 +17,7 @@ io::Task<Blob> Device::call(Thread& thread, fuse_opcode opcode, uint64_t node, B
     if (!reply && is_pending(unique)) {
         interrupted_.insert(unique);
     } else if (!reply) {
-        queue(nullptr, FUSE_INTERRUPT, unique | 1, 0, pack(unique));
+        interrupt(unique);
     }
     while (!reply && (opcode == FUSE_FLUSH || !thread.is_dying() || !is_pending(unique)))
         co_await changed_.wait();
@@ -48,8 +50,10 @@ void Device::forget(uint64_t node, uint64_t lookups) {
 void Device::take_reply(io::ConstBytes reply) {
     const auto header = unpack<fuse_out_header>(reply);
     if (header.unique % 2 == 1) return;
-    const auto waiting = unanswered_.extract(header.unique);
-    require(!waiting.empty() && header.len == reply.size(),
+    const auto waiting = unanswered_.extract(header.unique & ~fuse::resent_bit);
+    const auto read = processing_.extract(header.unique & ~fuse::resent_bit);
+    require(!waiting.empty() && !read.empty() && header.len == reply.size() &&
+                unpack<fuse_in_header>(read.mapped().bytes).unique == header.unique,
             "the daemon sent a reply that the kernel refuses");
     if (header.error != 0) {
         waiting.mapped()(failure(-header.error));
@@ -70,8 +74,50 @@ void Device::queue(const Thread* thread, fuse_opcode opcode, uint64_t unique, ui
     if (opcode == FUSE_INTERRUPT) world_.note("kernel: interrupts");
     pending_.insert(opcode == FUSE_INTERRUPT ? pending_.begin() : pending_.end(),
                     {unique, pack(header, arguments)});
+    wake_daemon();
+}
+
+void Device::interrupt(uint64_t unique) {
+    Read& read = processing_.at(unique);
+    read.is_interrupted = true;
+    const uint64_t as_sent = unpack<fuse_in_header>(read.bytes).unique;
+    queue(nullptr, FUSE_INTERRUPT, as_sent | 1, 0, pack(as_sent));
+}
+
+void Device::wake_daemon() {
     if (!std::exchange(is_daemon_waking_, true))
         world_.after(world_.latency(), [this] { let_daemon_read(); });
+}
+
+void Device::lose_daemon() {
+    has_daemon_ = false;
+    std::erase_if(pending_, [](const Pending& each) { return each.unique % 2 == 1; });
+    for (auto read = processing_.rbegin(); read != processing_.rend(); ++read) {
+        auto& [unique, request] = *read;
+        auto header = unpack<fuse_in_header>(request.bytes);
+        world_.note("kernel: requests sent again", header.opcode);
+        header.unique |= fuse::resent_bit;
+        std::memcpy(request.bytes.data(), &header, sizeof header);
+        pending_.push_front({unique, std::move(request.bytes)});
+        if (request.is_interrupted) interrupted_.insert(unique);
+    }
+    processing_.clear();
+}
+
+void Device::resume() {
+    has_daemon_ = true;
+    wake_daemon();
+}
+
+bool Device::awaits_change() const {
+    constexpr std::array changes{FUSE_WRITE, FUSE_SETATTR, FUSE_CREATE, FUSE_UNLINK, FUSE_RENAME, FUSE_LINK};
+    return std::ranges::any_of(processing_, [&changes](const auto& item) {
+        const Blob& request = item.second.bytes;
+        const auto header = unpack<fuse_in_header>(request);
+        return std::ranges::count(changes, static_cast<fuse_opcode>(header.opcode)) > 0 ||
+               (header.opcode == FUSE_OPEN &&
+                (unpack<fuse_open_in>(request, sizeof header).flags & O_TRUNC) != 0);
+    });
 }
 
 bool Device::is_pending(uint64_t unique) const {
@@ -79,12 +125,13 @@ bool Device::is_pending(uint64_t unique) const {
 }
 
 void Device::let_daemon_read() {
-    while (!pending_.empty()) {
+    while (has_daemon_ && !pending_.empty()) {
         const Pending request = std::move(pending_.front());
         pending_.pop_front();
+        if (unanswered_.contains(request.unique)) processing_[request.unique] = {request.bytes};
         daemon(request.bytes);
         if (interrupted_.erase(request.unique) > 0 && unanswered_.contains(request.unique))
-            queue(nullptr, FUSE_INTERRUPT, request.unique | 1, 0, pack(request.unique));
+            interrupt(request.unique);
     }
     is_daemon_waking_ = false;
 }

@@ -54,6 +54,11 @@ public:
     void forget(uint64_t node, uint64_t lookups);
 
     void take_reply(io::ConstBytes reply);
+    // The daemon has died. As NOTIFY_RESEND, this queues again what it had read, for one that resumes.
+    void lose_daemon();
+    void resume();
+    // Whether the daemon has read a request that changes something, and has yet to answer.
+    bool awaits_change() const;
     bool is_idle() const { return pending_.empty() && unanswered_.empty(); }
 
     std::function<void(io::ConstBytes request)> daemon;
@@ -68,6 +73,8 @@ private:
     void queue(const Thread* thread, fuse_opcode opcode, uint64_t unique, uint64_t node,
                const Blob& arguments);
     bool is_pending(uint64_t unique) const;
+    void interrupt(uint64_t unique);
+    void wake_daemon();
     void let_daemon_read();
 
     World& world_;
@@ -76,7 +83,13 @@ private:
     std::deque<Pending> pending_;
     std::map<uint64_t, Completion> unanswered_;
     std::set<uint64_t> interrupted_; // while they were pending
+    struct Read {
+        Blob bytes;
+        bool is_interrupted = false;
+    };
+    std::map<uint64_t, Read> processing_;
     bool is_daemon_waking_ = false;
+    bool has_daemon_ = true;
 };
 
 } // namespace nfsrdma::simulation::cluster::kernel

@@ -28,10 +28,15 @@ public:
         size_t total = 0;
         for (const Record& record : records_) {
             total += record.bytes.size();
+            const auto first = std::ranges::search(log_.stable, record.bytes);
+            check("promise: no record is appended twice",
+                  std::search(first.end(), log_.stable.end(), record.bytes.begin(), record.bytes.end()) ==
+                      log_.stable.end(),
+                  "a record was appended twice");
             if (!record.is_accepted ||
                 record.refusals_after.value_or(log_.refusals) != record.refusals_before)
                 continue;
-            const bool is_there = !std::ranges::search(log_.stable, record.bytes).empty();
+            const bool is_there = !first.empty();
             if (record.by_rwf_append) {
                 check("promise: a record appended by RWF_APPEND is kept", is_there,
                       "a record appended by RWF_APPEND is lost");

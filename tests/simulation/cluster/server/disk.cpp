@@ -224,6 +224,14 @@ void Disk::fill(io::TimePoint until, std::optional<uint32_t> user) {
     full_for_ = user;
 }
 
+void Disk::count_loss_by_client(std::span<const uint32_t> users) {
+    for (auto& [number, file] : files_) {
+        if (!file.may_run_out) continue;
+        ++file.refusals;
+        for (const uint32_t user : users) ++file.refusals_by_user[user];
+    }
+}
+
 void Disk::make_room() {
     full_until_ = {};
     refuses_commit_ = false;

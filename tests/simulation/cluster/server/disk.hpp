@@ -105,6 +105,8 @@ public:
     void fill(io::TimePoint until, std::optional<uint32_t> user = {});
     void refuse_next_commit() { refuses_commit_ = true; }
     void make_room();
+    // A client has lost data, which its programs must hear of as they would of a refusal.
+    void count_loss_by_client(std::span<const uint32_t> users);
     void restart();
 
     // Told of each change before it is made. `name` is empty unless one is made or removed.

@@ -1,4 +1,6 @@
 // An NFSv4.1 server's client ids, sessions, slots and callbacks (RFC 8881, section 2.10).
+#include <ranges>
+
 #include "lib/nfs4/session_wire.hpp"
 #include "tests/simulation/cluster/server/nfs4_operations.hpp"
 #include "tests/simulation/cluster/server/servers.hpp"
@@ -26,11 +28,13 @@ public:
               world_.after(world_.latency(), [=, this] { recall(client, stateid, file); });
           }) {}
 
-    Blob run(const Arrival& call, xdr::Decoder& in) override {
+    Blob run(const Arrival& arrival, xdr::Decoder& in) override {
         in.opaque(nfs4::opaque_limit);
         require(in.read<uint32_t>() == minor_version, "the server lacks that minor version");
         const auto count = in.read<uint32_t>();
         const auto opcode = in.read<uint32_t>();
+        Arrival call = arrival;
+        call.origin.client = client_named(arrival.origin.client, opcode, in);
         if (opcode == nfs4::Sequence::opcode) return run_in_slot(call, in, count);
         Blob results = xdr::to_bytes(opcode, Code::ok);
         const Code code = run_alone(call, opcode, in, results);
@@ -61,12 +65,31 @@ private:
         uint32_t callbacks = 0;
     };
 
+    // A site's first client has the site's number.
+    size_t client_named(size_t site, uint32_t opcode, xdr::Decoder in) {
+        if (opcode != nfs4::ExchangeId::opcode) {
+            // A session's id starts with its number too.
+            const auto found = by_number_.find(in.read<uint64_t>());
+            require(found != by_number_.end(), "a call names a client id or a session that was never made");
+            return found->second;
+        }
+        in.read<Verifier>();
+        const bool is_first = std::ranges::count(by_owner_ | std::views::values, site) == 0;
+        const size_t number = is_first ? site : Nfs4State::first_provisional_client + by_owner_.size();
+        return by_owner_.try_emplace(in.read<nfs4::Name>().value, number).first->second;
+    }
+
+    uint64_t new_number(const Arrival& call) {
+        by_number_[++last_number_] = call.origin.client;
+        return last_number_;
+    }
+
     Code run_alone(const Arrival& call, uint32_t opcode, xdr::Decoder& in, Blob& results) {
         using namespace nfs4;
         Client& client = clients_[call.origin.client];
         switch (opcode) {
         case ExchangeId::opcode: {
-            if (client.id == 0) client.id = ++last_number_;
+            if (client.id == 0) client.id = new_number(call);
             const uint32_t flags = client.created.empty() ? 0 : ExchangeIdResult::confirmed;
             append(results,
                    ExchangeIdResult{client.id, client.sequence + 1, flags, 0, 0, {"server"}, {"scope"}});
@@ -94,7 +117,7 @@ private:
         in(id, made.sequence, made.flags, made.fore, made.back);
         if (id != client.id) return Code::stale_client_id;
         if (made.sequence == client.sequence + 1) {
-            io::store_big(made.session.data(), ++last_number_);
+            io::store_big(made.session.data(), new_number(call));
             made.fore.slots = slot_count_;
             client = {
                 id,         made.sequence, xdr::to_bytes(made), made.session, std::vector<Slot>(slot_count_),
@@ -173,6 +196,9 @@ private:
     const uint32_t slot_count_;
     Nfs4State state_;
     std::map<size_t, Client> clients_;
+    // These outlast a restart.
+    std::map<std::string, size_t> by_owner_;
+    std::map<uint64_t, size_t> by_number_;
     uint64_t last_number_ = 0;
     uint32_t last_xid_ = 0;
 };

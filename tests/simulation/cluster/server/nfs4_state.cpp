@@ -36,6 +36,7 @@ void Nfs4State::Grant::cut_out(uint64_t start, uint64_t end) {
 
 void Nfs4State::restart() {
     grants_.clear();
+    complete_.erase(complete_.lower_bound(first_provisional_client), complete_.end());
     reclaiming_.merge(complete_);
     complete_.clear();
 }

@@ -9,6 +9,9 @@ namespace nfsrdma::simulation::cluster {
 
 class Nfs4State : io::NonMovable {
 public:
+    // From here on, the numbers are of the client ids that new daemons use until they have taken over.
+    static constexpr size_t first_provisional_client = 100;
+
     // Asks a client to return its delegation of a file.
     using Recall = std::function<void(size_t client, const nfs4::StateId& stateid, uint32_t file)>;
 
