@@ -137,17 +137,19 @@ void Connection::update_ledger() {
                       stored::Connection{{offer_}, {superblock.root().handle}, superblock.is_synchronous});
 }
 
-stored::Record Connection::record_unanswered(uint64_t unique) const {
+stored::Record Connection::record_unanswered(io::ConstBytes request) const {
     stored::Record record;
-    if (rpc::Ledger* ledger = superblock.environment.ledger; ledger != nullptr && !handshake.can_resend)
-        record.store(*ledger, stored::Unanswered{unique});
+    if (superblock.environment.ledger == nullptr || handshake.can_resend) return record;
+    stored::Unanswered kept;
+    io::copy_bytes(request.first(std::min(request.size(), kept.start.size())), kept.start.data());
+    record.store(*superblock.environment.ledger, kept);
     return record;
 }
 
 void Connection::dispatch(io::Buffer& buffer, io::Bytes request) {
     const fuse_in_header header = header_of(request);
     if (backlog_.takes(header.opcode)) {
-        backlog_.add(request, record_unanswered(header.unique));
+        backlog_.add(request, record_unanswered(request));
         if (header.opcode != FUSE_INTERRUPT) return;
     }
     serve(buffer, request);
@@ -171,6 +173,8 @@ void Connection::serve(io::Buffer& buffer, io::Bytes request) {
         header.opcode = FUSE_CREATE;
         std::memcpy(request.data(), &header, sizeof header);
     }
+    // A former daemon may have opened something for this very request, and died before it could say so.
+    if ((header.unique & resent_bit) != 0) superblock.background.spawn(release(header.unique & ~resent_bit));
     heading = {header.opcode, header.nodeid, header.unique};
     whole_request = request;
     incoming = &buffer;

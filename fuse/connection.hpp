@@ -7,6 +7,7 @@
 #include "fuse/handles.hpp"
 #include "fuse/handshake.hpp"
 #include "fuse/introductions.hpp"
+#include "fuse/lost_requests.hpp"
 #include "fuse/stale_retries.hpp"
 #include "lib/io/worker.hpp"
 
@@ -55,6 +56,9 @@ public:
     // In place of the kernel's INIT, once there is a way to reply. Nothing is served until the second.
     Result<void> take_over(Takeover& takeover);
     void serve_backlog();
+    // Between those two. The kernel does not repeat a close that has failed, so this gives up what each was
+    // to.
+    io::Task<void> finish_closes(std::span<const RequestStart> failed);
 
     // Each in turn, to copy a large reply. Null for the caller's own thread.
     Worker* next_worker();
@@ -68,6 +72,9 @@ public:
     // Whether a caller can be somewhere that it may not be. With one user, that takes a refusal that was put
     // off.
     bool checks_ways = false;
+
+    // Where a user's Kerberos tickets were last found, if not in the usual places.
+    std::function<std::string(uint32_t uid)> ticket_cache_of = [](uint32_t) { return ""; };
 
     Nodes nodes;
     Credentials credentials;
@@ -95,9 +102,10 @@ private:
     void accept_offer(io::ConstBytes offer);
     void update_ledger();
     // Empty if the kernel can send the request again.
-    stored::Record record_unanswered(uint64_t unique) const;
+    stored::Record record_unanswered(io::ConstBytes request) const;
     // takeover.cpp
     void take_back(io::ConstBytes request, stored::Record unanswered);
+    io::Task<void> release(uint64_t key);
     Result<void> inherit_kernel(const rpc::Heritage& heritage);
     Result<void> inherit_files(Takeover& takeover);
     Result<void> inherit_listings(const rpc::Heritage& heritage);

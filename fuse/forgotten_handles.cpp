@@ -38,10 +38,12 @@ void ForgottenHandles::complete_ledger() {
     unrecorded_.items.items.clear();
 }
 
-Result<void> ForgottenHandles::inherit(const rpc::Heritage& heritage) {
-    TRY_ASSIGN(const auto batches, heritage.all<stored::ForgottenNodes>());
+Result<void> ForgottenHandles::inherit(const Takeover& takeover) {
+    TRY_ASSIGN(const auto batches, takeover.heritage.all<stored::ForgottenNodes>());
     for (const stored::ForgottenNodes& batch : batches) {
-        for (const auto& [node, handle] : batch.items.items) add(node, handle.value);
+        for (const auto& [node, handle] : batch.items.items) {
+            if (!takeover.has_lost(handle)) add(node, handle.value);
+        }
     }
     return {};
 }

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "lib/proto/stored.hpp"
+#include "lib/proto/takeover.hpp"
 
 namespace nfsrdma::fuse {
 
@@ -21,7 +21,7 @@ public:
 
     // They go into the ledger in batches, so a crash loses the latest few.
     void complete_ledger();
-    Result<void> inherit(const rpc::Heritage& heritage);
+    Result<void> inherit(const Takeover& takeover);
 
 private:
     rpc::Ledger* ledger_;

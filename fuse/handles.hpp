@@ -15,7 +15,7 @@ struct OpenHandle : io::NonMovable {
 
     const uint64_t key;
     const std::unique_ptr<vfs::OpenFile> file;
-    stored::Record opener; // under Kerberos
+    stored::Record tickets; // under Kerberos
 };
 using FileRef = std::shared_ptr<OpenHandle>;
 

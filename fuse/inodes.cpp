@@ -30,9 +30,10 @@ void KernelInode::note_told(const Attributes& attributes) {
 }
 
 // The kernel may have attributes that the former daemon had yet to take back.
-Result<void> Nodes::inherit(const rpc::Heritage& heritage) {
-    TRY(forgotten_.inherit(heritage));
-    TRY_ASSIGN(const auto nodes, heritage.all<stored::Node>());
+Result<void> Nodes::inherit(const Takeover& takeover) {
+    TRY(forgotten_.inherit(takeover));
+    TRY_ASSIGN(auto nodes, takeover.heritage.all<stored::Node>());
+    std::erase_if(nodes, [&takeover](const stored::Node& kept) { return takeover.has_lost(kept.handle); });
     std::vector<InodeRef> inodes;
     for (const stored::Node& kept : nodes) {
         const Attributes last{.type = kept.type,

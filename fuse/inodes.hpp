@@ -53,7 +53,7 @@ public:
     void forget(fuse_ino_t id, uint64_t lookups);
 
     // Takes on a former daemon's, with their names.
-    Result<void> inherit(const rpc::Heritage& heritage);
+    Result<void> inherit(const Takeover& takeover);
     bool has_exposed_any() const;
     // Before a hand-over.
     void complete_ledger() { forgotten_.complete_ledger(); }

@@ -2,6 +2,7 @@
 
 #include <sys/uio.h>
 
+#include <bit>
 #include <cstring>
 
 #include "fuse/handshake.hpp"
@@ -12,24 +13,14 @@ namespace {
 
 constexpr int32_t notify_resend = 7; // FUSE_NOTIFY_RESEND
 
-// The ledger's scratch space is an array of these, by thread.
-struct RequestStart {
-    fuse_in_header header;
-    uint64_t handle; // if it is a RELEASE
-};
-using RequestStarts = std::array<RequestStart, rpc::Ledger::scratch_size / sizeof(RequestStart)>;
-static_assert(trace::max_threads <= RequestStarts().size());
+// The ledger's scratch space is an array of them, by thread.
+constexpr size_t starts_in_scratch = rpc::Ledger::scratch_size / sizeof(RequestStart);
+static_assert(trace::max_threads <= starts_in_scratch);
 
-RequestStarts starts_in(const rpc::Heritage& heritage) {
-    RequestStarts starts{};
-    std::memcpy(starts.data(), heritage.scratch().data(), sizeof starts);
-    return starts;
-}
-
-// The kernel refuses an answer to a request that has had one, and never uses a number twice.
-void fail(int device, uint64_t unique) {
+// False for a request that has had its answer. The kernel never uses a number twice.
+bool fail(int device, uint64_t unique) {
     const fuse_out_header failure{sizeof failure, -EIO, unique};
-    if (unique != 0) (void)!write(device, &failure, sizeof failure);
+    return unique != 0 && write(device, &failure, sizeof failure) > 0;
 }
 
 } // namespace
@@ -43,27 +34,23 @@ ssize_t read_recorded(int device, io::Bytes room, const rpc::Ledger& ledger, siz
     return size;
 }
 
-std::vector<uint64_t> releases_lost_in(const rpc::Heritage& heritage) {
-    std::vector<uint64_t> handles;
-    for (const auto& [header, handle] : starts_in(heritage)) {
-        if (header.opcode == FUSE_RELEASE || header.opcode == FUSE_RELEASEDIR) handles.push_back(handle);
-    }
-    return handles;
-}
-
-Result<void> recover_lost_requests(int device, const rpc::Heritage& heritage) {
+Result<std::vector<RequestStart>> recover_lost_requests(int device, const rpc::Heritage& heritage) {
     TRY_ASSIGN(const auto connections, heritage.all<stored::Connection>());
     if (connections.empty()) return rpc::Heritage::damaged();
+    std::vector<RequestStart> lost;
     if (Handshake(std::as_bytes(std::span(connections.front().offer.value)), {}).can_resend) {
         const fuse_out_header notice{sizeof notice, notify_resend, 0};
         if (write(device, &notice, sizeof notice) < 0)
             return Error::from_errno("the kernel does not send the unanswered requests again");
-        return {};
+        return lost;
     }
     TRY_ASSIGN(const auto unanswered, heritage.all<stored::Unanswered>());
-    for (const stored::Unanswered& request : unanswered) fail(device, request.unique);
-    for (const RequestStart& start : starts_in(heritage)) fail(device, start.header.unique);
-    return {};
+    lost.resize(starts_in_scratch);
+    std::memcpy(lost.data(), heritage.scratch().data(), std::span(lost).size_bytes());
+    for (const stored::Unanswered& request : unanswered)
+        lost.push_back(std::bit_cast<RequestStart>(request.start));
+    std::erase_if(lost, [device](const RequestStart& start) { return !fail(device, start.header.unique); });
+    return lost;
 }
 
 } // namespace nfsrdma::fuse

@@ -96,7 +96,8 @@ Result<void> succeed(Daemon& daemon, SupervisorLink& supervisor) {
     if (!succession.is_planned) {
         TRY_ASSIGN(const rpc::Heritage heritage,
                    rpc::Heritage::read(succession.ledger.get(), stored::format));
-        TRY(recover_lost_requests(succession.placement.device.get(), heritage));
+        TRY_ASSIGN(succession.failed_requests,
+                   recover_lost_requests(succession.placement.device.get(), heritage));
     }
     return serve(daemon, supervisor, succession.placement, succession.options, &succession, false);
 }

@@ -72,16 +72,14 @@ io::Task<void> hand_over(Request& request, OwnedFile file, int flags, const fuse
     Inode& inode = file->inode();
     Connection& connection = request.connection;
     const auto handle = std::make_shared<OpenHandle>(request.number(), std::move(file));
-    // A former daemon had opened it for this very request, and died before it could say so.
-    if (const auto unclaimed = connection.open_files.find(handle->key);
-        unclaimed != connection.open_files.end())
-        connection.superblock.background.spawn(close_file(connection, unclaimed->second));
     connection.open_files[handle->key] = handle;
     handle->file->record_as(handle->key);
     if (rpc::Ledger* ledger = connection.superblock.environment.ledger;
-        ledger != nullptr && inode.needs_ticket())
-        handle->opener.store(*ledger, stored::Opener{handle->key, request.sender.thread, request.sender.uid,
-                                                     request.sender.gid});
+        ledger != nullptr && inode.needs_ticket()) {
+        const uint32_t uid = request.sender.uid;
+        handle->tickets.store(*ledger,
+                              stored::TicketCache{handle->key, uid, {connection.ticket_cache_of(uid)}});
+    }
 
     fuse_open_out opened{.fh = handle->key};
     // Otherwise the kernel would wait for O_DIRECT I/O in a way that no signal can end.

@@ -30,7 +30,7 @@ Request::Request(fuse_req_t request, Kind kind)
       started_ns_(connection.superblock.environment.tracer.enabled(trace::Event::fuse_done)
                       ? connection.superblock.environment.tracer.now()
                       : 0),
-      unanswered_(connection.record_unanswered(heading_.unique)),
+      unanswered_(connection.record_unanswered(connection.whole_request)),
       request_(request),
       kind_(kind),
       is_by_path_(kind != Kind::state),
@@ -63,8 +63,9 @@ Request::~Request() {
     connection.request_ended_.notify_all();
 }
 
-Result<void> Request::check_not_repeated() {
-    if ((heading_.unique & resent_bit) == 0) return {};
+Result<void> Request::check_after_takeover() {
+    if (names_lost_inode_) return Error(Layer::usage, ESTALE);
+    if (kind_ != Kind::change) return {};
     for (const InodeRef& each : inodes_) each->invalidate();
     return Error(Layer::system, EIO,
                  "a change that was under way in the crash has failed, and may have been made");

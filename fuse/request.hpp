@@ -4,7 +4,6 @@
 #include <boost/container/static_vector.hpp>
 
 #include "fuse/connection.hpp"
-#include "fuse/lost_requests.hpp"
 
 namespace nfsrdma::fuse {
 
@@ -35,10 +34,14 @@ public:
     io::Task<void> will_change(InodeRef other);
     Result<void> will_change_arguments() {
         kind_ = Kind::change;
-        return check_not_repeated();
+        return check_may_run();
     }
-    // Fails for a change that a daemon may have begun before it crashed.
-    Result<void> check_not_repeated();
+    // Fails for an inode that a takeover has left behind, and for a change that a daemon may have begun
+    // before it crashed.
+    Result<void> check_may_run() {
+        if (!names_lost_inode_ && (heading_.unique & resent_bit) == 0) return {};
+        return check_after_takeover();
+    }
     // The reply frees that room for another request, so it must wait until the server cannot write there.
     void will_fill_reply_room() { fills_reply_room_ = true; }
 
@@ -70,7 +73,10 @@ public:
         return send(std::exchange(request_, nullptr), arguments...) == 0;
     }
     void note_argument(const auto& /*argument*/) {}
-    void note_argument(const InodeRef& named) { inodes_.push_back(named); }
+    void note_argument(const InodeRef& named) {
+        if (named) inodes_.push_back(named);
+        names_lost_inode_ = names_lost_inode_ || !named;
+    }
     void note_argument(const FileRef& handle) { is_by_path_ = is_by_path_ && !handle; }
     void note_argument(const fuse_file_info& info) { file_ = connection.open_files.named_in(info).get(); }
     void note_argument(const ListingRef& /*listing*/) { is_by_path_ = false; }
@@ -101,9 +107,9 @@ private:
     bool needs_groups_listed() const { return is_by_path_ && connection.credentials.needs_listing(sender); }
     bool lacks_attributes() const {
         return is_by_path_ && heading_.opcode != FUSE_GETATTR &&
-               !std::ranges::all_of(inodes_,
-                                    [](const InodeRef& each) { return !each || each->has_attributes(); });
+               !std::ranges::all_of(inodes_, [](const InodeRef& each) { return each->has_attributes(); });
     }
+    Result<void> check_after_takeover();
     io::Task<void> await_orphans();
     // For a hand-over: if it waits for a lock, it ends with no reply and joins the backlog.
     void hand_back();
@@ -144,6 +150,7 @@ private:
     bool fills_reply_room_ = false;
     bool is_interrupted_ = false;
     bool is_handed_back_ = false;
+    bool names_lost_inode_ = false;
     bool is_watched_ = false;
     bool awaits_orphan_ = false;
 };
@@ -174,8 +181,7 @@ struct Operation<handler, kind> {
     static io::Task<void> run(fuse_req_t raw, Owned... arguments) {
         Request request(raw, kind);
         (request.note_argument(arguments), ...);
-        Result<void> outcome;
-        if constexpr (kind == Kind::change) outcome = request.check_not_repeated();
+        Result<void> outcome = request.check_may_run();
         if (outcome && request.needs_admission())
             outcome = co_await request.admit().under(request.cancellation());
         if (outcome) {

@@ -19,6 +19,7 @@ constexpr std::chrono::minutes background_retry{10'000};
 constexpr io::Duration longest_retry_pause = 30s;
 // Short, since a server that has restarted gives locks back only during its grace period.
 constexpr io::Duration pause_after_crash = 2s;
+constexpr std::chrono::minutes patience_with_refusals{2};
 constexpr std::chrono::seconds shortest_grace_period{5};
 // How long the server may make no progress before the daemon leaves without it. Under `hard`, it does
 // not leave while it holds written data.
@@ -31,11 +32,6 @@ bool may_pass(const Error& error) {
     constexpr std::array passing{ETIMEDOUT, ECONNREFUSED, ECONNRESET, EHOSTUNREACH, ENETUNREACH, ENODEV};
     return std::ranges::count(passing, error.code()) > 0 ||
            (error.layer() == Layer::mount && error.code() == EPROTONOSUPPORT);
-}
-
-// Its device may come back, or its user run kinit.
-bool may_pass_after_crash(const Error& error) {
-    return error.layer() == Layer::transport || rpc::lacks_ticket(Result<void>(error));
 }
 
 } // namespace
@@ -107,28 +103,44 @@ io::TimePoint Service::end_of_retries() const {
     return options_.retry.soft_error ? now + options_.retry.patience() : io::never;
 }
 
+// After a crash, a device may come back and a user run kinit. And a server that is starting may refuse
+// anything for a while.
+bool Service::is_worth_retrying(const Error& error) {
+    if (may_pass(error)) return true;
+    if (succession_ == nullptr) return false;
+    if (error.layer() == Layer::transport || rpc::lacks_ticket(Result<void>(error))) return true;
+    const io::TimePoint now = environment_.loop.now();
+    first_refused_ = std::min(first_refused_, now);
+    return now < first_refused_ + patience_with_refusals;
+}
+
+// If a ticket has come or gone since the mount was made, the same options give another flavour.
+io::Task<std::unique_ptr<Mount>> Service::reach_server() {
+    auto establishing = Mount::establish(environment_, workers_, options_);
+    CO_ASSIGN(std::unique_ptr<Mount> mount, co_await establishing);
+    if (succession_ == nullptr || mount->agreed_options().flavors.front() == succession_->flavor)
+        co_return mount;
+    (void)co_await mount->unmount();
+    mount.reset();
+    Options pinned = options_;
+    pinned.flavor_of_export = succession_->flavor;
+    auto insisting = Mount::establish(environment_, workers_, std::move(pinned));
+    co_return co_await insisting;
+}
+
 io::Task<void> Service::establish() {
     const MountOptions& mount = options_.mount;
     const io::TimePoint deadline = end_of_retries();
     const io::Duration longest_pause = succession_ != nullptr ? pause_after_crash : longest_retry_pause;
     bool has_said_why = false;
     for (io::Duration pause = 1s;; pause = std::min(pause * 2, longest_pause)) {
-        auto establishing = Mount::establish(environment_, workers_, options_);
-        auto established = co_await establishing;
-        if (established && succession_ != nullptr) {
-            if (const Result<void> same = succession_->check(**established); !same) {
-                (void)co_await (*established)->unmount();
-                established = same.error();
-            }
-        }
+        auto established = co_await reach_server();
         if (established) {
             mount_ = std::move(*established);
             co_return {};
         }
         const Error& error = established.error();
-        const bool is_worth_retrying =
-            may_pass(error) || (succession_ != nullptr && may_pass_after_crash(error));
-        if (!is_worth_retrying || environment_.loop.now() + pause > deadline) co_return error;
+        if (!is_worth_retrying(error) || environment_.loop.now() + pause > deadline) co_return error;
         if (!std::exchange(has_said_why, true))
             daemon_.say(error.message() +
                         (mount.retry_in_background ? " (retrying in the background)" : " (retrying)"));
@@ -148,6 +160,7 @@ io::Task<void> Service::serve() {
     device.connection().credentials.on_sender = [this](const Sender& sender) {
         tickets_->note_sender(sender);
     };
+    device.connection().ticket_cache_of = [this](uint32_t uid) { return tickets_->cache_of(uid); };
     Handover handover(device, supervisor_);
     handover.obstacle = why_no_successor_;
     handover_ = &handover;
@@ -193,6 +206,7 @@ io::Task<void> Service::succeed(Device& device, Control& control) {
     Result<void> outcome = co_await take_over(device);
     if (outcome) {
         publish(control);
+        (void)co_await device.connection().finish_closes(succession_->failed_requests);
         outcome = device.begin_serving();
     }
     if (!outcome) {
@@ -217,12 +231,13 @@ io::Task<void> Service::take_over(Device& device) {
         CO_TRY(await_message(message::drained));
     }
     CO_ASSIGN(const rpc::Heritage heritage, rpc::Heritage::read(succession_->ledger.get(), stored::format));
+    CO_ASSIGN(const auto caches, heritage.all<stored::TicketCache>());
+    for (const stored::TicketCache& kept : caches) tickets_->inherit_cache(kept.uid, kept.name.value);
     Takeover takeover{heritage, is_planned};
     for (const io::TimePoint deadline = end_of_retries();;) {
         const Result<void> prepared = co_await vfs::prepare_takeover(mount_->superblock(), takeover);
         if (prepared) break;
-        if (is_stopping_ || environment_.loop.now() >= deadline ||
-            !(may_pass(prepared.error()) || may_pass_after_crash(prepared.error())))
+        if (is_stopping_ || environment_.loop.now() >= deadline || !is_worth_retrying(prepared.error()))
             co_return prepared;
         co_await stopping_.wait_at_most(pause_after_crash);
     }

@@ -20,7 +20,9 @@ public:
 private:
     void open_ledger();
     io::Task<void> establish();
+    io::Task<std::unique_ptr<Mount>> reach_server();
     io::TimePoint end_of_retries() const;
+    bool is_worth_retrying(const Error& error);
     io::Task<void> serve();
     io::Task<void> open(Device& device, Control& control);
     io::Task<void> succeed(Device& device, Control& control);
@@ -47,6 +49,7 @@ private:
     std::optional<Error> why_no_successor_;
     rpc::Environment environment_;
     Workers workers_;
+    io::TimePoint first_refused_ = io::never;
     std::unique_ptr<Mount> mount_;
     // While there are such.
     const Device* device_ = nullptr;

@@ -15,7 +15,7 @@ base::Fields Succession::brief(const Mount& mount, const Placement& placement, c
              {"options", list},
              {"chooses_threads", pinned.mount.chooses_threads ? "1" : "0"},
              {"asked", asked},
-             {"flavor", rpc::names_of(mount.agreed_options().flavors)},
+             {"flavor", std::to_string(static_cast<uint32_t>(mount.agreed_options().flavors.front()))},
              {"point", placement.point},
              {"is_inherited", placement.is_inherited ? "1" : "0"},
              {"device", std::to_string(placement.id.device)},
@@ -38,7 +38,7 @@ Result<Succession> Succession::receive(const SupervisorLink& supervisor) {
     succession.placement.id = {told->number("device"), told->number("unique")};
     succession.asked = fields.first("asked");
     succession.folder = fields.first("folder");
-    succession.flavor = fields.first("flavor");
+    succession.flavor = static_cast<rpc::AuthFlavor>(told->number("flavor"));
     succession.is_planned = told->number("is_planned") != 0;
     succession.is_detached = told->number("is_detached") != 0;
     succession.unserved_since += std::chrono::nanoseconds(told->number("since"));
@@ -47,14 +47,6 @@ Result<Succession> Succession::receive(const SupervisorLink& supervisor) {
     TRY_ASSIGN(succession.options, parse_options(fields.first("source"), fields.first("options")));
     succession.options.mount.chooses_threads = told->number("chooses_threads") != 0;
     return succession;
-}
-
-// That happens if a ticket has come or gone since the mount was made.
-Result<void> Succession::check(const Mount& mount) const {
-    const std::string agreed = rpc::names_of(mount.agreed_options().flavors);
-    if (agreed == flavor) return {};
-    return rpc::ticket_error(EACCES,
-                             fmt::format("the mount has sec={}, and would now get sec={}", flavor, agreed));
 }
 
 } // namespace nfsrdma::fuse

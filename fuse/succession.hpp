@@ -1,6 +1,7 @@
 // What one daemon tells the next of its mount, by way of the supervisor. All that changes is in the ledger.
 #pragma once
 
+#include "fuse/lost_requests.hpp"
 #include "fuse/placement.hpp"
 #include "fuse/supervisor_link.hpp"
 #include "lib/client/mount.hpp"
@@ -14,17 +15,15 @@ struct Succession {
     // Awaits message::succeed, and takes back the standard error.
     static Result<Succession> receive(const SupervisorLink& supervisor);
 
-    // Fails if the server has agreed to other terms this time.
-    Result<void> check(const Mount& mount) const;
-
     Options options;
     Placement placement;
     std::string asked;  // as in the mount's record
     std::string folder; // of that record
-    std::string flavor;
+    rpc::AuthFlavor flavor{};
     bool is_planned = false;
     bool is_detached = false;
     std::chrono::steady_clock::time_point unserved_since; // after a crash
+    std::vector<RequestStart> failed_requests;
     io::Descriptor ledger;
     std::vector<io::Descriptor> kept; // in case the supervisor is killed
 };

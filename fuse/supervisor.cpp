@@ -252,6 +252,8 @@ Result<void> Supervisor::restart() {
     const auto refusal = [](std::string cause) { return Error(Layer::system, ENOTCONN, std::move(cause)); };
     if (is_ending_ || has_hung_up(device_)) return refusal("the mount is ending");
     if (!device_ || !ledger_) return refusal("it kept no state for a successor");
+    // It has tried for as long as was worth it.
+    if (!current_.is_serving && !current_.failure.empty()) return refusal("another would do no better");
     const Clock::time_point now = Clock::now();
     crashes_.push_back(now);
     while (crashes_.front() + crash_window <= now) crashes_.pop_front();

@@ -1,7 +1,6 @@
 // A connection's part in a change of daemons: coming to rest, and carrying on from a ledger.
 #include <set>
 
-#include "fuse/lost_requests.hpp"
 #include "fuse/operations.hpp"
 
 namespace nfsrdma::fuse {
@@ -70,12 +69,11 @@ Result<void> Connection::inherit_files(Takeover& takeover) {
             " and not committed was lost in the crash; its writers get EIO");
     }
 
-    TRY_ASSIGN(const auto openers, takeover.heritage.all<stored::Opener>());
-    for (const stored::Opener& kept : openers) {
-        if (!open_files.contains(kept.open)) continue;
-        credentials.on_sender({kept.thread, kept.uid, kept.gid});
-        if (rpc::Ledger* ledger = superblock.environment.ledger)
-            open_files[kept.open]->opener.store(*ledger, kept);
+    TRY_ASSIGN(const auto caches, takeover.heritage.all<stored::TicketCache>());
+    for (const stored::TicketCache& kept : caches) {
+        if (rpc::Ledger* ledger = superblock.environment.ledger;
+            ledger != nullptr && open_files.contains(kept.open))
+            open_files[kept.open]->tickets.store(*ledger, kept);
     }
     return {};
 }
@@ -104,24 +102,39 @@ Result<void> Connection::inherit_listings(const rpc::Heritage& heritage) {
 Result<void> Connection::take_over(Takeover& takeover) {
     const rpc::Heritage& heritage = takeover.heritage;
     TRY(inherit_kernel(heritage));
-    TRY(nodes.inherit(heritage));
-    TRY(inherit_files(takeover));
-    TRY(inherit_listings(heritage));
+    TRY(nodes.inherit(takeover));
+    // Before the silly names, since a retry may be all that holds a removed file.
     TRY_ASSIGN(const auto retried, heritage.all<stored::Retry>());
     for (const stored::Retry& kept : retried) retries.inherit(kept);
+    TRY(inherit_files(takeover));
+    TRY(inherit_listings(heritage));
     checks_ways = checks_ways || nodes.has_exposed_any();
-
-    if (takeover.is_planned) {
-        TRY_ASSIGN(const auto requests, Backlog::left_in(heritage));
-        for (const auto& request : requests)
-            backlog_.add(request, record_unanswered(header_of(request).unique));
-    } else if (!handshake.can_resend) {
-        for (const uint64_t key : releases_lost_in(heritage)) {
-            listings.erase(key);
-            if (open_files.contains(key)) superblock.background.spawn(close_file(*this, open_files[key]));
-        }
-    }
+    if (!takeover.is_planned) return {};
+    TRY_ASSIGN(const auto requests, Backlog::left_in(heritage));
+    for (const auto& request : requests) backlog_.add(request, record_unanswered(request));
     return {};
+}
+
+io::Task<void> Connection::release(uint64_t key) {
+    listings.erase(key);
+    const auto found = open_files.find(key);
+    if (found != open_files.end()) (void)co_await close_file(*this, found->second);
+    co_return {};
+}
+
+io::Task<void> Connection::finish_closes(std::span<const RequestStart> failed) {
+    for (const RequestStart& request : failed) {
+        const uint32_t opcode = request.header.opcode;
+        const auto flushed = open_files.find(request.flush.fh);
+        const LockOwner owner{request.flush.lock_owner};
+        if (opcode == FUSE_FLUSH && flushed != open_files.end())
+            (void)co_await vfs::release_locks(*flushed->second->file, owner);
+        // Or else it may be an open, whose outcome the kernel has not had.
+        const bool is_release = opcode == FUSE_RELEASE || opcode == FUSE_RELEASEDIR;
+        const uint64_t key = is_release ? request.flush.fh : request.header.unique;
+        (void)co_await release(key);
+    }
+    co_return {};
 }
 
 } // namespace nfsrdma::fuse

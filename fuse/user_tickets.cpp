@@ -56,6 +56,17 @@ void UserTickets::note_sender(const Sender& sender) {
     known_[sender.uid].latest = sender;
 }
 
+std::string UserTickets::cache_of(uint32_t uid) {
+    const std::lock_guard lock(mutex_);
+    const auto found = known_.find(uid);
+    return found != known_.end() ? found->second.cache : "";
+}
+
+void UserTickets::inherit_cache(uint32_t uid, const std::string& cache) {
+    const std::lock_guard lock(mutex_);
+    if (!cache.empty()) known_[uid].cache = cache;
+}
+
 UserTickets::Whereabouts UserTickets::whereabouts_of(uint32_t uid) {
     std::unique_lock lock(mutex_);
     const Sender latest = known_[uid].latest;

@@ -16,6 +16,9 @@ public:
 
     // Its environment may name a ticket cache.
     void note_sender(const Sender& sender);
+    // The one that was last named, for a successor and from a predecessor.
+    std::string cache_of(uint32_t uid);
+    void inherit_cache(uint32_t uid, const std::string& cache);
     Result<gss::Ticket> fetch(const rpc::Identity& user, const gss::Settings& settings,
                               const std::string& host) override;
 

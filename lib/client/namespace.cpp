@@ -160,22 +160,38 @@ io::Task<Entry> Namespace::visit(Caller caller, const Options& options, unsigned
 }
 
 // The handles that the kernel's inodes stand for have their server's number, so each must get the same again.
-io::Task<void> Namespace::prepare_takeover(const Takeover& takeover) {
+io::Task<void> Namespace::cross_again(const stored::Junction& kept, rpc::SharedCredential user) {
+    const auto number = static_cast<size_t>(kept.server);
+    const auto above = static_cast<size_t>(kept.directory.value.server);
+    if (number == 0 || number > max_members || above > members_.size()) co_return rpc::Heritage::damaged();
+    while (members_.size() < number) members_.emplace_back(environment_.loop, Member::Key());
+    if (members_[number - 1].is_attached) co_return {};
+    if (above > 0 && !members_[above - 1].is_attached) co_return Error(Layer::nfs, ESTALE);
+    const Caller caller{user.get(), environment_.loop.now() + mount_patience};
+    const Place place{kept.directory.value, kept.name.value};
+    inherited_index_ = number - 1;
+    const Result<Entry> root = co_await cross(caller, place, kept.is_referral);
+    inherited_index_.reset();
+    co_return root ? Result<void>() : root.error();
+}
+
+// A server is waited for, or an upgrade refused, only for the sake of files that are open there.
+io::Task<void> Namespace::prepare_takeover(Takeover& takeover) {
     CO_ASSIGN(const auto crossed, takeover.heritage.all<stored::Junction>());
+    CO_ASSIGN(const auto files, takeover.heritage.all<stored::OpenFile>());
     for (const stored::Junction& kept : crossed) {
-        const auto number = static_cast<size_t>(kept.server);
-        const auto above = static_cast<size_t>(kept.directory.value.server);
-        if (number == 0 || number > max_members || above > members_.size())
-            co_return rpc::Heritage::damaged();
-        while (members_.size() < number) members_.emplace_back(environment_.loop, Member::Key());
-        if (members_[number - 1].is_attached) continue;
-        const rpc::SharedCredential user = kept.user.credential();
-        const Caller caller{user.get(), environment_.loop.now() + mount_patience};
-        const Place place{kept.directory.value, kept.name.value};
-        inherited_index_ = number - 1;
-        const Result<Entry> root = co_await cross(caller, place, kept.is_referral);
-        inherited_index_.reset();
-        if (!root) co_return root.error().prefixed("cannot reach what is mounted on " + place.name);
+        if (takeover.lost_servers.contains(kept.server)) continue;
+        const auto open = std::ranges::find(
+            files, kept.server, [](const stored::OpenFile& file) { return file.handle.value.server; });
+        const bool is_in_use = open != files.end();
+        const rpc::SharedCredential user = is_in_use ? open->user.credential() : kept.user.credential();
+        const Result<void> reached = co_await cross_again(kept, user);
+        if (reached) continue;
+        const Error error = reached.error().prefixed("cannot reach what is behind " + kept.name.value);
+        const bool may_pass = error.layer() == Layer::transport || error.code() == ETIMEDOUT;
+        if (is_in_use && (takeover.is_planned || may_pass)) co_return error;
+        environment_.warn(error.message() + "; programs that are in there get ESTALE");
+        takeover.lost_servers.insert(kept.server);
     }
     for (const Member& member : members_) {
         if (member.is_attached) CO_TRY(co_await member.server->backend().prepare_takeover(takeover));

@@ -34,7 +34,7 @@ public:
     io::Task<WriteReply> copy(OpenContext& from, OpenContext& to, CopyRange range) override;
     io::Task<void> clone(OpenContext& from, OpenContext& to, CopyRange range) override;
     std::optional<IoTarget> target_for(const OpenContext& file) const override;
-    io::Task<void> prepare_takeover(const Takeover& takeover) override;
+    io::Task<void> prepare_takeover(Takeover& takeover) override;
     Result<void> take_over(const Takeover& takeover) override;
 
     const Entry& root() const override { return first_.root(); }
@@ -167,6 +167,7 @@ private:
     Extensions& extensions_of(const FileHandle& handle) const { return **backend_of(handle).extensions(); }
 
     io::Task<Entry> cross(Caller caller, const Place& place, bool is_referral);
+    io::Task<void> cross_again(const stored::Junction& kept, rpc::SharedCredential user);
     io::Task<Entry> follow(Caller caller, const Place& referral, unsigned depth);
     io::Task<Entry> change_flavor(Caller caller, const Place& place, unsigned depth);
     io::Task<Entry> visit(Caller caller, const Options& options, unsigned depth, nfs4::Referred& referred);

@@ -125,7 +125,10 @@ io::Task<void> Server::connect_to(std::span<const io::Address> servers) {
 // Version 4 has a name space of its own, so a path that it lacks may still be a version 3 export.
 io::Task<std::unique_ptr<Backend>> Server::negotiate(nfs4::Referred& referred) {
     const Caller caller{credential_.get(), environment_.loop.now() + mount_patience};
-    gss::Negotiation security(*auth_, environment_, options.flavors, caller);
+    const bool is_pinned = options.flavor_of_export && referred.as == ReferredServer::none;
+    const rpc::AuthFlavors allowed =
+        is_pinned ? rpc::AuthFlavors{*options.flavor_of_export} : options.flavors;
+    gss::Negotiation security(*auth_, environment_, allowed, caller);
     std::optional<Error> unsupported;
     std::optional<Error> path_refused;
     for (const Version version : options.versions) {

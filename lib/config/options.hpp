@@ -103,6 +103,8 @@ struct Options {
     bool acl = true;       // whether version 3 uses NFSACL
 
     rpc::AuthFlavors flavors; // empty: any
+    // No option sets it. In place of those, on the way to the export, for a daemon that takes a mount over.
+    std::optional<rpc::AuthFlavor> flavor_of_export;
     gss::Settings kerberos;
     tls::Settings tls;
     std::optional<uint32_t> uid;

@@ -36,6 +36,7 @@ Operations::Operations(rpc::Environment& environment, rpc::Client& client, const
 io::Task<void> Operations::get_client_id(Caller caller) {
     client_.callbacks = &callbacks_;
     CO_TRY(co_await session_.establish(caller));
+    session_.record();
     // There is nothing to reclaim, but the server grants no state before it is told so.
     session_.needs.reclaim = true;
     state_manager_.start();

@@ -153,12 +153,10 @@ Status State::on_recall(const FileHandle& handle, const StateId& stateid) {
         start_return(*file);
         return Status::ok;
     }
-    // Whoever wants the file would otherwise wait for the server to revoke it.
-    if (follows_crash_ && (!file || !file->delegation) && opens_in_flight_ == 0) {
-        inherit_delegation(handle, session_.machine_credential(), stateid, 0, true);
-        return Status::ok;
-    }
-    if (opens_in_flight_ == 0) return Status::bad_stateid;
+    // The reply that granted it may have died with a former daemon. Whoever wants the file would then wait
+    // for the server to revoke it.
+    if (has_predecessor_) inherit_delegation(handle, session_.machine_credential(), stateid, 0, true);
+    if (opens_in_flight_ == 0) return has_predecessor_ ? Status::ok : Status::bad_stateid;
     if (recalled_early_.size() == max_recalled_early) recalled_early_.pop_front();
     recalled_early_.push_back(stateid);
     return Status::ok;

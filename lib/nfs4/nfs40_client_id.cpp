@@ -91,7 +91,6 @@ io::Task<bool> Session::establish_client_id(Caller caller) {
         const Result<void> confirmed = co_await confirm_client_id(caller, offer, path);
         if (confirmed) {
             client_id_ = offer.client_id;
-            record();
             renewed_ = sent;
             client_.distrust_all_but(path);
             co_return true;

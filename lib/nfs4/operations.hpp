@@ -84,7 +84,7 @@ public:
     }
 
     // takeover.cpp
-    io::Task<void> prepare_takeover(const Takeover& takeover) override;
+    io::Task<void> prepare_takeover(Takeover& takeover) override;
     std::shared_ptr<OpenContext> inherit_open(rpc::SharedCredential credential, NfsInodeRef inode,
                                               OpenMode mode) override;
     Result<void> take_over(const Takeover& takeover) override;

@@ -71,9 +71,12 @@ io::Task<void> State::reclaim_file(FileRef file) {
             if (!taken && !is_refusal(taken) && !held->taken_through->broken) co_return taken;
             is_whole = is_whole && taken;
         }
-        held->is_half_reclaimed = false;
     }
     if (!is_whole) lose_locks(*file);
+    // Not before, or a recovery that starts again would not hear of a refusal.
+    for (const auto& [owner, held] : file->locks) {
+        if (std::exchange(held->is_half_reclaimed, false)) record(*held);
+    }
     co_return {};
 }
 

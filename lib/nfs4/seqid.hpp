@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/nfs4/compound.hpp"
+#include "lib/proto/stored.hpp"
 
 namespace nfsrdma::nfs4 {
 
@@ -10,13 +11,16 @@ namespace nfsrdma::nfs4 {
 // in doubt a call is counted, and taken back if the next is refused.
 class Seqid {
 public:
-    // For a daemon that takes over, and cannot know whether a call with this number was under way.
-    static Seqid from(uint32_t next) {
+    // For a daemon that takes over, and cannot know whether a call was under way. Most were not, so the doubt
+    // does not grow with each daemon for ever.
+    static Seqid of(const stored::Seqid& kept) {
+        constexpr uint32_t most_calls_lost = 8;
         Seqid seqid;
-        seqid.sure_ = next - std::min(next, most_taken_back);
-        seqid.unsure_ = next + 1 - seqid.sure_;
+        seqid.sure_ = kept.sure;
+        seqid.unsure_ = kept.unsure + (kept.unsure < most_calls_lost ? 1 : 0);
         return seqid;
     }
+    stored::Seqid as_stored() const { return {sure_, unsure_}; }
 
     uint32_t next() const { return sure_ + unsure_; }
     // The two ends disagree beyond repair, and the owner is of no more use.
@@ -26,8 +30,6 @@ public:
     bool review(const Compound& compound, const Step& step, bool is_answered, StateId* stateid);
 
 private:
-    static constexpr uint32_t most_taken_back = 4;
-
     uint32_t sure_ = 0;
     uint32_t unsure_ = 0;
     bool is_lost_ = false;

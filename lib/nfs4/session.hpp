@@ -61,6 +61,8 @@ public:
     void join(const SessionGrant& grant);
     // takeover.cpp: gives up its own client id for a former daemon's, at the recovery that this asks for.
     Result<void> assume(const stored::ClientId& former);
+    // After establish(), once no stateid of an earlier client id is left in the ledger.
+    void record(bool is_creating_session = false);
 
     void limit_slots(size_t count) { slots_->limit_to(count); }
     void need(bool Needs::* what);
@@ -122,7 +124,6 @@ private:
     void note_lost(const SlotTable& table);
 
     // takeover.cpp
-    void record(bool is_creating_session = false);
     io::Task<void> end_former_sessions(Caller caller);
 
     // nfs40_client_id.cpp

@@ -258,7 +258,7 @@ private:
     std::deque<StateId> recalled_early_;
     bool server_notifies_locks_ = false;
     bool is_unmounting_ = false;
-    bool follows_crash_ = false; // so the server may have granted what nobody recorded
+    bool has_predecessor_ = false;
     uint64_t last_granted_ = 0;
     uint64_t last_granted_before_rename_ = 0;
     std::deque<OpenOwner> idle_owners_; // the latest first

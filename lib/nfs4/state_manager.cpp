@@ -84,6 +84,7 @@ io::Task<void> StateManager::repair() {
             // The new session renews the lease, but a recall may have been missed while there was none.
             needs.state_check = true;
         }
+        session_.record();
     }
     if (needs.reclaim) {
         CO_TRY(co_await state_.reclaim());

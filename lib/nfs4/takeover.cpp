@@ -18,6 +18,7 @@ void Session::record(bool is_creating_session) {
                           client_id_,
                           creation_sequence_ + unanswered,
                           creations_in_doubt_ + unanswered,
+                          is_unreported_,
                           {workers_sessions_}};
     std::ranges::copy(former_sessions_, std::back_inserter(kept.sessions.items));
     if (slots_) kept.sessions.items.push_back(slots_->session());
@@ -34,6 +35,7 @@ Result<void> Session::assume(const stored::ClientId& former) {
     incarnation_ = former.incarnation;
     creation_sequence_ = former.creation_sequence;
     creations_in_doubt_ = former.creations_in_doubt;
+    is_unreported_ = former.is_new;
     record();
     // The former daemon may have been in the middle of a reclaim.
     needs.reclaim = true;
@@ -71,7 +73,7 @@ void State::record(const FileHandle& handle, OpenState& open, std::optional<uint
                                                               std::bit_cast<stored::StateId>(open.stateid),
                                                               granted.value_or(open.granted),
                                                               {open.owner.name},
-                                                              open.owner.seqid.next()});
+                                                              open.owner.seqid.as_stored()});
 }
 
 void State::record_delegation(FileState& file) const {
@@ -95,7 +97,8 @@ void State::record(LockState& held, const FileLock* sent) const {
                            .writes = through.mode.write,
                            .owner = held.owner.id,
                            .serial = held.serial,
-                           .seqid = held.seqid.next(),
+                           .seqid = held.seqid.as_stored(),
+                           .is_half_reclaimed = held.is_half_reclaimed,
                            .ranges = held.ranges.key()};
     if (held.stateid) kept.stateid = std::bit_cast<stored::StateId>(*held.stateid);
     for (const FileLock& lock :
@@ -135,7 +138,8 @@ void State::inherit_lock(const Takeover& takeover, const stored::LockState& kept
     const FileRef file = inherit_file(kept.handle.value);
     const auto held = std::make_shared<LockState>(
         LockState{.owner = {kept.owner}, .serial = kept.serial, .ranges = LockRanges(environment_.ledger)});
-    if (!session_.has_slots()) held->seqid = Seqid::from(kept.seqid);
+    if (!session_.has_slots()) held->seqid = Seqid::of(kept.seqid);
+    held->is_half_reclaimed = kept.is_half_reclaimed;
     if (kept.stateid) held->stateid = std::bit_cast<StateId>(*kept.stateid);
     for (const stored::Lock& lock : kept.unanswered.items) held->unanswered.push_back(FileLock::of(lock));
     held->taken_through = static_cast<const Description*>(takeover.open(kept.open));
@@ -167,7 +171,7 @@ Result<void> State::take_over(const Takeover& takeover) {
         open.stateid = std::bit_cast<StateId>(kept.stateid);
         open.granted = kept.granted;
         open.owner = {owner_for(*open.credential), kept.owner.value};
-        if (!session_.has_slots()) open.owner.seqid = Seqid::from(kept.seqid);
+        if (!session_.has_slots()) open.owner.seqid = Seqid::of(kept.seqid);
         record(file.handle, open);
     }
     for (const stored::Delegation& kept : delegations) {
@@ -179,13 +183,13 @@ Result<void> State::take_over(const Takeover& takeover) {
         if (!file->delegation && std::ranges::any_of(file->opens, &OpenState::is_idle))
             discarding_.spawn(close_idle_opens(file));
     }
-    follows_crash_ = !takeover.is_planned;
+    has_predecessor_ = true;
     // A call that was under way may have ended any of these.
     session_.needs.state_check = true;
     return {};
 }
 
-io::Task<void> Operations::prepare_takeover(const Takeover& /*takeover*/) {
+io::Task<void> Operations::prepare_takeover(Takeover& /*takeover*/) {
     return session_.await_recovery(session_.machine());
 }
 

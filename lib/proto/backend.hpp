@@ -179,7 +179,7 @@ public:
 
     // In this order, for a daemon that takes a mount over. The second comes for each open file, and asks the
     // server nothing.
-    virtual io::Task<void> prepare_takeover(const Takeover& /*takeover*/) { co_return {}; }
+    virtual io::Task<void> prepare_takeover(Takeover& /*takeover*/) { co_return {}; }
     virtual std::shared_ptr<OpenContext> inherit_open(rpc::SharedCredential credential, NfsInodeRef inode,
                                                       OpenMode mode) {
         return std::make_shared<OpenContext>(std::move(inode), std::move(credential), mode);

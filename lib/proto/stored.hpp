@@ -17,7 +17,7 @@ enum class Kind : uint8_t {
     connection = 1,
     node,
     forgotten_nodes,
-    opener,
+    ticket_cache,
     listing,
     cookies,
     retry,
@@ -103,13 +103,13 @@ struct ForgottenNodes {
     XDR_FIELDS { codec(self.items); }
 };
 
-// The process that opened a file, whose environment may name its Kerberos tickets.
-struct Opener {
-    static constexpr Kind kind = Kind::opener;
+// Where the Kerberos tickets of a file's opener were found. The process that named the place may have ended.
+struct TicketCache {
+    static constexpr Kind kind = Kind::ticket_cache;
     uint64_t open = 0;
-    int32_t thread = 0;
-    uint32_t uid = 0, gid = 0;
-    XDR_FIELDS { codec(self.open, self.thread, self.uid, self.gid); }
+    uint32_t uid = 0;
+    Text name;
+    XDR_FIELDS { codec(self.open, self.uid, self.name); }
 };
 
 struct Listing {
@@ -141,8 +141,8 @@ struct Retry {
 // A request in progress, where the kernel cannot send it again.
 struct Unanswered {
     static constexpr Kind kind = Kind::unanswered;
-    uint64_t unique = 0;
-    XDR_FIELDS { codec(self.unique); }
+    std::array<std::byte, 64> start{}; // as the kernel wrote it
+    XDR_FIELDS { codec(self.start); }
 };
 
 // The next piece of the requests that were read during a hand-over, and not begun.
@@ -238,6 +238,11 @@ struct Junction {
 
 using StateId = std::array<std::byte, 16>; // as in memory
 
+struct Seqid {
+    uint32_t sure = 0, unsure = 0;
+    XDR_FIELDS { codec(self.sure, self.unsure); }
+};
+
 struct ClientId {
     static constexpr Kind kind = Kind::client_id;
     ReferredServer server{};
@@ -245,10 +250,11 @@ struct ClientId {
     Verifier incarnation{};
     uint64_t client_id = 0;
     uint32_t creation_sequence = 0, creations_in_doubt = 0;
+    bool is_new = false; // the stateids are still those of the client id before it
     xdr::Chain<std::array<std::byte, 16>> sessions;
     XDR_FIELDS {
         codec(self.server, self.owner, self.incarnation, self.client_id, self.creation_sequence);
-        codec(self.creations_in_doubt, self.sessions);
+        codec(self.creations_in_doubt, self.is_new, self.sessions);
     }
 };
 
@@ -259,7 +265,7 @@ struct OpenState {
     StateId stateid{};
     uint32_t granted = 0;
     Text owner;
-    uint32_t seqid = 0;
+    Seqid seqid;
     XDR_FIELDS { codec(self.handle, self.user, self.stateid, self.granted, self.owner, self.seqid); }
 };
 
@@ -280,14 +286,15 @@ struct LockState {
     uint64_t open = 0; // through which it was taken
     bool reads = false, writes = false;
     uint64_t owner = 0, serial = 0;
-    uint32_t seqid = 0;
+    Seqid seqid;
     std::optional<StateId> stateid;
+    bool is_half_reclaimed = false;
     uint64_t ranges = 0;
     xdr::Chain<Lock> unanswered;
     XDR_FIELDS {
         codec(self.handle, self.user, self.open, self.reads, self.writes, self.owner, self.serial,
               self.seqid);
-        codec(self.stateid, self.ranges, self.unanswered);
+        codec(self.stateid, self.is_half_reclaimed, self.ranges, self.unanswered);
     }
 };
 

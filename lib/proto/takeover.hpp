@@ -1,6 +1,7 @@
 // What each layer is given when a new daemon takes a mount over.
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "lib/proto/lock.hpp"
@@ -16,6 +17,7 @@ struct Takeover {
         const auto found = opens.find(key);
         return found != opens.end() ? found->second : nullptr;
     }
+    bool has_lost(const stored::Handle& handle) const { return lost_servers.contains(handle.value.server); }
     void restore(LockRanges& ranges, uint64_t key) const {
         const auto found = lock_changes.find(key);
         if (found == lock_changes.end()) return;
@@ -27,6 +29,8 @@ struct Takeover {
     bool is_planned = false;
     // It was watching the server until less than any grace period ago.
     bool is_prompt = false;
+    // Those that referrals had led to, and that cannot be reached again. Their files are left behind.
+    std::set<ReferredServer> lost_servers;
     // lib/vfs fills these.
     std::unordered_map<uint64_t, OpenContext*> opens;
     std::unordered_map<uint64_t, std::vector<FileLock>> lock_changes;

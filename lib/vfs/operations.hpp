@@ -163,7 +163,7 @@ struct Inherited {
     std::map<uint64_t, std::unique_ptr<OpenFile>> files; // by the key of OpenFile::record_as()
     std::vector<InodeRef> damaged;                       // whose uncommitted data died with that daemon
 };
-io::Task<void> prepare_takeover(Superblock& superblock, const Takeover& takeover);
+io::Task<void> prepare_takeover(Superblock& superblock, Takeover& takeover);
 // After a failure the superblock is of no more use, and must not be unmounted.
 Result<Inherited> take_over(Superblock& superblock, Takeover& takeover);
 

@@ -54,7 +54,7 @@ void OpenFile::note_lost_in_crash() {
     update_ledger();
 }
 
-io::Task<void> prepare_takeover(Superblock& superblock, const Takeover& takeover) {
+io::Task<void> prepare_takeover(Superblock& superblock, Takeover& takeover) {
     return superblock.backend().prepare_takeover(takeover);
 }
 
@@ -85,6 +85,7 @@ Result<Inherited> take_over(Superblock& superblock, Takeover& takeover) {
     Inherited inherited;
     std::vector<std::shared_ptr<WriteBack>> write_backs; // until their files are open
     for (const stored::Losses& kept : losses) {
+        if (takeover.has_lost(kept.handle)) continue;
         const InodeRef inode = superblock.inherit_inode(kept.handle.value, FileType::regular);
         write_backs.emplace_back(WriteBack::of(*inode))->inherit(kept);
         if (!kept.holds_data) continue;
@@ -93,6 +94,7 @@ Result<Inherited> take_over(Superblock& superblock, Takeover& takeover) {
     }
     const std::set<InodeRef> damaged(inherited.damaged.begin(), inherited.damaged.end());
     for (const stored::OpenFile& kept : files) {
+        if (takeover.has_lost(kept.handle)) continue;
         if (inherited.files.contains(kept.key)) return rpc::Heritage::damaged();
         const InodeRef inode = superblock.inherit_inode(kept.handle.value, FileType::regular);
         OpenFile& file = *(inherited.files[kept.key] = OpenFile::inherit(*inode, kept));
@@ -100,7 +102,9 @@ Result<Inherited> take_over(Superblock& superblock, Takeover& takeover) {
         takeover.opens[kept.key] = &file.context();
     }
     TRY(inherit_locks(superblock, takeover, inherited));
-    for (const stored::SillyName& kept : silly_names) superblock.silly_renames.inherit(kept);
+    for (const stored::SillyName& kept : silly_names) {
+        if (!takeover.has_lost(kept.file)) superblock.silly_renames.inherit(kept);
+    }
     return inherited;
 }
 

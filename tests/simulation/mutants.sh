@@ -117,7 +117,7 @@ edit lib/vfs/attributes.cpp 'changes.size && writer == nullptr' '@ && !MUTANT'
 mutant crash-loses-data-silently crashes 'an? (fsync|close) succeeded after a lost write'
 edit lib/vfs/takeover.cpp 'if (!kept.holds_data)' 'if (MUTANT) continue; @'
 mutant change-runs-twice crashes 'a record was appended twice'
-edit fuse/request.cpp '(heading_.unique & resent_bit) == 0' 'MUTANT || @'
+edit fuse/request.cpp 'kind_ != Kind::change' 'MUTANT || @'
 mutant crash-drops-locks crashes 'a stale size was found under a lock|a record appended by [A-Z]+_APPEND is lost'
 edit lib/nfs4/takeover.cpp 'if (held->taken_through != nullptr)' 'if (!MUTANT) @'
 mutant crash-forgets-names crashes "a user got past a directory's"

@@ -27,6 +27,7 @@ def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="run the long tests instead of the others")
     parser.addoption("--io-uring", action="store_true", help="run the tests of that option, in the newest guest")
     parser.addoption("--nfs40", action="store_true", help="run on NFS 4.0 all that can")
+    parser.addoption("--takeover", action="store_true", help="change a busy mount's daemon hundreds of times")
     parser.addoption("--secure", action="store_true", help="run the tests of Kerberos and TLS, in a place with both")
     parser.addoption("--ganesha-rdma", metavar="FOLDER", help="make that nfs-ganesha the guest's server")
     parser.addoption("--build", required=True, help="Meson's build folder")

@@ -197,6 +197,17 @@ def test_without_resending_those_in_flight_fail(start, link, server):
     assert (mnt / "file").read_bytes() == b"data"
 
 
+def test_without_resending_a_close_that_fails_still_gives_up_its_locks(start, link, server, mount):
+    server.write("file", b"")
+    mnt, _ = start(**as_old_kernel())
+    closing = ("fd = os.open('file', os.O_RDWR); fcntl.lockf(fd, fcntl.LOCK_EX)",
+               "try: os.close(os.dup(fd))\nexcept OSError: input()")
+    with calls_cut_off_by_a_crash(mnt, link, closing) as [closer], descriptor(mount() / "file", os.O_RDWR) as fd:
+        link.come_back()
+        programs.eventually(lambda: locks.ofd(fd, F_WRLCK))
+        assert closer.poll() is None
+
+
 def test_without_resending_an_upgrade_fails_nothing_and_a_crash_hangs_nothing(start, server, mount):
     mnt, _ = start("maxcrashes=99,threads=2", **as_old_kernel())
     other = mount()

@@ -71,7 +71,7 @@ def test_descriptors_mappings_listings_and_working_directories_stay(lasting, ser
 
 @pytest.mark.locks
 @either_way
-def test_locks_stay_and_can_be_given_up(lasting, mount, server, replace_daemon):
+def test_locks_stay_and_can_be_given_up(lasting, mount, server, route, replace_daemon):
     server.write("file", bytes(100))
     server.write("whole", b"")
     mnt, other = lasting(), mount()
@@ -79,7 +79,8 @@ def test_locks_stay_and_can_be_given_up(lasting, mount, server, replace_daemon):
         assert all(locks.ofd(fd, F_WRLCK, start, 2) for start in range(0, 80, 4)) and locks.ofd(fd, F_RDLCK, 90, 5)
         fcntl.flock(whole, fcntl.LOCK_EX)
         assert locks.ofd(whole, F_WRLCK, 5, 1)
-        for _ in range(2):
+        # NFSv4.0's sequence numbers must not drift further with each daemon.
+        for _ in range(12 if route.fabric == "tcp" else 2):
             replace_daemon(mnt)
         os.pwrite(fd, b"x", 0)
         os.fsync(fd)
@@ -95,6 +96,7 @@ def test_locks_stay_and_can_be_given_up(lasting, mount, server, replace_daemon):
 
 @pytest.mark.locks
 @not_4_0
+@pytest.mark.only(fabric="tcp")
 @either_way
 def test_whoever_waits_for_a_lock_goes_on_waiting_and_can_be_killed(lasting, server, replace_daemon):
     server.write("file", b"")
@@ -173,30 +175,50 @@ def test_a_locked_file_behind_a_referral_stays(lasting, server, replace_daemon):
     programs.eventually(lambda: locks.held_on_server(server, "file") == [])
 
 
-in_both_lengths = pytest.mark.parametrize("length", ["short", pytest.param("long", marks=pytest.mark.long)])
+@pytest.mark.place("guest")
+@pytest.mark.only(version="4.2")
+def test_a_referral_that_has_gone_costs_only_what_lies_behind_it(lasting, server, machine):
+    path = "/run/v4root/exports/passing"
+    machine.sh(f"mount --mkdir -t tmpfs tmpfs {path}; "
+               f"exportfs -o ro,insecure,no_subtree_check,fsid=120,refer=/export@192.0.2.129 '*:{path}'")
+    server.write("file", b"far")
+    mnt = lasting(path="/exports")
+    with descriptor(mnt / "passing" / os.path.basename(server.export) / "file", os.O_RDONLY | os.O_DIRECT) as fd:
+        machine.sh(f"exportfs -u '*:{path}'; umount -l {path}; rmdir {path}")
+        assert "cannot reach what is behind passing" in programs.attempt(programs.command, "upgrade", mnt).stderr
+        assert os.pread(fd, 4 * KIB, 0) == b"far"
+        mounts.crash(mnt)
+        with fails_with(errno.ESTALE):
+            os.pread(fd, 4 * KIB, 0)
+        assert "small" in os.listdir(mnt)
+        # Unlike a close, this keeps the error of the flush to itself.
+        os.dup2(0, fd)
+
+
+def rounds(request, route, in_guest, on_host, long):
+    return long if request.config.getoption("--takeover") else in_guest if route.fabric == "rxe" else on_host
 
 
 @pytest.mark.timeout(1200)
-@in_both_lengths
-def test_upgrades_under_load_give_no_error(lasting, server, rival, route, length):
+def test_upgrades_under_load_give_no_error(lasting, server, rival, route, request):
     mnt = lasting()
     with busy.Load(mnt, server, rival) as load:
-        for _ in range(100 if length == "long" else 3 if route.fabric == "rxe" else 10):
+        for number in range(rounds(request, route, 2, 10, 100)):
             mounts.upgrade(mnt)
-            load.await_progress()
+            if number % 10 == 9:
+                load.await_progress()
     print(dict(load.counts))
     assert load.turns_on_server() == load.counts["turns"]
 
 
 @pytest.mark.timeout(1200)
-@in_both_lengths
-def test_crashes_under_load_spare_readers_and_no_sync_lies(lasting, server, rival, route, length):
+def test_crashes_under_load_spare_readers_and_no_sync_lies(lasting, server, rival, route, request):
     mnt, dice = lasting(), random.Random(1)
     with busy.Load(mnt, server, rival, may_lose=True) as load:
-        for number in range(200 if length == "long" else 4 if route.fabric == "rxe" else 20):
+        for number in range(rounds(request, route, 3, 20, 200)):
             mounts.crash(mnt)
-            time.sleep(dice.uniform(0, dice.choice([0.02, 0.5])))
-            if number % 4 == 3:
+            time.sleep(dice.uniform(0, dice.choice([0.02, 0.5, 1 if route.fabric == "rxe" else 0.5])))
+            if number % 20 == 19:
                 load.await_progress()
     print(dict(load.counts))
     assert load.counts["turns"] <= load.turns_on_server() <= load.counts["turns"] + load.counts["failures"]

@@ -20,7 +20,7 @@ unit_tests = executable(
   'support.cpp', 'xdr_test.cpp', 'differential_test.cpp', 'loop_test.cpp', 'options_test.cpp',
   'rdma_chunks_test.cpp', 'rdma_recovery_test.cpp', 'iwarp_test.cpp', 'tcp_test.cpp', 'file_test.cpp',
   'names_test.cpp', 'trace_test.cpp', 'lock_test.cpp', 'nfs4_session_test.cpp', 'nfs4_state_test.cpp',
-  'nfs4_trunking_test.cpp', 'paths_test.cpp', 'cancellation_test.cpp', 'events_test.cpp', 'lock_journal_test.cpp',
+  'nfs4_trunking_test.cpp', 'paths_test.cpp', 'cancellation_test.cpp', 'events_test.cpp', 'ledger_test.cpp', 'lock_journal_test.cpp',
   'posix_acl_test.cpp', 'rdma_registration_test.cpp', 'device_memory_test.cpp', 'tls_test.cpp', 'gss_test.cpp',
   reference_files[0],
   link_with: reference,
