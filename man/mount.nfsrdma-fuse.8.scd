@@ -15,7 +15,8 @@ mount.nfsrdma-fuse - mount an NFS export over RDMA, through FUSE
 # DESCRIPTION
 
 Connects to an NFS server from userspace and serves the export on _dir_. It
-exits 0 only once the mount answers, and leaves a daemon that logs to syslog.
+exits 0 only once the mount answers, and leaves a supervisor and a daemon that
+log to syslog.
 The source may also be an *nfs://* URL. *nfsrdma-options*(5) describes both
 forms, and the options.
 
@@ -49,8 +50,8 @@ another restriction that the options do not name.
 In a user namespace, the namespace's root mounts with no *fusermount3*. It needs
 a mount namespace too, and the right to open _/dev/fuse_.
 
-The daemon ends with process 1 of its PID namespace. If it is that process
-itself, it stays in the foreground, and *auto_unmount* cannot follow a kill.
+The mount ends with process 1 of its PID namespace. If the supervisor is that
+process, it stays in the foreground, and *auto_unmount* cannot follow its kill.
 
 _dir_ may be */dev/fd/*_N_, where a parent has opened _/dev/fuse_ and mounted it:
 
@@ -59,8 +60,8 @@ apptainer exec --fusemount \
     'host:mount.nfsrdma-fuse server:/export /data' image.sif ls /data
 ```
 
-- The daemon never unmounts. When it ends, the mount fails with ENOTCONN. No
-  second daemon can take it over.
+- The daemon never unmounts. When it ends, the mount fails with ENOTCONN. Only
+  its own supervisor can start another.
 - *-f* means *-o foreground*, as it does for other FUSE programs.
 - The daemon enforces *ro* and *sync*. The other flags are the parent's to set.
   If the options ask for a restriction that the mount lacks, it refuses.
@@ -74,7 +75,7 @@ apptainer exec --fusemount \
 # MEMORY PRESSURE
 
 With CAP_SYS_RESOURCE, which root has outside a container, the daemon and its
-guard set their _oom_score_adj_ to -1000, so the OOM killer spares them. Without
+supervisor set their _oom_score_adj_ to -1000, so the OOM killer spares them. Without
 it they lower a positive score to 0 if they may. *fusermount3* gets the old score.
 
 With that capability, every thread is also an I/O flusher (PR_SET_IO_FLUSHER in
@@ -86,23 +87,36 @@ file system whose disk is a loop device on the mount, or for swap there, and
 these wait for the daemon. Use such a device only if the daemon has the
 capability. Never swap to the mount: the daemon's own memory is not locked.
 
+# UPGRADES AND CRASHES
+
+The process that was started becomes the supervisor, *nfsrdma-guard*. Its child is
+the daemon, which it replaces for *nfsrdma upgrade* and after a crash. Open files,
+mappings and locks stay. An upgrade fails no call.
+
+After a crash, a file with data that was not committed fails its writers' next
+write, *fsync*(2) and close with EIO, and the log names it. A change that was in
+progress fails with EIO, and before Linux 6.9 so does every request in progress.
+
+At the third crash within a minute, the supervisor gives up and cuts the kernel's
+connection, which frees the programs that wait. That takes root, or a mounted
+_/sys/fs/fuse/connections_; on newer kernels a user namespace's root will do. It
+also carries out *auto_unmount*. If both are killed at once, *umount -f* frees them.
+
+If the supervisor alone is killed, a mount in the foreground ends as after
+SIGTERM, and any other works on without it.
+
 # ENDING
 
-Unmount with *umount*(8) or *fusermount3 -u*, or send the daemon SIGTERM, SIGINT
-or SIGHUP. After a signal it unmounts only if nothing uses the mount. A busy one
+Unmount with *umount*(8) or *fusermount3 -u*, or send the supervisor or the daemon
+SIGTERM, SIGINT or SIGHUP. After a signal it unmounts only if nothing uses the mount. A busy one
 stays in place and fails with ENOTCONN, so that no job goes on in the folder
 beneath it; unmount it when its users have gone.
 
 The daemon then writes what it holds, and exits. Under *hard* it waits for that
-as long as it takes. After a second SIGTERM or SIGINT it gives up once the server
+as long as it takes. After a second SIGTERM or SIGINT to the same process it gives up once the server
 has made no progress for a second. With nothing to write, or under *soft*, it
 does so after 4 seconds following a signal, or 30 following an unmount. It logs
 why it ended, and how much was left unwritten.
-
-Its child *nfsrdma-guard* cuts the kernel's connection if the daemon is killed,
-which frees the programs that wait for it. That takes root, or a mounted
-_/sys/fs/fuse/connections_; on newer kernels a user namespace's root will do. It
-also carries out *auto_unmount*. If both are killed at once, *umount -f* does the same.
 
 # FLAGS
 
@@ -150,14 +164,14 @@ _/var/tmp/nfsrdma-locks-v1.\*_
 	The NFSv3 locks that each client holds, so that they can be freed after it dies.
 
 _/dev/shm/nfsrdma-mount.\*_
-	For each mount, a record of its options and a socket to its daemon. A remount
-	and *nfsrdma mounts* need to see the same _/dev/shm_ as the daemon.
+	For each mount, a record of its options and a socket to its daemon. A remount,
+	*nfsrdma mounts* and *nfsrdma upgrade* need to see the same _/dev/shm_ as the daemon.
 
 # EXIT STATUS
 
 0 on success, 1 for a wrong argument or option, 2 for a system error, and 32 if
 the mount or remount failed. In the foreground, 32 also means that written data was lost as
-the mount ended.
+the mount ended, or that the daemon crashed and was not replaced.
 
 # SEE ALSO
 

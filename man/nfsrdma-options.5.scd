@@ -251,14 +251,20 @@ for *1* *yes*, *on* and *true*.
 	Serve all users. On by default when root mounts without *uid* or *gid*.
 
 *auto_unmount*
-	Unmount when the daemon ends or dies, even if the mount is busy.
+	Unmount when the daemon ends, or dies and is not replaced, even if the mount
+	is busy.
+
+*maxcrashes=*_n_
+	Give up at this many crashes of the daemon within a minute, 3 by default.
+	With 1 it is never replaced after a crash.
 
 *io_uring*
 	Take the kernel's requests through io_uring. The mount fails unless Linux
 	is 6.14 or later, _/sys/module/fuse/parameters/enable_uring_ holds Y, the
 	daemon may run on every core, and the mount point is not _/dev/fd/N_. Only
 	the first thread then copies to and from the kernel, and a write with both
-	O_APPEND and O_DIRECT fails with EINVAL.
+	O_APPEND and O_DIRECT fails with EINVAL. Such a mount cannot be upgraded, and
+	ends with its daemon.
 
 *foreground*
 	Do not become a daemon, and log to standard error.

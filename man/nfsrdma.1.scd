@@ -429,6 +429,8 @@ exit status does not depend on the states:
 :< the daemon and the server answer
 |  *server-away*
 :  the server has answered nothing for 3 seconds
+|  *restarting*
+:  a new daemon is taking over, and may be waiting for the server
 |  *stopped*
 :  a signal has stopped the daemon
 |  *unresponsive*
@@ -446,6 +448,17 @@ exit status does not depend on the states:
 	_vers_, _proto_, _provider_, _sec_, _lookupcache_, _local_lock_, _port_,
 	_nconnect_, _threads_, _rsize_, _wsize_, _timeo_, _retrans_, _acregmin_,
 	_acregmax_, _acdirmin_ and _acdirmax_.
+
+## upgrade DIR...
+
+Hands the mount that holds each _DIR_ to the *mount.nfsrdma-fuse*(8) that is now
+installed, at the path by which the mount was made. Programs only pause: open
+files, mappings, working directories and locks stay. It takes root, or the user
+who mounted. If the new daemon cannot start, reach the server or read the mount's
+state, the old one carries on, and the command fails with the cause.
+
+*--json*
+	_mountpoint_, _former_pid_, and the new daemon's _pid_ and _version_.
 
 ## run [-o OPTIONS] -- PROGRAM...
 

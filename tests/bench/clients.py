@@ -67,7 +67,7 @@ class Export:
                               *(f"{name}={value}" for name, value in settings.items())))
 
     @contextlib.contextmanager
-    def mounted(self, whose, more=""):
+    def mounted(self, whose, more="", through=()):
         """A new mount, and so a cold cache."""
         path = pathlib.Path(tempfile.mkdtemp(prefix="nfsrdma-bench."))
         options = f"{self.options},{more}".strip(",")
@@ -77,7 +77,7 @@ class Export:
             elif whose == "null":
                 run(self.build / "tests/bench/null-daemon", path)
             else:
-                run(self.build / PROGRAMS[whose], self.source, path, "-o", options)
+                run(*through, self.build / PROGRAMS[whose], self.source, path, "-o", options)
             yield path
         finally:
             if os.path.ismount(path):
@@ -103,7 +103,7 @@ class Export:
             return self.load(client, path, **settings)
 
     def daemon_of(self, path):
-        return json.loads(run(self.build / "trace/nfsrdma-stat", "show", path, "--json"))["client"]
+        return json.loads(run(self.build / "cli/nfsrdma", "mounts", "--json", path))["pid"]
 
 
 @contextlib.contextmanager

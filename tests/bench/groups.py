@@ -14,6 +14,7 @@ import unittest.mock
 import typing
 
 import clients
+import takeover
 import trees
 import works
 
@@ -293,6 +294,27 @@ def cost(bench):
         yield tenfold("the locks released", lambda factor: release_locks(factor * bench.files // 2), ("µs of CPU",))
 
 
+def changing_daemons(bench):
+    def with_and_without(name, measure):
+        return Comparison(name, lambda: measure(True), lambda: measure(False), "no ledger")
+
+    yield with_and_without("direct 4 KiB read, depth 32",
+                           lambda keeps: takeover.load(bench, keeps, "direct", depth=32, **bench.timed))
+    yield with_and_without("100-byte appends", lambda keeps: takeover.load(
+        bench, keeps, "append", size=100, write=1, bytes=bench.files * 1000, file_size=bench.files * 1000))
+    yield with_and_without(f"16 threads read {bench.files} files, cold",
+                           lambda keeps: takeover.load(bench, keeps, "buffered", threads=16, **bench.small_files()))
+    yield with_and_without("make and remove a file",
+                           lambda keeps: takeover.repeated(bench, keeps, takeover.make_and_remove))
+    if not bench.export.options.startswith("vers=3"):
+        yield with_and_without("lock and unlock",
+                               lambda keeps: takeover.repeated(bench, keeps, takeover.lock_and_unlock))
+    for inodes in (max(1, bench.files // 20), bench.files * 50):
+        for change in (takeover.upgrade, takeover.crash):
+            yield Comparison(f"the longest read in one {change.__name__}, {inodes} inodes",
+                             lambda: takeover.longest_read(bench, change, inodes), units=("µs",))
+
+
 def alone(settings, version):
     export = clients.Export(settings.build, "127.0.0.1:/", f"vers={version},provider=verbs")
     timed = {"program": "nfsrdma-load-alone", "seconds": settings.seconds, "warmup": settings.seconds / 4}
@@ -332,6 +354,7 @@ GROUPS = {"library": Group("guest", library), "mount": Group("guest", mount), "f
           "python": Group("guest", python), "sync": Group("guest", sync), "io_uring": Group("newest guest", io_uring),
           "security": Group("secure guest", security),
           "drop-in": Group("ganesha", drop_in), "iwarp": Group("ganesha", iwarp), "cost": Group("ganesha", cost),
+          "takeover": Group("ganesha", changing_daemons),
           "alone": Group("nowhere", alone), "fuse": Group("nowhere", fuse)}
 
 

@@ -56,8 +56,9 @@ def test_each_works_calls_are_bounded_by_those_of_the_kernels_client(route, serv
 
 @pytest.mark.place("ganesha")
 def test_it_compares_on_the_host(tmp_path):
-    rows, labels = compare(tmp_path, "--versions=3", "drop-in", "iwarp", "cost", "alone", "fuse")
-    assert {row["peer_name"] for row in rows} == {"libnfs", "our TCP", "one time", "one thread", "null daemon", ""}
+    rows, labels = compare(tmp_path, "--versions=3", "drop-in", "iwarp", "cost", "takeover", "alone", "fuse")
+    assert {row["peer_name"] for row in rows} == {"libnfs", "our TCP", "one time", "no ledger", "one thread",
+                                                  "null daemon", ""}
     assert "drop-in v3, 4 KiB read, depth 32" in labels
 
 

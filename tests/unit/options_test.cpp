@@ -396,6 +396,7 @@ TEST(Settings, EachIsListedAndCannotBeChanged) {
                                      "allow_other",
                                      "noallow_other",
                                      "auto_unmount",
+                                     "maxcrashes=1",
                                      "context=\"a,b\"",
                                      "fscontext=a",
                                      "defcontext=a",
