@@ -19,21 +19,27 @@ public:
 
 private:
     void open_ledger();
-    io::Task<void> establish();
-    io::Task<std::unique_ptr<Mount>> reach_server();
-    io::TimePoint end_of_retries() const;
-    bool is_worth_retrying(const Error& error);
     io::Task<void> serve();
     io::Task<void> open(Device& device, Control& control);
-    io::Task<void> succeed(Device& device, Control& control);
-    io::Task<void> take_over(Device& device);
     void publish(Control& control);
     void announce_service(const Device& device);
     void detach();
     void on_supervisor();
+
+    // service_setup.cpp
+    io::Task<void> establish();
+    io::Task<std::unique_ptr<Mount>> reach_server();
+    io::TimePoint end_of_retries() const;
+    bool is_worth_retrying(const Error& error);
+    io::Task<void> succeed(Device& device, Control& control);
+    io::Task<void> take_over(Device& device);
+
+    // service_ending.cpp
     Result<void> catch_signals();
     void on_signal();
     int insistence() const { return std::max(direct_signals_, forwarded_signals_); }
+    void on_unmounted();
+    void on_abandoned();
     void stop(const std::string& cause, io::Duration patience);
     void check_progress();
     void give_up();

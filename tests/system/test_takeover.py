@@ -11,7 +11,7 @@ from fcntl import F_RDLCK, F_WRLCK
 
 import pytest
 
-from support import busy, locks, mounts, nfsd, programs
+from support import busy, locks, mounts, nfsd, programs, servers
 from support.checks import KIB, MIB, NOBODY, as_user, assert_same, descriptor, fails_with, in_child, noise
 
 pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.0 4.2")
@@ -193,6 +193,52 @@ def test_a_referral_that_has_gone_costs_only_what_lies_behind_it(lasting, server
         assert "small" in os.listdir(mnt)
         # Unlike a close, this keeps the error of the flush to itself.
         os.dup2(0, fd)
+
+
+@contextlib.contextmanager
+def without_a_daemon(mnt):
+    daemon = mounts.daemon_of(mnt)
+    supervisor = mounts.supervisor_of(daemon)
+    os.kill(supervisor, signal.SIGSTOP)
+    try:
+        os.kill(daemon, signal.SIGKILL)
+        yield
+    finally:
+        os.kill(supervisor, signal.SIGCONT)
+    mounts.await_successor(mnt, daemon)
+
+
+LOCK = "fd = os.open(path, os.O_RDWR | os.O_DIRECT); fcntl.lockf(fd, fcntl.LOCK_EX, 1, 2)"
+WRITE = "try: os.write(fd, b'x'); print(0, flush=True)\nexcept OSError as why: print(why.errno, flush=True)\ninput()"
+
+
+@pytest.mark.place("guest")
+def test_locks_are_reclaimed_from_a_server_that_restarted_meanwhile(lasting, server, machine):
+    server.write("file", b"")
+    mnt = lasting()
+    with programs.paused_script(LOCK, WRITE, path=str(mnt / "file")) as holder:
+        try:
+            with without_a_daemon(mnt):
+                servers.restart(machine)
+            programs.eventually(lambda: locks.held_on_server(server, "file") == [2])
+        finally:
+            servers.end_grace(machine)
+        holder.resume()
+        assert int(holder.stdout.readline()) == 0
+
+
+@pytest.mark.place("guest")
+@pytest.mark.only(version="4.2")
+def test_a_lock_that_was_lost_meanwhile_fails_only_its_own_file(lasting, server):
+    server.write("file", b"")
+    server.write("other", b"data")
+    mnt = lasting()
+    with programs.paused_script(LOCK, WRITE, path=str(mnt / "file")) as holder, \
+            descriptor(mnt / "other", os.O_RDONLY | os.O_DIRECT) as fd:
+        with without_a_daemon(mnt):
+            nfsd.expire_our_client()
+        holder.resume()
+        assert int(holder.stdout.readline()) == errno.EIO and os.read(fd, 9) == b"data"
 
 
 def rounds(request, route, in_guest, on_host, long):
