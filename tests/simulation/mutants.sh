@@ -115,10 +115,10 @@ edit lib/vfs/attributes.cpp 'changes.size && writer == nullptr' '@ && !MUTANT'
 
 # Crashed daemons.
 mutant crash-loses-data-silently crashes 'an? (fsync|close) succeeded after a lost write'
-edit lib/vfs/takeover.cpp 'if (!kept.holds_data)' 'if (MUTANT) continue; @'
+edit lib/vfs/takeover.cpp '!kept.holds_data' 'MUTANT || @'
 mutant change-runs-twice crashes 'a record was appended twice'
 edit fuse/request.cpp 'kind_ != Kind::change' 'MUTANT || @'
-mutant crash-drops-locks crashes 'a stale size was found under a lock|a record appended by [A-Z]+_APPEND is lost'
+mutant crash-drops-locks crashes 'an unlock overtook a change made under the lock'
 edit lib/nfs4/takeover.cpp 'if (held->taken_through != nullptr)' 'if (!MUTANT) @'
-mutant crash-forgets-names crashes "a user got past a directory's"
+mutant crash-forgets-names crashes "$lost_file"
 edit fuse/inodes.cpp 'name != names.rend()' '@ && !MUTANT'
