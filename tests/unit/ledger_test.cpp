@@ -81,12 +81,14 @@ TEST(Ledger, AWriterThatIsKilledLeavesEachRecordWholeAndOnce) {
         std::array<stored::Record, 2> records;
         for (stored::Record& record : records) record.store(*ledger, Note{});
         const pid_t writer = fork();
-        for (uint64_t number = 1; writer == 0; ++number) {
-            if (number == 100'000'000) _exit(0);
+        const uint64_t stores = writer == 0 ? 100'000'000 : 0;
+        for (uint64_t number = 1; number < stores; ++number) {
             for (stored::Record& record : records)
                 record.store(*ledger,
                              Note{number, {std::string(number % lengths, static_cast<char>(number))}});
         }
+        if (writer == 0) _exit(0);
+        ASSERT_GT(writer, 0);
         usleep(500 + round * 10);
         kill(writer, SIGKILL);
         waitpid(writer, nullptr, 0);

@@ -36,6 +36,13 @@ def callback_state():
     return re.search(r"callback state: (\w+)", (client / "info").read_text())[1]
 
 
+def expire_former_clients():
+    """The server keeps the state of one that was killed until someone else wants it."""
+    for client in our_clients():
+        with contextlib.suppress(OSError):
+            (client / "ctl").write_text("expire\n")
+
+
 def expire_our_client():
     [client] = our_clients()
     (client / "ctl").write_text("expire\n")
