@@ -33,6 +33,7 @@ public:
     // Whether the kernel is dropping pages, for which it may need answers, or workers are reading requests.
     bool is_dropping_pages() const { return notifier_.is_dropping_pages(); }
     bool is_reading_side_by_side() const { return reading_.running() > 0; }
+    const Placement& placement() const { return placement_; }
     Connection& connection() { return connection_; }
     int descriptor() const { return fuse_session_fd(connection_.session()); }
     bool is_shared() const { return connection_.superblock.policy().is_shared; }

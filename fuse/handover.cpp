@@ -1,10 +1,15 @@
 #include "fuse/handover.hpp"
 
+#include "rpc/io/offload.hpp"
+
 namespace nfsrdma::fuse {
 namespace {
 
 using namespace std::chrono_literals;
 
+// The new daemon rebuilds each while callers wait.
+constexpr size_t most_inodes = 10'000;
+constexpr io::Duration count_again_after = 50ms;
 // What is left to commit once callers have to wait.
 constexpr size_t most_unwritten = size_t{4} << 20;
 constexpr io::Duration patience_with_unwritten = 60s;
@@ -53,6 +58,7 @@ io::Task<base::Fields> Handover::run() {
 io::Task<base::Fields> Handover::negotiate() {
     supervisor_.send(message::upgrade);
     CO_TRY(co_await await_message(message::ready));
+    (void)co_await shrink_inodes();
     Result<void> drained = co_await shrink_unwritten();
     if (drained) drained = co_await drain();
     if (drained) connection_.complete_ledger();
@@ -75,6 +81,21 @@ io::Task<void> Handover::pause(io::TimePoint deadline) {
     }
     connection_.superblock.write_backs.sync_dirty_files();
     co_await io::Sleep(loop_, look_again_after);
+    co_return {};
+}
+
+// Little is lost, since the new daemon would trust nothing that the kernel has cached of them.
+io::Task<void> Handover::shrink_inodes() {
+    size_t count = connection_.nodes.count();
+    if (count <= most_inodes) co_return {};
+    const Placement& placement = device_.placement();
+    auto dropping =
+        io::offload(loop_, [&placement] { return drop_unused_inodes(placement.point, placement.id); });
+    CO_TRY(co_await dropping);
+    for (size_t before = SIZE_MAX; count < before && count > most_inodes;) {
+        co_await io::Sleep(loop_, count_again_after);
+        before = std::exchange(count, connection_.nodes.count());
+    }
     co_return {};
 }
 

@@ -29,6 +29,7 @@ public:
 private:
     io::Task<base::Fields> negotiate();
     io::Task<base::Fields> await_message(const char* expected);
+    io::Task<void> shrink_inodes();
     io::Task<void> shrink_unwritten();
     io::Task<void> drain();
     io::Task<void> pause(io::TimePoint deadline);

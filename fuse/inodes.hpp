@@ -55,6 +55,8 @@ public:
     // Takes on a former daemon's, with their names.
     Result<void> inherit(const Takeover& takeover);
     bool has_exposed_any() const;
+    // It walks them all.
+    size_t count() const { return by_id_.size(); }
     // Before a hand-over.
     void complete_ledger() { forgotten_.complete_ledger(); }
 

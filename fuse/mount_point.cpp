@@ -57,6 +57,16 @@ void set_read_ahead(dev_t device, size_t bytes) {
         << bytes / 1024;
 }
 
+// A reconfiguration does that even if it changes nothing.
+Result<void> drop_unused_inodes(const std::string& mountpoint, const MountId& id) {
+    if (!is_at(mountpoint, id)) return Error(Layer::system, EBUSY, "it has been detached, moved or covered");
+    TRY_ASSIGN(const io::Descriptor context,
+               io::Descriptor::adopt(fspick(AT_FDCWD, mountpoint.c_str(), FSPICK_CLOEXEC), "fspick"));
+    if (fsconfig(context.get(), FSCONFIG_CMD_RECONFIGURE, nullptr, nullptr, 0) != 0)
+        return Error::from_errno("fsconfig");
+    return {};
+}
+
 Result<void> unmount_if_idle(const std::string& mountpoint, const MountId& id) {
     TRY_ASSIGN(const MountId topmost, mount_at(mountpoint));
     if (topmost != id) return Error(Layer::system, EBUSY, "it has been detached, moved or covered");

@@ -22,6 +22,9 @@ Result<void> probe(const std::string& mountpoint);
 // INIT can only lower it; root can raise it here, afterwards.
 void set_read_ahead(dev_t device, size_t bytes);
 
+// Has the kernel forget the inodes that nothing uses. That takes the right to remount.
+Result<void> drop_unused_inodes(const std::string& mountpoint, const MountId& id);
+
 // Never lazily: a job that uses the mount would go on in the folder beneath it.
 Result<void> unmount_if_idle(const std::string& mountpoint, const MountId& id);
 // Even if it is busy, but only once its connection has ended.

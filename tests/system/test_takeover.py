@@ -4,6 +4,7 @@ import errno
 import fcntl
 import mmap
 import os
+import pathlib
 import random
 import signal
 import time
@@ -128,6 +129,25 @@ def test_cached_names_still_lead_nobody_through_a_closed_folder(lasting, server,
     for attempt in ((mnt / "outer/inner/file").read_bytes, (mnt / "outer/inner/file").stat):
         with fails_with(errno.EACCES):
             as_user(NOBODY, attempt)
+
+
+def ledger_size(mnt):
+    [ledger] = [each for each in pathlib.Path(f"/proc/{mounts.supervisor_of(mounts.daemon_of(mnt))}/fd").iterdir()
+                if "nfsrdma-ledger" in os.readlink(each)]
+    return ledger.stat().st_size
+
+
+@once
+def test_an_upgrade_first_sheds_a_large_cache_and_keeps_what_is_in_use(lasting, server):
+    server.sh("mkdir many; cd many; seq 12000 | xargs touch; echo kept > 7")
+    mnt = lasting("forcerdirplus,noexec,sync")
+    flags = mounts.table_entry(mnt)
+    assert len(os.listdir(mnt / "many")) == 12000
+    with descriptor(mnt / "many/7", os.O_RDONLY) as fd:
+        before = ledger_size(mnt)
+        mounts.upgrade(mnt)
+        assert os.read(fd, 9) == b"kept\n" and mounts.table_entry(mnt) == flags
+        assert ledger_size(mnt) < before * 3 // 4
 
 
 @once
