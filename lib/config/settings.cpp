@@ -130,8 +130,8 @@ private:
         toggle("acl", options.acl);
         toggle("allow_other", options.mount.allow_other);
         word(options.mount.auto_unmount ? "auto_unmount" : "");
-        value("maxcrashes", options.mount.max_crashes,
-              options.mount.max_crashes != MountOptions().max_crashes);
+        const uint32_t crashes = options.mount.max_crashes;
+        value("maxcrashes", crashes != MountOptions().max_crashes ? std::to_string(crashes) : "");
         const auto& labels = options.mount.labels;
         for (const char* name : {"context", "fscontext", "defcontext", "rootcontext"})
             value(name, labels.contains(name) ? labels.at(name) : "");

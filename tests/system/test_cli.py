@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.place("ganesha"), pytest.mark.only(version="3 4.2")]
 once = pytest.mark.only(version="4.2")
 COMPLETION = programs.TOP / "cli/completion.bash"
 VERBS = ["bench", "cat", "cp", "df", "doctor", "du", "exports", "find", "ls", "mkdir", "mounts", "mv", "rm", "run",
-         "selftest", "stat", "sync"]
+         "selftest", "stat", "sync", "upgrade"]
 ODD_NAMES = [b"new\nline", b"\x1b[2Jescape", b"not\xff\xc0\x80utf8", "é 名".encode(), b"q\"'\\%41?#", b"-n", b"[a,b]"]
 
 
