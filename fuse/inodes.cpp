@@ -1,5 +1,7 @@
 #include "fuse/inodes.hpp"
 
+#include <ranges>
+
 namespace nfsrdma::fuse {
 
 KernelInode& KernelInode::of(Inode& inode) {
@@ -57,10 +59,9 @@ Result<void> Nodes::inherit(const Takeover& takeover) {
     }
     for (size_t index = 0; index < nodes.size(); ++index) {
         Inode& inode = *inodes[index];
-        const auto& names = nodes[index].names.items;
-        for (auto name = names.rbegin(); name != names.rend(); ++name) {
-            if (const InodeRef directory = find(name->directory))
-                directory->entries.inherit(name->name.value, inode);
+        for (const stored::Node::Name& name : std::views::reverse(nodes[index].names.items)) {
+            if (const InodeRef directory = find(name.directory))
+                directory->entries.inherit(name.name.value, inode);
         }
         KernelInode::of(inode).lookups = nodes[index].lookups;
         KernelInode::of(inode).update_ledger();

@@ -121,4 +121,4 @@ edit fuse/request.cpp 'kind_ != Kind::change' 'MUTANT || @'
 mutant crash-drops-locks crashes 'an unlock overtook a change made under the lock'
 edit lib/nfs4/takeover.cpp 'if (held->taken_through != nullptr)' 'if (!MUTANT) @'
 mutant crash-forgets-names crashes "$lost_file"
-edit fuse/inodes.cpp 'name != names.rend()' '@ && !MUTANT'
+edit fuse/inodes.cpp 'find(name.directory)' 'MUTANT ? nullptr : @'

@@ -205,7 +205,7 @@ def test_the_daemon_is_protected_and_fusermount3_is_not(route, server, mountpoin
 
     programs.run(*line)
     daemon = mounts.daemon_of(mountpoint)
-    for process in (daemon, *children_of(daemon)):
+    for process in (daemon, mounts.supervisor_of(daemon)):
         assert pathlib.Path(f"/proc/{process}/oom_score_adj").read_text() == "-1000\n"
     threads = list(pathlib.Path(f"/proc/{daemon}/task").iterdir())
     assert len(threads) >= 3 and all(map(is_io_flusher, threads))

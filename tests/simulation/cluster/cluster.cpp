@@ -66,8 +66,11 @@ Cluster::Cluster(World& owner, std::span<const std::unique_ptr<rpc::Environment>
         Site& site = sites.emplace_back(
             Site{.number = number, .options = choose_options(dice, is_version_4, is_mount)});
         HostSetup setup = set_up(site, *environments[number]);
-        if (is_mount) site.host = make_mount(std::move(setup), crashes != Crashes::none);
-        if (!is_mount) site.host = make_library_client(std::move(setup));
+        if (is_mount) {
+            site.host = make_mount(std::move(setup), crashes != Crashes::none);
+        } else {
+            site.host = make_library_client(std::move(setup));
+        }
     }
 }
 

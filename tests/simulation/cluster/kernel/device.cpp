@@ -1,5 +1,7 @@
 #include "tests/simulation/cluster/kernel/device.hpp"
 
+#include <ranges>
+
 #include "fuse/lost_requests.hpp"
 
 namespace nfsrdma::simulation::cluster::kernel {
@@ -92,8 +94,7 @@ void Device::wake_daemon() {
 void Device::lose_daemon() {
     has_daemon_ = false;
     std::erase_if(pending_, [](const Pending& each) { return each.unique % 2 == 1; });
-    for (auto read = processing_.rbegin(); read != processing_.rend(); ++read) {
-        auto& [unique, request] = *read;
+    for (auto& [unique, request] : std::views::reverse(processing_)) {
         auto header = unpack<fuse_in_header>(request.bytes);
         world_.note("kernel: requests sent again", header.opcode);
         header.unique |= fuse::resent_bit;
