@@ -28,7 +28,8 @@ io::Task<void> Client::mount_despite_faults() {
         if (!has_connected) outcome = co_await rpc_->connect();
         has_connected = outcome.has_value();
         if (outcome) outcome = co_await attach();
-        if (outcome || outcome.error().layer() != Layer::transport || attempt == most_attempts) co_return outcome;
+        if (outcome || outcome.error().layer() != Layer::transport || attempt == most_attempts)
+            co_return outcome;
         co_await Pause(world, 100ms);
     }
 }
