@@ -24,8 +24,8 @@ constexpr io::Duration stall_on_anything = 500ms;
 
 void Handover::hear(std::optional<SupervisorLink::Message> message) {
     if (!message) {
-        obstacle = Error(Layer::system, ECHILD, "its supervisor was killed");
-        message = {{{{"kind", message::failed}, {"error", obstacle->message()}}}};
+        obstacle_ = Error(Layer::system, ECHILD, "its supervisor was killed");
+        message = {{{{"kind", message::failed}, {"error", obstacle_->message()}}}};
     }
     messages_.push_back(std::move(*message));
     heard_.notify_all();
@@ -41,7 +41,7 @@ io::Task<base::Fields> Handover::await_message(const char* expected) {
 
 io::Task<base::Fields> Handover::run() {
     vfs::WriteBackSet& write_backs = connection_.superblock.write_backs;
-    if (obstacle) co_return *obstacle;
+    if (obstacle_) co_return *obstacle_;
     if (write_backs.awaits_ticket())
         co_return Error(Layer::usage, EKEYEXPIRED, "written data waits for its user's Kerberos ticket");
     if (std::exchange(is_running_, true))
@@ -62,7 +62,7 @@ io::Task<base::Fields> Handover::negotiate() {
     Result<void> drained = co_await shrink_unwritten();
     if (drained) drained = co_await drain();
     if (drained) connection_.complete_ledger();
-    if (drained && obstacle) drained = *obstacle;
+    if (drained && obstacle_) drained = *obstacle_;
     if (messages_.empty() && drained) {
         supervisor_.send(message::drained);
         // The ledger is being read, so nothing may run meanwhile.

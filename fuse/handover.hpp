@@ -11,20 +11,19 @@ namespace nfsrdma::fuse {
 
 class Handover : io::NonMovable {
 public:
-    Handover(Device& device, const SupervisorLink& supervisor)
+    // `obstacle` says why there can be no successor, if so, and may be set at any time.
+    Handover(Device& device, const SupervisorLink& supervisor, std::optional<Error>& obstacle)
         : device_(device),
           connection_(device.connection()),
           loop_(connection_.superblock.loop()),
           supervisor_(supervisor),
+          obstacle_(obstacle),
           heard_(loop_) {}
 
     // Gives the fields of message::done. The process must then end, and the loop must not turn again.
     io::Task<base::Fields> run();
     // Nothing means that the supervisor has gone.
     void hear(std::optional<SupervisorLink::Message> message);
-
-    // Why there can be no successor, if so.
-    std::optional<Error> obstacle;
 
 private:
     io::Task<base::Fields> negotiate();
@@ -39,6 +38,7 @@ private:
     Connection& connection_;
     io::Loop& loop_;
     const SupervisorLink& supervisor_;
+    std::optional<Error>& obstacle_;
     std::deque<SupervisorLink::Message> messages_;
     io::Condition heard_;
     bool is_running_ = false;

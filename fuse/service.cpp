@@ -21,6 +21,7 @@ Service::Service(io::Loop& loop, Daemon& daemon, SupervisorLink& supervisor, Pla
       signal_watch_(loop, io::Callback::to<&Service::on_signal>(this)),
       stopping_(loop),
       progress_timer_(loop, io::Callback::to<&Service::check_progress>(this)) {
+    environment_.awaits_takeover = succession_ != nullptr;
     options_.kerberos.source = tickets_;
     if (options_.tls.mode != tls::Mode::none) forbid_core_files();
     environment_.warn = [this](const std::string& message) {
@@ -55,7 +56,6 @@ void Service::open_ledger() {
     const auto do_without = [this](const Error& cause) {
         environment_.warn("it cannot be upgraded, nor outlive a crash of its daemon: " + cause.message());
         why_no_successor_ = cause;
-        if (handover_ != nullptr) handover_->obstacle = cause;
     };
     auto created = rpc::Ledger::create(stored::format);
     if (!created) return do_without(created.error());
@@ -77,8 +77,7 @@ io::Task<void> Service::serve() {
         tickets_->note_sender(sender);
     };
     device.connection().ticket_cache_of = [this](uint32_t uid) { return tickets_->cache_of(uid); };
-    Handover handover(device, supervisor_);
-    handover.obstacle = why_no_successor_;
+    Handover handover(device, supervisor_, why_no_successor_);
     handover_ = &handover;
     Control control(*mount_, device, handover);
     device.on_unmounted = [this] { on_unmounted(); };

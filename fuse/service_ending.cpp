@@ -1,11 +1,10 @@
 // Signals, and how long a daemon that is ending waits for its server.
 #include <fmt/core.h>
-#include <sys/signalfd.h>
 
-#include <csignal>
 #include <cstring>
 
 #include "fuse/service.hpp"
+#include "fuse/signals.hpp"
 
 namespace nfsrdma::fuse {
 namespace {
@@ -22,12 +21,7 @@ constexpr io::Duration patience_after_second_signal = 1s;
 
 // Until now a signal simply ends the process, which holds nothing yet.
 Result<void> Service::catch_signals() {
-    sigset_t caught;
-    sigemptyset(&caught);
-    for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&caught, signal);
-    pthread_sigmask(SIG_BLOCK, &caught, nullptr);
-    TRY_ASSIGN(signals_,
-               io::Descriptor::adopt(signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
+    TRY_ASSIGN(signals_, catch_ending_signals());
     return signal_watch_.start(signals_.get(), EPOLLIN);
 }
 

@@ -5,31 +5,28 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <syslog.h>
 
 #include <cstring>
 #include <filesystem>
+#include <thread>
 
 #include "fuse/exit_status.hpp"
+#include "fuse/signals.hpp"
 
 namespace nfsrdma::fuse {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::array ending_signals{SIGTERM, SIGINT, SIGHUP};
 constexpr std::chrono::minutes crash_window{1};
 // By then every thread of a killed daemon that can end has ended, and reads no more requests.
 constexpr std::chrono::seconds patience_with_exit{1};
+constexpr std::chrono::seconds patience_with_lock{1};
 // The old daemon serves during the first, and stands still during the second.
 constexpr std::chrono::seconds patience_with_start{90};
 constexpr std::chrono::seconds patience_with_takeover{30};
-
-bool is_ending_signal(int number) {
-    return std::ranges::count(ending_signals, number) > 0;
-}
 
 std::string first_line_of(const io::Descriptor& file) {
     std::array<char, 512> text{};
@@ -58,14 +55,8 @@ Supervisor::Supervisor(Daemon& daemon, Placement& placement, const MountOptions&
       successor_(std::move(successor)) {}
 
 Result<int> Supervisor::run(const Role& first) {
-    sigset_t caught;
-    sigemptyset(&caught);
-    sigaddset(&caught, SIGCHLD);
-    for (const int number : ending_signals) sigaddset(&caught, number);
     (void)std::signal(SIGCHLD, SIG_DFL);
-    pthread_sigmask(SIG_BLOCK, &caught, &former_mask_);
-    TRY_ASSIGN(signals_,
-               io::Descriptor::adopt(signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
+    TRY_ASSIGN(signals_, catch_ending_signals({SIGCHLD}, &former_mask_));
     TRY_ASSIGN(auto ends, SupervisorLink::open_pair());
     current_.pid = fork();
     if (current_.pid < 0) return Error::from_errno("fork");
@@ -195,10 +186,17 @@ void Supervisor::note_serving(Message& message) {
     ledger_ = std::move(message.descriptors[1]);
 }
 
+// Whoever asks whether the mount is supervised holds the lock for a moment.
 void Supervisor::hold_folder(const std::string& folder) {
     if (std::exchange(folder_, folder) == folder) return;
     folder_lock_ = io::Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    flock(folder_lock_.get(), LOCK_EX | LOCK_NB);
+    for (const auto deadline = Clock::now() + patience_with_lock;
+         !folder_lock_ || flock(folder_lock_.get(), LOCK_EX | LOCK_NB) != 0;
+         std::this_thread::sleep_for(1ms)) {
+        if (errno != EWOULDBLOCK || Clock::now() >= deadline)
+            return daemon_.say(Error::from_errno("cannot lock " + folder).message() +
+                               "; commands will take a crash of the daemon for the end of the mount");
+    }
 }
 
 // Former daemons end here too, and as process 1 so does everyone else's orphan.

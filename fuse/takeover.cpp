@@ -108,6 +108,7 @@ Result<void> Connection::take_over(Takeover& takeover) {
     for (const stored::Retry& kept : retried) retries.inherit(kept);
     TRY(inherit_files(takeover));
     TRY(inherit_listings(heritage));
+    superblock.environment.awaits_takeover = false;
     checks_ways = checks_ways || nodes.has_exposed_any();
     if (!takeover.is_planned) return {};
     TRY_ASSIGN(const auto requests, Backlog::left_in(heritage));

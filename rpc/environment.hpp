@@ -27,6 +27,8 @@ struct Environment {
     io::Random random;
     // Only on a mount's first thread, and only if another daemon can take the mount over.
     Ledger* ledger = nullptr;
+    // From a successor's start until it has taken on the former daemon's state.
+    bool awaits_takeover = false;
     // Signs of life from the server.
     uint64_t replies = 0;
     size_t connected_paths = 0;

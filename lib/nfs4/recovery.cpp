@@ -90,7 +90,8 @@ io::Task<void> State::reclaim() {
         if (!so_far) break;
     }
     CO_TRY(co_await reclaims.join());
-    if (!session_.has_slots()) co_return {};
+    // A server may end its grace period at this call, before a successor has reclaimed anything.
+    if (!session_.has_slots() || environment_.awaits_takeover) co_return {};
     Op<ReclaimComplete> complete;
     Compound compound("RECLAIM_COMPLETE", session_.machine(), complete);
     const Result<void> completed = co_await session_.run_in_recovery(compound);

@@ -12,7 +12,7 @@ from fcntl import F_RDLCK, F_WRLCK
 
 import pytest
 
-from support import busy, locks, mounts, nfsd, programs, servers
+from support import busy, events, locks, mounts, nfsd, programs, servers
 from support.checks import KIB, MIB, NOBODY, as_user, assert_same, descriptor, fails_with, in_child, noise
 
 pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.0 4.2")
@@ -236,7 +236,7 @@ WRITE = "try: os.write(fd, b'x'); print(0, flush=True)\nexcept OSError as why: p
 
 
 @pytest.mark.place("guest")
-def test_locks_are_reclaimed_from_a_server_that_restarted_meanwhile(lasting, server, machine):
+def test_locks_are_reclaimed_from_a_server_that_restarted_meanwhile(route, lasting, server, machine):
     server.write("file", b"")
     mnt = lasting()
     with programs.paused_script(LOCK, WRITE, path=str(mnt / "file")) as holder:
@@ -248,6 +248,9 @@ def test_locks_are_reclaimed_from_a_server_that_restarted_meanwhile(lasting, ser
             servers.end_grace(machine)
         holder.resume()
         assert int(holder.stdout.readline()) == 0
+    # One from the client id with which the new daemon first mounts could end the grace period.
+    if route.version in ("4.1", "4.2"):
+        assert events.procedure(events.counters(mnt), "RECLAIM_COMPLETE")["totals"]["calls"] == 1
 
 
 @pytest.mark.place("guest")

@@ -102,6 +102,8 @@ public:
     }
     ~Daemon() { environment_.ledger = nullptr; }
 
+    void await_takeover() { environment_.awaits_takeover = true; }
+
     void connect_to(kernel::Kernel& kernel) {
         kernel_ = &kernel;
         connection.emplace(client.superblock(), client.options, client.credential, notifier_.emplace(kernel),
@@ -205,6 +207,7 @@ public:
 private:
     io::Task<void> take_over(Daemon& daemon, rpc::Heritage heritage) {
         Takeover takeover{heritage};
+        daemon.await_takeover();
         Result<void> outcome = co_await daemon.client.mount_despite_faults();
         if (outcome) outcome = co_await vfs::prepare_takeover(daemon.client.superblock(), takeover);
         if (outcome) daemon.connect_to(kernel_);
