@@ -16,9 +16,9 @@
 #include "fuse/remount.hpp"
 #include "fuse/service.hpp"
 #include "fuse/supervisor.hpp"
-#include "fuse/thread_count.hpp"
 #include "fuse/ticket_helper.hpp"
 #include "lib/base/mountinfo.hpp"
+#include "lib/client/thread_count.hpp"
 #include "lib/config/source.hpp"
 
 namespace nfsrdma::fuse {
@@ -149,7 +149,8 @@ int run(std::span<char*> arguments) {
         return fail(entered.error(), system_error);
     auto placement = place(*line, *options, warn);
     if (!placement) return fail(placement.error(), mount_failed);
-    if (options->mount.chooses_threads) options->rdma.threads = choose_thread_count(*options);
+    if (options->mount.chooses_threads)
+        options->rdma.threads = std::max(threads_for_link(*options), threads_for_protection(*options));
 
     for (const int number : {SIGPIPE, SIGXFSZ}) (void)std::signal(number, SIG_IGN);
     if (getpid() == 1 && !line->fake) act_as_first_process(options->mount, warn);

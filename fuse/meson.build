@@ -16,7 +16,7 @@ mount_program = executable(
   'mount.nfsrdma-fuse',
   'command_line.cpp', 'control.cpp', 'daemon.cpp', 'device.cpp', 'fusermount.cpp', 'inherited_mount.cpp',
   'job_queue.cpp', 'main.cpp', 'memory_pressure.cpp', 'mount_point.cpp', 'mount_search.cpp', 'notifier.cpp',
-  'placement.cpp', 'procfs.cpp', 'remount.cpp', 'service.cpp', 'thread_count.cpp',
+  'placement.cpp', 'procfs.cpp', 'remount.cpp', 'service.cpp',
   'handover.cpp', 'service_ending.cpp', 'service_setup.cpp',
   'succession.cpp', 'supervisor.cpp', 'supervisor_link.cpp',
   'ticket_helper.cpp', 'uring.cpp', 'user_tickets.cpp',

@@ -1,7 +1,7 @@
 client = declare_dependency(
   link_with: static_library(
     'client',
-    'config/address_list.cpp', 'config/option_rules.cpp', 'config/options.cpp',
+    'config/address_list.cpp', 'config/option_rules.cpp', 'config/options.cpp', 'config/security_rules.cpp',
     'config/settings.cpp', 'config/source.cpp', 'config/text.cpp',
     'proto/attributes.cpp', 'proto/backend.cpp', 'proto/lock.cpp', 'proto/operation_trace.cpp', 'proto/pathname.cpp',
     'proto/posix_acl.cpp', 'proto/status.cpp',
@@ -20,7 +20,7 @@ client = declare_dependency(
     'vfs/name_locks.cpp', 'vfs/names.cpp', 'vfs/open_file.cpp', 'vfs/opening.cpp', 'vfs/pathnames.cpp',
     'vfs/server_side.cpp', 'vfs/silly_rename.cpp', 'vfs/stat_ahead.cpp', 'vfs/superblock.cpp',
     'vfs/takeover.cpp', 'vfs/write_back.cpp', 'vfs/write_back_set.cpp', 'vfs/xattrs.cpp',
-    'client/exports.cpp', 'client/itinerary.cpp', 'client/mount.cpp', 'client/namespace.cpp', 'client/server.cpp',
+    'client/exports.cpp', 'client/itinerary.cpp', 'client/mount.cpp', 'client/namespace.cpp', 'client/server.cpp', 'client/thread_count.cpp',
     dependencies: [xprtrdma, dependency('libnfsidmap', include_type: 'system')], kwargs: layer,
   ),
   dependencies: xprtrdma,

@@ -77,9 +77,11 @@ for *1* *yes*, *on* and *true*.
 	threads. Everything else stays on the first, as does a file for as long as
 	the client holds a lock on it.
 
-	With *auto*, the default, the library has one. A mount has one for each
-	32 Gb/s of the interfaces that lead to the server: at most 8, one for each
-	core, and over RDMA one for each 64M of RLIMIT_MEMLOCK.
+	With *auto*, the default, there are four under TLS, or if *sec* begins
+	with *krb5i* or *krb5p*, and otherwise one. A mount has at least one for
+	each 32 Gb/s of the interfaces that lead to the server, up to 8. There are
+	never more than cores, and over RDMA at most one for each 64M of
+	RLIMIT_MEMLOCK. They connect only once calls overlap.
 
 *resvport*
 	Insist on a source port below 1024 for TCP and MOUNT, or with *noresvport*

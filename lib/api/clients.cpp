@@ -2,6 +2,7 @@
 #include "lib/api/disconnect_watch.hpp"
 #include "lib/api/exit.hpp"
 #include "lib/api/operation.hpp"
+#include "lib/client/thread_count.hpp"
 #include "lib/config/source.hpp"
 
 using namespace nfsrdma;
@@ -78,6 +79,7 @@ int nfsrdma_create(const char* url, const char* options, nfsrdma_client** client
     return guard({url, client}, [&]() -> Result<void> {
         *client = nullptr;
         TRY_ASSIGN(Options parsed, parse_options(url, options != nullptr ? options : ""));
+        if (parsed.mount.chooses_threads) parsed.rdma.threads = threads_for_protection(parsed);
         TRY_ASSIGN(auto shared_loop, SharedLoop::create());
         auto made = std::make_unique<nfsrdma_client>(std::move(shared_loop), std::move(parsed));
         TRY_ASSIGN(made->workers, start_workers(made->environment, made->options.rdma.threads));

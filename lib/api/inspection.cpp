@@ -53,8 +53,7 @@ Result<std::string> setting_of(const nfsrdma_client& client, std::string_view na
     if (name == "vers") return mount != nullptr ? mount->superblock().version() : versions_in(options);
     if (name == "sec")
         return rpc::names_of(mount != nullptr ? mount->agreed_options().flavors : options.flavors);
-    if (name == "xprtsec")
-        return std::string(std::array{"none", "tls", "mtls"}.at(static_cast<size_t>(options.tls.mode)));
+    if (name == "xprtsec") return std::string(name_of(options.tls.mode));
     if (name == "rsize") return std::to_string(limits.max_read);
     if (name == "wsize") return std::to_string(limits.max_write);
     return Error(Layer::usage, ENOENT, fmt::format("there is no setting '{}'", name));

@@ -57,24 +57,19 @@ Backend& Mount::backend() const {
     return namespace_ ? *namespace_ : server_->backend();
 }
 
+// Threads that nobody has asked for cost the server nothing until there is work for them.
 io::Task<void> Mount::start_channels(const Workers& workers) {
     const io::TimePoint deadline = environment_.loop.now() + mount_patience;
+    const Channel::Peer peer{backend(), server_->options, server_->addresses(), server_->auth()};
     for (const auto& worker : workers) {
-        Channel& channel = *channels_.emplace_back(std::make_unique<Channel>(*worker, environment_));
-        const Result<void> started = co_await channel.start(backend(), server_->options, server_->addresses(),
-                                                            server_->auth(), deadline);
-        if (started) {
-            superblock_->engine.add_channel(channel);
-            continue;
-        }
-        const Error failure = started.error().prefixed(
+        Channel& channel = *channels_.emplace_back(std::make_unique<Channel>(*worker, environment_, peer));
+        superblock_->engine.add_channel(channel);
+        if (options_.mount.chooses_threads) continue;
+        const Result<void> started = co_await channel.start(deadline);
+        if (started) continue;
+        (void)co_await unmount();
+        co_return started.error().prefixed(
             fmt::format("cannot start thread {} of threads={}", worker->number(), workers.size() + 1));
-        if (!options_.mount.chooses_threads) {
-            (void)co_await unmount();
-            co_return failure;
-        }
-        environment_.warn(failure.message() + "; the earlier ones carry all data");
-        break;
     }
     co_return {};
 }

@@ -117,9 +117,7 @@ private:
         value("principal", options.kerberos.principal);
         value("spn", options.kerberos.server_principal);
         const tls::Settings& tls = options.tls;
-        word(tls.mode == tls::Mode::none     ? ""
-             : tls.mode == tls::Mode::mutual ? "xprtsec=mtls"
-                                             : "xprtsec=tls");
+        if (tls.mode != tls::Mode::none) value("xprtsec", name_of(tls.mode));
         value("tls_ca", tls.trust_store);
         value("tls_cert", tls.certificate);
         value("tls_key", tls.private_key);

@@ -13,27 +13,34 @@ constexpr unsigned failures_worth_telling = 5;
 
 } // namespace
 
-Channel::Channel(Worker& on, rpc::Environment& home)
+Channel::Channel(Worker& on, rpc::Environment& home, const Peer& peer)
     : worker(on),
       home_(home),
+      peer_(peer),
       went_offline_(home.loop, io::Callback::to<&Channel::start_restoring>(this)),
       aborted_(on.shared_loop().loop(), io::Callback::to<&Channel::on_aborted>(this)),
       stopping_(home.loop, io::never),
       restoring_(home.loop) {}
 
-io::Task<void> Channel::start(Backend& backend, const Options& options, const Servers& servers,
-                              const gss::Auth& at_home, io::TimePoint deadline) {
-    CO_TRY(co_await worker.run(connect(backend, options, servers, at_home)));
+io::Task<void> Channel::start(io::TimePoint deadline) {
+    CO_TRY(co_await worker.run(connect()));
     co_return co_await renew_session(deadline);
 }
 
-io::Task<void> Channel::connect(Backend& backend, const Options& options, const Servers& servers,
-                                const gss::Auth& at_home) {
-    CO_ASSIGN(paths_, co_await Paths::connect(worker.environment(), options, servers));
-    auth_ = std::make_unique<gss::Auth>(paths_->client(), at_home.tickets());
-    auth_->use(at_home.flavor());
-    ops_ = backend.make_channel_ops(paths_->client());
+io::Task<void> Channel::connect() {
+    CO_ASSIGN(paths_, co_await Paths::connect(worker.environment(), peer_.options, peer_.servers));
+    auth_ = std::make_unique<gss::Auth>(paths_->client(), peer_.auth.tickets());
+    auth_->use(peer_.auth.flavor());
+    ops_ = peer_.backend.make_channel_ops(paths_->client());
+    if (has_heard_of_abort_) on_aborted();
     co_return {};
+}
+
+// An NFS error means that it needs a session.
+io::Task<void> Channel::check() {
+    if (!paths_) CO_TRY(co_await connect());
+    if (!trunking_) co_return Error(Layer::nfs, ENOTCONN);
+    co_return co_await ops_->check(io::never);
 }
 
 io::Task<void> Channel::renew_session(io::TimePoint deadline) {
@@ -56,7 +63,7 @@ void Channel::start_restoring() {
 
 // One attempt. If that fails, the next call to be declined brings another, so an idle mount makes none.
 io::Task<void> Channel::restore() {
-    Result<void> outcome = co_await worker.run(ops_->check(io::never));
+    Result<void> outcome = co_await worker.run(check());
     if (!outcome && outcome.error().layer() == Layer::nfs) outcome = co_await renew_session(io::never);
     if (stopping_.is_requested()) co_return {};
 
@@ -91,6 +98,8 @@ io::Task<void> Channel::close() {
     trunking_.reset();
     // A stand-in that the client still holds may keep one of the session's slots.
     if (paths_) paths_->client().close(Error(Layer::rpc, ESHUTDOWN));
+    // It may have connected only after stop() had begun.
+    (void)co_await leave();
     ops_.reset();
     auth_.reset();
     paths_.reset();
@@ -104,11 +113,13 @@ void Channel::abort(const Error& reason) {
 }
 
 void Channel::on_aborted() {
+    has_heard_of_abort_ = true;
     if (paths_) paths_->client().close(*abort_reason_);
 }
 
 Result<void> Channel::check_online() {
-    if (!is_offline() && paths_->client().has_usable_path() && !ops_->has_lost_session()) return {};
+    if (!is_offline() && trunking_ && paths_->client().has_usable_path() && !ops_->has_lost_session())
+        return {};
     if (!is_offline_.exchange(true)) went_offline_.raise();
     return Error(Layer::nfs, ENOTCONN);
 }

@@ -14,11 +14,19 @@ class Backend;
 // While it lacks a connection or a session it declines new ones.
 class Channel : io::NonMovable {
 public:
-    Channel(Worker& on, rpc::Environment& home);
+    // As home has reached it. These outlive the channel, and no longer change.
+    struct Peer {
+        Backend& backend;
+        const Options& options;
+        const Servers& servers;
+        const gss::Auth& auth;
+    };
 
-    // For home. stop() must end before it is destroyed, also after a failed start().
-    io::Task<void> start(Backend& backend, const Options& options, const Servers& servers,
-                         const gss::Auth& at_home, io::TimePoint deadline);
+    Channel(Worker& on, rpc::Environment& home, const Peer& peer);
+
+    // For home. Without start(), it connects once it has declined a call. stop() must end before it is
+    // destroyed, in any case.
+    io::Task<void> start(io::TimePoint deadline);
     io::Task<void> stop();
     // Fails every call, now and later.
     void abort(const Error& reason);
@@ -40,8 +48,8 @@ private:
     io::Task<void> restore();
 
     // These run on the worker.
-    io::Task<void> connect(Backend& backend, const Options& options, const Servers& servers,
-                           const gss::Auth& at_home);
+    io::Task<void> connect();
+    io::Task<void> check();
     io::Task<void> join_session(io::TimePoint deadline);
     io::Task<void> leave();
     io::Task<void> close();
@@ -49,15 +57,17 @@ private:
     void on_aborted();
 
     rpc::Environment& home_;
+    const Peer peer_;
     std::unique_ptr<Paths> paths_;
     std::unique_ptr<gss::Auth> auth_;
     std::unique_ptr<ChannelOps> ops_;
-    std::optional<rpc::TrunkingDetector> trunking_;
+    std::optional<rpc::TrunkingDetector> trunking_; // from its first session on
     std::atomic<bool> is_offline_ = false;
     io::Signal went_offline_;
     std::optional<Error> abort_reason_;
     io::Signal aborted_;
-    unsigned failures_ = 0; // in a row, to restore it
+    bool has_heard_of_abort_ = false; // the worker's
+    unsigned failures_ = 0;           // in a row, to restore it
     io::Cancellation stopping_;
     io::TaskGroup restoring_;
 };

@@ -150,8 +150,7 @@ struct AesTokens::Keys {
 AesTokens::AesTokens() = default;
 
 AesTokens::~AesTokens() {
-    const auto lock = tls::lock_library();
-    lock ? keys_.reset() : (void)keys_.release();
+    tls::free_unless_shut_down(keys_);
 }
 
 bool AesTokens::are_available() {

@@ -9,6 +9,7 @@ constexpr size_t many_users = 1024;
 constexpr size_t most_contexts = 8; // of one user on one path
 constexpr unsigned max_hang_ups = 8;
 constexpr std::chrono::seconds patience_with_restart{30};
+constexpr std::chrono::minutes patience_with_slow_daemon{2};
 constexpr std::chrono::seconds shunning_time{10};
 // By Kerberos's default, clocks may differ by this much.
 constexpr std::chrono::minutes tolerated_skew{5};
@@ -164,6 +165,7 @@ io::Task<std::shared_ptr<Context>> Auth::keep_trying(User& user, const Binding& 
     io::Loop& loop = client_.environment().loop;
     unsigned hang_ups = 0;
     io::TimePoint first_hang_up;
+    const io::TimePoint began = loop.now();
     for (unsigned round = 0;; ++round) {
         SharedTicket ticket = tickets_->find(identity.uid);
         const bool is_fresh = !ticket;
@@ -187,8 +189,11 @@ io::Task<std::shared_ptr<Context>> Auth::keep_trying(User& user, const Binding& 
             continue;
         }
         if (made.error().layer() != Layer::transport) co_return made;
-        if (made.error().code() == ECONNABORTED && hang_ups++ == 0) first_hang_up = loop.now();
-        if (made.error().code() == ECONNABORTED && hang_ups >= max_hang_ups &&
+        const int code = made.error().code();
+        const bool may_be_refusal =
+            code == ECONNABORTED || (code == ETIME && loop.now() > began + patience_with_slow_daemon);
+        if (may_be_refusal && hang_ups++ == 0) first_hang_up = loop.now();
+        if (may_be_refusal && hang_ups >= max_hang_ups &&
             (!has_ever_worked_ || has_accepted_any_since(first_hang_up) ||
              loop.now() > first_hang_up + patience_with_restart)) {
             tickets_->forget(identity.uid);

@@ -10,6 +10,9 @@ rpc::Procedure control_procedure(const Peer& peer, std::string_view name) {
     return {peer.procedure.program, peer.procedure.version, 0, name};
 }
 
+// Linux's server waits at least this long for its Kerberos daemon before it gives up on a call.
+constexpr std::chrono::milliseconds servers_least_patience{900};
+
 using SharedBytes = std::shared_ptr<std::vector<std::byte>>;
 
 // The verifier can be checked only once the results have completed the context. A stand-in may get the seal,
@@ -66,9 +69,12 @@ io::Task<std::shared_ptr<Context>> create_context(Peer peer, SharedTicket ticket
     CO_ASSIGN(const SharedMechanism mechanism, co_await initiating);
 
     InitCall init(peer, mechanism->first_token(), service);
+    const io::TimePoint sent = loop.now();
     const Result<void> called = co_await peer.client.call(init);
-    if (!called && init.has_lost_copy && peer.client.check_open())
-        co_return Error(Layer::transport, ECONNABORTED, called.error().message());
+    if (!called && init.has_lost_copy && peer.client.check_open()) {
+        const bool was_prompt = loop.now() < sent + servers_least_patience;
+        co_return Error(Layer::transport, was_prompt ? ECONNABORTED : ETIME, called.error().message());
+    }
     // A server that lacks RPCSEC_GSS denies the call, and so does nfs-ganesha for a bad token.
     if (!called && called.error().layer() == Layer::rpc && called.error().code() == EACCES)
         co_return mechanism->refusal(0);

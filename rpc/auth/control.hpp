@@ -14,8 +14,8 @@ struct Peer {
     rpc::Procedure procedure;
 };
 
-// One attempt, since a server accepts a token only once. It fails with ECONNABORTED if the connection ended
-// with the token unanswered.
+// One attempt, since a server accepts a token only once. If the connection ends with the token
+// unanswered, it fails with ECONNABORTED, or with ETIME if the server may just have been too slow.
 io::Task<std::shared_ptr<Context>> create_context(Peer peer, SharedTicket ticket, Service service);
 io::Task<void> destroy_context(Peer peer, std::shared_ptr<Context> context, io::TimePoint deadline);
 

@@ -108,8 +108,7 @@ Result<Credentials::Shared> Credentials::load(const Settings& settings, const Sh
 }
 
 Credentials::~Credentials() {
-    const auto lock = lock_library();
-    lock ? context_.reset() : (void)context_.release();
+    free_unless_shut_down(context_);
 }
 
 Result<void> Credentials::parse(const Settings& settings) {

@@ -24,6 +24,12 @@ bool has_shut_down();
 using LibraryLock = std::shared_lock<std::shared_mutex>;
 Result<LibraryLock> lock_library();
 
+// Once OpenSSL has shut down, its objects can only be left.
+void free_unless_shut_down(auto&... owned) {
+    const auto lock = lock_library();
+    ((lock ? owned.reset() : (void)owned.release()), ...);
+}
+
 // Takes the errors of its lifetime off the thread's queue, where the host program would find them.
 class ErrorScope : io::NonMovable {
 public:

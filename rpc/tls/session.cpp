@@ -58,13 +58,11 @@ Result<std::unique_ptr<Session>> Session::create(const Credentials& credentials,
 }
 
 Session::~Session() {
-    const auto lock = lock_library();
-    lock ? connection_.reset() : (void)connection_.release();
-    lock ? wire_.reset() : (void)wire_.release();
+    free_unless_shut_down(connection_, wire_);
 }
 
 std::string Session::describe() const {
-    return fmt::format("xprtsec={} ({}, {})", has_certificate_ ? "mtls" : "tls",
+    return fmt::format("xprtsec={} ({}, {})", name_of(has_certificate_ ? Mode::mutual : Mode::server_only),
                        SSL_get_version(connection_.get()), SSL_get_cipher_name(connection_.get()));
 }
 

@@ -8,6 +8,11 @@ namespace nfsrdma::tls {
 
 enum class Mode : uint8_t { none, server_only, mutual };
 
+// As the option xprtsec has it.
+constexpr const char* name_of(Mode mode) {
+    return mode == Mode::none ? "none" : mode == Mode::mutual ? "mtls" : "tls";
+}
+
 // Paths are absolute.
 struct Settings {
     Mode mode = Mode::none;

@@ -118,6 +118,19 @@ def gssd():
 
 
 @contextlib.contextmanager
+def encryption_type_of_the_kernel():
+    """rpc.gssd asks for the first of these whatever krb5.conf says. The Kerberos library's default is the second."""
+    types = "aes256-cts-hmac-sha384-192 aes256-cts-hmac-sha1-96"
+    file = pathlib.Path("/etc/krb5.conf")
+    before = file.read_text()
+    file.write_text(before.replace("\n", f"\npermitted_enctypes = {types}\n", 1))
+    try:
+        yield
+    finally:
+        file.write_text(before)
+
+
+@contextlib.contextmanager
 def relay(build):
     """RPC-over-RDMA on software iWARP, in front of nfs-ganesha."""
     with subprocess.Popen([build / "tests/relay/nfsrdma-relay", "2049", "20049", "127.0.0.1"],

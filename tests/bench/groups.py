@@ -215,10 +215,15 @@ def security(bench):
             yield on_both_mounts(f"{protection}: buffered {name}", lambda whose: load(
                 whose, "buffered", size=MIB, write=work.get("write", 0), **bench.whole))
 
+    def kerberos(flavour, name):
+        with unittest.mock.patch.dict(os.environ, AES_BY_TABLES if flavour == "krb5p" else {}):
+            yield from comparisons(name, f"proto=rdma,port=20049,sec={flavour}", "keytab=/etc/krb5.keytab")
+
     with clients.gssd():
-        for flavour in ("krb5", "krb5i", "krb5p"):
-            with unittest.mock.patch.dict(os.environ, AES_BY_TABLES if flavour == "krb5p" else {}):
-                yield from comparisons(flavour, f"proto=rdma,port=20049,sec={flavour}", "keytab=/etc/krb5.keytab")
+        with clients.encryption_type_of_the_kernel():
+            for flavour in ("krb5", "krb5i", "krb5p"):
+                yield from kerberos(flavour, flavour)
+        yield from kerberos("krb5i", "krb5i, ours on SHA-1")
     yield from comparisons("TLS", "proto=tcp,sec=sys,xprtsec=tls", "tls_ca=/run/certificates/ca.pem")
 
 

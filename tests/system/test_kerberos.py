@@ -10,6 +10,7 @@ import pytest
 
 import test_rdma
 import test_sweep
+import test_threads
 from support import events, libnfs, library, mounts, programs, python, secure
 from support.checks import KIB, MIB, assert_same, fails_with, noise
 from support.command import cli_fixture, records_in  # noqa: F401
@@ -99,6 +100,25 @@ def test_threads_and_connections_share_the_work(as_alice, mount, server, options
     (mnt / "mount").write_bytes(data)
     for copy in (server.read("library"), server.read("mount"), client.get("mount"), (mnt / "library").read_bytes()):
         assert_same(copy, data)
+
+
+@pytest.mark.only(version="3 4.2")
+@pytest.mark.parametrize("flavour", ["krb5", "krb5i"])
+def test_threads_join_in_by_themselves_once_protected_calls_overlap(as_alice, server, flavour):
+    client, data = as_alice(f"sec={flavour},rsize=64k,wsize=64k"), noise(MIB)
+    client.put("small", b"data")
+    assert len(test_threads.bytes_by_thread("sent")) == 1
+
+    def moves_on_each_of(count):
+        client.put("file", data)
+        assert_same(client.get("file"), data)
+        return [sum(moved > len(data) // 16 for moved in test_threads.bytes_by_thread(direction))
+                for direction in ("sent", "received")] == [count, count]
+
+    threads = min(len(os.sched_getaffinity(0)), 4) if flavour == "krb5i" else 1
+    assert ("threads=" in client.describe()) == (threads > 1)
+    programs.eventually(lambda: moves_on_each_of(threads))
+    assert_same(server.read("file"), data)
 
 
 @pytest.mark.only(fabric="rxe", version="3 4.2")
@@ -249,7 +269,7 @@ def test_the_benchmark_runs(route):
     table = programs.run(sys.executable, "-B", programs.TOP / "tests/bench/compare.py", "--build", programs.build,
                          "--here", "security", "--versions=4.2", "--rounds=1", "--seconds=0.02", "--scale=0.005")
     rows = records_in(table.encode())
-    assert [row["work"].partition(":")[0] for row in rows[::6]] == [*FLAVOURS, "TLS"]
+    assert [row["work"].partition(":")[0] for row in rows[::6]] == [*FLAVOURS, "krb5i, ours on SHA-1", "TLS"]
     assert all(row["ours"][0] > 0 and row["peer"][0] > 0 for row in rows)
 
 

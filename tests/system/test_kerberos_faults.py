@@ -4,9 +4,7 @@ import contextlib
 import ctypes
 import errno
 import os
-import pathlib
 import subprocess
-import sys
 import threading
 import time
 
@@ -203,6 +201,26 @@ def test_many_clients_make_their_contexts_at_once(as_alice):
         assert set(pool.map(lambda _: as_alice("sec=krb5i").setting("sec"), range(15))) == {"krb5i"}
 
 
+@once
+@pytest.mark.place("ganesha")
+def test_a_server_that_is_slow_to_hang_up_has_not_refused_the_ticket(as_alice):
+    """Seven prompt hang-ups are borne, and an eighth would be a refusal."""
+    dropped = []
+
+    def drop_late(reply):
+        is_gss = int.from_bytes(relay.records[-1][28:32]) == 6
+        if not is_gss or len(dropped) == 9:
+            return reply
+        dropped.append(reply)
+        time.sleep(1 if len(dropped) > 7 else 0)
+        return b""
+
+    with RecordRelay(2049).listen() as relay:
+        relay.rewrite_reply = drop_late
+        with as_alice(f"sec=krb5i,remoteports=127.0.0.1,port={relay.port}") as client:
+            assert (client.setting("sec"), len(dropped)) == ("krb5i", 9)
+
+
 def flipped(record, at):
     return record[:at] + bytes([record[at] ^ 1]) + record[at + 1:]
 
@@ -283,15 +301,7 @@ def test_a_reply_that_is_changed_once_is_asked_for_again(as_alice, server, flavo
 def test_an_exit_waits_for_the_server_though_openssl_has_shut_down(route, server, as_alice):
     with Relay(2049).listen() as relay:
         options = route.options(f"sec=krb5p,gather,nobackchannel,port={relay.port},remoteports=127.0.0.1")
-        script = f"""import ssl; ssl.create_default_context()
-from support import library, programs
-programs.locate({str(programs.build)!r})
-file = library.Client({route.source(server.export)!r}, {options!r}).create("file")
-print(flush=True); input(); file.write(b"dirty")
-"""
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        with programs.started(sys.executable, "-c", script, cwd=pathlib.Path(__file__).parent, **pipes) as process:
-            assert process.stdout.readline()
+        with secure.late_writer(route.source(server.export), options) as process:
             relay.go_down()
             # Longer than an exit waits when nothing is left to write.
             with pytest.raises(subprocess.TimeoutExpired):

@@ -6,7 +6,6 @@ import pathlib
 import re
 import shutil
 import socket
-import subprocess
 import sys
 from fcntl import F_WRLCK
 
@@ -266,15 +265,7 @@ library.Client({route.source(server.export)!r}, {route.options(mtls() + ",gather
 def test_an_exit_does_not_wait_for_a_connection_that_openssl_can_no_longer_make(route, server):
     with Relay(2049).listen() as relay:
         options = route.options(f"{TLS},gather,nobackchannel,port={relay.port},remoteports=127.0.0.1")
-        script = f"""import ssl; ssl.create_default_context()
-from support import library, programs
-programs.locate({str(programs.build)!r})
-file = library.Client({route.source(server.export)!r}, {options!r}).create("file")
-print(flush=True); input(); file.write(b"dirty")
-"""
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        with programs.started(sys.executable, "-c", script, cwd=pathlib.Path(__file__).parent, **pipes) as process:
-            assert process.stdout.readline()
+        with secure.late_writer(route.source(server.export), options) as process:
             relay.go_down()
             assert b"may have lost data" in process.communicate(b"\n", 120)[1] and process.returncode == 0
     nfsd.expire_our_client()

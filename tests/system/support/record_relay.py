@@ -57,9 +57,10 @@ class RecordRelay(Relay):
                     self.loses = None
                     self.before_losing()
                     return client.shutdown(socket.SHUT_RDWR)
+                reply = reply and self.rewrite_reply(reply)
                 if not reply:  # as when the kernel's server has waited too long for rpc.svcgssd
                     return client.shutdown(socket.SHUT_RDWR)
-                client.sendall(self.rewrite_reply(reply))
+                client.sendall(reply)
 
 
 def read_record(source):

@@ -10,6 +10,7 @@ import signal
 import socket
 import struct
 import subprocess
+import sys
 import time
 
 import pytest
@@ -21,6 +22,21 @@ FLAVOURS = ["krb5", "krb5i", "krb5p"]
 REALM = pathlib.Path("/run/realm")
 CERTIFICATES = pathlib.Path("/run/certificates")
 ETH_P_ALL, SOL_PACKET, PACKET_STATISTICS, PACKET_IGNORE_OUTGOING, SO_RCVBUFFORCE = 3, 263, 6, 23, 33
+
+
+@contextlib.contextmanager
+def late_writer(source, options):
+    """A Python that has used OpenSSL itself. At a line of input it writes "dirty" to "file", and exits."""
+    script = f"""import ssl; ssl.create_default_context()
+from support import library, programs
+programs.locate({str(programs.build)!r})
+file = library.Client({source!r}, {options!r}).create("file")
+print(flush=True); input(); file.write(b"dirty")
+"""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with programs.started(sys.executable, "-c", script, cwd=pathlib.Path(__file__).parents[1], **pipes) as process:
+        assert process.stdout.readline()
+        yield process
 
 
 def certificate(name):

@@ -1,4 +1,4 @@
-#include "fuse/thread_count.hpp"
+#include "lib/client/thread_count.hpp"
 
 #include <sched.h>
 
@@ -10,12 +10,13 @@
 #include "lib/config/address_list.hpp"
 #include "rpc/io/descriptor.hpp"
 
-namespace nfsrdma::fuse {
+namespace nfsrdma {
 namespace {
 
 // FUSE copies every byte once, which bounds a thread near this: see docs/performance.md.
 constexpr size_t megabits_per_thread = 32'000;
 constexpr size_t most_threads = 8;
+constexpr size_t most_protecting_threads = 4;
 // With less, a thread would spend its time pinning and unpinning.
 constexpr size_t lockable_per_thread = size_t{64} << 20;
 
@@ -68,7 +69,14 @@ size_t threads_allowed(const Options& options) {
 
 } // namespace
 
-size_t choose_thread_count(const Options& options) {
+size_t threads_for_protection(const Options& options) {
+    using enum rpc::AuthFlavor;
+    const rpc::AuthFlavor preferred = options.flavors.empty() ? sys : options.flavors.front();
+    if (options.tls.mode == tls::Mode::none && preferred != krb5i && preferred != krb5p) return 1;
+    return std::clamp<size_t>(threads_allowed(options), 1, most_protecting_threads);
+}
+
+size_t threads_for_link(const Options& options) {
     const size_t allowed = threads_allowed(options);
     // Most hosts need not wait for a name server to know the answer.
     size_t of_all_links = 0;
@@ -79,4 +87,4 @@ size_t choose_thread_count(const Options& options) {
     return std::clamp<size_t>(wanted, 1, allowed);
 }
 
-} // namespace nfsrdma::fuse
+} // namespace nfsrdma
