@@ -5,7 +5,7 @@ import re
 import pytest
 
 TOP = pathlib.Path(__file__).resolve().parents[1]
-TABLE = (TOP / "lib/config/options.cpp").read_text()
+TABLE = "".join((TOP / "lib/config" / name).read_text() for name in ("options.cpp", "security_rules.cpp"))
 MANUAL = (TOP / "man/nfsrdma-options.5.scd").read_text()
 
 
