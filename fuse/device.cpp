@@ -16,6 +16,8 @@ constexpr size_t write_headers = 80;
 constexpr size_t request_start = io::page_size - write_headers;
 constexpr int requests_per_turn = 32;
 constexpr size_t read_ahead_bytes = size_t{4} << 20;
+// Only the servers whose stripes lie within it work at once.
+constexpr size_t striped_read_ahead_bytes = size_t{16} << 20;
 
 io::Bytes room_in(const io::Buffer& buffer) {
     return buffer.slice().bytes().subspan(request_start);
@@ -144,7 +146,9 @@ io::Task<void> Device::await_answer() {
             {Layer::system, EOPNOTSUPP,
              "that takes Linux 6.14, with Y in /sys/module/fuse/parameters/enable_uring"});
     }
-    set_read_ahead(placement_.id.device, read_ahead_bytes);
+    set_read_ahead(placement_.id.device, connection_.superblock.limits().has_data_servers
+                                             ? striped_read_ahead_bytes
+                                             : read_ahead_bytes);
     co_return {};
 }
 

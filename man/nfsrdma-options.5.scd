@@ -124,7 +124,12 @@ for *1* *yes*, *on* and *true*.
 
 *backchannel*
 	Let a server of NFS 4.1 or 4.2 call back. On by default. Without it there are no
-	delegations, and a blocked lock is polled.
+	delegations or layouts, and a blocked lock is polled.
+
+*pnfs*
+	Move data straight to and from the data servers, where a server of NFS 4.1 or 4.2
+	offers flexible files or files layouts. On by default. A data server that is
+	silent for *timeo* has failed.
 
 *domain=*_name_
 	The domain of NFSv4's _user_@_domain_ owners. Numeric owners need none. By

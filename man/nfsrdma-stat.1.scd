@@ -155,8 +155,8 @@ otherwise, and *time_ns* is CLOCK_MONOTONIC.
 
 	A procedure also has *procedure* and *latency_ns*, with *mean*, *p50*, *p90*,
 	*p99* and *p999*, or null if it had no calls. A path also has *path*, *state*,
-	*peer*, *transport*, *thread* and *auxiliary*, which marks the lock
-	manager's.
+	*peer*, *transport*, *thread*, *auxiliary*, which marks the lock
+	manager's, and *data_server*, which marks one of pNFS.
 
 *why*
 	*version*, *client*, *calls*, *metadata_calls*, *requests*, *lost*,
@@ -221,6 +221,9 @@ Paths
 Calls and operations
 	rpc_time, rpc_ticket, rpc_done, nfs_done, nfs_rewrite, fuse_done,
 	fuse_caller, fuse_file
+
+Layouts
+	pnfs_layoutget, pnfs_layoutreturn, pnfs_recall, pnfs_error, pnfs_fallback
 
 # EXIT STATUS
 

@@ -14,6 +14,8 @@ namespace nfsrdma::rpc {
 struct Caller {
     const Credential* credential = nullptr;
     io::TimePoint deadline = io::never;
+    // If set, it is asked before a call that the server has put off is sent again. A no gives EBUSY.
+    const std::function<bool()>* may_retry = nullptr;
 };
 
 enum class Retry : uint8_t {

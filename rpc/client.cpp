@@ -79,6 +79,8 @@ io::Task<void> Client::pause(Caller caller, unsigned round) {
     const io::TimePoint until = environment_.loop.now() + delay;
     if (until > caller.deadline) co_return Error(Layer::rpc, ETIMEDOUT, "the server is busy");
     if (!closed_) CO_TRY(co_await paths_changed.wait_unless_cancelled(until));
+    if (caller.may_retry != nullptr && !(*caller.may_retry)())
+        co_return Error(Layer::rpc, EBUSY, "the server is busy");
     co_return check_open();
 }
 
@@ -184,7 +186,7 @@ void Client::on_finished(Call& call, Result<void> outcome) {
         environment_.warn("server " + call.path->peer() + " OK");
     if (call.is_probe) on_probe_answered(*call.path);
     if (call.sent && call.only_path == nullptr) ++replies_;
-    if (environment_.tracer.has_request() && !policy_.is_auxiliary)
+    if (environment_.tracer.has_request() && !policy_.is_auxiliary())
         environment_.loop.post(inject_disconnect_);
     // A stand-in cannot decode the results, and has no need to.
     if (call.exchange->is_unattended_) outcome = {};

@@ -24,7 +24,7 @@ Path::Path(Environment& environment, std::unique_ptr<Transport> transport, const
       reconnect_timer_(environment.loop, io::Callback::to<&Path::attempt_again>(this)),
       connect_timer_(environment.loop, io::Callback::to<&Path::on_connect_timeout>(this)) {
     transport_->observe(*this, number_);
-    counters().is_auxiliary.set(policy.is_auxiliary ? 1 : 0);
+    counters().role.set(static_cast<uint64_t>(policy.role));
     environment_.tracer.emit<Event::xprtrdma_create>({number_}, peer_);
 }
 

@@ -5,6 +5,8 @@
 #include <chrono>
 #include <optional>
 
+#include "trace/counters.hpp"
+
 namespace nfsrdma::rpc {
 
 enum class PathPolicy : uint8_t { least_in_flight, round_robin, lowest_latency };
@@ -26,6 +28,9 @@ struct RetryPolicy {
         return total;
     }
 
+    // Its connections are not what the client is said to be using.
+    bool is_auxiliary() const { return role != trace::PathRole::mounted; }
+
     // A call unanswered for this long is sent again, on a new connection.
     std::chrono::nanoseconds timeout = std::chrono::seconds(60);
     // What a call fails with when patience() is over. Unset for a hard mount.
@@ -34,12 +39,13 @@ struct RetryPolicy {
     std::chrono::nanoseconds connect_timeout = std::chrono::seconds(10);
     // In a row, after which a path is closed. Unset for no limit.
     std::optional<unsigned> max_reconnect_attempts;
+    // Of one call. A proxy whose server is down may accept every connection, only to end it.
+    std::optional<unsigned> max_attempts;
     PathPolicy path_policy = PathPolicy::least_in_flight;
     // Whether a call that only prefers its source address may leave it, at the risk that its first copy
     // lands after a later write.
     bool writes_may_move = false;
-    // A side protocol's connection, which is not what the client is said to be using.
-    bool is_auxiliary = false;
+    trace::PathRole role = trace::PathRole::mounted;
 };
 
 } // namespace nfsrdma::rpc

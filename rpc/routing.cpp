@@ -64,7 +64,7 @@ bool Client::has_usable_path() const {
 
 void Client::trust(Path& path) {
     path.is_trusted = true;
-    if (!policy_.is_auxiliary) environment_.tracer.set_transport(describe());
+    if (!policy_.is_auxiliary()) environment_.tracer.set_transport(describe());
     if (std::exchange(path.is_reported_down, false))
         environment_.warn(fmt::format("path {} is up: {}", path.number(), path.transport().describe()));
     environment_.loop.post(route_waiting_);
@@ -189,7 +189,8 @@ std::optional<Error> Client::why_not_again(Exchange& exchange, const Error& reas
     if (exchange.abandoned_) return exchange.abandoned_;
     if (call.only_path != nullptr && has_several_paths())
         return Error(Layer::transport, ENOTCONN, reason.message());
-    if (call.retry == Retry::never && (loss || !has_usable_path()))
+    if ((call.retry == Retry::never && (loss || !has_usable_path())) ||
+        exchange.attempts_ >= policy_.max_attempts.value_or(UINT_MAX))
         return Error(Layer::transport, reason.code(), reason.message());
     if (loss == Loss::possibly_executed && reason.code() == EPROTO &&
         ++exchange.protocol_faults_ == max_protocol_faults)
@@ -206,7 +207,7 @@ std::optional<Error> Client::why_not_again(Exchange& exchange, const Error& reas
 void Client::on_path_down(Path& path, const Error& reason, bool was_connected) {
     paths_changed.notify_all();
     if (is_starting_) return;
-    if (!policy_.is_auxiliary && has_several_paths()) environment_.tracer.set_transport(describe());
+    if (!policy_.is_auxiliary() && has_several_paths()) environment_.tracer.set_transport(describe());
     if (was_connected && on_connection_lost) on_connection_lost();
     for (auto next = exchanges_.begin(); next != exchanges_.end();) {
         Exchange& exchange = *next++;
@@ -229,7 +230,8 @@ void Client::report_path_down(Path& path, const Error& reason) {
 }
 
 void Client::report_outage(const Path& path, const std::string& cause) {
-    if (std::exchange(in_outage_, true)) return;
+    // Nobody keeps trying a data server, and whoever gives one up says so.
+    if (policy_.role == trace::PathRole::data_server || std::exchange(in_outage_, true)) return;
     environment_.warn(fmt::format("server {} not responding, still trying: {}", path.peer(), cause));
 }
 

@@ -18,7 +18,7 @@ constexpr unsigned most_doublings = 10;
 } // namespace
 
 void Client::start_sweeping() {
-    if (environment_.tracer.has_request() && !policy_.is_auxiliary)
+    if (environment_.tracer.has_request() && !policy_.is_auxiliary())
         environment_.loop.post_flush(inject_disconnect_);
     if (!sweep_timer_.running())
         sweep_timer_.start_after(std::min(policy_.timeout / 4, longest_sweep_interval));

@@ -16,6 +16,6 @@ def test_no_event_is_left_out():
 
 def test_the_library_knows_the_name_of_every_call():
     listed = re.search(r"procedure_names =(.*?);", (TOP / "lib/api/inspection.cpp").read_text(), re.S)[1]
-    sources = [*TOP.glob("lib/nfs[34]/*pp"), TOP / "rpc/client.hpp", TOP / "rpc/auth/control.cpp"]
+    sources = [*TOP.glob("lib/*nfs*/*pp"), TOP / "rpc/client.hpp", TOP / "rpc/auth/control.cpp"]
     used = {name for path in sources for name in re.findall(r'"([A-Z_]{4,})"', path.read_text())}
     assert set(re.findall(r"[A-Z_]+", listed)) == used

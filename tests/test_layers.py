@@ -9,8 +9,8 @@ TOP = pathlib.Path(__file__).resolve().parents[1]
 ROWS = [
     ["lib/base"],
     ["trace"], ["rpc/io", "trace/stat"], ["rpc/xdr", "rpc/tls"], ["rpc"], ["rpc/auth", "xprtrdma"],
-    ["xprtrdma/verbs", "xprtrdma/iwarp"], ["lib/config"], ["lib/proto"], ["lib/nfs3", "lib/nfs4"], ["lib/io"],
-    ["lib/vfs"], ["lib/client"], ["lib/api", "fuse"], ["cli", "compat/libnfs", "python/native"],
+    ["xprtrdma/verbs", "xprtrdma/iwarp"], ["lib/config"], ["lib/proto"], ["lib/nfs3", "lib/nfs4"],
+    ["lib/pnfs", "lib/io"], ["lib/vfs"], ["lib/client"], ["lib/api", "fuse"], ["cli", "compat/libnfs", "python/native"],
 ]
 ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders}
 # A library's headers stay in the layers that wrap it.

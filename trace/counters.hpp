@@ -62,7 +62,7 @@
 
 namespace nfsrdma::trace {
 
-inline constexpr size_t max_paths = 40;
+inline constexpr size_t max_paths = 296; // a mount's own, and 256 to data servers
 inline constexpr size_t max_procedures = 64;
 
 // It has one writer, which never acts on its value: a reader may have scribbled on it.
@@ -95,13 +95,16 @@ enum class PathState : uint8_t {
 };
 #define NFSRDMA_PATH_STATES "UNUSED|CONNECTING|CONNECTING_ERR|RECONNECTING|CONNECTED|CLOSING|CLOSED|DEAD"
 
+// Whom a path leads to: the server that was mounted, its NLM service, or a data server of pNFS.
+enum class PathRole : uint8_t { mounted, locks, data_server };
+
 #define NFSRDMA_COUNTER_MEMBER(name, kind, summary) Counter name;
 
 // Text is ended by NUL or by its array.
 struct alignas(128) PathCounters { // different threads write neighbouring rows
     Counter state;
     Counter thread;
-    Counter is_auxiliary; // the connection of a side protocol, NLM
+    Counter role;
     std::array<char, 64> peer;
     std::array<char, 192> transport;
     NFSRDMA_PATH_COUNTERS(NFSRDMA_COUNTER_MEMBER)

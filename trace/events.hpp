@@ -119,6 +119,16 @@
       "an NFS operation ended, after any waits and retries")                                                 \
     E(nfs_rewrite, always, "offset={offset} length={length}",                                                \
       "data is sent again, as the write verifier changed")                                                   \
+    E(pnfs_layoutget, on_demand,                                                                             \
+      "file={file:x} iomode={iomode:none|read|rw} offset={offset} length={length} mirrors={mirrors} "        \
+      "stripes={stripes} unit={unit}", "a segment of a layout was granted")                                  \
+    E(pnfs_layoutreturn, on_demand, "file={file:x} errors={errors}", "a file's layout was given back")       \
+    E(pnfs_recall, always, "kind={kind:device|file|fsid|all} file={file:x}",                                 \
+      "the metadata server recalled layouts, or a device")                                                   \
+    E(pnfs_error, always, "file={file:x} nfs_status={status} operation={operation} peer={peer:s}",           \
+      "a data server failed a call, which the metadata server is told")                                      \
+    E(pnfs_fallback, on_demand, "file={file:x} direction={direction:none|read|write} offset={offset}",       \
+      "data went through the metadata server")                                                               \
     E(fuse_done, on_demand,                                                                                  \
       NFSRDMA_FUSE_OPERATION " node={node:x} uid={uid} pid={pid} status={error:errno} "                      \
       "bytes={bytes} latency={latency_ns}ns {name:s}",                                                       \

@@ -13,7 +13,7 @@
 namespace nfsrdma::trace {
 
 inline constexpr std::array<char, 8> ring_magic{'n', 'f', 's', 'r', 'd', 'm', 'a', 'R'};
-inline constexpr uint32_t ring_version = 4;
+inline constexpr uint32_t ring_version = 5;
 inline constexpr size_t max_threads = 16;
 inline constexpr size_t max_events = 256;
 inline constexpr size_t ring_records = 16384;

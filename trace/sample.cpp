@@ -49,7 +49,7 @@ ProcedureSample copy_of(const ProcedureCounters& row) {
 }
 
 PathSample copy_of(const PathCounters& row) {
-    PathSample copy{.is_auxiliary = row.is_auxiliary.get() != 0,
+    PathSample copy{.role = static_cast<PathRole>(row.role.get()),
                     .thread = row.thread.get(),
                     .peer = text_of(row.peer),
                     .transport = text_of(row.transport)};

@@ -28,7 +28,7 @@ struct ProcedureSample {
 struct PathSample {
     uint16_t number = 0;
     PathState state = PathState::unused;
-    bool is_auxiliary = false;
+    PathRole role = PathRole::mounted;
     uint64_t thread = 0;
     std::string peer;
     std::string transport;

@@ -69,7 +69,8 @@ Error completion_error(Status status) {
 
 QueueDepths Endpoint::depths_for(const Settings& settings) {
     return {.send = request_count(settings) + 2 * settings.keys + least_send_depth,
-            .receive = receive_count(settings)};
+            .receive = receive_count(settings),
+            .connections = settings.connections};
 }
 
 Result<std::unique_ptr<Endpoint>> Endpoint::create(rpc::Environment& environment, Provider& provider,

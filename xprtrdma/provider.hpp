@@ -68,6 +68,7 @@ struct Completion {
 struct QueueDepths {
     size_t send = 0;
     size_t receive = 0;
+    size_t connections = 1; // that may want as much of the thread's locked memory
 
     // An adapter's rings lie in the process's memory, and count as locked. These are mlx5's sizes, the
     // largest known.

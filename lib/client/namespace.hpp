@@ -96,6 +96,9 @@ public:
     io::Task<Verifier> commit(OpenContext& file, ServerId server) override {
         return backend_of(file.handle).commit(file, server);
     }
+    uint64_t stripe_left(const OpenContext& file, uint64_t offset) const override {
+        return backend_of(file.handle).stripe_left(file, offset);
+    }
     io::Task<ReadByName> read_by_name(Caller caller, const FileHandle& directory, NamedRead read) override {
         return backend_of(directory).read_by_name(caller, directory, read);
     }

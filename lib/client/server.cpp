@@ -1,6 +1,8 @@
 #include "lib/client/server.hpp"
 
+#include "lib/client/data_server_dialer.hpp"
 #include "lib/nfs3/backend.hpp"
+#include "lib/pnfs/layouts.hpp"
 #include "lib/proto/pathname.hpp"
 #include "lib/proto/status.hpp"
 #include "rpc/io/offload.hpp"
@@ -61,6 +63,11 @@ Result<std::vector<io::Address>> resolve_server(const std::string& host, const O
     return addresses.error().prefixed("cannot resolve '" + host + "'").with_remedy("check the server's name");
 }
 
+Server::Server(rpc::Environment& environment, Options asked, rpc::SharedCredential credential)
+    : options(std::move(asked)), environment_(environment), credential_(std::move(credential)) {}
+
+Server::~Server() = default;
+
 io::Task<void> Server::attach(nfs4::Referred& referred) {
     const bool may_mean_tcp = !options.names_protocol && options.port == nfs_tcp_port;
     auto connecting = may_mean_tcp ? connect_to_tcp_port() : connect();
@@ -80,12 +87,18 @@ io::Task<void> Server::attach(nfs4::Referred& referred) {
     if (!negotiated && referred.foothold) co_return negotiated.error();
     if (!negotiated) co_return explain(negotiated.error(), options, client().transport().peer());
     backend_ = std::move(*negotiated);
+    if (nfs4::MetadataServer* metadata =
+            version_ != Version::v3 ? referring().as_metadata_server() : nullptr) {
+        dialer_ = std::make_unique<DataServerDialer>(options, *paths_, *auth_);
+        layouts_ = std::make_unique<pnfs::Layouts>(client(), options, *metadata, *dialer_);
+    }
     co_return {};
 }
 
 void Server::abort(const Error& reason) {
     aborted_ = reason;
     if (paths_) client().close(reason);
+    if (layouts_) layouts_->abort(reason);
 }
 
 // A server may listen for RDMA there too (RFC 8267, section 9). But a URL that was made for TCP is likelier,

@@ -6,6 +6,11 @@
 
 namespace nfsrdma {
 
+namespace pnfs {
+class Dialer;
+class Layouts;
+} // namespace pnfs
+
 // Even a hard mount gives up before it is mounted.
 inline constexpr std::chrono::seconds mount_patience{60};
 
@@ -15,8 +20,8 @@ Result<std::vector<io::Address>> resolve_server(const std::string& host, const O
 // Once attach() has succeeded, leave() must end before it is destroyed.
 class Server : io::NonMovable {
 public:
-    Server(rpc::Environment& environment, Options asked, rpc::SharedCredential credential)
-        : options(std::move(asked)), environment_(environment), credential_(std::move(credential)) {}
+    Server(rpc::Environment& environment, Options asked, rpc::SharedCredential credential);
+    ~Server();
 
     // Ends only once the export has answered. The error is one line, with the cause and the remedy.
     io::Task<void> attach(nfs4::Referred& referred);
@@ -47,6 +52,8 @@ private:
     std::unique_ptr<Paths> paths_;
     std::unique_ptr<gss::Auth> auth_;
     std::unique_ptr<Backend> backend_;
+    std::unique_ptr<pnfs::Dialer> dialer_; // these two are null without pNFS
+    std::unique_ptr<pnfs::Layouts> layouts_;
     Version version_ = Version::v3;
     std::optional<Error> aborted_;
 };

@@ -139,6 +139,7 @@ void add_protocol_rules(Rules& rules, Options& options) {
     add_switch(rules, "gather", [&options](bool on) { options.gather = on; });
     add_switch(rules, "sillyrename", options.silly_rename);
     add_switch(rules, "backchannel", options.backchannel);
+    add_switch(rules, "pnfs", options.pnfs);
     add_switch(rules, "acl", options.acl);
 }
 

@@ -94,6 +94,7 @@ struct Options {
 
     std::vector<Version> versions{Version::v4_2, Version::v4_1, Version::v4_0, Version::v3};
     bool backchannel = true;
+    bool pnfs = true;
     std::string domain; // of NFSv4's owner names; empty: this host's
 
     std::string mount_host;

@@ -62,6 +62,7 @@ private:
         value("timeo", retry.timeout / std::chrono::milliseconds(100));
         value("retrans", retry.retransmissions);
         toggle("backchannel", options.backchannel, may_have_session);
+        toggle("pnfs", options.pnfs, may_have_session);
         value("domain", options.domain);
         value("mounthost", options.mount_host);
         port("mountport", options.mount_port);

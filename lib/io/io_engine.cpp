@@ -24,7 +24,7 @@ io::Task<void> lower_end_if_short(io::Task<size_t> moving, uint64_t offset, size
 template <class MovePiece>
 io::Task<size_t> IoEngine::split(OpenContext& file, uint64_t offset, io::Payload memory, size_t largest,
                                  MovePiece move) {
-    if (memory.size() <= std::min<uint64_t>(largest, backend_.stripe_at(file, offset).length))
+    if (memory.size() <= std::min<uint64_t>(largest, backend_.stripe_left(file, offset)))
         return move(offset, memory);
     return move_side_by_side(file, offset, memory, largest, move);
 }
@@ -36,7 +36,7 @@ io::Task<size_t> IoEngine::move_side_by_side(OpenContext& file, uint64_t offset,
     io::TaskGroup pieces(home_);
     uint64_t end = offset + memory.size();
     for (uint64_t next = offset; next < end;) {
-        const auto size = std::min<uint64_t>({memory.size(), largest, backend_.stripe_at(file, next).length});
+        const auto size = std::min<uint64_t>({memory.size(), largest, backend_.stripe_left(file, next)});
         pieces.spawn(
             lower_end_if_short(move(next, memory.sub(0, size)), next, size, end).under(cancellation));
         memory = memory.after(size);
@@ -87,6 +87,11 @@ Channel* IoEngine::least_busy() const {
     return chosen;
 }
 
+// A piece may, if it was cut before its first call had brought the file's layout.
+bool IoEngine::spans_stripes(const OpenContext& file, uint64_t offset, size_t size) const {
+    return size > 0 && size > backend_.stripe_left(file, offset);
+}
+
 io::Task<size_t> IoEngine::read(OpenContext& file, uint64_t offset, io::Payload destination) {
     return split(file, offset, destination, backend_.limits().max_read,
                  [this, &file](uint64_t at, io::Payload piece) { return read_piece(file, at, piece); });
@@ -104,6 +109,9 @@ io::Task<size_t> IoEngine::read_piece(OpenContext& file, uint64_t offset, io::Pa
         ++transfers_;
         if (reply.at_end) break;
         if (reply.count == 0) co_return absurd_reply("an empty READ before the end of the file");
+        if (!spans_stripes(file, offset + done, destination.size() - done)) continue;
+        CO_ASSIGN(const size_t rest, co_await read(file, offset + done, destination.after(done)));
+        co_return done + rest;
     }
     co_return done;
 }
@@ -117,18 +125,22 @@ io::Task<WriteVerifiers> IoEngine::write(OpenContext& file, uint64_t offset, io:
                                          Stability stability, std::optional<Stamp>* after) {
     if (home_.recently() < distrusts_commits_until_) stability = Stability::file_sync;
     WriteVerifiers verifiers;
-    auto writing =
-        split(file, offset, source, backend_.limits().max_write, [&](uint64_t at, io::Payload piece) {
-            return write_piece(file, at, piece, stability, verifiers, after);
-        });
-    CO_TRY(co_await writing);
+    CO_TRY(co_await write_pieces(file, offset, source, stability, verifiers, after));
     co_return verifiers;
+}
+
+io::Task<size_t> IoEngine::write_pieces(OpenContext& file, uint64_t offset, io::Payload source,
+                                        Stability stability, WriteVerifiers& verifiers,
+                                        std::optional<Stamp>* after) {
+    return split(file, offset, source, backend_.limits().max_write,
+                 [=, this, &file, &verifiers](uint64_t at, io::Payload piece) {
+                     return write_piece(file, at, piece, stability, verifiers, after);
+                 });
 }
 
 io::Task<size_t> IoEngine::write_piece(OpenContext& file, uint64_t offset, io::Payload source,
                                        Stability stability, WriteVerifiers& verifiers,
                                        std::optional<Stamp>* after) {
-    const ServerId server = backend_.stripe_at(file, offset).server;
     for (size_t done = 0; done < source.size();) {
         const auto call = [at = offset + done, stability](auto& via, auto& to, io::Payload rest) {
             return via.write(to, at, rest, stability);
@@ -139,8 +151,11 @@ io::Task<size_t> IoEngine::write_piece(OpenContext& file, uint64_t offset, io::P
             co_return absurd_reply("an impossible count for a WRITE");
         done += reply.count;
         ++transfers_;
-        verifiers.add(server, reply);
+        verifiers.add(reply);
         if (after != nullptr) *after = reply.after;
+        if (!spans_stripes(file, offset + done, source.size() - done)) continue;
+        CO_TRY(co_await write_pieces(file, offset + done, source.after(done), stability, verifiers, after));
+        break;
     }
     co_return source.size();
 }
@@ -164,7 +179,7 @@ io::Task<void> IoEngine::commit(OpenContext& file, Send send, OnCommitted on_com
 
 io::Task<void> IoEngine::commit_on(OpenContext& file, ServerId server, WriteVerifiers& committed) {
     CO_ASSIGN(const Verifier verifier, co_await backend_.commit(file, server));
-    committed.add({server, verifier});
+    committed.add(WriteVerifiers::Expected{server, verifier});
     co_return {};
 }
 
@@ -192,7 +207,7 @@ io::Task<WriteVerifiers> IoEngine::copy_unstably(OpenContext& from, OpenContext&
         if (reply.count > rest.length) co_return absurd_reply("an impossible count for a COPY");
         if (reply.count == 0) break;
         done += reply.count;
-        verifiers.add(ServerId::mounted, reply);
+        verifiers.add(reply);
     }
     co_return verifiers;
 }

@@ -51,7 +51,10 @@ private:
     template <class MovePiece>
     io::Task<size_t> move_side_by_side(OpenContext& file, uint64_t offset, io::Payload memory, size_t largest,
                                        MovePiece move);
+    bool spans_stripes(const OpenContext& file, uint64_t offset, size_t size) const;
     io::Task<size_t> read_piece(OpenContext& file, uint64_t offset, io::Payload destination);
+    io::Task<size_t> write_pieces(OpenContext& file, uint64_t offset, io::Payload source, Stability stability,
+                                  WriteVerifiers& verifiers, std::optional<Stamp>* after);
     io::Task<size_t> write_piece(OpenContext& file, uint64_t offset, io::Payload source, Stability stability,
                                  WriteVerifiers& verifiers, std::optional<Stamp>* after);
     io::Task<WriteVerifiers> copy_unstably(OpenContext& from, OpenContext& to, CopyRange range,

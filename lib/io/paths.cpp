@@ -41,7 +41,7 @@ std::shared_ptr<tls::Context> tls_context_for(rpc::Environment& environment, con
 Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Environment& environment,
                                                                      rdma::verbs::Devices& devices,
                                                                      const Options& options,
-                                                                     const Servers& servers) {
+                                                                     const Servers& servers, size_t sharers) {
     const std::vector<io::Address>& locals = options.local_addresses;
     const size_t choices = std::max(servers.addresses.size(), locals.size());
     const size_t most = max_connections / options.rdma.threads;
@@ -49,8 +49,9 @@ Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Enviro
     const size_t first = count < choices ? servers.rotation % choices : 0;
     rdma::Settings settings = options.rdma;
     devices.may_use_windows = settings.memory_windows;
-    settings.connections = devices.connections = count;
-    if (options.versions.front() < Version::v4_0) settings.callback_credits = callback_credits;
+    settings.connections = std::max(count, sharers);
+    if (options.versions.front() < Version::v4_0 && !options.retry.is_auxiliary())
+        settings.callback_credits = callback_credits;
 
     const auto tls = tls_context_for(environment, options);
     std::vector<std::unique_ptr<rpc::Transport>> transports;
@@ -81,12 +82,27 @@ Result<std::vector<std::unique_ptr<rpc::Transport>>> make_transports(rpc::Enviro
 io::Task<std::unique_ptr<Paths>> Paths::connect(rpc::Environment& environment, const Options& options,
                                                 const Servers& servers) {
     environment.loop.limit_spinning(options.busy_poll);
-    std::unique_ptr<Paths> paths(new Paths(environment, options.rdma.threads));
-    CO_ASSIGN(auto transports, make_transports(environment, paths->devices_, options, servers));
-    paths->client_ = std::make_unique<rpc::Client>(environment, std::move(transports), options.retry);
-    paths->devices_.on_return = [&client = paths->client()] { client.revive_paths(); };
+    std::unique_ptr<Paths> paths(
+        new Paths(std::make_shared<rdma::verbs::Devices>(environment, options.rdma.threads)));
+    CO_TRY(paths->make_client(options, servers, 1));
+    paths->devices_->on_return = [&client = paths->client()] { client.revive_paths(); };
     CO_TRY(co_await paths->client().connect());
     co_return paths;
+}
+
+io::Task<std::unique_ptr<Paths>> Paths::connect_another(const Options& options, const Servers& servers,
+                                                        size_t most) {
+    std::unique_ptr<Paths> paths(new Paths(devices_));
+    CO_TRY(paths->make_client(options, servers, most));
+    CO_TRY(co_await paths->client().connect());
+    co_return paths;
+}
+
+Result<void> Paths::make_client(const Options& options, const Servers& servers, size_t sharers) {
+    rpc::Environment& environment = devices_->environment;
+    TRY_ASSIGN(auto transports, make_transports(environment, *devices_, options, servers, sharers));
+    client_ = std::make_unique<rpc::Client>(environment, std::move(transports), options.retry);
+    return {};
 }
 
 } // namespace nfsrdma

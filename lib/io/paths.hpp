@@ -20,13 +20,18 @@ public:
     // Ends once one of them is up.
     static io::Task<std::unique_ptr<Paths>> connect(rpc::Environment& environment, const Options& options,
                                                     const Servers& servers);
+    // To another server. All share the devices, and so pin memory once. No more than `most` such will exist.
+    io::Task<std::unique_ptr<Paths>> connect_another(const Options& options, const Servers& servers,
+                                                     size_t most);
 
     rpc::Client& client() const { return *client_; }
 
 private:
-    Paths(rpc::Environment& environment, size_t threads) : devices_(environment, threads) {}
+    explicit Paths(std::shared_ptr<rdma::verbs::Devices> devices) : devices_(std::move(devices)) {}
+    // `sharers` are the connections that have as much locked memory between them as a mount's own.
+    Result<void> make_client(const Options& options, const Servers& servers, size_t sharers);
 
-    rdma::verbs::Devices devices_;
+    std::shared_ptr<rdma::verbs::Devices> devices_;
     std::unique_ptr<rpc::Client> client_;
 };
 

@@ -21,14 +21,18 @@ public:
         if (known == expected_.end()) return expected_.push_back(added);
         if (known->verifier != added.verifier) known->verifier.reset();
     }
-    void add(ServerId server, const WriteReply& reply) {
-        if (reply.stability != Stability::file_sync) add({server, reply.verifier});
+    void add(const WriteReply& reply) {
+        if (reply.stability != Stability::file_sync) add(Expected{reply.server, reply.verifier});
     }
     void add(const WriteVerifiers& others) {
         for (const Expected& each : others) add(each);
     }
 
     bool is_stable() const { return expected_.empty(); }
+    // Then the metadata server learns of the data only by the commit.
+    bool has_data_servers() const {
+        return std::ranges::count(expected_, ServerId::by_layout, &Expected::server) > 0;
+    }
     bool is_covered_by(const WriteVerifiers& committed) const {
         return std::ranges::all_of(
             expected_, [&](const Expected& each) { return std::ranges::count(committed, each) > 0; });

@@ -26,7 +26,7 @@ Link::Link(rpc::Environment& environment, const io::Address& server, const Optio
       reserved_port_(options.reserved_port),
       policy_(options.retry),
       on_lost_(std::move(on_lost)) {
-    policy_.is_auxiliary = true;
+    policy_.role = trace::PathRole::locks;
 }
 
 // The port is asked for each time, since a lock manager that has restarted may have another.

@@ -1,40 +1,12 @@
 // READ and WRITE, by the backend and on a worker's connections.
 #include <sys/stat.h>
 
+#include "lib/nfs3/data_calls.hpp"
 #include "lib/nfs3/operations.hpp"
 #include "lib/proto/channel_ops.hpp"
 
 namespace nfsrdma::nfs3 {
 namespace {
-
-struct ReadCall {
-    ReadCall(Caller caller, const FileHandle& file, uint64_t offset, io::Payload destination)
-        : request(caller) {
-        request.arguments = {to_wire(file), offset, static_cast<uint32_t>(destination.size())};
-        request.sink = request.result().data.memory = destination;
-    }
-    ReadReply reply() { return {request.result().count, request.result().at_end}; }
-
-    ProcedureCall<Read> request;
-};
-
-struct WriteCall {
-    WriteCall(const OpenContext& file, uint64_t offset, io::Payload source, Stability stability)
-        : request(file.caller()) {
-        request.arguments = {
-            {to_wire(file.handle), offset, static_cast<uint32_t>(source.size())}, stability, {source}};
-    }
-    WriteReply reply() {
-        const Write::Arguments& sent = request.arguments;
-        const Write::Success& result = request.result();
-        WriteReply reply{result.count, result.stability, result.verifier};
-        if (result.file.after && may_be_kept(sent.range.offset, sent.range.count, sent.stability))
-            reply.after.emplace(from_wire(*result.file.after));
-        return reply;
-    }
-
-    ProcedureCall<Write> request;
-};
 
 class StatelessChannel final : public ChannelOps {
 public:
@@ -49,7 +21,7 @@ public:
 
     io::Task<WriteReply> write(const IoTarget& target, uint64_t offset, io::Payload source,
                                Stability stability) override {
-        WriteCall call(*target.context, offset, source, stability);
+        WriteCall call(target.context->caller(), target.context->handle, offset, source, stability);
         CO_TRY(co_await call.request.run(client_));
         co_return call.reply();
     }
@@ -120,7 +92,7 @@ io::Task<ReadByName> Operations::read_by_name(Caller caller, const FileHandle& d
 
 io::Task<WriteReply> Operations::write(OpenContext& file, uint64_t offset, io::Payload source,
                                        Stability stability) {
-    WriteCall call(file, offset, source, stability);
+    WriteCall call(file.caller(), file.handle, offset, source, stability);
     locks_.guard(call.request, file);
     CO_TRY(co_await call.request.run(client_));
     co_return call.reply();

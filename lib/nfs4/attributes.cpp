@@ -48,6 +48,7 @@ bool visit(Attribute attribute, ReceivedAttributes& into, Unconverted& raw, Code
     case Attribute::changed: codec(raw.changed); break;
     case Attribute::modified: codec(raw.modified); break;
     case Attribute::mounted_on_fileid: codec(into.mounted_on_fileid); break;
+    case Attribute::layout_types: codec(into.layout_types); break;
     default: return false;
     }
     return true;
@@ -86,6 +87,16 @@ void Bitmap::xdr_fields(const Bitmap& /*self*/, xdr::Bound& bound) {
     bound(xdr::Array<uint32_t, max_bitmap_words>{});
 }
 
+uint64_t folded_fsid(uint64_t major_number, uint64_t minor_number) {
+    return major_number ^ std::rotl(minor_number, 32);
+}
+
+LayoutType ReceivedAttributes::layout_type() const {
+    constexpr std::array usable{LayoutType::files, LayoutType::flexible_files};
+    const auto found = std::ranges::find_first_of(layout_types.items, usable);
+    return found != layout_types.items.end() ? *found : LayoutType::none;
+}
+
 size_t ReceivedAttributes::bound_of(const Bitmap& wanted) {
     static const auto sizes = [] {
         std::array<size_t, Bitmap::bits> table{};
@@ -120,7 +131,7 @@ void ReceivedAttributes::xdr_fields(ReceivedAttributes& self, xdr::Decoder& deco
 
     self.file.permissions &= 07777;
     self.file.size = std::min<uint64_t>(self.file.size, INT64_MAX);
-    self.file.fsid = raw.fsid.major_number ^ std::rotl(raw.fsid.minor_number, 32);
+    self.file.fsid = self.file_system = folded_fsid(raw.fsid.major_number, raw.fsid.minor_number);
     self.file.accessed = from_wire(raw.accessed);
     self.file.changed = from_wire(raw.changed);
     self.file.modified = from_wire(raw.modified);

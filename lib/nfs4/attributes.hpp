@@ -46,6 +46,7 @@ enum class Attribute : uint32_t {
     modified = 53,
     set_modified = 54,
     mounted_on_fileid = 55,
+    layout_types = 62,
     mode_umask = 81, // RFC 8275
 };
 
@@ -107,13 +108,18 @@ struct ReceivedAttributes {
     Bitmap supported;
     uint32_t lease_seconds = 0, max_name = 0;
     uint64_t max_read = 0, max_write = 0;
-    std::string acl; // as XDR
+    xdr::Array<LayoutType, 8> layout_types;
+    uint64_t file_system = 0; // its fsid, with no mark of a referral
+    std::string acl;          // as XDR
 
     // Also keeps the file system apart from another server's that has the same id.
     void set_server(ReferredServer server) {
         handle.server = server;
         file.fsid ^= uint64_t{static_cast<uint8_t>(server)} << 48;
     }
+
+    // The first of the server's that the client can use.
+    LayoutType layout_type() const;
 
     // The most that the values of these attributes can take.
     static size_t bound_of(const Bitmap& wanted);
@@ -142,5 +148,7 @@ struct SentAttributes {
     static SentAttributes of(const AttributeChanges& changes, const std::string& owner,
                              const std::string& group);
 };
+
+uint64_t folded_fsid(uint64_t major_number, uint64_t minor_number);
 
 } // namespace nfsrdma::nfs4

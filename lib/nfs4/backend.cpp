@@ -1,6 +1,7 @@
 // Mounting and unmounting.
 #include "lib/nfs4/backend.hpp"
 
+#include "lib/nfs4/data_calls.hpp"
 #include "lib/nfs4/operations.hpp"
 #include "lib/nfs4/security.hpp"
 #include "lib/proto/pathname.hpp"
@@ -9,13 +10,11 @@
 namespace nfsrdma::nfs4 {
 namespace {
 
-// What a READ or WRITE needs beside its data, with the largest credential and handle.
-constexpr uint32_t message_overhead = 1024;
 constexpr std::chrono::seconds farewell_patience{3};
 
 size_t transfer_limit(size_t asked, uint64_t of_file_system, uint32_t of_session) {
-    const auto limit = std::min<size_t>({asked, of_file_system != 0 ? of_file_system : SIZE_MAX,
-                                         of_session - std::min(of_session, message_overhead)});
+    const auto limit =
+        std::min<size_t>({asked, of_file_system != 0 ? of_file_system : SIZE_MAX, room_for_data(of_session)});
     return limit - limit % (limit >= io::page_size ? io::page_size : 1);
 }
 
@@ -31,7 +30,10 @@ Operations::Operations(rpc::Environment& environment, rpc::Client& client, const
       callbacks_(session_, state_),
       state_manager_(environment, client, session_, state_),
       trunking_(client, [this](rpc::Path& path) { return session_.detect_trunking(path); }),
-      farewell_timer_(environment.loop, io::Callback::to<&Operations::check_farewell_progress>(this)) {}
+      farewell_timer_(environment.loop, io::Callback::to<&Operations::check_farewell_progress>(this)) {
+    // A layout that could not be recalled would be of no use.
+    if (options.pnfs && options.backchannel) session_.role = nfs4::as_metadata_server;
+}
 
 io::Task<void> Operations::get_client_id(Caller caller) {
     client_.callbacks = &callbacks_;
@@ -89,10 +91,13 @@ io::Task<void> Operations::learn_limits(Caller caller, const Options& options) {
     Op<PutFh> put(root_.handle);
     Op<GetAttr> attributes(
         Bitmap{Attribute::supported, Attribute::max_name, Attribute::max_read, Attribute::max_write});
+    if (session_.offers_layouts()) attributes.arguments.wanted.add(Attribute::layout_types);
     Compound compound("GETATTR", caller, put, attributes);
     CO_TRY(co_await session_.run(compound));
     const ReceivedAttributes& told = attributes.result;
     supported_ = told.supported;
+    state_.usual_layout_type = told.layout_type();
+    limits_.has_data_servers = state_.usual_layout_type != LayoutType::none;
     limits_.max_read = transfer_limit(options.rsize, told.max_read, session_.channel().max_reply);
     limits_.max_write = transfer_limit(options.wsize, told.max_write, session_.channel().max_request);
     if (told.max_name != 0) limits_.max_name = std::min<size_t>(told.max_name, max_name_length);
@@ -104,6 +109,7 @@ io::Task<void> Operations::learn_limits(Caller caller, const Options& options) {
 io::Task<void> Operations::unmount() {
     replies_seen_ = session_.replies();
     farewell_timer_.start_after(farewell_patience);
+    if (state_.layouts != nullptr) (void)co_await state_.layouts->stop();
     state_.return_delegations(0);
     Result<void> outcome = co_await state_.await_returns();
     if (outcome) outcome = co_await state_manager_.stop();
@@ -119,7 +125,9 @@ void Operations::check_farewell_progress() {
     if (std::exchange(replies_seen_, session_.replies()) != session_.replies()) {
         farewell_timer_.start_after(farewell_patience);
     } else {
-        client_.close(Error(Layer::rpc, ETIMEDOUT, "the server did not answer while unmounting"));
+        const Error silence(Layer::rpc, ETIMEDOUT, "the server did not answer while unmounting");
+        client_.close(silence);
+        if (state_.layouts != nullptr) state_.layouts->abort(silence);
     }
 }
 

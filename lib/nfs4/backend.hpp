@@ -31,6 +31,8 @@ struct Foothold {
     const rpc::Credential* user = nullptr; // who may go that way
 };
 
+class MetadataServer;
+
 class ReferringBackend : public Backend {
 public:
     // In the server's order of preference.
@@ -38,6 +40,8 @@ public:
     virtual io::Task<Foothold> read_security(Caller caller, const Place& place) = 0;
     // `path` is from the server's top. If a referral lies on the way, this fails and fills `elsewhere`.
     virtual io::Task<Entry> find_export(Caller caller, const std::string& path, Locations& elsewhere) = 0;
+    // Null unless pNFS is wanted and the server has it.
+    virtual MetadataServer* as_metadata_server() = 0;
 };
 
 struct Referred {

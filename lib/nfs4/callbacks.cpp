@@ -8,10 +8,12 @@ constexpr uint32_t max_operations = 16;
 enum Opcode : uint32_t {
     cb_getattr = 3,
     cb_recall = 4,
+    cb_layoutrecall = 5,
     cb_recall_any = 8,
     cb_recall_slot = 10,
     cb_sequence = 11,
     cb_notify_lock = 13,
+    cb_notify_deviceid = 14,
     cb_last = 15,
     cb_illegal = 10044,
 };
@@ -80,10 +82,17 @@ Status Callbacks::run_operation(uint32_t opcode, xdr::Decoder& arguments, Bytes&
     }
     case cb_recall_any: {
         const auto keep = arguments.read<uint32_t>();
-        arguments.read<Bitmap>();
-        if (arguments.ok()) state_.return_delegations(keep);
+        const auto kinds = arguments.read<Bitmap>();
+        if (arguments.ok()) recall_any(keep, kinds);
         break;
     }
+    case cb_layoutrecall: {
+        LayoutRecall recall{.handle = handle};
+        arguments(recall);
+        if (!arguments.ok()) return Status::bad_xdr;
+        return state_.layouts != nullptr ? state_.layouts->on_recall(recall) : Status::no_matching_layout;
+    }
+    case cb_notify_deviceid: return notify_devices(arguments);
     case cb_recall_slot: {
         const auto target = arguments.read<uint32_t>();
         if (arguments.ok()) session_.limit_slots(size_t{target} + 1);
@@ -97,6 +106,31 @@ Status Callbacks::run_operation(uint32_t opcode, xdr::Decoder& arguments, Bytes&
         break;
     }
     default: return Status::not_supported;
+    }
+    return arguments.ok() ? Status::ok : Status::bad_xdr;
+}
+
+// The bits are those of RFC 8881, section 20.6.1, and RFC 8435, section 13.1.
+void Callbacks::recall_any(uint32_t keep, const Bitmap& kinds) {
+    const auto names = [&kinds](uint32_t bit) { return kinds.has(Attribute{bit}); };
+    const bool names_layouts = names(3) || names(16) || names(17);
+    if (names_layouts && state_.layouts != nullptr) state_.layouts->start_returning_all();
+    if (!names_layouts || names(0) || names(1)) state_.return_delegations(keep);
+}
+
+// Whether a device has changed or is gone, nothing that is known of it holds.
+Status Callbacks::notify_devices(xdr::Decoder& arguments) {
+    for (auto left = arguments.read<uint32_t>(); left > 0 && arguments.ok(); --left) {
+        const auto kinds = arguments.read<Bitmap>();
+        xdr::Decoder values(arguments.opaque(opaque_limit));
+        for (const Attribute kind : {device_changed, device_deleted}) {
+            if (!kinds.has(kind)) continue;
+            const auto type = values.read<LayoutType>();
+            const auto device = values.read<DeviceId>();
+            if (kind == device_changed) values.read<bool>(); // whether at once
+            arguments.require(values.ok());
+            if (values.ok() && state_.layouts != nullptr) state_.layouts->on_device_changed(type, device);
+        }
     }
     return arguments.ok() ? Status::ok : Status::bad_xdr;
 }

@@ -19,6 +19,8 @@ private:
     Status run_operation(uint32_t opcode, xdr::Decoder& arguments, Bytes& result);
     Status sequence(xdr::Decoder& arguments, Bytes& result);
     Status get_attributes(xdr::Decoder& arguments, Bytes& result);
+    void recall_any(uint32_t keep, const Bitmap& kinds);
+    Status notify_devices(xdr::Decoder& arguments);
 
     Session& session_;
     State& state_;

@@ -1,4 +1,5 @@
 // Creating files, committing their data, and what NFSv4.2's servers do to it by themselves.
+#include "lib/nfs4/data_calls.hpp"
 #include "lib/nfs4/operations.hpp"
 
 namespace nfsrdma::nfs4 {
@@ -21,12 +22,11 @@ io::Task<Opened> Operations::create_new(rpc::SharedCredential credential, const 
     co_return co_await state_.create(credential, directory, name, mode, creation);
 }
 
-io::Task<Verifier> Operations::commit(OpenContext& file, ServerId /*server*/) {
-    Op<PutFh> put(file.handle);
-    Op<Commit> stabilise;
-    Compound compound("COMMIT", file.caller(), put, stabilise);
-    CO_TRY(co_await session_.run(compound));
-    co_return stabilise.result;
+io::Task<Verifier> Operations::commit(OpenContext& file, ServerId server) {
+    if (server == ServerId::by_layout) co_return co_await state_.layouts->commit(state_of(file));
+    CommitCall call(file.caller(), file.handle);
+    CO_TRY(co_await session_.run(call.compound));
+    co_return call.stabilise.result;
 }
 
 template <class Arguments>

@@ -65,8 +65,14 @@ void State::start_return(FileState& file) {
 io::Task<void> State::give_back(FileRef file) {
     // The caller may be a transport in the middle of a callback, which must not be re-entered.
     co_await io::Yield(environment_.loop);
-    // Before the turn is taken, since writing may need it.
-    (void)co_await file->inode->write_out();
+    // Before the turn is taken, since writing may need it. A data server may hold a WRITE up until this very
+    // delegation is back, so then only the wait ends, and the writing goes on.
+    constexpr std::chrono::milliseconds patience_with_data_servers{500};
+    io::Loop& loop = environment_.loop;
+    io::Cancellation limit(
+        loop, file->layout_type == LayoutType::none ? io::never : loop.now() + patience_with_data_servers);
+    auto writing = file->inode->write_out().under(&limit);
+    (void)co_await writing;
     const auto turn = co_await file->turn.acquire();
     const Result<void> outcome = co_await send_return(*file);
     if (file->delegation && file->delegation->is_returning) drop_delegation(*file);
@@ -107,7 +113,8 @@ io::Task<void> State::send_return(FileState& file) {
         record(file.handle, **idle);
     }
     if (give.succeeded()) co_return {};
-    if (is_revoked(status_of(outcome))) co_return co_await free_stateid(give.arguments.stateid, false);
+    if (is_revoked(status_of(outcome)))
+        co_return co_await free_stateid(give.arguments.stateid.latest(), false);
     co_return outcome;
 }
 

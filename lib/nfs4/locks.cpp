@@ -133,7 +133,7 @@ io::Task<void> State::unlock(FileState& file, LockState& held, const FileLock& l
     file.inode->wake_lock_waiters();
     // No later check will know of this stateid, and the server flags every reply until it is freed.
     if (held.ranges.empty() && is_revoked(status_of(outcome)))
-        (void)co_await free_stateid(release.arguments.stateid, false);
+        (void)co_await free_stateid(release.arguments.stateid.latest(), false);
     co_return {};
 }
 

@@ -16,7 +16,14 @@ constexpr Bitmap space_attributes{Attribute::files_available, Attribute::files_f
 
 } // namespace
 
+State::FileRef Operations::file_with_layout(const FileHandle& handle) const {
+    State::FileRef file = state_.layouts != nullptr ? state_.find(handle) : nullptr;
+    return file && file->layout ? file : nullptr;
+}
+
 io::Task<Attributes> Operations::get_attributes(Caller caller, const FileHandle& handle) {
+    // The server knows the size and the times only after a LAYOUTCOMMIT.
+    if (const State::FileRef file = file_with_layout(handle)) CO_TRY(co_await state_.layouts->commit(*file));
     Op<PutFh> put(handle);
     Op<GetAttr> attributes;
     Compound compound("GETATTR", caller, put, attributes);
@@ -31,6 +38,8 @@ io::Task<Attributes> Operations::attributes_or_ask(Caller caller, const FileHand
 
 io::Task<void> Operations::change(const FileHandle& handle, Compound& compound,
                                   std::span<const StateUse> uses) {
+    // A LAYOUTCOMMIT that came later, for a write that was given up, would undo a new size or time.
+    if (const State::FileRef file = file_with_layout(handle)) CO_TRY(co_await state_.layouts->commit(*file));
     state_.note_change(handle);
     auto running = uses.empty() ? session_.run(compound) : state_.run_io(compound, uses);
     const Result<void> outcome = co_await running;

@@ -26,6 +26,16 @@ void note_original(FileState& file, const Attributes& attributes) {
     if (file.delegation && !file.delegation->original) file.delegation->original = attributes;
 }
 
+void note_layout_type(FileState& file, const Op<GetAttr>& attributes) {
+    if (!attributes.succeeded() || file.layout) return;
+    file.layout_type = attributes.result.layout_type();
+    file.file_system = attributes.result.file_system;
+}
+
+bool has_users(const FileState& file) {
+    return std::ranges::any_of(file.opens, [](const auto& open) { return open->wanted() != 0; });
+}
+
 // Its CLOSE can then go with the DELEGRETURN, unless that would bring attributes which are wanted.
 bool may_stay_open(const FileState& file, const OpenState& open) {
     if (!file.delegation || file.delegation->is_returning) return false;
@@ -75,6 +85,7 @@ State::FileRef State::find_or_add(const NfsInodeRef& inode) {
     if (inode->protocol_state != nullptr)
         return static_cast<FileState*>(inode->protocol_state)->shared_from_this();
     const auto file = std::make_shared<FileState>(environment_.loop, inode);
+    if (layouts != nullptr) file->layout_type = usual_layout_type;
     files_.push_back(*file);
     return file;
 }
@@ -150,6 +161,10 @@ void State::accept_open(FileState& file, OpenState& open, const Op<Open>& answer
     accept_delegation(file, answered.result.delegation, share, open.credential);
 }
 
+Bitmap State::attributes_at_open() const {
+    return layouts != nullptr ? file_attributes | Bitmap{Attribute::layout_types} : file_attributes;
+}
+
 void State::count_user(Description& description, const Op<Open>* answered) {
     if (answered != nullptr)
         server_notifies_locks_ = (answered->result.flags & OpenResult::may_notify_lock) != 0;
@@ -163,7 +178,7 @@ io::Task<Opened> State::open_on_server(const std::shared_ptr<Description>& descr
     Op<PutFh> put(file.handle);
     Op<Open> open(description->share());
     Op<Access> access;
-    Op<GetAttr> attributes;
+    Op<GetAttr> attributes(attributes_at_open());
     Compound compound("OPEN", description->caller(), put, open, access, attributes);
     // The server may be waiting for our own delegation, whose return is waiting for this turn.
     compound.prepare = [&]() -> Result<void> {
@@ -175,6 +190,7 @@ io::Task<Opened> State::open_on_server(const std::shared_ptr<Description>& descr
     CO_TRY(co_await run_open(compound, open, *description->open, file.handle));
     accept_open(file, *description->open, open);
     count_user(*description, &open);
+    note_layout_type(*description->file, attributes);
 
     const DelegationId delegation = delegation_held(file);
     Granted granted{access.result.rights, {}};
@@ -231,7 +247,7 @@ io::Task<Opened> State::create(rpc::SharedCredential credential, const FileHandl
     open.arguments.attributes = SentAttributes::of_new_file(creation.mode, creation.mark);
     Op<GetFh> handle;
     Op<Access> access;
-    Op<GetAttr> attributes;
+    Op<GetAttr> attributes(attributes_at_open());
     Compound compound("OPEN", {credential.get()}, put, open, handle, access, attributes);
     const auto own = std::make_shared<OpenState>(OpenState{credential});
     const Result<void> made = co_await run_open(compound, open, *own, handle.result);
@@ -256,6 +272,7 @@ io::Task<Opened> State::create(rpc::SharedCredential credential, const FileHandl
     const std::shared_ptr<Description> description = describe(file, credential, mode);
     if (made) accept_open(*file, *description->open, open);
     count_user(*description, &open);
+    note_layout_type(*description->file, attributes);
 
     Opened opened{description, {}, {}, delegation_held(*file)};
     // Setting the mode again would override what the file has inherited.
@@ -350,6 +367,7 @@ io::Task<std::optional<Attributes>> State::release(Description& description) {
     (void)co_await session_.await_recovery(caller);
     OpenState& open = *description.open;
     if (std::exchange(description.is_counted, false)) --open.users.at(description.share());
+    if (file.layout && !has_users(file)) (void)co_await layouts->give_back(file);
     if (open.is_idle() && may_stay_open(file, open)) co_return std::optional<Attributes>();
     const auto attributes = co_await narrow(file, open);
     if (open.wanted() == 0) forget_open(file, description.open);
@@ -411,7 +429,8 @@ io::Task<std::optional<Attributes>> State::narrow(FileState& file, OpenState& op
         open.stateid = downgrade.result;
     }
     record(file.handle, open);
-    if (access == 0 && is_revoked(status_of(outcome))) CO_TRY(co_await free_stateid(open.stateid, false));
+    if (access == 0 && is_revoked(status_of(outcome)))
+        CO_TRY(co_await free_stateid(open.stateid.latest(), false));
     if (!outcome || !attributes.succeeded()) co_return no_attributes;
     CO_ASSIGN(const Attributes complete, co_await idmap_.complete(attributes.result));
     co_return std::optional(complete);

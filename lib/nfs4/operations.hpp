@@ -7,7 +7,7 @@
 
 namespace nfsrdma::nfs4 {
 
-class Operations final : public ReferringBackend, Extensions {
+class Operations final : public ReferringBackend, Extensions, MetadataServer {
 public:
     Operations(rpc::Environment& environment, rpc::Client& client, const Options& options,
                rpc::SharedCredential credential, uint32_t minor_version, ReferredServer server);
@@ -25,6 +25,7 @@ public:
     bool needs_ticket(const FileHandle& /*handle*/) const override { return client_.uses_kerberos(); }
     io::Task<void> unmount() override;
     Result<Extensions*> extensions() override { return static_cast<Extensions*>(this); }
+    MetadataServer* as_metadata_server() override { return session_.offers_layouts() ? this : nullptr; }
 
     // locations.cpp
     io::Task<Locations> read_referral(Caller caller, const Place& referral) override;
@@ -94,6 +95,7 @@ public:
     io::Task<WriteReply> write(OpenContext& file, uint64_t offset, io::Payload source,
                                Stability stability) override;
     io::Task<ReadByName> read_by_name(Caller caller, const FileHandle& directory, NamedRead read) override;
+    uint64_t stripe_left(const OpenContext& file, uint64_t offset) const override;
     std::unique_ptr<ChannelOps> make_channel_ops(rpc::Client& client) override;
     std::optional<IoTarget> target_for(const OpenContext& file) const override;
     void note_write_by_channel(const OpenContext& file) override { state_.note_change(file.handle); }
@@ -118,6 +120,18 @@ private:
     private:
         std::deque<Op<Lookup>> steps_;
     };
+
+    Session& session() override { return session_; }
+    State& state() override { return state_; }
+    Idmap& idmap() override { return idmap_; }
+    io::Task<ReadReply> read_here(OpenContext& file, uint64_t offset, io::Payload destination) override;
+    io::Task<WriteReply> write_here(OpenContext& file, uint64_t offset, io::Payload source,
+                                    Stability stability) override;
+    State::FileRef file_with_layout(const FileHandle& handle) const;
+    // Null unless the file's data may go by a layout.
+    LayoutDriver* layouts_of(const OpenContext& file) const {
+        return state_of(file).layout_type != LayoutType::none ? state_.layouts : nullptr;
+    }
 
     io::Task<void> get_client_id(Caller caller);
     io::Task<void> learn_top(Caller caller);

@@ -1,37 +1,10 @@
 // READ and WRITE, by the backend and on a worker's connections.
+#include "lib/nfs4/data_calls.hpp"
 #include "lib/nfs4/operations.hpp"
 #include "lib/proto/channel_ops.hpp"
 
 namespace nfsrdma::nfs4 {
 namespace {
-
-// A READ is always last and alone in its COMPOUND, so that the server can place it directly.
-struct ReadCall {
-    ReadCall(const OpenContext& file, StateId stateid, uint64_t offset, io::Payload destination)
-        : put(file.handle),
-          fetch(stateid, offset, static_cast<uint32_t>(destination.size())),
-          compound("READ", file.caller(), put, fetch) {
-        compound.sink = fetch.result.data.memory = destination;
-    }
-    ReadReply reply() const { return {fetch.result.data.length, fetch.result.at_end}; }
-
-    Op<PutFh> put;
-    Op<Read> fetch;
-    Compound compound;
-};
-
-struct WriteCall {
-    WriteCall(const OpenContext& file, StateId stateid, uint64_t offset, io::Payload source,
-              Stability stability)
-        : put(file.handle),
-          store(stateid, offset, stability, xdr::Placed{source}),
-          compound("WRITE", file.caller(), put, store) {}
-    WriteReply reply() const { return {store.result.count, store.result.stability, store.result.verifier}; }
-
-    Op<PutFh> put;
-    Op<Write> store;
-    Compound compound;
-};
 
 // It has a session of its own, under the client's one id (RFC 8881, section 2.10.5), so that the two share no
 // slots. It repairs nothing, so no call of its own waits for a recovery.
@@ -40,14 +13,16 @@ public:
     SessionChannel(rpc::Client& client, Session& first) : first_(first), session_(client, first) {}
 
     io::Task<ReadReply> read(const IoTarget& target, uint64_t offset, io::Payload destination) override {
-        ReadCall call(*target.context, {target.stateid_sequence, target.stateid}, offset, destination);
+        ReadCall call(target.context->caller(), target.context->handle,
+                      {target.stateid_sequence, target.stateid}, offset, destination);
         CO_TRY(co_await session_.run_in_recovery(call.compound));
         co_return call.reply();
     }
 
     io::Task<WriteReply> write(const IoTarget& target, uint64_t offset, io::Payload source,
                                Stability stability) override {
-        WriteCall call(*target.context, {target.stateid_sequence, target.stateid}, offset, source, stability);
+        WriteCall call(target.context->caller(), target.context->handle,
+                       {target.stateid_sequence, target.stateid}, offset, source, stability);
         CO_TRY(co_await session_.run_in_recovery(call.compound));
         co_return call.reply();
     }
@@ -84,9 +59,27 @@ const StateId* Operations::settled_stateid(const OpenContext& file) const {
     return State::stateid_for(description, false);
 }
 
-// Most reads do without run_io(), whose frame would be a fair part of their cost.
 io::Task<ReadReply> Operations::read(OpenContext& file, uint64_t offset, io::Payload destination) {
-    ReadCall call(file, {}, offset, destination);
+    LayoutDriver* layouts = layouts_of(file);
+    return layouts != nullptr ? layouts->read(file, offset, destination)
+                              : read_here(file, offset, destination);
+}
+
+io::Task<WriteReply> Operations::write(OpenContext& file, uint64_t offset, io::Payload source,
+                                       Stability stability) {
+    LayoutDriver* layouts = layouts_of(file);
+    return layouts != nullptr ? layouts->write(file, offset, source, stability)
+                              : write_here(file, offset, source, stability);
+}
+
+uint64_t Operations::stripe_left(const OpenContext& file, uint64_t offset) const {
+    const LayoutDriver* layouts = layouts_of(file);
+    return layouts != nullptr ? layouts->stripe_left(file, offset) : UINT64_MAX;
+}
+
+// Most reads do without run_io(), whose frame would be a fair part of their cost.
+io::Task<ReadReply> Operations::read_here(OpenContext& file, uint64_t offset, io::Payload destination) {
+    ReadCall call(file.caller(), file.handle, {}, offset, destination);
     if (const StateId* stateid = settled_stateid(file)) {
         call.fetch.arguments.stateid = session_.as_sent(*stateid);
         const Result<void> outcome = co_await session_.run(call.compound);
@@ -101,6 +94,9 @@ io::Task<ReadReply> Operations::read(OpenContext& file, uint64_t offset, io::Pay
 
 // With the anonymous stateid. ACCESS is there because READ also serves whoever may only execute.
 io::Task<ReadByName> Operations::read_by_name(Caller caller, const FileHandle& directory, NamedRead read) {
+    // A layout needs an open.
+    if (state_.layouts != nullptr && state_.usual_layout_type != LayoutType::none)
+        co_return Error(Layer::usage, EOPNOTSUPP);
     Op<PutFh> put(directory);
     Op<GetFh> handle;
     Op<Access> check;
@@ -117,9 +113,9 @@ io::Task<ReadByName> Operations::read_by_name(Caller caller, const FileHandle& d
     co_return ReadByName{handle.result, {fetch.result.data.length, fetch.result.at_end}};
 }
 
-io::Task<WriteReply> Operations::write(OpenContext& file, uint64_t offset, io::Payload source,
-                                       Stability stability) {
-    WriteCall call(file, StateId(), offset, source, stability);
+io::Task<WriteReply> Operations::write_here(OpenContext& file, uint64_t offset, io::Payload source,
+                                            Stability stability) {
+    WriteCall call(file.caller(), file.handle, StateId(), offset, source, stability);
     Op<GetAttr> after(Bitmap{Attribute::change, Attribute::size, Attribute::modified});
     if (may_be_kept(offset, source.size(), stability)) call.compound.add(after);
     const std::array uses{StateUse{file, call.store.arguments.stateid}};
@@ -135,7 +131,7 @@ std::unique_ptr<ChannelOps> Operations::make_channel_ops(rpc::Client& client) {
 
 std::optional<IoTarget> Operations::target_for(const OpenContext& file) const {
     const StateId* stateid = settled_stateid(file);
-    if (stateid == nullptr) return std::nullopt;
+    if (stateid == nullptr || layouts_of(file) != nullptr) return std::nullopt;
     return IoTarget{&file, stateid->other, session_.as_sent(*stateid).sequence};
 }
 

@@ -27,7 +27,9 @@ void State::forget_stateids() {
         }
         if (file->delegation) file->delegation->is_recalled = true;
         drop_delegation(*file);
+        if (file->layout) layouts->forget(*file);
     }
+    if (layouts != nullptr) layouts->forget_devices();
 }
 
 // Invariant 3. Locks of other owners that still hold stay, so that they can be given up.
@@ -100,7 +102,7 @@ io::Task<void> State::reclaim() {
 
 io::Task<void> State::free_stateid(StateId stateid, bool is_recovery) {
     if (!session_.has_slots()) co_return {};
-    Op<FreeStateId> free(stateid.latest());
+    Op<FreeStateId> free(stateid);
     Compound compound("FREE_STATEID", session_.machine(), free);
     auto running = is_recovery ? session_.run_in_recovery(compound) : session_.run(compound);
     co_return co_await running;
@@ -110,8 +112,12 @@ struct State::Suspect {
     FileRef file;
     StateId stateid;
     std::function<void()> on_lost;
-    std::shared_ptr<OpenState> open; // null for a delegation
+    std::shared_ptr<OpenState> open; // null for a delegation or a layout
     bool has_lost_owner = false;
+    bool is_layout = false;
+
+    // A layout's sequence number is never 0 (RFC 8881, section 12.5.3).
+    StateId as_sent() const { return is_layout ? stateid : stateid.latest(); }
 };
 
 std::vector<State::Suspect> State::all_suspects() {
@@ -136,6 +142,9 @@ std::vector<State::Suspect> State::all_suspects() {
             drop_delegation(*file);
         };
         if (file->delegation) suspects.push_back({file, file->delegation->stateid, lose_delegation});
+        if (file->layout && file->layout->stateid)
+            suspects.push_back({file, *file->layout->stateid, [this, file] { layouts->forget(*file); },
+                                nullptr, false, true});
     }
     return suspects;
 }
@@ -143,8 +152,7 @@ std::vector<State::Suspect> State::all_suspects() {
 io::Task<std::vector<Status>> State::test_stateids(std::span<const Suspect> batch) {
     if (session_.has_slots()) {
         Op<TestStateId> test;
-        for (const Suspect& suspect : batch)
-            test.arguments.stateids.items.push_back(suspect.stateid.latest());
+        for (const Suspect& suspect : batch) test.arguments.stateids.items.push_back(suspect.as_sent());
         Compound compound("TEST_STATEID", session_.machine(), test);
         CO_TRY(co_await session_.run_in_recovery(compound));
         if (test.result.items.size() != batch.size())
@@ -168,7 +176,7 @@ io::Task<void> State::check_stateids() {
         CO_ASSIGN(const std::vector<Status> statuses, co_await test_stateids(batch));
         for (size_t i = 0; i < batch.size(); ++i) {
             if (is_lost_state(statuses[i])) batch[i].on_lost();
-            if (is_revoked(statuses[i])) (void)co_await free_stateid(batch[i].stateid, true);
+            if (is_revoked(statuses[i])) (void)co_await free_stateid(batch[i].as_sent(), true);
         }
     }
     co_return {};

@@ -41,6 +41,10 @@ public:
     // A worker's, which has no backchannel and can be used once it has joined.
     Session(rpc::Client& client, const Session& first);
 
+    // data_server_session.cpp: in place of join(), for one that leads to a data server of the first's.
+    io::Task<void> join_data_server(Session& first, uint32_t minor_version);
+    io::Task<void> leave_data_server(Session& first);
+
     // Waits out a recovery, and tries again after DELAY, GRACE and the loss of the session.
     io::Task<void> run(Compound& compound);
     // For the state manager and for workers. It fails if the session is lost.
@@ -81,6 +85,10 @@ public:
     // Null while there is no session.
     const SessionId* id() const { return slots_ ? &slots_->session() : nullptr; }
     const ChannelAttrs& channel() const { return channel_; }
+    bool offers_layouts() const { return (role & server_.flags & as_metadata_server) != 0; }
+    bool may_have_lost_state() const {
+        return is_held_back() || environment_.loop.now() >= renewed() + lease;
+    }
     bool has_backchannel() const { return has_backchannel_; }
     Caller machine(io::TimePoint deadline = io::never) const { return {machine_.get(), deadline}; }
     const rpc::SharedCredential& machine_credential() const { return machine_; }
@@ -93,11 +101,21 @@ public:
     io::TimePoint renewed() const { return renewed_; }
 
     io::Duration lease = std::chrono::seconds(90);
+    bool may_have_former_layouts = false; // a former daemon's
+    uint32_t role = 0;                    // asked of the server
     Needs needs;
     io::Condition needs_changed;
 
 private:
     enum class Verdict : uint8_t { answered, same_slot_again, try_again };
+
+    // A data server may have several connections, whose sessions are all made under one client id.
+    struct SharedClientId {
+        explicit SharedClientId(io::Loop& loop) : turn(loop, 1) {}
+        io::Semaphore turn;
+        uint64_t id = 0;
+        uint32_t creation_sequence = 0, creations_in_doubt = 0;
+    };
 
     // A server that loses one call's session this often is broken, not restarting.
     static constexpr unsigned max_session_faults = 16;
@@ -125,6 +143,10 @@ private:
 
     // takeover.cpp
     io::Task<void> end_former_sessions(Caller caller);
+
+    // data_server_session.cpp
+    io::Task<bool> leads_to(Session& first);
+    io::Task<void> create_on_data_server(Session& first);
 
     // nfs40_client_id.cpp
     io::Task<void> run_without_slot(Compound& compound, bool is_recovery);
@@ -154,8 +176,11 @@ private:
     // From before assume(): a former daemon's sessions and this one's first, and this one's own client id.
     std::vector<SessionId> former_sessions_;
     uint64_t provisional_client_id_ = 0;
+    std::map<std::pair<std::string, std::string>, SharedClientId>
+        on_data_servers_; // by their owner and scope
     stored::Record record_;
-    bool is_workers_ = false;
+    bool is_workers_ = false;       // or a data server's
+    bool shares_client_id_ = false; // a data server's, with the metadata server
     std::shared_ptr<SlotTable> slots_;
     ChannelAttrs channel_;
     bool has_backchannel_ = false;

@@ -55,7 +55,7 @@ io::Task<void> Session::run_without_session(Compound& compound, bool waits_out_d
 
 // `path` may be null, and becomes the one that was taken.
 io::Task<ExchangeIdResult> Session::exchange_id(Caller caller, rpc::Path*& path) {
-    Op<ExchangeId> exchange(incarnation_, Name{owner_});
+    Op<ExchangeId> exchange(incarnation_, Name{owner_}, role);
     exchange.arguments.implementation.items.push_back({{"nfsrdma"}, {"nfsrdma " NFSRDMA_VERSION}, {}});
     Compound compound("EXCHANGE_ID", caller, exchange);
     compound.only_path = path;

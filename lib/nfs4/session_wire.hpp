@@ -27,6 +27,9 @@ struct Implementation {
     WireTime date;
     XDR_FIELDS { codec(self.domain, self.name, self.date); }
 };
+// What a client takes a server for, and what that says it is (section 13.1).
+inline constexpr uint32_t as_metadata_server = 0x2'0000, as_data_server = 0x4'0000;
+
 struct ExchangeIdResult {
     static constexpr uint32_t confirmed = 0x8000'0000;
     uint64_t client_id = 0;
@@ -40,12 +43,13 @@ struct ExchangeIdResult {
         codec(self.server_minor_id, self.server_major_id, self.server_scope, self.implementation);
     }
 };
-// No flags, and no state protection.
+// With no state protection.
 struct ExchangeId : Operation<42, ExchangeIdResult> {
     Verifier incarnation{};
     Name owner;
+    uint32_t role = 0;
     xdr::Array<Implementation, 1> implementation;
-    XDR_FIELDS { codec(self.incarnation, self.owner, uint32_t{0}, uint32_t{0}, self.implementation); }
+    XDR_FIELDS { codec(self.incarnation, self.owner, self.role, uint32_t{0}, self.implementation); }
 };
 
 struct ChannelAttrs {

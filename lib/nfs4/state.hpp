@@ -14,6 +14,7 @@
 
 #include "lib/nfs4/file_wire.hpp"
 #include "lib/nfs4/idmap.hpp"
+#include "lib/nfs4/layout_driver.hpp"
 #include "lib/nfs4/seqid.hpp"
 #include "lib/nfs4/session.hpp"
 #include "lib/nfs4/state_wire.hpp"
@@ -109,7 +110,14 @@ struct FileState : NfsInode::ProtocolState,
     std::optional<Delegation> delegation;
     std::shared_ptr<FileState> held_for_delegation;
     uint64_t changes = 0; // that this client has begun or ended
+    LayoutType layout_type = LayoutType::none;
+    std::optional<uint64_t> file_system; // if an OPEN has told it
+    std::unique_ptr<LayoutState> layout;
 };
+
+inline FileState& state_of(const OpenContext& file) {
+    return *static_cast<const Description&>(file).file;
+}
 
 // Where a call names a stateid for I/O.
 struct StateUse {
@@ -168,6 +176,11 @@ public:
                                               const NfsInodeRef& inode, OpenMode mode);
     Result<void> take_over(const Takeover& takeover);
 
+    // Null without pNFS. It is set before the first open.
+    LayoutDriver* layouts = nullptr;
+    // The export's. An OPEN tells that of its file's own file system.
+    LayoutType usual_layout_type = LayoutType::none;
+
 private:
     // opens.cpp
     FileRef find_or_add(const NfsInodeRef& inode);
@@ -180,6 +193,7 @@ private:
     static std::string owner_for(const rpc::Credential& credential);
     void forget_open(FileState& file, const std::shared_ptr<OpenState>& open);
     void accept_open(FileState& file, OpenState& open, const Op<Open>& answered);
+    Bitmap attributes_at_open() const;
     void count_user(Description& description, const Op<Open>* answered);
     io::Task<Opened> open_in_turn(rpc::SharedCredential credential, const NfsInodeRef& inode, OpenMode mode,
                                   DelegationId permitted_under);

@@ -33,6 +33,7 @@ io::Task<void> StateManager::keep() {
         const bool return_all = std::exchange(needs.delegations_returned, false);
         state_.return_delegations(
             0, return_all ? io::never : now - std::max(session_.lease, least_delegation_lifetime));
+        if (return_all && state_.layouts != nullptr) state_.layouts->start_returning_all();
 
         Result<void> outcome;
         if (needs.any_recovery()) {
@@ -80,7 +81,8 @@ io::Task<void> StateManager::repair() {
                 "the server has restarted, or our lease has expired: recovering opens and locks");
             state_.forget_stateids();
             needs.reclaim = true;
-        } else if (state_.has_delegations()) {
+        } else if (state_.has_delegations() ||
+                   (state_.layouts != nullptr && state_.layouts->holds_layouts())) {
             // The new session renews the lease, but a recall may have been missed while there was none.
             needs.state_check = true;
         }

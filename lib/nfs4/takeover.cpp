@@ -10,7 +10,7 @@ namespace nfsrdma::nfs4 {
 
 // A CREATE_SESSION that is about to be sent counts as one whose answer was lost.
 void Session::record(bool is_creating_session) {
-    if (environment_.ledger == nullptr) return;
+    if (environment_.ledger == nullptr || is_workers_) return;
     const uint32_t unanswered = is_creating_session ? 1 : 0;
     stored::ClientId kept{referred_as_,
                           {owner_},
@@ -36,6 +36,7 @@ Result<void> Session::assume(const stored::ClientId& former) {
     creation_sequence_ = former.creation_sequence;
     creations_in_doubt_ = former.creations_in_doubt;
     is_unreported_ = former.is_new;
+    may_have_former_layouts = true;
     record();
     // The former daemon may have been in the middle of a reclaim.
     needs.reclaim = true;

@@ -12,9 +12,12 @@ inline constexpr size_t opaque_limit = 1024;
 // Those that the client acts on. The rest only become errors.
 enum class Status : uint32_t {
     ok = 0,
+    io_error = 5,
+    no_device = 6,
     invalid = 22,
     bad_handle = 10001,
     not_supported = 10004,
+    too_small = 10005,
     delay = 10008,
     same = 10009,
     denied = 10010,
@@ -43,6 +46,10 @@ enum class Status : uint32_t {
     bad_slot = 10053,
     complete_already = 10054,
     connection_not_bound = 10055,
+    layout_try_later = 10058,
+    layout_unavailable = 10059,
+    no_matching_layout = 10060,
+    recall_conflict = 10061,
     misordered = 10063,
     sequence_position = 10064,
     retry_uncached = 10068,
@@ -61,6 +68,9 @@ Status status_of(const Result<void>& outcome);
 bool is_revoked(Status status);
 // For any reason, the server no longer honours the stateid.
 bool is_lost_state(Status status);
+
+// Those that the client can use (RFC 8881, section 13, and RFC 8435).
+enum class LayoutType : uint32_t { none = 0, files = 1, flexible_files = 4 };
 
 using Name = xdr::String<opaque_limit>;
 using SessionId = std::array<std::byte, 16>;

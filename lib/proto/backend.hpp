@@ -160,7 +160,10 @@ public:
     virtual io::Task<Verifier> commit(OpenContext& file, ServerId server) = 0;
     // Looks up the names and reads, with no open.
     virtual io::Task<ReadByName> read_by_name(Caller caller, const FileHandle& directory, NamedRead read) = 0;
-    virtual Stripe stripe_at(const OpenContext& /*file*/, uint64_t /*offset*/) const { return {}; }
+    // How much one call can move from there on, as far as that is known yet.
+    virtual uint64_t stripe_left(const OpenContext& /*file*/, uint64_t /*offset*/) const {
+        return UINT64_MAX;
+    }
 
     // One attempt: EAGAIN on a conflict, and ENOLCK without locking. Closing `file` releases the
     // locks of each owner who first locked through it.

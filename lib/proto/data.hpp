@@ -12,11 +12,15 @@ struct ReadReply {
 
 enum class Stability : uint32_t { unstable = 0, data_sync = 1, file_sync = 2 };
 
+// Who has taken a write, and so has the verifier that vouches for it. A file's data servers count as one.
+enum class ServerId : uint32_t { mounted, by_layout };
+
 struct WriteReply {
     size_t count = 0;
     Stability stability = Stability::unstable;
     Verifier verifier{};
     std::optional<Stamp> after; // only if may_be_kept()
+    ServerId server = ServerId::mounted;
 };
 
 // Whether a WRITE may be all of a small file, which a mount then keeps for its next reader.
@@ -40,6 +44,7 @@ struct Limits {
     size_t max_name = max_name_length;
     int64_t earliest_second = INT64_MIN;
     int64_t latest_second = INT64_MAX;
+    bool has_data_servers = false;
 
     // As by the kernel's client.
     AttributeChanges with_times_clamped(AttributeChanges changes) const {
@@ -53,15 +58,6 @@ struct Limits {
     uint32_t listing_bytes() const {
         return static_cast<uint32_t>(std::clamp(max_read, size_t{4} << 10, size_t{60} << 10));
     }
-};
-
-// Numbers the servers that hold a file's data, each of which has a write verifier of its own.
-enum class ServerId : uint32_t { mounted };
-
-// The bytes from some offset on that one server holds.
-struct Stripe {
-    ServerId server = ServerId::mounted;
-    uint64_t length = UINT64_MAX;
 };
 
 // All that any thread needs for a READ or WRITE. It uses only the context's constant members.

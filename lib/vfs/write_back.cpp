@@ -317,7 +317,10 @@ io::Task<void> WriteBack::flush() {
         send_gathering();
         while (sending_ > 0) CO_TRY(co_await progress_.wait_unless_cancelled());
     }
-    if (stall_) co_return co_await sync();
+    const auto is_unknown_to_server = [](const auto& item) {
+        return item.second.verifiers.has_data_servers();
+    };
+    if (stall_ || std::ranges::any_of(extents_, is_unknown_to_server)) co_return co_await sync();
     co_return {};
 }
 
@@ -391,6 +394,7 @@ io::Task<WriteVerifiers> WriteBack::resend_lost() {
 }
 
 void WriteBack::release_committed(const WriteVerifiers& committed) {
+    if (committed.has_data_servers()) inode_->note_write_answered();
     for (auto next = extents_.begin(); next != extents_.end();) {
         Extent& extent = (next++)->second;
         if (!extent.sealed) continue;

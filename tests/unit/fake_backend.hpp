@@ -113,11 +113,11 @@ public:
         co_return std::optional<Attributes>();
     }
 
-    Stripe stripe_at(const OpenContext& /*file*/, uint64_t offset) const override {
-        return {server_of(offset), stripe_size - offset % stripe_size};
+    uint64_t stripe_left(const OpenContext& /*file*/, uint64_t offset) const override {
+        return stripe_size - offset % stripe_size;
     }
     io::Task<ReadReply> read(OpenContext& file, uint64_t offset, io::Payload destination) override {
-        EXPECT_LE(destination.size(), std::min(transfer_limits.max_read, stripe_at(file, offset).length));
+        EXPECT_LE(destination.size(), std::min(transfer_limits.max_read, stripe_left(file, offset)));
         CO_TRY(co_await arrive(read_errno));
         const Blob& data = node(file.handle).data;
         const Blob found = part(data, offset, std::min(destination.size(), most_per_call));
@@ -128,12 +128,15 @@ public:
     }
     io::Task<WriteReply> write(OpenContext& file, uint64_t offset, io::Payload source,
                                Stability stability) override {
-        EXPECT_LE(source.size(), std::min(transfer_limits.max_write, stripe_at(file, offset).length));
+        EXPECT_LE(source.size(), std::min(transfer_limits.max_write, stripe_left(file, offset)));
         ++writes;
         CO_TRY(co_await arrive(write_errno));
         if (commits_only_when_asked) stability = Stability::unstable;
-        const WriteReply reply{std::min(source.size(), most_per_call), stability,
-                               verifier(server_of(offset))};
+        const WriteReply reply{std::min(source.size(), most_per_call),
+                               stability,
+                               verifier(server_of(offset)),
+                               {},
+                               server_of(offset)};
         store(node(file.handle).data, offset, source.sub(0, reply.count));
         if (stability == Stability::file_sync)
             store(node(file.handle).stable, offset, source.sub(0, reply.count));

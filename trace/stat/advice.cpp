@@ -14,7 +14,8 @@ const PathSample* path_with_most(const Evidence& evidence, uint64_t PathSample::
     const PathSample* found = nullptr;
     if (!evidence.counters) return found;
     for (const PathSample& path : evidence.counters->paths) {
-        if (!path.is_auxiliary && (found == nullptr || path.*counter > found->*counter)) found = &path;
+        if (path.role != PathRole::locks && (found == nullptr || path.*counter > found->*counter))
+            found = &path;
     }
     return found;
 }
@@ -194,6 +195,27 @@ std::string advice_when_idle(const Evidence& evidence) {
         "No calls completed, and none waits. Run this while the slow work is running.{}{}",
         may_wait_unseen ? " If it is, check the Kerberos KDC: NFSv4 makes no call without a ticket." : "",
         paths_that_are_down(evidence));
+}
+
+std::string slow_data_server(const Evidence& evidence) {
+    constexpr double telling_ratio = 3;
+    if (!evidence.counters) return {};
+    std::vector<std::pair<double, std::string>> latencies;
+    for (const PathSample& path : evidence.counters->paths) {
+        const auto seen = evidence.transfers_by_path.find(path.number);
+        if (path.role != PathRole::data_server || seen == evidence.transfers_by_path.end()) continue;
+        latencies.emplace_back(
+            static_cast<double>(seen->second.nanoseconds) / static_cast<double>(seen->second.calls),
+            path.peer);
+    }
+    if (latencies.size() < 2) return {};
+    std::ranges::sort(latencies);
+    const double usual = latencies[(latencies.size() - 1) / 2].first;
+    const auto& [longest, peer] = latencies.back();
+    if (longest < telling_ratio * usual) return {};
+    return fmt::format(
+        "Data server {} is slow: its reads and writes take {} each, and those of the others {}. ",
+        printable(peer), brief_time(longest), brief_time(usual));
 }
 
 std::string paths_that_are_down(const Evidence& evidence) {

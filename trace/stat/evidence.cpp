@@ -134,6 +134,9 @@ void Splitter::take_call(const Record& record) {
     if (record.words[invalidated_by_] >= invalidated_by_client) ++evidence_.calls_fenced_by_client;
     if (is_among(procedure, {"READ", "WRITE"})) {
         ++evidence_.transfers;
+        Tally& tally = evidence_.transfers_by_path[record.path];
+        ++tally.calls;
+        add(tally.nanoseconds, record.words[call_latency_]);
         add(evidence_.transferred_bytes, std::max(record.words[sent_], record.words[received_]));
     } else if (!is_among(procedure, {"", "COMMIT", "COPY", "CLONE", "ALLOCATE", "DEALLOCATE", "SEEK"})) {
         const uint64_t wire = take_back(static_cast<size_t>(Cause::wire));

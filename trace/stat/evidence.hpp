@@ -63,6 +63,7 @@ struct Evidence {
     std::map<std::string, Tally, std::less<>> metadata; // by procedure
     uint64_t transfers = 0;                             // READs and WRITEs
     uint64_t transferred_bytes = 0;
+    std::map<uint16_t, Tally> transfers_by_path;
     uint64_t calls_fenced_by_client = 0;
     uint64_t registration_failures = 0;
 

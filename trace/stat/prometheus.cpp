@@ -121,7 +121,7 @@ void add_sample(Exposition& out, const Sample& sample) {
     out.begin_family("path_info", "gauge", "Always 1; the labels describe the path");
     for (const PathSample& path : sample.paths) {
         out.add(labels_of(path) + label("transport", path.transport) +
-                    label("auxiliary", path.is_auxiliary ? "true" : "false") +
+                    label("auxiliary", path.role == PathRole::locks ? "true" : "false") +
                     label("thread", std::to_string(path.thread)),
                 "1");
     }

@@ -69,7 +69,8 @@ Json procedure_as_json(const Sample& sample, const ProcedureSample& procedure) {
 Json path_as_json(const Sample& sample, const PathSample& path) {
     const Json object{{"path", path.number},
                       {"state", name_of(path.state)},
-                      {"auxiliary", path.is_auxiliary},
+                      {"auxiliary", path.role == PathRole::locks},
+                      {"data_server", path.role == PathRole::data_server},
                       {"thread", path.thread},
                       {"peer", path.peer},
                       {"transport", path.transport}};
@@ -87,9 +88,10 @@ std::string title_of(const Reader& client) {
 std::vector<std::string> path_lines(const Sample& sample, const PathSample& path) {
     std::vector<std::string> lines{
         fmt::format("path {}{}  {}  {}  {} reconnects, {} failed", path.number,
-                    path.is_auxiliary ? " (locks)"
-                    : path.thread > 0 ? fmt::format(" (thread {})", path.thread)
-                                      : "",
+                    path.role == PathRole::locks         ? " (locks)"
+                    : path.role == PathRole::data_server ? " (data server)"
+                    : path.thread > 0                    ? fmt::format(" (thread {})", path.thread)
+                                                         : "",
                     name_of(path.state), printable(path.peer), count(path.reconnects),
                     count(path.failed_reconnects)),
         fmt::format("  calls    {}/s, {} in flight; sent {}/s, received {}/s{}",

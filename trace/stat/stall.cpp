@@ -49,7 +49,7 @@ private:
 
     bool is_cut_off() const {
         return std::ranges::none_of(sample_.paths, [](const PathSample& path) {
-            return !path.is_auxiliary && path.state == PathState::connected;
+            return path.role == PathRole::mounted && path.state == PathState::connected;
         });
     }
 
@@ -82,10 +82,16 @@ private:
     }
 
     Stall of_silent_server(Level level) const {
+        std::string data_servers;
+        for (const PathSample& path : sample_.paths) {
+            if (path.role == PathRole::data_server && path.*level > 0)
+                data_servers += fmt::format("Data server {} does not answer. ", printable(path.peer));
+        }
         return of_calls(
             Cause::wire, level, "for the server's reply",
-            "The connection is up, so the server is stuck or overloaded, or the network has begun to "
-            "drop everything." +
+            data_servers +
+                "The connection is up, so the server is stuck or overloaded, or the network has begun to "
+                "drop everything." +
                 paths_that_are_down(evidence_));
     }
 

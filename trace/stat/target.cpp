@@ -88,7 +88,7 @@ Clients named_by(const std::string& target, Clients clients) {
 
 bool is_in_outage(const Reader& client) {
     return std::ranges::any_of(take_sample(client.rings()).paths, [](const PathSample& path) {
-        return !path.is_auxiliary && path.calls_awaiting_connection > 0;
+        return path.role == PathRole::mounted && path.calls_awaiting_connection > 0;
     });
 }
 

@@ -42,7 +42,8 @@ Verdict judge(const Evidence& evidence) {
     if (total_of(evidence) == 0) return {std::nullopt, advice_when_idle(evidence), stall};
     const auto largest =
         static_cast<Cause>(std::ranges::max_element(evidence.nanoseconds) - evidence.nanoseconds.begin());
-    return {largest, advice_on(largest, evidence) + (stall ? " Besides, " + stall->description : ""), stall};
+    const std::string advice = slow_data_server(evidence) + advice_on(largest, evidence);
+    return {largest, advice + (stall ? " Besides, " + stall->description : ""), stall};
 }
 
 void print_paragraph(std::string_view text) {

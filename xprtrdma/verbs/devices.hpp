@@ -48,7 +48,6 @@ public:
     rpc::Environment& environment;
     // Of the client. Each has devices of its own, and an equal share of the limit on locked memory.
     const size_t threads;
-    size_t connections = 1; // of this thread
     std::function<void()> on_return;
     bool may_use_windows = true;
     std::map<std::string, Windows> windows; // by the device's name

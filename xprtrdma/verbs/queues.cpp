@@ -83,7 +83,7 @@ Result<void> Queues::set_up(QueueDepths wanted) {
     const bool windows = keys_->are_windows();
     const bool is_iwarp = id_->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
     has_pinned_rings_ = device.vendor_id != rxe_vendor_id && device.vendor_id != siw_vendor_id;
-    if (has_pinned_rings_) wanted = wanted.within(domain_->share() / share_for_queues / devices_.connections);
+    if (has_pinned_rings_) wanted = wanted.within(domain_->share() / share_for_queues / wanted.connections);
     capabilities_ = {.depths = {std::min(wanted.send, longest), std::min(wanted.receive, longest)},
                      .fast_registration = windows,
                      .is_iwarp = is_iwarp,
