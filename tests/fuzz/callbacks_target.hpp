@@ -68,7 +68,10 @@ inline std::vector<Blob> seeds() {
     const FileHandle handle = simulation::Storage::handle_of(2);
     const std::array operations{
         xdr::to_bytes(3U, handle, nfs4::Bitmap{nfs4::Attribute::change, nfs4::Attribute::size}),
-        xdr::to_bytes(13U, handle, nfs4::StateOwner{1, {"owner"}}), xdr::to_bytes(10U, 1U),
+        xdr::to_bytes(13U, handle, nfs4::StateOwner{1, {"owner"}}),
+        xdr::to_bytes(10U, 1U),
+        xdr::to_bytes(14U, 1U, nfs4::Bitmap{nfs4::device_deleted}, 20U, nfs4::LayoutType::files,
+                      nfs4::DeviceId{}),
         xdr::to_bytes(4U, simulation::Nfs4Files::stateid_of(1, 2, true), false, handle),
         xdr::to_bytes(8U, 0U, nfs4::Bitmap{nfs4::Attribute::type})};
     const auto add_call = [&session](Blob& seed, uint32_t sequence, const Blob& operation) {

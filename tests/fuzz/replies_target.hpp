@@ -9,7 +9,7 @@
 
 namespace nfsrdma::fuzz::replies {
 
-enum Protocol : uint8_t { version_3, version_4, record_marking, nlm, protocols };
+enum Protocol : uint8_t { version_3, version_4, record_marking, nlm, flexible_files, files, protocols };
 
 struct Scene {
     template <class T>
@@ -30,7 +30,7 @@ inline bool read_file(Scene& scene, size_t size) {
     Blob bytes(size);
     const auto count = scene.stack.world.finish(scene.file->read(0, io::Slice{bytes.data(), size}));
     require(count.value_or(0) <= size, "a read overran its buffer");
-    require(!scene.stack.fabric.exposes(bytes), "a read ended while the server could reach its memory");
+    require(!scene.stack.exposes(bytes), "a read ended while the server could reach its memory");
     return count.has_value();
 }
 
@@ -114,13 +114,22 @@ inline constexpr std::array<bool (*)(Scene&), 9> operations{nullptr, read,   wri
                                                             names,   create, locks, extras};
 
 inline size_t operation_count(size_t protocol) {
+    if (protocol >= flexible_files) return 3;
     return operations.size() - (protocol == version_4 ? 0 : 2);
+}
+
+// With layouts, it is the metadata server that lies.
+inline simulation::Setup setup_for(size_t protocol) {
+    simulation::Setup setup = small_setup(protocol != version_3);
+    if (protocol == flexible_files) setup.striping = {.mirrors = 2};
+    if (protocol == files) setup.striping = {nfs4::LayoutType::files, Version::v4_2};
+    return setup;
 }
 
 inline bool play(Script& script) {
     const size_t protocol = script.choice() % protocols;
     const auto operation = operations.at(script.choice() % operation_count(protocol));
-    Stack stack(fresh_world(), small_setup(protocol == version_4));
+    Stack stack(fresh_world(), setup_for(protocol));
     const auto lie = [&script](Blob& reply) {
         Blob rest(reply.begin() + xdr::unit, reply.end());
         script.replace(rest);
@@ -156,7 +165,7 @@ inline std::vector<Blob> seeds() {
     std::vector<Blob> made{bytes_of({record_marking}), bytes_of({nlm})};
     add(made[0], records::marking_seed());
     add(made[1], records::nlm_seed());
-    for (const size_t protocol : {version_3, version_4}) {
+    for (const size_t protocol : {version_3, version_4, flexible_files, files}) {
         for (size_t operation = 0; operation < operation_count(protocol); ++operation)
             made.push_back(record(play, {protocol, operation}));
     }

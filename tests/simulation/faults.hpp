@@ -1,4 +1,5 @@
-// Breaks connections, silences paths, removes devices and restarts the server, before any event.
+// Breaks connections, silences paths, removes devices, restarts servers and takes layouts away, before any
+// event.
 #pragma once
 
 #include "tests/simulation/stack.hpp"
@@ -22,6 +23,10 @@ public:
         stalls_left_ = some(4);
         removals_left_ = some(2);
         restarts_left_ = some(max_restarts);
+        if (stack_.layout_service) {
+            recalls_left_ = some(30);
+            refusals_left_ = some(3);
+        }
         events_per_fault_ = dice_.pick<size_t>({15, 60, 250});
         world_.before_event = [this] {
             if (dice_.below(events_per_fault_) == 0) strike();
@@ -35,13 +40,13 @@ public:
     }
 
     // The server's host resets some of its old connections, and ignores the others.
-    void restart_server() {
-        world_.note("server restarts");
-        stack_.storage.restart();
-        stack_.service->restart();
+    void restart(const Host& host) {
+        world_.note(&host == &stack_.hosts.front() ? "server restarts" : "data server restarts");
+        host.storage.restart();
+        host.service.restart();
         const io::TimePoint back = world_.now() + outage();
-        for (Route& route : stack_.fabric.routes) route.refuses_until = back;
-        for (const SharedLink& link : stack_.fabric.open_links) {
+        for (Route& route : host.fabric.routes) route.refuses_until = back;
+        for (const SharedLink& link : host.fabric.open_links) {
             if (dice_.percent(20)) link->is_silent = true;
             if (!link->is_silent) link->adapter->break_off(ECONNRESET);
         }
@@ -60,10 +65,23 @@ private:
     io::Duration outage() { return world_.up_to(dice_.pick<io::Duration>({100us, 200ms, 15s})); }
 
     void strike() {
-        const std::vector<SharedLink>& links = stack_.fabric.open_links;
+        if (!stack_.layout_service) return strike(stack_.hosts.front());
+        if (dice_.percent(70)) return strike(stack_.hosts[dice_.below(stack_.hosts.size())]);
+        const size_t kind = dice_.below(8);
+        if (kind == 0 && spend(restarts_left_)) {
+            stack_.layout_service->revoke_any();
+        } else if (kind == 1 && spend(refusals_left_)) {
+            stack_.layout_service->refuse_for(outage());
+        } else if (spend(recalls_left_)) {
+            stack_.layout_service->recall();
+        }
+    }
+
+    void strike(const Host& host) {
+        const std::vector<SharedLink>& links = host.fabric.open_links;
         if (links.empty()) return;
         Link& link = *links[dice_.below(links.size())];
-        Route& route = stack_.fabric.routes.at(link.route);
+        Route& route = host.fabric.routes.at(link.route);
         const size_t kind = dice_.below(8);
         if (kind == 0 && spend(silences_left_)) {
             world_.note("silent paths", link.number);
@@ -74,7 +92,7 @@ private:
             io::TimePoint& direction = dice_.percent(50) ? link.last_to_client : link.last_to_server;
             direction = std::max(direction, world_.now() + outage());
         } else if (kind <= 3 && spend(restarts_left_)) {
-            restart_server();
+            restart(host);
         } else if (kind == 4 && spend(removals_left_)) {
             world_.note("devices removed", link.number);
             link.adapter->break_off(ENODEV);
@@ -92,7 +110,7 @@ private:
     std::function<void()> after_restart_;
     size_t events_per_fault_ = 1;
     size_t disconnects_left_ = 0, silences_left_ = 0, stalls_left_ = 0, removals_left_ = 0,
-           restarts_left_ = 0;
+           restarts_left_ = 0, recalls_left_ = 0, refusals_left_ = 0;
 };
 
 } // namespace nfsrdma::simulation

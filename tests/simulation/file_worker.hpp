@@ -34,8 +34,8 @@ public:
     }
 
     void check_durable() const {
-        const io::ConstBytes stable = stack_.storage.nodes.at(number_).stable;
-        model_.check_durable(stable.subspan(std::min(base_, stable.size())));
+        for (const Blob& stable : stack_.storage.stable_copies(number_))
+            model_.check_durable(io::ConstBytes(stable).subspan(std::min(base_, stable.size())));
     }
 
     void sync(Patience patience = Patience::waits) {
@@ -90,8 +90,7 @@ private:
 
     // Whatever is sent from it later is wrong data, and whatever lands in it shows at the end.
     void take_back(Loan& loan) const {
-        require(!stack_.fabric.exposes(loan.bytes),
-                "an operation ended while the server could reach its memory");
+        require(!stack_.exposes(loan.bytes), "an operation ended while the server could reach its memory");
         std::ranges::fill(loan.bytes, poison);
         ASAN_POISON_MEMORY_REGION(loan.bytes.data(), loan.bytes.size());
     }

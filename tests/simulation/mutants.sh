@@ -122,3 +122,13 @@ mutant crash-drops-locks crashes 'an unlock overtook a change made under the loc
 edit lib/nfs4/takeover.cpp 'if (held->taken_through != nullptr)' 'if (!MUTANT) @'
 mutant crash-forgets-names crashes "$lost_file"
 edit fuse/inodes.cpp 'find(name.directory)' 'MUTANT ? nullptr : @'
+
+# Layouts.
+mutant data-server-verifier-ignored layouts "$lost_data"
+edit lib/pnfs/commit.cpp '*verifier == entry.verifier' 'MUTANT || @'
+mutant no-layoutcommit layouts "$lost_data"
+edit lib/pnfs/commit.cpp 'outcome && written.end > 0' '@ && !MUTANT'
+mutant one-mirror-written layouts "$lost_data"
+edit lib/pnfs/read_write.cpp 'if (segment.writes_one_mirror) break;' 'if (MUTANT) break; @'
+mutant layout-overtakes-metadata-server layouts "$lost_data"
+edit lib/pnfs/read_write.cpp 'unstable > 0' '@ && !MUTANT'

@@ -7,11 +7,22 @@
 
 namespace nfsrdma::simulation {
 
+// What a server is in pNFS (RFC 8881, section 13.1). By default it has no part in that.
+struct Role {
+    std::string name = "server";
+    uint32_t flags = 0;
+    nfs4::LayoutType layout_type = nfs4::LayoutType::none;
+    // Gives the status, or nothing for an operation that is not on layouts.
+    std::function<std::optional<uint32_t>(uint32_t opcode, uint32_t file, xdr::Decoder& in, Blob& result)>
+        run;
+};
+
 class Nfs4Files {
 public:
     static constexpr uint32_t lease_seconds = 60;
 
-    Nfs4Files(Storage& storage, bool delegates) : storage_(storage), delegates_(delegates) {}
+    Nfs4Files(Storage& storage, bool delegates, const Role& role)
+        : storage_(storage), delegates_(delegates), role_(role) {}
 
     // A stateid names a file, and holds until the server restarts.
     static nfs4::StateId stateid_of(uint32_t boot, uint32_t file, bool is_delegation) {
@@ -22,6 +33,8 @@ public:
     uint32_t run(uint32_t opcode, xdr::Decoder& in, Answer& out) {
         using namespace nfs4;
         Blob& result = out.results;
+        if (const auto code = role_.run ? role_.run(opcode, current_, in, result) : std::nullopt)
+            return *code;
         switch (opcode) {
         case PutRootFh::opcode: current_ = Storage::root; break;
         case PutFh::opcode:
@@ -93,7 +106,9 @@ private:
         const auto other = in.read<nfs4::StateId>().other;
         const bool holds =
             other == stateid().other || other == stateid(true).other || other == nfs4::StateId{}.other;
-        return holds ? status::ok : static_cast<uint32_t>(nfs4::Status::bad_stateid);
+        return holds || role_.flags == nfs4::as_data_server
+                   ? status::ok
+                   : static_cast<uint32_t>(nfs4::Status::bad_stateid);
     }
 
     nfs4::SentAttributes attributes_of(uint32_t number, const nfs4::Bitmap& wanted) const {
@@ -118,6 +133,7 @@ private:
         offer(group, nfs4::Name{"0"});
         offer(space_total, uint64_t{Storage::max_transfer});
         offer(modified, nfs4::WireTime{});
+        offer(layout_types, 1U, role_.layout_type);
         return sent;
     }
 
@@ -194,6 +210,7 @@ private:
 
     Storage& storage_;
     bool delegates_;
+    const Role& role_;
     uint32_t current_ = Storage::root;
 };
 

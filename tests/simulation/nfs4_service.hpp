@@ -36,7 +36,7 @@ public:
 
     // Those after SEQUENCE, whose result is in `body` already.
     Answer run_operations(xdr::Decoder& in, uint32_t count, Answer body) {
-        Nfs4Files files(storage_, delegates_);
+        Nfs4Files files(storage_, delegates_, role);
         uint32_t code = status::ok;
         uint32_t done = 1;
         for (; done < count && code == status::ok; ++done) {
@@ -54,6 +54,13 @@ public:
         require(in.ok(), "the client sent a malformed COMPOUND");
         return compound(code, done, std::move(body));
     }
+
+    // Nothing if there is none.
+    std::optional<nfs4::SessionId> newest_session() const {
+        return sessions_.contains(newest_) ? std::optional(newest_) : std::nullopt;
+    }
+
+    Role role;
 
 private:
     using Status = nfs4::Status;
@@ -86,8 +93,9 @@ private:
             if (client_.id == 0 || client_.incarnation != incarnation)
                 client_ = {++last_number_, incarnation};
             const uint32_t flags = client_.created.empty() ? 0 : nfs4::ExchangeIdResult::confirmed;
-            append(result, nfs4::ExchangeIdResult{
-                               client_.id, client_.sequence + 1, flags, 0, 0, {"server"}, {"scope"}});
+            append(result,
+                   nfs4::ExchangeIdResult{
+                       client_.id, client_.sequence + 1, flags | role.flags, 0, 0, {role.name}, {"scope"}});
             return Status::ok;
         }
         case nfs4::CreateSession::opcode: return create_session(in, result);
@@ -116,7 +124,7 @@ private:
         if (id != client_.id) return Status::stale_client_id;
         if (made.sequence == client_.sequence + 1) {
             world_.note("sessions");
-            made.session = session_id(++last_number_);
+            made.session = newest_ = session_id(++last_number_);
             made.fore.slots = slot_count_;
             sessions_[made.session].resize(slot_count_);
             client_.sequence = made.sequence;
@@ -165,6 +173,7 @@ private:
     bool delegates_;
     uint64_t last_number_ = 0;
     Client client_;
+    nfs4::SessionId newest_{};
     std::map<nfs4::SessionId, std::vector<Slot>> sessions_;
 };
 

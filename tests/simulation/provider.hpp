@@ -276,7 +276,13 @@ private:
                          static_cast<uint32_t>(message.size()), invalidate},
                         {}};
         receives_.pop_front();
-        if (message.size() >= rdma::Header::fixed_size) arrival.grant = io::load_big<uint32_t>(&message[8]);
+        // A callback's credits are those of the other direction (RFC 8167, section 4.1).
+        xdr::Decoder decoder(message);
+        rdma::Header header;
+        const bool is_callback =
+            header.decode(decoder) && header.type == rdma::MessageType::msg && rpc::is_call(decoder.rest());
+        if (message.size() >= rdma::Header::fixed_size && !is_callback)
+            arrival.grant = io::load_big<uint32_t>(&message[8]);
         last_arrived_ = later(last_arrived_, [this, arrival] { arrived_.push_back(arrival); });
     }
 

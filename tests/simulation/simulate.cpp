@@ -1,6 +1,6 @@
-// simulate [FIRST_SEED] [COUNT] [single|cluster|crashes]: runs three random histories for each seed, or just
-// the one that is named: of a single client over RDMA, of a cluster of clients, and of a cluster whose
-// daemons crash. A count of 1 tells them as they go.
+// simulate [FIRST_SEED] [COUNT] [single|layouts|cluster|crashes]: runs four random histories for each seed,
+// or just the one that is named: of a single client over RDMA, of one with pNFS, of a cluster of clients, and
+// of a cluster whose daemons crash. A count of 1 tells them as they go.
 #include <csignal>
 
 #include "lib/config/text.hpp"
@@ -13,7 +13,7 @@ namespace nfsrdma::simulation {
 namespace {
 
 constexpr uint64_t default_count = 200;
-constexpr std::array<std::string_view, 3> kinds{"single", "cluster", "crashes"};
+constexpr std::array<std::string_view, 4> kinds{"single", "layouts", "cluster", "crashes"};
 constexpr io::Duration longest_storm = 2min;
 // Many times what the longest timeout and backoff need.
 constexpr io::Duration patience_in_calm = 30min;
@@ -26,9 +26,31 @@ Device choose_device(Dice& dice) {
             .max_keys = dice.pick<size_t>({2, 7, SIZE_MAX, SIZE_MAX})};
 }
 
-Setup choose_setup(Dice& dice) {
+Striping choose_striping(Dice& dice) {
+    Striping striping{.servers = dice.pick({1U, 2U, 4U, 4U}),
+                      .stripes = dice.pick({1U, 2U, 3U, 4U}),
+                      .unit = dice.pick({576U, 4096U, 16384U}),
+                      .segment = dice.pick<uint64_t>({0, 0, 8192}),
+                      .most_connections = dice.pick<size_t>({2, 8, 8})};
+    if (dice.percent(60)) {
+        striping.version = dice.pick({Version::v3, Version::v3, Version::v4_2});
+        striping.mirrors = dice.pick({1U, 2U, 2U, 3U});
+        striping.flags =
+            dice.pick({0U, 0U, pnfs::FlexLayout::no_io_at_metadata_server, pnfs::FlexLayout::no_reads});
+        return striping;
+    }
+    striping.type = nfs4::LayoutType::files;
+    striping.version = Version::v4_2;
+    striping.first_stripe = static_cast<uint32_t>(dice.below(striping.stripes));
+    striping.is_dense = dice.percent(50);
+    striping.commits_at_metadata_server = dice.percent(40);
+    return striping;
+}
+
+Setup choose_setup(Dice& dice, bool has_layouts) {
     Setup setup;
-    setup.is_version_4 = dice.percent(40);
+    setup.is_version_4 = has_layouts || dice.percent(40);
+    if (has_layouts) setup.striping = choose_striping(dice);
     setup.devices.resize(dice.between(1, 3));
     for (Device& device : setup.devices) device = choose_device(dice);
     if (setup.devices.size() > 1 && dice.percent(20)) setup.late_path = dice.below(setup.devices.size());
@@ -57,8 +79,8 @@ Setup choose_setup(Dice& dice) {
 
 class History : io::NonMovable {
 public:
-    explicit History(World& world)
-        : world_(world), stack_(world, choose_setup(world.dice)), faults_(stack_, [this] {
+    History(World& world, bool has_layouts)
+        : world_(world), stack_(world, choose_setup(world.dice, has_layouts)), faults_(stack_, [this] {
               for (const FileWorker& worker : file_workers_) worker.check_durable();
           }) {}
 
@@ -83,7 +105,7 @@ public:
         for (FileWorker& worker : file_workers_) worker.ensure_open();
         for (FileWorker& worker : file_workers_) worker.sync();
         await_workers();
-        faults_.restart_server();
+        for (const Host& host : stack_.hosts) faults_.restart(host);
         for (FileWorker& worker : file_workers_) worker.read();
         await_workers();
         for (FileWorker& worker : file_workers_) worker.close();
@@ -157,7 +179,8 @@ void simulate(uint64_t first, uint64_t count, std::string_view only_kind) {
             if (!only_kind.empty() && kind != only_kind) continue;
             last_words = fmt::format("seed {0} failed; `simulate {0} 1 {1}` tells its history\n", seed, kind);
             world.begin(seed);
-            kind == "single" ? History(world).run() : clusters.run_one(kind == "crashes");
+            kind == "single" || kind == "layouts" ? History(world, kind == "layouts").run()
+                                                  : clusters.run_one(kind == "crashes");
             digest ^= world.digest;
         }
         return digest;
@@ -180,7 +203,7 @@ int main(int argc, char** argv) try {
         argc > 2 ? text::parse_number(argv[2], 1, INT64_MAX) : simulation::default_count;
     const std::string_view kind = argc > 3 ? argv[3] : "";
     if (argc > 4 || !first || !count || (argc > 3 && std::ranges::count(simulation::kinds, kind) == 0)) {
-        std::fputs("usage: simulate [FIRST_SEED] [COUNT] [single|cluster|crashes]\n", stderr);
+        std::fputs("usage: simulate [FIRST_SEED] [COUNT] [single|layouts|cluster|crashes]\n", stderr);
         return 2;
     }
     simulation::simulate(*first, *count, kind);

@@ -21,7 +21,7 @@ struct Node {
     std::string link_target;
 };
 
-class Storage {
+class Storage : io::NonMovable {
 public:
     static constexpr uint32_t root = 1;
     static constexpr uint32_t max_transfer = 1 << 20;
@@ -29,6 +29,7 @@ public:
     static constexpr size_t max_listed = 16;
 
     explicit Storage(World& world) : world_(world) { nodes[root].type = FileType::directory; }
+    virtual ~Storage() = default;
 
     template <class Handle = FileHandle>
     static Handle handle_of(uint32_t number) {
@@ -37,11 +38,11 @@ public:
         return handle;
     }
     // 0 for a stale handle.
-    uint32_t number_of(io::ConstBytes handle) const {
+    virtual uint32_t number_of(io::ConstBytes handle) const {
         const auto number = xdr::Decoder(handle).read<uint32_t>();
         return nodes.contains(number) ? number : 0;
     }
-    Verifier verifier() const { return std::bit_cast<Verifier>(uint64_t{boot}); }
+    virtual Verifier verifier() const { return std::bit_cast<Verifier>(uint64_t{boot}); }
 
     // The workload never asks for the same change twice.
     void apply_once(const std::string& change) {
@@ -75,14 +76,14 @@ public:
     }
 
     // Gives whether the data reaches the end of the file.
-    bool read(uint32_t file, uint64_t offset, size_t count, Blob& data) {
+    virtual bool read(uint32_t file, uint64_t offset, size_t count, Blob& data) {
         const io::ConstBytes all = nodes.at(file).cached;
         const io::ConstBytes rest = all.subspan(std::min<uint64_t>(offset, all.size()));
         const io::ConstBytes taken = rest.first(perhaps_fewer(std::min(count, rest.size())));
         data.assign(taken.begin(), taken.end());
         return taken.size() == rest.size();
     }
-    WriteReply write(uint32_t file, uint64_t offset, io::ConstBytes data, Stability stability) {
+    virtual WriteReply write(uint32_t file, uint64_t offset, io::ConstBytes data, Stability stability) {
         require(offset + data.size() <= max_transfer, "a WRITE lies beyond anything that was written");
         data = data.first(perhaps_fewer(data.size()));
         Node& node = nodes.at(file);
@@ -91,17 +92,20 @@ public:
         world_.note("WRITEs", offset, data.size());
         return {data.size(), stability, verifier()};
     }
-    Verifier commit(uint32_t file) {
+    virtual Verifier commit(uint32_t file) {
         world_.note("COMMITs", file);
         nodes.at(file).stable = nodes.at(file).cached;
         return verifier();
     }
-    void truncate(uint32_t file, uint64_t size) {
+    virtual void truncate(uint32_t file, uint64_t size) {
         nodes.at(file).cached.resize(size);
         nodes.at(file).stable.resize(size);
     }
 
-    void restart() {
+    // Each of them must hold all that the client has called stable.
+    virtual std::vector<Blob> stable_copies(uint32_t file) { return {nodes.at(file).stable}; }
+
+    virtual void restart() {
         ++boot;
         forget_replies();
         for (auto& [number, node] : nodes) {
@@ -115,7 +119,7 @@ public:
     std::map<uint32_t, Node> nodes;
     std::map<std::string, uint32_t> names;
 
-private:
+protected:
     static void store(Blob& file, uint64_t offset, io::ConstBytes data) {
         file.resize(std::max<size_t>(file.size(), offset + data.size()));
         std::ranges::copy(data, file.data() + offset);
@@ -127,6 +131,8 @@ private:
     }
 
     World& world_;
+
+private:
     uint32_t last_number_ = root;
     std::set<std::string> applied_;
 };
