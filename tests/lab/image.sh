@@ -5,7 +5,7 @@ here=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 cache=${NFSRDMA_LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/nfsrdma-lab}
 image=$cache/$(cat "$0" "$here/image.sh" "$here/guest-init" | sha256sum | cut -c1-16)
 modules=(virtio_pci virtio_net virtio_blk 9p 9pnet_virtio overlay autofs4 veth brd loop ext4 xfs nfsd nfsv3 nfsv4
-    rpcrdma rdma_ucm rdma_rxe tcp_diag)
+    rpcrdma rdma_ucm rdma_rxe tcp_diag nfs_layout_flexfiles nfs_layout_nfsv41_files)
 apt_options=(-o "APT::Sandbox::User=$(id -un)")
 
 say() { echo "lab: $*" >&2; }

@@ -16,7 +16,7 @@ LONG_ON_IO_URING = ("test_appends", "test_caching", "test_ending", "test_locks",
 ALWAYS_ON_4_0 = {"rxe": ("test_nfs4", "test_nfs4_state", "test_nfs40", "test_referrals"),
                  "tcp": ("test_library", "test_locks", "test_mount", "test_nfs4", "test_nfs40", "test_takeover",
                          "test_threads")}
-IN_GUESTS_OF_THEIR_OWN = ("test_io_uring", "test_ganesha_rdma")
+IN_GUESTS_OF_THEIR_OWN = ("test_io_uring", "test_pnfs_witness", "test_ganesha_rdma")
 ON_GANESHA_RDMA = ("test_cli_selftest", "test_faults", "test_ganesha_rdma", "test_sweep")
 IN_THE_SECURE_LAB = ("test_kerberos", "test_tls", "test_secure_lab")
 ON_EACH_ADAPTER = ("test_faults", "test_sweep", "test_zz_kernel_log")
@@ -112,7 +112,8 @@ def belongs_on_io_uring(item, route, wants_long):
         if item.get_closest_marker("long") or (item.module.__name__ == "test_appends" and "O_DIRECT" in item.name):
             return False  # direct appends are refused
         return item.module.__name__ in LONG_ON_IO_URING and route == servers.Route("rxe", "4.2")
-    return item.module.__name__ == "test_io_uring" and route.fabric == "rxe" and route.version in ("3", "4.2")
+    is_wanted = item.module.__name__ in ("test_io_uring", "test_pnfs_witness")
+    return is_wanted and route.fabric == "rxe" and route.version in ("3", "4.2")
 
 
 def belongs_on_ganesha_rdma(item, route):

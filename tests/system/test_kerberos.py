@@ -11,7 +11,7 @@ import pytest
 import test_rdma
 import test_sweep
 import test_threads
-from support import events, libnfs, library, mounts, programs, python, secure
+from support import events, libnfs, library, mounts, nfsd, programs, python, secure
 from support.checks import KIB, MIB, assert_same, fails_with, noise
 from support.command import cli_fixture, records_in  # noqa: F401
 from support.record_relay import RecordRelay
@@ -278,3 +278,14 @@ def test_the_benchmark_runs(route):
 def test_a_mount_makes_no_core_file_under_kerberos(route, mountpoint, export, flavour):
     options = route.options(f"sec={flavour}")
     assert secure.mount_may_dump_core(route.source(export), mountpoint, options) == (flavour == "sys")
+
+
+@once
+@pytest.mark.place("guest")
+@pytest.mark.export("/exports/any-pnfs")
+def test_a_data_server_that_would_get_no_kerberos_gets_no_data(as_alice, server):
+    for flavour, carrier in (("sys", "data server"), ("krb5p", "metadata server")):
+        client = as_alice(f"sec={flavour}")
+        with nfsd.carrying_data_as(carrier):
+            client.put(flavour, DATA)
+            assert_same(client.get(flavour), DATA)

@@ -277,3 +277,11 @@ def test_an_exit_does_not_wait_for_a_connection_that_openssl_can_no_longer_make(
 def test_a_mount_makes_no_core_file_under_tls(route, server, mountpoint, options):
     asked = route.options(f"sec=sys,{options}")
     assert secure.mount_may_dump_core(route.source(server.export), mountpoint, asked) == (not options)
+
+
+@once
+@pytest.mark.export("/exports/tls-pnfs")
+def test_a_data_server_is_reached_with_tls_too(connect, server):
+    with nfsd.carrying_data_as("data server"):
+        round_trip(connect(TLS), server)
+    assert ["TLS" in path["transport"] for path in events.counters()["paths"]] == [True, True]

@@ -46,3 +46,31 @@ def expire_former_clients():
 def expire_our_client():
     [client] = our_clients()
     (client / "ctl").write_text("expire\n")
+
+
+def transfers():
+    """How many READs and WRITEs it has run: by NFSv3, as a data server of pNFS, and by NFSv4."""
+    rows = {line.split()[0]: line.split()[2:] for line in pathlib.Path("/proc/net/rpc/nfsd").read_text().splitlines()}
+    return [int(rows[name][number]) for name, numbers in (("proc3", (6, 7)), ("proc4ops", (25, 38)))
+            for number in numbers]
+
+
+@contextlib.contextmanager
+def carrying_data_as(role):
+    """In the block it both reads and writes, and only as a "data server" or only as a "metadata server"."""
+    before = transfers()
+    yield
+    grown = [after > former for after, former in zip(transfers(), before)]
+    assert grown == [role == "data server"] * 2 + [role == "metadata server"] * 2
+
+
+@contextlib.contextmanager
+def layouts_with(parameter, value):
+    """One of those that tests/lab/prepare has given the server."""
+    setting = pathlib.Path("/sys/module/nfsd/parameters", parameter)
+    usual = setting.read_text()
+    setting.write_text(str(value))
+    try:
+        yield
+    finally:
+        setting.write_text(usual)
