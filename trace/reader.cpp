@@ -38,15 +38,15 @@ Reader::Mapping Reader::map(int fd) {
     struct stat status{};
     const size_t size =
         fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? static_cast<size_t>(status.st_size) : 0;
-    constexpr const char* truncated = "not a ring file, or a truncated one";
+    constexpr const char* malformed = "not a ring file, or a truncated one";
     if (size < sizeof ring_magic + sizeof ring_version || size > max_threads * sizeof(RingFile))
-        throw std::runtime_error(truncated);
+        throw std::runtime_error(malformed);
     void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
     Mapping ring(static_cast<RingFile*>(memory), Unmap{size});
-    if (ring->magic != ring_magic) throw std::runtime_error("not a ring file");
+    if (ring->magic != ring_magic) throw std::runtime_error(malformed);
     if (ring->version != ring_version) throw std::runtime_error("a ring of another version of nfsrdma");
-    if (size % sizeof(RingFile) != 0) throw std::runtime_error(truncated);
+    if (size % sizeof(RingFile) != 0) throw std::runtime_error(malformed);
     return ring;
 }
 

@@ -36,7 +36,7 @@ public:
         for (auto& [id, each] : nodes_) each.data = each.stable;
     }
     void restart(ServerId server) {
-        ++boots.at(static_cast<size_t>(server));
+        ++boots.at(static_cast<size_t>(server) / 2);
         for (auto& [id, each] : nodes_) copy_stripes(server, each.stable, each.data);
     }
     // Lets the calls that are being held take one more step.
@@ -113,6 +113,8 @@ public:
         co_return std::optional<Attributes>();
     }
 
+    // None of them stands for a layout's data servers, whose data any flush commits.
+    static ServerId server_numbered(uint64_t number) { return static_cast<ServerId>(2 * number); }
     uint64_t stripe_left(const OpenContext& /*file*/, uint64_t offset) const override {
         return stripe_size - offset % stripe_size;
     }
@@ -212,11 +214,9 @@ private:
     Entry entry_of(const FileHandle& handle) {
         return {handle, {.type = node(handle).type, .size = node(handle).data.size()}};
     }
-    ServerId server_of(uint64_t offset) const {
-        return static_cast<ServerId>(offset / stripe_size % boots.size());
-    }
+    ServerId server_of(uint64_t offset) const { return server_numbered(offset / stripe_size % boots.size()); }
     Verifier verifier(ServerId server) const {
-        return std::bit_cast<Verifier>(boots.at(static_cast<size_t>(server)));
+        return std::bit_cast<Verifier>(boots.at(static_cast<size_t>(server) / 2));
     }
     void copy_stripes(ServerId server, const Blob& from, Blob& to) const {
         for (size_t at = 0; at < to.size(); ++at) {

@@ -329,7 +329,7 @@ TEST_F(StripedFiles, ARestartOfOneServerCostsOnlyItsOwnData) {
     for (const uint64_t offset : {0U, 6000U, 3000U})
         ASSERT_TRUE(succeeded(write(*file, offset, pattern(3000))));
     EXPECT_EQ(size(), 9000U);
-    backend.restart(ServerId{1});
+    backend.restart(FakeBackend::server_numbered(1));
     EXPECT_TRUE(succeeded(run(file->sync())));
     EXPECT_EQ(server.stable, pattern(3000) + pattern(3000) + pattern(3000));
     EXPECT_EQ(environment.tracer.counters().rewritten_bytes.get(), 3000U);
@@ -339,7 +339,7 @@ TEST_F(StripedFiles, ARestartOfAnyServerAtAnyPointLosesNothing) {
     for (int call = 1; call <= 12; ++call) {
         const auto writer = open(O_RDWR | O_TRUNC | (call % 2 == 0 ? O_SYNC : 0));
         backend.before_call = [this, call, left = call]() mutable {
-            if (--left == 0) backend.restart(static_cast<ServerId>(call % 3));
+            if (--left == 0) backend.restart(FakeBackend::server_numbered(static_cast<uint64_t>(call % 3)));
         };
         EXPECT_TRUE(succeeded(write(*writer, 0, pattern(20'000))));
         EXPECT_TRUE(succeeded(run(writer->sync())));
