@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <fnmatch.h>
 #include <openssl/err.h>
+#include <openssl/x509v3.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -20,6 +21,14 @@ using Certificate = Owned<X509, X509_free>;
 Error unusable(const char* what, const std::string& name, const std::string& why, const std::string& remedy) {
     return Error(Layer::transport, ENOKEY, fmt::format("cannot use the TLS {} {}: {}", what, name, why))
         .with_remedy(remedy);
+}
+
+// OpenSSL would let a delta list take the place of its base, and would pass over the other two kinds.
+bool is_complete(const X509_CRL* list) {
+    const Owned<ISSUING_DIST_POINT, ISSUING_DIST_POINT_free> scope(static_cast<ISSUING_DIST_POINT*>(
+        X509_CRL_get_ext_d2i(list, NID_issuing_distribution_point, nullptr, nullptr)));
+    return X509_CRL_get_ext_by_NID(list, NID_delta_crl, -1) < 0 &&
+           (!scope || (scope->indirectCRL <= 0 && scope->onlysomereasons == nullptr));
 }
 
 Result<SecretFile> read_file(const char* what, const std::string& name, const char* option) {
@@ -136,21 +145,36 @@ Result<void> Credentials::trust(const Settings& settings) {
     const bool is_given = !settings.trust_store.empty();
     // What the user names is an anchor, though it be no root.
     if (is_given) X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
-    bool has_anchor = false;
+    std::vector<Owned<STACK_OF(X509_INFO), free_items>> contents;
+    std::vector<X509*> certificates;
+    std::vector<X509_CRL*> lists;
     for (const SecretFile& file : files_.trusted) {
-        const Owned<STACK_OF(X509_INFO), free_items> items(
+        const auto& items = contents.emplace_back(
             PEM_X509_INFO_read_bio(reader_of(file).get(), nullptr, refuse_passphrase, nullptr));
         if (!items && is_given)
             return unusable("trust store", file.name(), last_reason(), "give certificates in PEM");
         for (int index = 0; index < sk_X509_INFO_num(items.get()); ++index) {
             const X509_INFO* item = sk_X509_INFO_value(items.get(), index);
-            if (item->x509 != nullptr) has_anchor |= X509_STORE_add_cert(store, item->x509) == 1;
+            if (item->x509 != nullptr) certificates.push_back(item->x509);
             if (item->crl == nullptr) continue;
-            if (X509_STORE_add_crl(store, item->crl) != 1) return Error(Layer::system, ENOMEM);
+            if (!is_complete(item->crl))
+                return unusable("trust store", file.name(),
+                                "it holds a delta, indirect or partial revocation list",
+                                "give each issuer's complete list");
+            if (X509_STORE_add_crl(store, lists.emplace_back(item->crl)) != 1)
+                return Error(Layer::system, ENOMEM);
             X509_STORE_set_flags(store, X509_V_FLAG_CRL_CHECK | X509_V_FLAG_CRL_CHECK_ALL);
         }
     }
-    if (has_anchor) return {};
+    // A chain ends at its anchor, so that one's issuer would never be asked.
+    for (X509* certificate : certificates) {
+        const auto revokes = [certificate](X509_CRL* list) {
+            return X509_CRL_get0_by_cert(list, nullptr, certificate) == 1;
+        };
+        if (std::ranges::none_of(lists, revokes) && X509_STORE_add_cert(store, certificate) != 1)
+            return Error(Layer::system, ENOMEM);
+    }
+    if (!certificates.empty()) return {};
     return unusable("trust store", is_given ? settings.trust_store : "of the system",
                     "it holds no certificate",
                     "give tls_ca= a PEM file, or a folder that openssl rehash has prepared");

@@ -69,7 +69,7 @@ struct Certificate {
                                             nullptr, 0, nullptr, passphrase.data());
         });
     }
-    std::string list_revoking(const Certificate& revoked) const {
+    std::string list_revoking(const Certificate& revoked, bool is_delta = false) const {
         const tls::Owned<X509_CRL, X509_CRL_free> list(X509_CRL_new());
         X509_REVOKED* entry = X509_REVOKED_new();
         X509_REVOKED_set_serialNumber(entry, X509_get_serialNumber(revoked.body.get()));
@@ -77,6 +77,8 @@ struct Certificate {
         X509_CRL_add0_revoked(list.get(), entry);
         X509_CRL_set_issuer_name(list.get(), X509_get_subject_name(body.get()));
         X509_CRL_set1_lastUpdate(list.get(), X509_get0_notBefore(body.get()));
+        if (is_delta)
+            X509_CRL_add1_ext_i2d(list.get(), NID_delta_crl, X509_get_serialNumber(body.get()), 1, 0);
         require_of_openssl(X509_CRL_sign(list.get(), key.get(), EVP_sha256()) > 0);
         return printed_by([&](BIO* sink) { return PEM_write_bio_X509_CRL(sink, list.get()); });
     }

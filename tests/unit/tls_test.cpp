@@ -301,6 +301,22 @@ TEST_F(Tls, RevocationListsInTheTrustStoreCount) {
     EXPECT_TRUE(refused(connect(), EACCES, "has been revoked"));
 }
 
+TEST_F(Tls, ADeltaListCannotHideItsBase) {
+    save("ca.pem", authority.pem() + authority.list_revoking(server_certificate) +
+                       authority.list_revoking(client_certificate, true));
+    EXPECT_TRUE(refused(load_files(), ENOKEY, "complete list"));
+}
+
+TEST_F(Tls, TheListOfAnAnchorsIssuerCounts) {
+    const std::string anchors = authority.pem() + server_certificate.pem();
+    save("ca.pem", server_certificate.pem() + authority.list_revoking(client_certificate));
+    EXPECT_TRUE(succeeded(connect()));
+    save("ca.pem", anchors + authority.list_revoking(server_certificate));
+    EXPECT_TRUE(refused(connect(), EACCES, "has been revoked"));
+    save("ca.pem", server_certificate.pem() + authority.list_revoking(server_certificate));
+    EXPECT_TRUE(refused(connect(), EACCES, "is not trusted"));
+}
+
 TEST_F(Tls, TheTrustStoreMayBeAFolderOrTheServersOwnCertificate) {
     settings.trust_store = folder;
     EXPECT_TRUE(refused(load_files(), ENOKEY, "openssl rehash"));
