@@ -53,6 +53,7 @@ public:
 
     // Makes a session. True if the server holds none of our state.
     io::Task<bool> establish(Caller caller);
+    void take_new_name();
     // Renews the lease. It does not wait for a recovery.
     io::Task<void> renew(Caller caller);
     // Of the path, or of whichever the call takes.

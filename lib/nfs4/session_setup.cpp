@@ -18,9 +18,14 @@ constexpr uint32_t callback_operations = 4;
 // An NFSv4.0 server does not say how many it takes.
 constexpr uint32_t operations_without_session = 16;
 
+// It is shared with no other process, container or fork, whatever their names and pids.
+std::string random_owner(rpc::Environment& environment) {
+    return fmt::format("nfsrdma {} {} {:016x}{:016x}", rpc::machine_name(), getpid(),
+                       environment.random.next64(), environment.random.next64());
+}
+
 } // namespace
 
-// A random owner is shared with no other process, container or fork, whatever their names and pids.
 Session::Session(rpc::Environment& environment, rpc::Client& client, rpc::SharedCredential machine,
                  uint32_t minor_version, bool wants_backchannel, ReferredServer server)
     : needs_changed(environment.loop),
@@ -30,8 +35,7 @@ Session::Session(rpc::Environment& environment, rpc::Client& client, rpc::Shared
       minor_version_(minor_version),
       wants_backchannel_(wants_backchannel),
       referred_as_(server),
-      owner_(fmt::format("nfsrdma {} {} {:016x}{:016x}", rpc::machine_name(), getpid(),
-                         environment.random.next64(), environment.random.next64())),
+      owner_(random_owner(environment)),
       incarnation_(std::bit_cast<Verifier>(environment.random.next64())),
       creating_(environment.loop, 1),
       channel_{0, largest_message, largest_message, 0, operations_without_session, 0, {}},
@@ -41,6 +45,10 @@ Session::Session(rpc::Environment& environment, rpc::Client& client, rpc::Shared
 Session::Session(rpc::Client& client, const Session& first)
     : Session(client.environment(), client, first.machine_, first.minor_version_, false) {
     is_workers_ = true;
+}
+
+void Session::take_new_name() {
+    owner_ = random_owner(environment_);
 }
 
 io::Task<void> Session::run_without_session(Compound& compound, bool waits_out_delay) {

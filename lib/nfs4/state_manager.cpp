@@ -74,7 +74,12 @@ io::Task<void> StateManager::repair() {
     Needs& needs = session_.needs;
     if (needs.session) {
         const Caller caller = session_.machine();
-        CO_ASSIGN(const bool is_forgotten, co_await session_.establish(caller));
+        const Result<bool> established = co_await session_.establish(caller);
+        // The name belongs to a principal whose ticket the client no longer has (RFC 8881,
+        // section 15.1.13.2).
+        if (!established && status_of(established.error()) == Status::client_id_in_use)
+            session_.take_new_name();
+        CO_ASSIGN(const bool is_forgotten, established);
         needs.session = false;
         if (is_forgotten) {
             environment_.warn(

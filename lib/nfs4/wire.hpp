@@ -20,6 +20,7 @@ enum class Status : uint32_t {
     too_small = 10005,
     delay = 10008,
     same = 10009,
+    client_id_in_use = 10017,
     denied = 10010,
     expired = 10011,
     grace = 10013,

@@ -19,10 +19,11 @@ inline constexpr uint32_t access = 3, close = 4, commit = 5, delegreturn = 8, ge
 } // namespace op
 
 namespace err {
-inline constexpr uint32_t delay = 10008, grace = 10013, minor_mismatch = 10021, bad_stateid = 10025,
-                          no_grace = 10033, bad_xdr = 10036, illegal = 10044, bad_session = 10052,
-                          bad_slot = 10053, misordered = 10063, sequence_position = 10064, uncached = 10068,
-                          too_many_operations = 10070, not_in_session = 10071;
+inline constexpr uint32_t delay = 10008, grace = 10013, client_id_in_use = 10017, minor_mismatch = 10021,
+                          bad_stateid = 10025, no_grace = 10033, bad_xdr = 10036, illegal = 10044,
+                          bad_session = 10052, bad_slot = 10053, misordered = 10063,
+                          sequence_position = 10064, uncached = 10068, too_many_operations = 10070,
+                          not_in_session = 10071;
 } // namespace err
 
 // Sessions, stateids and handles are small numbers, in their last word.
@@ -97,6 +98,7 @@ public:
     uint32_t minor_id = 0;
     std::function<void()> before_commit = [] {};
 
+    Blob owner, another_principals_owner;
     uint32_t session = 0;
     std::array<Slot, slot_count> slots;
     std::map<uint32_t, Blob> files;
@@ -139,6 +141,9 @@ private:
         };
         switch (last_opcode) {
         case op::exchange_id:
+            in.skip(2);
+            owner = in.opaque();
+            if (owner == another_principals_owner) status = err::client_id_in_use;
             return words({0, client_id_, 1, is_confirmed_ ? 1U << 31 : 0, 0, 0, minor_id, 0, 0, 0});
         case op::create_session: return create_session();
         case op::bind_connection:

@@ -61,6 +61,15 @@ TEST_F(Nfs4State, AnOpenWhoseReclaimIsRefusedIsMadeAgain) {
     EXPECT_EQ(contents, bytes_of("data"));
 }
 
+TEST_F(Nfs4State, ANameThatIsAnotherPrincipalsByNowIsGivenUp) {
+    mount();
+    vfs::OpenFile& file = open();
+    server.another_principals_owner = server.owner;
+    server.restart();
+    EXPECT_TRUE(succeeded(run(write(file, 0, "data"))));
+    EXPECT_EQ(contents, bytes_of("data"));
+}
+
 TEST_F(Nfs4State, ALockThatTheServerHasDroppedBreaksItsFile) {
     mount();
     vfs::OpenFile& file = open();
