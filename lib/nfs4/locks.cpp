@@ -37,6 +37,12 @@ struct FormerRanges {
     StateId stateid;
 };
 
+// An answer settles what the server holds in its range.
+void note_answer(LockState& held, const FileLock& lock) {
+    std::erase_if(held.unanswered_unlocks,
+                  [&lock](const FileLock& each) { return each.start >= lock.start && each.end <= lock.end; });
+}
+
 } // namespace
 
 StateOwner State::wire_owner(const LockOwner& owner, uint64_t serial) const {
@@ -76,6 +82,7 @@ io::Task<void> State::take_lock(FileState& file, LockState& held, const FileLock
     if (taken || !is_unanswered(taken)) record(held);
     if (take.arguments.is_new_owner && !session_.has_slots()) record(file.handle, *held.open);
     if (taken) held.ranges.apply(lock);
+    if (taken) note_answer(held, lock);
     co_return taken;
 }
 
@@ -118,6 +125,8 @@ io::Task<void> State::unlock(FileState& file, LockState& held, const FileLock& l
     const Result<void> outcome = co_await session_.run(compound);
     const bool is_lost = is_lost_state(status_of(outcome));
     if (!session_.has_slots()) record(held);
+    if (release.succeeded()) note_answer(held, sent);
+    if (is_unanswered(outcome) && !held.taken_through->is_orphan) held.unanswered_unlocks.push_back(lock);
     if (!release.succeeded() && !is_lost) {
         former.put_back(held);
         co_return outcome;

@@ -21,10 +21,18 @@ void State::forget_stateids() {
             open->granted = 0;
             record(file->handle, *open);
         }
+        // Only what the last server is known to have held may be reclaimed (RFC 7530, section 9.6.3.4). From
+        // 4.1 on, the server itself knows of a reclaim that was never completed.
+        bool is_in_doubt = false;
         for (const auto& [owner, held] : file->locks) {
+            if (held->taken_through->is_orphan) held->ranges.apply({});
+            const bool missed_grace = !session_.has_slots() && (!held->stateid || held->is_half_reclaimed);
+            is_in_doubt =
+                is_in_doubt || (!held->ranges.empty() && (missed_grace || !held->unanswered_unlocks.empty()));
             held->stateid.reset();
             record(*held);
         }
+        if (is_in_doubt) lose_locks(*file);
         if (file->delegation) file->delegation->is_recalled = true;
         drop_delegation(*file);
         if (file->layout) layouts->forget(*file);

@@ -73,6 +73,8 @@ struct LockState {
     LockRanges ranges;
     // LOCKs that timed out before it had a stateid, and may have been granted.
     std::vector<FileLock> unanswered;
+    // LOCKUs that timed out. Their ranges are still listed, so that they can be given up again.
+    std::vector<FileLock> unanswered_unlocks;
     bool is_half_reclaimed = false;
     stored::Record record;
 };

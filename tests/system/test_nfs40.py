@@ -9,7 +9,7 @@ from fcntl import F_RDLCK, F_UNLCK, F_WRLCK
 
 import pytest
 
-from support import events, library, locks, nfsd, programs
+from support import events, library, locks, nfsd, programs, servers
 from support.checks import MIB, assert_same, descriptor, fails_with, noise
 from support.record_relay import RecordRelay
 
@@ -182,3 +182,23 @@ def test_several_paths_and_threads_share_the_client_id(connect, server):
         assert_same(file.read(8 * MIB), noise(8 * MIB))
         assert len(nfsd.our_clients()) == 1
     assert all(path["totals"]["calls"] > 2 for path in events.counters()["paths"])
+
+
+@in_guest
+def test_a_lock_that_missed_one_grace_period_is_not_reclaimed_in_the_next(unreliable, server, machine):
+    def restart_at_reclaim(record):
+        if second_operation(record) == LOCK:
+            unreliable.rewrite = lambda record: record
+            servers.restart(machine)
+        return record
+
+    with unreliable.client(server) as client, client.create("file") as file:
+        file.lock(F_WRLCK, 0, 1, 0)
+        unreliable.rewrite = restart_at_reclaim
+        servers.restart(machine)
+        try:
+            with fails_with(errno.EIO, "lost a lock"):
+                file.read(1)
+        finally:
+            servers.end_grace(machine)
+        assert locks.held_on_server(server, "file") == []

@@ -143,6 +143,26 @@ TEST_F(Nfs4State, ALockWhoseUnlockIsUnansweredIsNotReclaimed) {
     EXPECT_EQ(server.asked[op::lock], 1);
 }
 
+TEST_F(Nfs4State, ALockWhoseUnlockTimedOutIsNotReclaimed) {
+    mount_soft();
+    const auto closed = value_of(run(opening(O_RDWR)));
+    ASSERT_TRUE(succeeded(lock(*closed, LockType::exclusive)));
+    link->holds_replies = "LOCKU";
+    EXPECT_TRUE(succeeded(run(closed->close())));
+    server.restart();
+    link->holds_replies.clear();
+    vfs::OpenFile& file = open();
+    EXPECT_EQ(server.asked[op::lock], 1);
+
+    ASSERT_TRUE(succeeded(lock(file, LockType::exclusive)));
+    link->holds_replies = "LOCKU";
+    EXPECT_TRUE(failed(lock(file, LockType::none), ETIMEDOUT));
+    server.restart();
+    link->holds_replies.clear();
+    EXPECT_TRUE(failed(run(read(file)), EIO, "lost a lock"));
+    EXPECT_EQ(server.asked[op::lock], 2);
+}
+
 TEST_F(Nfs4State, ALockWhoseDowngradeIsUnansweredIsReclaimedAsShared) {
     mount();
     vfs::OpenFile& file = open();
