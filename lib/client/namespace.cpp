@@ -81,10 +81,13 @@ io::Task<Entry> Namespace::cross(Caller caller, const Place& place, bool is_refe
     CO_ASSIGN(const Entry root, co_await crossing);
     if (Member& member = members_[static_cast<size_t>(root.handle.server) - 1];
         environment_.ledger != nullptr && !member.record) {
-        member.record.store(
-            *environment_.ledger,
-            stored::Junction{
-                root.handle.server, {from}, {place.name}, is_referral, stored::User::of(*caller.credential)});
+        member.record.store(*environment_.ledger, stored::Junction{root.handle.server,
+                                                                   {from},
+                                                                   {place.name},
+                                                                   is_referral,
+                                                                   stored::User::of(*caller.credential),
+                                                                   {member.key.host},
+                                                                   member.key.port});
     }
     std::erase_if(junctions_, [&](const Junction& junction) { return junction.place == place; });
     junctions_.push_back({place, root.handle, environment_.loop.now() + junction_lifetime});
@@ -125,11 +128,11 @@ io::Task<Entry> Namespace::visit(Caller caller, const Options& options, unsigned
                                  nfs4::Referred& referred) {
     const Member::Key key{options.host, options.port, depth,
                           referred.foothold ? referred.foothold->offered : rpc::AuthFlavors()};
-    if (inherited_index_) members_[*inherited_index_].key = key;
-    const auto index =
-        inherited_index_
-            ? *inherited_index_
+    const size_t index =
+        inherited_ != nullptr
+            ? static_cast<size_t>(inherited_->server) - 1
             : static_cast<size_t>(std::ranges::find(members_, key, &Member::key) - members_.begin());
+    if (inherited_ != nullptr) members_[index].key = key;
     if (index == max_members)
         co_return Error(Layer::usage, EMFILE,
                         fmt::format("referrals have led to {} servers already", max_members));
@@ -141,7 +144,14 @@ io::Task<Entry> Namespace::visit(Caller caller, const Options& options, unsigned
         if (!member.is_attached) {
             member.server = std::make_unique<Server>(environment_, options, credential_);
             referred.as = static_cast<ReferredServer>(index + 1);
-            const Result<void> attached = co_await member.server->attach(referred);
+            Result<void> attached = co_await member.server->attach(referred);
+            // Handles and locks mean nothing at another location (RFC 8881, section 11.11). It had to be
+            // asked all the same, since it might have referred onwards.
+            if (attached && inherited_ != nullptr &&
+                (key.host != inherited_->host.value || key.port != inherited_->port)) {
+                (void)co_await unmount_and_leave(*member.server);
+                attached = Error(Layer::nfs, ESTALE, "the open files are on " + inherited_->host.value);
+            }
             if (!attached) member.server.reset();
             CO_TRY(attached);
             member.server->backend().use_inodes(*inodes());
@@ -169,9 +179,9 @@ io::Task<void> Namespace::cross_again(const stored::Junction& kept, rpc::SharedC
     if (above > 0 && !members_[above - 1].is_attached) co_return Error(Layer::nfs, ESTALE);
     const Caller caller{user.get(), environment_.loop.now() + mount_patience};
     const Place place{kept.directory.value, kept.name.value};
-    inherited_index_ = number - 1;
+    inherited_ = &kept;
     const Result<Entry> root = co_await cross(caller, place, kept.is_referral);
-    inherited_index_.reset();
+    inherited_ = nullptr;
     co_return root ? Result<void>() : root.error();
 }
 

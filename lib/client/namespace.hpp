@@ -182,7 +182,7 @@ private:
     rpc::SharedCredential credential_;
     std::deque<Member> members_; // by number, from 1
     std::vector<Junction> junctions_;
-    std::optional<size_t> inherited_index_; // that the next new member must have
+    const stored::Junction* inherited_ = nullptr; // what the next new member must be
     std::optional<Error> aborted_;
 };
 

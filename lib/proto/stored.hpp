@@ -231,7 +231,11 @@ struct Junction {
     xdr::String<max_name_length> name;
     bool is_referral = false;
     User user;
-    XDR_FIELDS { codec(self.server, self.directory, self.name, self.is_referral, self.user); }
+    Text host;
+    uint32_t port = 0;
+    XDR_FIELDS {
+        codec(self.server, self.directory, self.name, self.is_referral, self.user, self.host, self.port);
+    }
 };
 
 // lib/nfs4/

@@ -197,6 +197,27 @@ def test_a_locked_file_behind_a_referral_stays(lasting, server, replace_daemon):
 
 
 @pytest.mark.place("guest")
+@pytest.mark.only(fabric="rxe", version="4.2")
+def test_open_files_stay_at_their_location_when_a_referral_prefers_another(lasting, server, machine):
+    path, usual = "/run/v4root/exports/moving", "/export@192.0.2.129"
+
+    def refer_to(locations):
+        machine.sh(f"exportfs -o ro,insecure,no_subtree_check,fsid=121,refer={locations} '*:{path}'; exportfs -f")
+
+    machine.sh(f"mount --mkdir -t tmpfs tmpfs {path}")
+    refer_to(usual)
+    server.write("file", b"far")
+    mnt = lasting(path="/exports")
+    with descriptor(mnt / "moving" / os.path.basename(server.export) / "file", os.O_RDWR | os.O_DIRECT) as fd:
+        assert locks.ofd(fd, F_WRLCK, 1, 1)
+        refer_to(f"/exports/xfs@192.0.2.1:{usual}")
+        mounts.upgrade(mnt)
+        assert os.pread(fd, 4 * KIB, 0) == b"far" and locks.held_on_server(server, "file") == [1]
+    assert "192.0.2.129:20049" in {path["peer"] for path in events.counters(mnt)["paths"]}
+    machine.sh(f"exportfs -u '*:{path}'; umount -l {path}; rmdir {path}")
+
+
+@pytest.mark.place("guest")
 @pytest.mark.only(version="4.2")
 def test_a_referral_that_has_gone_costs_only_what_lies_behind_it(lasting, server, machine):
     path = "/run/v4root/exports/passing"
