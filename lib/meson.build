@@ -10,7 +10,7 @@ client = declare_dependency(
     'nfs3/takeover.cpp',
     'nfs4/attributes.cpp', 'nfs4/backend.cpp', 'nfs4/callbacks.cpp', 'nfs4/compound.cpp', 'nfs4/data.cpp',
     'nfs4/delegations.cpp', 'nfs4/idmap.cpp', 'nfs4/locations.cpp', 'nfs4/locks.cpp', 'nfs4/metadata.cpp',
-    'nfs4/names.cpp', 'nfs4/nfs40_client_id.cpp', 'nfs4/nfs40_state.cpp', 'nfs4/seqid.cpp',
+    'nfs4/closes.cpp', 'nfs4/names.cpp', 'nfs4/nfs40_client_id.cpp', 'nfs4/nfs40_state.cpp', 'nfs4/seqid.cpp',
     'nfs4/opens.cpp', 'nfs4/read_write.cpp', 'nfs4/recovery.cpp', 'nfs4/session.cpp', 'nfs4/session_setup.cpp',
     'nfs4/slots.cpp', 'nfs4/state_manager.cpp', 'nfs4/stateids.cpp', 'nfs4/trunking.cpp', 'nfs4/wire.cpp',
     'nfs4/data_server_session.cpp', 'nfs4/security.cpp', 'nfs4/takeover.cpp', 'nfs4/xattrs.cpp',

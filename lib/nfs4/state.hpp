@@ -203,6 +203,8 @@ private:
     io::Task<Opened> open_marked(rpc::SharedCredential credential, const Entry& made, const Place& place,
                                  OpenMode mode);
     io::Task<void> reopen(FileState& file, OpenState& open, uint32_t share);
+
+    // closes.cpp
     io::Task<void> discard(const std::shared_ptr<Description>& description);
     io::Task<std::optional<Attributes>> release(Description& description);
     io::Task<std::optional<Attributes>> narrow(FileState& file, OpenState& open);
