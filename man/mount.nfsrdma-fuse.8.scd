@@ -91,7 +91,8 @@ capability. Never swap to the mount: the daemon's own memory is not locked.
 
 The process that was started becomes the supervisor, *nfsrdma-guard*. Its child is
 the daemon, which it replaces for *nfsrdma upgrade* and after a crash. Open files,
-mappings and locks stay. An upgrade fails no call.
+mappings and locks stay. An upgrade fails no call. A mount with *io_uring* can
+change its daemon in neither way.
 
 After a crash, a file with data that was not committed fails its writers' next
 write, *fsync*(2) and close with EIO, and the log names it. A change that was in

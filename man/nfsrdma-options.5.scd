@@ -25,7 +25,8 @@ for *1* *yes*, *on* and *true*.
 ## Transport
 
 *proto=rdma*|*rdma6*|*tcp*|*tcp6*, *rdma*, *tcp*
-	The default is *rdma*, which never falls back to TCP.
+	The default is *rdma*, which never falls back to TCP. Only a data server of
+	pNFS may be reached over TCP instead, which is logged; *nopnfs* prevents that.
 
 *port=*_n_, *nfsport=*_n_
 	20049 for RDMA and 2049 for TCP by default. The second name is libnfs's.
@@ -75,7 +76,7 @@ for *1* *yes*, *on* and *true*.
 	They share out READs and WRITEs of 64K and more, a mount's copying to and
 	from the kernel, and the blocking *nfsrdma_pread*() calls of a program's
 	threads. Everything else stays on the first, as does a file for as long as
-	the client holds a lock on it.
+	the client holds a lock on it, and any file that may have a layout of pNFS.
 
 	With *auto*, the default, there are four under TLS, or if *sec* begins
 	with *krb5i* or *krb5p*, and otherwise one. A mount has at least one for
@@ -157,7 +158,7 @@ for *1* *yes*, *on* and *true*.
 
 *sec=sys*|*krb5*|*krb5i*|*krb5p*|*none*|*null*
 	The security flavour, or several between colons. By default it is negotiated
-	among all of them. *null* is *none*. See docs/kerberos.md.
+	among all of them. *null* is *none*. See kerberos.md in the package's documentation.
 
 *keytab=*_file_, *ccache=*_name_, *principal=*_name_
 	Where this process gets its own Kerberos ticket, and as whom. Without *sec*,

@@ -182,7 +182,7 @@ otherwise, and *time_ns* is CLOCK_MONOTONIC.
 
 # EVENTS
 
-*list* describes each, and says which are always on. All but the last three
+*list* describes each, and says which are always on. All but the last four
 groups have the prefix *xprtrdma\_*. Each is also a USDT probe of the provider
 *nfsrdma*, whose arguments are the path, the task, the XID and then the fields.
 

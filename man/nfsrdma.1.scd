@@ -355,7 +355,7 @@ the server's cache, unless the file is larger than that.
 ## doctor URL|DIR
 
 Mounts the URL and reports on each step, up to the first that failed, with a
-remedy. It changes nothing, and contacts only that server.
+remedy. It changes nothing.
 
 An operand with a slash before any colon is a mount point, or a path below one.
 The mount's own source and options are then used, and not *NFSRDMA_OPTIONS*.

@@ -138,8 +138,9 @@ void nfsrdma_free_exports(struct nfsrdma_export* exports);
 int nfsrdma_describe(nfsrdma_client* client, char* text, size_t size);
 
 /* Writes one setting, for programs and as snprintf(3) would: "host", "path", "port", "proto", "provider",
- * "vers", "rsize" or "wsize". Before the mount it is what was asked for, where "provider" may be "auto" and
- * "vers" a list between commas. Afterwards it is what was negotiated. Over TCP, "provider" is empty. */
+ * "vers", "sec", "xprtsec", "rsize" or "wsize". Before the mount it is what was asked for, where "provider"
+ * may be "auto" and "vers" a list between commas. Afterwards it is what was negotiated. Over TCP, "provider"
+ * is empty. */
 int nfsrdma_setting(nfsrdma_client* client, const char* name, char* text, size_t size);
 
 /* Reads a counter that nfsrdma-stat(1) lists: one of the client, such as "unstable_bytes"; one of the paths,
