@@ -52,8 +52,10 @@ Result<DataServerRef> DataServers::find_or_add(std::vector<Endpoint> endpoints, 
         return Error(Layer::nfs, EPROTONOSUPPORT,
                      fmt::format("a data server has no address for {}", uses_tls ? "TLS" : "RDMA or TCP"));
     }
-    std::ranges::stable_partition(
-        endpoints, [this](const Endpoint& each) { return each.protocol == options_.protocol; });
+    // In the server's order otherwise.
+    for (auto preferred_end = endpoints.begin(), each = preferred_end; each != endpoints.end(); ++each) {
+        if (each->protocol == options_.protocol) std::rotate(preferred_end++, each, each + 1);
+    }
     endpoints.resize(std::min(endpoints.size(), most_endpoints));
 
     const auto known = std::ranges::find_if(servers_, [&](const DataServerRef& server) {

@@ -96,7 +96,7 @@ io::Task<std::optional<Layouts::StripeRead>> Layouts::read_mirrors(Attempt& atte
     const io::Cancellation* cancellation = co_await io::CurrentCancellation();
     const std::span<const DataFileRef> all = attempt.segment->extent_at(attempt.offset).mirrors;
     std::vector<DataFileRef> mirrors(all.begin(), all.end());
-    std::ranges::stable_sort(mirrors, is_preferred);
+    std::ranges::sort(mirrors, is_preferred);
     std::optional<Error> refusal;
     for (const DataFileRef& mirror : mirrors) {
         const std::optional<Target> target = target_in(attempt, mirror);

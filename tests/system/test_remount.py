@@ -82,7 +82,7 @@ def test_flags_reach_the_kernel_and_can_change(mount, server):
 
 
 @over_tcp
-def test_sync_comes_and_goes(mount, link, server):
+def test_sync_comes_and_goes(link, mount, server):
     mnt = mount(f"port={link.port},sync")
     script = "fd = os.open(path, os.O_WRONLY | os.O_CREAT); os.write(fd, b'1')", "os.write(fd, b'2'); print(flush=True)"
     remount(mnt, "async")

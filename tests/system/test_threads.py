@@ -126,14 +126,21 @@ def test_queued_appends_keep_their_order(mount, server):
 
 @pytest.mark.only(fabric="siw", version="3")
 def test_a_mount_has_as_many_threads_as_its_link_needs(mount, server, machine):
-    """The guest has two cores. Its interface has whatever speed it is told."""
-    server.write("file", DATA[:MIB])
+    """The guest has two cores. Its interface has whatever speed it is told. A thread connects at its first call."""
+    def threads_after_load():
+        def read(_):
+            with descriptor(mnt / "file", os.O_RDONLY | os.O_DIRECT) as fd:
+                return os.read(fd, 2 * MIB) == DATA[:2 * MIB]
+        assert all(side_by_side(3, read))
+        return len(bytes_by_thread("received", mnt))
+
+    server.write("file", DATA[:2 * MIB])
     try:
         for megabits, options, threads in ((25_000, "", 1), (100_000, "", 2), (100_000, "threads=1", 1)):
             machine.sh(f"ethtool -s eth0 speed {megabits} duplex full")
             mnt = mount(options)
-            assert_same((mnt / "file").read_bytes(), DATA[:MIB])
-            assert len(bytes_by_thread("received", mnt)) == threads
+            programs.eventually(lambda: threads_after_load() >= threads)
+            assert threads_after_load() == threads
     finally:
         machine.sh("ethtool -s eth0 speed 1000 duplex full")
 
