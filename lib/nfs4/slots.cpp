@@ -41,8 +41,10 @@ void SlotTable::skip(uint32_t slot) {
     ++slots_[slot].skipped;
 }
 
+// A probe uses up one number. A second call that was given up could still arrive with the next, and its reply
+// would then answer another call.
 bool SlotTable::step_back(uint32_t slot) {
-    if (slots_[slot].skipped == 0) return false;
+    if (slots_[slot].skipped != 1) return false;
     --slots_[slot].skipped;
     slots_[slot].in_doubt = true;
     return true;

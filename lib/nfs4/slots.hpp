@@ -23,7 +23,7 @@ public:
     void confirm(uint32_t slot, const SequenceResult& result);
     // The server may have seen it. Assumes that it has, since the other guess would fetch a cached reply.
     void skip(uint32_t slot);
-    // Takes one such guess back. False if there is none.
+    // Takes that guess back. False unless there is exactly one, and then only a new session will do.
     bool step_back(uint32_t slot);
     // Its next number may be one that the server has seen, and would answer with another call's reply.
     bool is_in_doubt(uint32_t slot) const { return slots_[slot].in_doubt; }

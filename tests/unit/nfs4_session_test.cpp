@@ -81,14 +81,24 @@ TEST_F(Nfs4Session, MisorderWithNoUncertainCallMakesANewSession) {
     EXPECT_EQ(server.ran[op::setattr], 1);
 }
 
-TEST_F(Nfs4Session, MisorderAfterCallsThatNeverArrivedStepsBack) {
+TEST_F(Nfs4Session, MisorderAfterACallThatNeverArrivedStepsBack) {
+    mount_soft();
+    vfs::OpenFile& file = open();
+    time_out_a_write(file, link->holds_calls);
+    EXPECT_TRUE(succeeded(run(write(file, 0, "new"))));
+    EXPECT_EQ(contents, bytes_of("new"));
+    EXPECT_EQ(server.ran[op::write], 1);
+    EXPECT_EQ(server.ran[op::create_session], 0);
+}
+
+TEST_F(Nfs4Session, SeveralCallsThatCouldStillArriveEndTheirSession) {
     mount_soft();
     vfs::OpenFile& file = open();
     for (int call = 0; call < 20; ++call) time_out_a_write(file, link->holds_calls);
     EXPECT_TRUE(succeeded(run(write(file, 0, "new"))));
     EXPECT_EQ(contents, bytes_of("new"));
     EXPECT_EQ(server.ran[op::write], 1);
-    EXPECT_EQ(server.ran[op::create_session], 0);
+    EXPECT_EQ(server.ran[op::create_session], 1);
 }
 
 TEST_F(Nfs4Session, AWriteWhoseLostCopyCouldStillRunGoesAgainOnlyInANewSession) {
