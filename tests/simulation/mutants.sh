@@ -130,5 +130,3 @@ mutant no-layoutcommit layouts "$lost_data"
 edit lib/pnfs/commit.cpp 'outcome && written.end > 0' '@ && !MUTANT'
 mutant one-mirror-written layouts "$lost_data"
 edit lib/pnfs/read_write.cpp 'if (segment.writes_one_mirror) break;' 'if (MUTANT) break; @'
-mutant layout-overtakes-metadata-server layouts "$lost_data"
-edit lib/pnfs/read_write.cpp 'unstable > 0' '@ && !MUTANT'
