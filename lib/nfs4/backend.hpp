@@ -31,6 +31,9 @@ struct Foothold {
     const rpc::Credential* user = nullptr; // who may go that way
 };
 
+// An address may end in the two bytes of a port (RFC 8881, section 11.16). Otherwise the port is 0.
+Location server_in(const std::string& text);
+
 class MetadataServer;
 
 class ReferringBackend : public Backend {

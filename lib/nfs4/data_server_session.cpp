@@ -14,8 +14,7 @@ io::Task<bool> Session::leads_to(Session& first) {
         if (server_.server_major_id != first.server_.server_major_id ||
             server_.server_scope != first.server_.server_scope)
             co_return false;
-        Compound renewal("SEQUENCE", caller);
-        CO_TRY(co_await first.run(renewal));
+        CO_TRY(co_await first.await_lease(caller));
         if (first.client_id_ == known) co_return server_.client_id == known;
     }
     co_return absurd_reply("a new client id at every call");

@@ -39,7 +39,8 @@ struct GetLocations : Operation<GetAttr::opcode, LocationsResult> {
     static size_t allowed_in_reply() { return longest_reply; }
 };
 
-// An address may end in the two bytes of a port (section 11.16).
+} // namespace
+
 Location server_in(const std::string& text) {
     const size_t last = text.rfind('.');
     const size_t first =
@@ -50,8 +51,6 @@ Location server_in(const std::string& text) {
     if (!high || !low) return {text};
     return {text.substr(0, first), static_cast<uint16_t>(*high << 8 | *low)};
 }
-
-} // namespace
 
 bool is_moved(const Error& error) {
     return status_of(error) == Status::moved;

@@ -54,6 +54,11 @@ io::Task<void> Session::renew_by_sequence(Caller caller) {
     co_return co_await run_in_recovery(compound);
 }
 
+io::Task<void> Session::await_lease(Caller caller) {
+    Compound renewal("SEQUENCE", caller);
+    co_return co_await run(renewal);
+}
+
 void Session::address(Compound& compound) const {
     compound.minor_version = minor_version_;
     compound.server = referred_as_;

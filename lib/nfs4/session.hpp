@@ -56,6 +56,8 @@ public:
     void take_new_name();
     // Renews the lease. It does not wait for a recovery.
     io::Task<void> renew(Caller caller);
+    // Renews it too, but ends only after any recovery that the reply has shown to be needed.
+    io::Task<void> await_lease(Caller caller);
     // Of the path, or of whichever the call takes.
     io::Task<void> bind_connection(rpc::Path* path = nullptr);
     // trunking.cpp

@@ -172,6 +172,7 @@ public:
     void forget_stateids();
     io::Task<void> reclaim();
     io::Task<void> check_stateids();
+    io::Task<void> free_stateid(StateId stateid, bool is_recovery);
 
     // takeover.cpp
     std::shared_ptr<OpenContext> inherit_open(const rpc::SharedCredential& credential,
@@ -235,7 +236,6 @@ private:
     io::Task<void> reclaim_file(FileRef file);
     void lose_locks(FileState& file);
     void note_lost(FileState& file, const LockState& held);
-    io::Task<void> free_stateid(StateId stateid, bool is_recovery);
     struct Suspect;
     std::vector<Suspect> all_suspects();
     io::Task<std::vector<Status>> test_stateids(std::span<const Suspect> batch);

@@ -32,8 +32,7 @@ io::Task<rpc::TrunkingDetector::Verdict> Session::detect_trunking(rpc::Path& pat
     if (!client_.has_usable_path()) co_return same_server;
 
     // If it has not, this is another server that merely has the same name.
-    Compound renewal("SEQUENCE", caller);
-    CO_TRY(co_await run(renewal));
+    CO_TRY(co_await await_lease(caller));
     co_return session == slots_ ? another_server : not_yet_known;
 }
 

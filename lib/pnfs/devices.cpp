@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "lib/config/text.hpp"
+#include "lib/nfs4/backend.hpp"
 
 namespace nfsrdma::pnfs {
 namespace {
@@ -30,24 +30,14 @@ Error unusable(const char* why) {
 
 } // namespace
 
-// The port is the last two numbers.
 std::optional<Endpoint> from_wire(const NetAddress& address) {
     const std::string& netid = address.netid.value;
     const bool is_rdma = netid == "rdma" || netid == "rdma6";
     if (!is_rdma && netid != "tcp" && netid != "tcp6") return std::nullopt;
-    std::string host = address.universal.value;
-    uint64_t port = 0;
-    for (const unsigned shift : {0U, 8U}) {
-        const size_t dot = host.rfind('.');
-        const auto part =
-            text::parse_number(dot == std::string::npos ? "" : host.substr(dot + 1), 0, UINT8_MAX);
-        if (!part) return std::nullopt;
-        port |= *part << shift;
-        host.resize(dot);
-    }
-    const std::optional<io::Address> parsed = io::Address::parse(host);
-    if (!parsed || port == 0) return std::nullopt;
-    return Endpoint{is_rdma ? Protocol::rdma : Protocol::tcp, parsed->with_port(static_cast<uint16_t>(port))};
+    const nfs4::Location server = nfs4::server_in(address.universal.value);
+    const std::optional<io::Address> parsed = io::Address::parse(server.host);
+    if (!parsed || server.port == 0) return std::nullopt;
+    return Endpoint{is_rdma ? Protocol::rdma : Protocol::tcp, parsed->with_port(server.port)};
 }
 
 NetAddress to_wire(const Endpoint& endpoint) {

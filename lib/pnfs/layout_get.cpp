@@ -52,7 +52,8 @@ io::Task<SegmentRef> Layouts::acquire(OpenContext& file, IoMode mode, uint64_t o
     for (unsigned refusals = 0;;) {
         if (file.broken) co_return *file.broken;
         if (session_.may_have_lost_state()) {
-            CO_TRY(co_await await_lease(session_, caller));
+            const Caller machine = session_.machine(caller.deadline);
+            CO_TRY(co_await session_.await_lease(machine));
         } else if (std::exchange(session_.may_have_former_layouts, false)) {
             // So the server knows to fence off whatever that daemon still had on its way.
             start_return_of_many(layout.file, nfs4::LayoutScope::all);

@@ -68,11 +68,8 @@ io::Task<void> Layouts::send_return(FileLayout& layout) {
         outcome = co_await session_.run(compound);
     }
     if (outcome) layout.errors.clear();
-    if (nfs4::is_revoked(nfs4::status_of(outcome))) {
-        nfs4::Op<nfs4::FreeStateId> free(give.arguments.stateid);
-        nfs4::Compound freeing("FREE_STATEID", session_.machine(), free);
-        (void)co_await session_.run(freeing);
-    }
+    if (nfs4::is_revoked(nfs4::status_of(outcome)))
+        (void)co_await metadata_.state().free_stateid(give.arguments.stateid, false);
     co_return outcome;
 }
 

@@ -6,8 +6,7 @@
 //
 // Invariants:
 //  1. The epoch changes whenever a write that was acknowledged may be missing from a mirror, or unknown to
-//  the
-//     metadata server. A commit that returns a write's epoch has had each data server confirm its own
+//     the metadata server. A commit that returns a write's epoch has had each data server confirm its own
 //     verifier, and has sent LAYOUTCOMMIT.
 //  2. A layout is given back only when no call uses it, and after a commit.
 //  3. No call goes to a data server while the lease may have ended (RFC 8881, section 12.7.2).

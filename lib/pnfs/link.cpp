@@ -15,11 +15,6 @@ io::Payload fitted(io::Payload data, uint32_t largest_message) {
 
 } // namespace
 
-io::Task<void> await_lease(nfs4::Session& metadata, Caller caller) {
-    nfs4::Compound renewal("SEQUENCE", metadata.machine(caller.deadline));
-    co_return co_await metadata.run(renewal);
-}
-
 io::Task<std::unique_ptr<Link>> Link::open(Dialer& dialer, nfs4::Session& metadata, Endpoint endpoint,
                                            Version version, io::Duration patience) {
     CO_ASSIGN(auto connection, co_await dialer.dial(endpoint, version));
@@ -67,7 +62,8 @@ io::Task<ReadReply> Link::read(Target target, io::Payload destination) {
 // The wait for the link may have outlasted the lease, and with it the writer's locks.
 io::Task<WriteReply> Link::write(Target target, io::Payload source, Stability stability) {
     Result<void> leased;
-    if (metadata_.may_have_lost_state()) leased = co_await await_lease(metadata_, target.caller);
+    const Caller machine = metadata_.machine(target.caller.deadline);
+    if (metadata_.may_have_lost_state()) leased = co_await metadata_.await_lease(machine);
     // An error from below NFS would count as an outage of the data server.
     if (!leased || *target.is_void) co_return nfs4::error_of(nfs4::Status::expired);
     if (!session_) {

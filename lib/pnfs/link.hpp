@@ -15,9 +15,6 @@ struct Target {
     const bool* is_void = nullptr; // for a WRITE: whether the layout is
 };
 
-// Renews it at the metadata server, whose reply shows whatever needs recovering.
-io::Task<void> await_lease(nfs4::Session& metadata, Caller caller);
-
 class Link : io::NonMovable {
 public:
     // Ends once the server has answered. After a success, close() must end before the link is destroyed.

@@ -84,11 +84,11 @@ int Verifier::on_step(int is_sound, X509_STORE_CTX* chain) noexcept try {
     if (is_sound == 1) return 1;
     const int fault = X509_STORE_CTX_get_error(chain);
     X509* certificate = X509_STORE_CTX_get_current_cert(chain);
-    // Revocation is checked for those issuers whose lists are in the trust store.
     // For an anchor that is no root, OpenSSL would check its issuer's list with the anchor's own key.
     const bool is_below_root =
         X509_STORE_CTX_get_error_depth(chain) + 1 == sk_X509_num(X509_STORE_CTX_get0_chain(chain)) &&
         (X509_get_extension_flags(certificate) & EXFLAG_SS) == 0;
+    // Revocation is checked for those issuers whose lists are in the trust store.
     if (fault == X509_V_ERR_UNABLE_TO_GET_CRL ||
         (is_below_root &&
          (fault == X509_V_ERR_CRL_SIGNATURE_FAILURE || fault == X509_V_ERR_KEYUSAGE_NO_CRL_SIGN)) ||
