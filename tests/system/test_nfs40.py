@@ -29,13 +29,15 @@ def second_operation(record):
 
 
 class Unreliable(RecordRelay):
+    source = None
+
     def connect_to_target(self):
         """From one port, as the client does, since the server's request cache looks at that."""
-        source = self.sockets[-1].getsockname() if self.sockets else None
-        if source:
+        if self.sockets and self.sockets[-1].fileno() >= 0:
+            self.source = self.sockets[-1].getsockname()
             self.sockets[-1].setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.sockets[-1].close()
-        return socket.create_connection(self.target, source_address=source)
+        return socket.create_connection(self.target, source_address=self.source)
 
     @contextlib.contextmanager
     def client(self, server, options=""):

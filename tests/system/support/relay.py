@@ -70,7 +70,11 @@ class Relay:
                 if self.is_down:
                     client.close()
                     continue
-                server = self.connect_to_target()
+                try:
+                    server = self.connect_to_target()
+                except ConnectionError:  # it is restarting
+                    client.close()
+                    continue
                 self.sockets += [client, server]
                 self.start(self.pump, {client: server, server: client})
 
