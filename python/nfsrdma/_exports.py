@@ -4,6 +4,7 @@ from __future__ import annotations
 import errno
 import urllib.parse
 import weakref
+from collections.abc import Iterable, Iterator
 
 from ._client import Client
 from ._drivers import BlockingDriver, complete
@@ -38,7 +39,29 @@ class Exports:
 
     def locate(self, path: str) -> tuple[Client, str]:
         """Takes a path with no dots in it. Gives the client, and the path below what that has mounted."""
-        export = self._export_of(path)
+        return self._within(self._export_of(path), path)
+
+    def locate_each(self, paths: Iterable[str]) -> Iterator[tuple[Client, str] | OSError]:
+        """Gives a failure in its path's place. What has failed is not tried again, since each try may time out."""
+        failed_tops: dict[str, OSError] = {}
+        failed_mounts: dict[str, OSError] = {}
+        for path in paths:
+            top, export = path.split("/")[1], None
+            try:
+                if (failure := failed_tops.get(top)) is None:
+                    export = self._export_of(path)
+                    if (failure := failed_mounts.get(export)) is None:
+                        yield self._within(export, path)
+                        continue
+            except OSError as error:
+                failure = error
+                if export is not None:
+                    failed_mounts[export] = error
+                elif error.errno != errno.ENOENT:  # an export may still hold another path with this top
+                    failed_tops[top] = error
+            yield OSError(failure.errno, failure.strerror, path)
+
+    def _within(self, export: str, path: str) -> tuple[Client, str]:
         return self._client(export), "/" + path[len(export):].lstrip("/")
 
     def _client(self, export: str) -> Client:

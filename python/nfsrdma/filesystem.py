@@ -118,12 +118,11 @@ class NfsFileSystem(AbstractFileSystem):
         """Calls once for each export, with its paths by their index."""
         results: dict[int, T | OSError] = {}
         batches: dict[Client, dict[int, str]] = {}
-        for index, path in enumerate(paths):
-            try:
-                client, inner = self._exports.locate(path)
-                batches.setdefault(client, {})[index] = inner
-            except FileNotFoundError as error:
-                results[index] = error
+        for index, place in enumerate(self._exports.locate_each(paths)):
+            if isinstance(place, OSError):
+                results[index] = place
+            else:
+                batches.setdefault(place[0], {})[index] = place[1]
         for client, batch in batches.items():
             for index, result in zip(batch, call(client, batch)):
                 if isinstance(result, OSError):
@@ -186,8 +185,13 @@ class NfsFileSystem(AbstractFileSystem):
         return self.exists(path) or self.islink(path)
 
     def islink(self, path: Any) -> bool:
-        with self._at(path) as (client, inner):
-            return client.islink(inner)
+        try:
+            with self._at(path) as (client, inner):
+                return client.islink(inner)
+        except OSError as error:
+            if error.errno not in ABSENT:
+                raise
+            return False
 
     def modified(self, path: Any) -> datetime.datetime:
         return datetime.datetime.fromtimestamp(self.info(path)["mtime"], datetime.timezone.utc)

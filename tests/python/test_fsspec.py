@@ -129,3 +129,22 @@ class TestOurs(Fixtures):
         for test in (stranger.exists, stranger.isfile, stranger.isdir):
             with pytest.raises(PermissionError):
                 test(f"{fs_path}/file")
+
+    def test_nothing_is_outside_every_export(self, fs, fs_path):
+        confined = fsspec.filesystem("nfs", host=fs.host, options=OPTIONS, export=fs_path)
+        for each in (fs, confined):
+            assert not any(test("/no/export/holds/this") for test in (each.exists, each.lexists, each.islink))
+
+    def test_an_export_that_refuses_the_mount_fails_only_its_own_paths(self, fs, fs_path, monkeypatch):
+        good, no_folder = f"{fs_path}/good", f"{fs_path}/file"
+        fs.pipe({good: b"data", no_folder: b""})
+        export_of, mount, mounts = fs._exports._export_of, fs._exports._client, []
+        monkeypatch.setattr(fs._exports, "_export_of", lambda path: export_of(path) if path == good else no_folder)
+        monkeypatch.setattr(fs._exports, "_client", lambda export: mounts.append(export) or mount(export))
+        paths = [f"{no_folder}/a", good, f"{no_folder}/b"]
+        first, second, third = fs.cat_ranges(paths, 0, 2)
+        assert (first.filename, second, third.filename) == (paths[0], b"da", paths[2])
+        assert mounts.count(no_folder) == 1
+        assert fs.cat(paths, on_error="omit") == {good: b"data"}
+        with pytest.raises(NotADirectoryError):
+            fs.cat_ranges(paths, 0, 2, on_error="raise")
