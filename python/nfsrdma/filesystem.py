@@ -40,7 +40,7 @@ def _details(name: str, found: os.stat_result) -> dict[str, Any]:
     kind = "directory" if stat.S_ISDIR(found.st_mode) else "file" if stat.S_ISREG(found.st_mode) else "other"
     return {"name": name, "size": found.st_size, "type": kind, "islink": stat.S_ISLNK(found.st_mode),
             "mode": found.st_mode, "uid": found.st_uid, "gid": found.st_gid, "mtime": found.st_mtime,
-            "ino": found.st_ino, "nlink": found.st_nlink}
+            "ctime": found.st_ctime, "ino": found.st_ino, "nlink": found.st_nlink}
 
 
 def _raise_unless_absent_or_closed(error: OSError) -> None:

@@ -148,3 +148,18 @@ class TestOurs(Fixtures):
         assert fs.cat(paths, on_error="omit") == {good: b"data"}
         with pytest.raises(NotADirectoryError):
             fs.cat_ranges(paths, 0, 2, on_error="raise")
+
+    def test_ukey_and_checksum_see_a_rewrite_that_restores_the_time(self, fs, fs_path):
+        path = f"{fs_path}/file"
+        client, inner = fs._exports.locate(path)
+
+        def write(data):
+            fs.pipe(path, data)
+            client.utime(inner, (1, 1))
+            return client.stat(inner).st_ctime
+
+        changed, key, checksum = write(b"old"), fs.ukey(path), fs.checksum(path)
+        assert fs.cat(path) == b"old" and (fs.ukey(path), fs.checksum(path)) == (key, checksum)
+        while write(b"new") == changed:  # the server's clock moves in ticks
+            pass
+        assert fs.ukey(path) != key and fs.checksum(path) != checksum
