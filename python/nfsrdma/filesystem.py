@@ -20,12 +20,10 @@ from ._async_client import ABSENT
 from ._async_file import Mode
 from ._batches import or_raise
 from ._client import Client
-from ._drivers import complete
 from ._exports import Exports
-from ._files import RawFile, wrap
 from ._memory import size_of
-from ._replacement import Replacement
 from ._session import Address
+from ._transactions import open_for_transaction
 
 T = TypeVar("T")
 # To fsspec a ? is a wildcard, so only one that an option follows ends the path.
@@ -254,7 +252,7 @@ class NfsFileSystem(AbstractFileSystem):
                 return client.open(inner, mode, buffering)
             if "r" in mode:
                 raise NotImplementedError("a transaction cannot change a file in place")
-            return _open_for_transaction(client, inner, mode, buffering, self.transaction.files)
+            return open_for_transaction(client, inner, mode, buffering, self.transaction.files)
 
     def pipe_file(self, path: Any, value: Any, mode: str = "overwrite", **kwargs: Any) -> None:
         size_of(value)  # before the file is emptied
@@ -337,24 +335,3 @@ class NfsFileSystem(AbstractFileSystem):
     def chmod(self, path: Any, mode: int) -> None:
         with self._at(path) as (client, inner):
             client.chmod(inner, mode)
-
-
-def _open_for_transaction(client: Client, path: str, mode: str, buffering: int, pending: Iterable[Any]) -> Any:
-    replacement, earlier = Replacement(client._inner, path), None
-    for other in pending:
-        if other.target == (client, path):
-            other.close()
-            earlier = other.replacement
-    try:
-        file = wrap(RawFile(complete(replacement.open(mode, earlier))), mode, buffering)
-    except BaseException:
-        complete(replacement.discard())
-        raise
-
-    def commit() -> None:
-        file.close()
-        complete(replacement.commit())
-
-    file.target, file.replacement = (client, path), replacement
-    file.commit, file.discard = commit, lambda: complete(replacement.discard())
-    return file

@@ -163,3 +163,22 @@ class TestOurs(Fixtures):
         while write(b"new") == changed:  # the server's clock moves in ticks
             pass
         assert fs.ukey(path) != key and fs.checksum(path) != checksum
+
+    def test_a_file_that_the_user_commits_or_discards_leaves_the_transaction(self, fs, fs_path):
+        path = f"{fs_path}/file"
+
+        def write(mode, data):
+            with fs.open(path, mode, autocommit=False) as file:
+                file.write(data)
+            return file
+
+        write("xb", b"0").discard()
+        write("xb", b"1").commit()
+        write("ab", b"0").discard()
+        write("ab", b"2").commit()
+        assert not fs.transaction.files
+        with fs.transaction:
+            write("ab", b"3").commit()
+            write("ab", b"0").discard()
+            write("ab", b"4")
+        assert fs.cat(fs_path, recursive=True) == {path: b"1234"}
