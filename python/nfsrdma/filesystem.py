@@ -19,6 +19,7 @@ from fsspec.utils import stringify_path
 from ._async_client import ABSENT
 from ._async_file import Mode
 from ._batches import or_raise
+from ._cached_file import CachedFile
 from ._client import Client
 from ._exports import Exports
 from ._memory import size_of
@@ -243,11 +244,14 @@ class NfsFileSystem(AbstractFileSystem):
     # Changing
 
     def _open(self, path: Any, mode: str = "rb", block_size: int | None = None, autocommit: bool = True,
-              cache_options: Any = None, **kwargs: Any) -> Any:
+              cache_options: Any = None, cache_type: str | None = None, **kwargs: Any) -> Any:
         buffering = block_size if isinstance(block_size, int) else -1
         if self.auto_mkdir and "r" not in mode:
             self.makedirs(self._parent(path), exist_ok=True)
         with self._at(path) as (client, inner):
+            if mode == "rb" and cache_type is not None:
+                return CachedFile(self, path, client.open(inner, "rb", 0), kwargs.get("size"),
+                                  block_size=block_size or None, cache_type=cache_type, cache_options=cache_options)
             if autocommit or not Mode.parse(mode).writes:
                 return client.open(inner, mode, buffering)
             if "r" in mode:

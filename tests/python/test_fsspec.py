@@ -182,3 +182,26 @@ class TestOurs(Fixtures):
             write("ab", b"0").discard()
             write("ab", b"4")
         assert fs.cat(fs_path, recursive=True) == {path: b"1234"}
+
+    def test_blockcache_reads_each_block_once(self, fs, fs_path, tmp_path):
+        path, data = f"{fs_path}/file", os.urandom(100_000)
+        fs.pipe(path, data)
+        cached = fsspec.filesystem("blockcache", fs=fs, cache_storage=str(tmp_path / "blocks"))
+        client, reads = fs._exports.locate(path)[0], []
+        for _ in range(2):
+            before = client.counter("READ.calls")
+            with cached.open(path, block_size=4096) as file:
+                file.seek(50_000)
+                assert file.read(10_000) == data[50_000:60_000]
+            reads.append(client.counter("READ.calls") - before)
+        assert reads[0] > 0 and reads[1] == 0
+        with fsspec.open(f"blockcache::nfs://{fs.host}{path}", nfs={"options": OPTIONS},
+                         blockcache={"cache_storage": str(tmp_path / "whole")}) as file:
+            assert file.read() == data
+
+    @pytest.mark.parametrize("cache_type", ["none", "readahead", "all"])
+    def test_a_file_takes_a_cache_type(self, fs, fs_path, cache_type):
+        fs.pipe(f"{fs_path}/file", b"0123456789")
+        with fs.open(f"{fs_path}/file", cache_type=cache_type) as file:
+            assert (file.cache.name, file.read(4), file.read(1 << 60)) == (cache_type, b"0123", b"456789")
+        assert file._raw.closed
