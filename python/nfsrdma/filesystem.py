@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from fsspec import AbstractFileSystem
+from fsspec.compression import compr
+from fsspec.core import get_compression
 from fsspec.utils import stringify_path
 
 from ._async_client import ABSENT
@@ -45,6 +47,16 @@ def _details(name: str, found: os.stat_result) -> dict[str, Any]:
 def _raise_unless_absent_or_closed(error: OSError) -> None:
     if error.errno not in (*ABSENT, errno.EACCES):
         raise error
+
+
+def _all_or_raise(results: Iterable[bytes | Exception]) -> list[bytes]:
+    """A decompressor's failures are not all OSErrors."""
+    values = []
+    for result in results:
+        if isinstance(result, Exception):
+            raise result
+        values.append(result)
+    return values
 
 
 class NfsFileSystem(AbstractFileSystem):
@@ -200,35 +212,65 @@ class NfsFileSystem(AbstractFileSystem):
 
     # Reading
 
-    def _read_files(self, paths: Sequence[str]) -> list[bytes | OSError]:
+    @contextlib.contextmanager
+    def _through(self, compression: str | None, path: Any, mode: str, **kwargs: Any) -> Iterator[Any]:
+        """fsspec's open() leaves the file beneath a codec to the garbage collector, which reports no lost data."""
+        codec = get_compression(self._own_path(path), compression)
+        with self.open(path, mode, **kwargs) as file:
+            with compr[codec](file, mode="r" if "r" in mode else "w") if codec else file as outer:
+                yield outer
+
+    def _decompress(self, path: str, span: slice, compression: str) -> bytes | Exception:
+        try:
+            with self._through(compression, path, "rb") as file:
+                if span.stop is None or min(span.start, span.stop) < 0:
+                    return bytes(file.read()[span])
+                blocks, left = [], span.stop
+                while left > 0 and (block := file.read(min(left, LARGEST_BLIND_RANGE))):
+                    blocks.append(block[max(span.start - (span.stop - left), 0):])
+                    left -= len(block)
+                return b"".join(blocks)
+        except Exception as error:
+            return error
+
+    def _read(self, paths: list[str], start: int | None = None, end: int | None = None,
+              compression: str | None = None, **kwargs: Any) -> Sequence[bytes | Exception]:
+        if start or end is not None or compression:
+            return self.cat_ranges(paths, start, end, compression=compression)
         return self._in_batches(paths, lambda client, batch: client.try_read_files(batch.values()))
 
     def cat_file(self, path: Any, start: int | None = None, end: int | None = None, **kwargs: Any) -> bytes:
-        if not start and end is None:
-            return or_raise(self._read_files([self._own_path(path)]))[0]
-        return or_raise(self.cat_ranges([path], [start], [end]))[0]
+        return _all_or_raise(self._read([self._own_path(path)], start, end, **kwargs))[0]
 
-    def cat(self, path: Any, recursive: bool = False, on_error: str = "raise", **kwargs: Any) -> Any:
-        paths = self.expand_path(path, recursive=recursive)
+    def cat(self, path: Any, recursive: bool = False, on_error: str = "raise", maxdepth: int | None = None,
+            **kwargs: Any) -> Any:
+        paths = self.expand_path(path, recursive=recursive, maxdepth=maxdepth)
         if not isinstance(path, list) and paths == [self._own_path(path)]:
             return self.cat_file(path, **kwargs)
-        start, end = kwargs.get("start"), kwargs.get("end")
-        results = self._read_files(paths) if not start and end is None else self.cat_ranges(paths, start, end)
+        results = self._read(paths, **kwargs)
         # A walk or a pattern finds folders too.
         asked = set(self._own_path(path if isinstance(path, list) else [path])) if not recursive else set()
         found = {name: result for name, result in zip(paths, results)
                  if name in asked or not isinstance(result, IsADirectoryError)}
         if on_error == "raise":
-            or_raise(found.values())
+            _all_or_raise(found.values())
         return {name: result for name, result in found.items() if on_error == "return" or isinstance(result, bytes)}
 
     def cat_ranges(self, paths: Any, starts: Any, ends: Any, max_gap: int | None = None, on_error: str = "return",
-                   **kwargs: Any) -> list[bytes | OSError]:
+                   compression: str | None = None, **kwargs: Any) -> Sequence[bytes | Exception]:
         if not isinstance(paths, list):
             raise TypeError("the paths must be a list")
         names = self._own_path(paths)
         starts, ends = (each if isinstance(each, Iterable) else [each] * len(names) for each in (starts, ends))
         spans = [slice(start or 0, end) for _, start, end in zip(names, starts, ends, strict=True)]
+        results: Sequence[bytes | Exception]
+        if compression and any(get_compression(name, compression) for name in names):
+            results = [self._decompress(name, span, compression) for name, span in zip(names, spans)]
+        else:
+            results = self._read_ranges(names, spans)
+        return results if on_error == "return" else _all_or_raise(results)
+
+    def _read_ranges(self, names: Sequence[str], spans: list[slice]) -> list[bytes | OSError]:
         unsure = [index for index, span in enumerate(spans) if span.stop is None or min(span.start, span.stop) < 0
                   or span.stop - span.start > LARGEST_BLIND_RANGE]
         failures = {}
@@ -238,8 +280,7 @@ class NfsFileSystem(AbstractFileSystem):
             spans[index] = slice(*spans[index].indices(0 if isinstance(found, OSError) else found.st_size))
         read = self._in_batches(names, lambda client, batch: client.try_read_ranges(
             (inner, spans[i].start, max(spans[i].stop - spans[i].start, 0)) for i, inner in batch.items()))
-        results = [failures.get(index, result) for index, result in enumerate(read)]
-        return results if on_error == "return" else [*or_raise(results)]
+        return [failures.get(index, result) for index, result in enumerate(read)]
 
     # Changing
 
@@ -258,9 +299,10 @@ class NfsFileSystem(AbstractFileSystem):
                 raise NotImplementedError("a transaction cannot change a file in place")
             return open_for_transaction(client, inner, mode, buffering, self.transaction.files)
 
-    def pipe_file(self, path: Any, value: Any, mode: str = "overwrite", **kwargs: Any) -> None:
+    def pipe_file(self, path: Any, value: Any, mode: str = "overwrite", compression: str | None = None,
+                  **kwargs: Any) -> None:
         size_of(value)  # before the file is emptied
-        with self.open(path, "xb" if mode == "create" else "wb", **kwargs) as file:
+        with self._through(compression, path, "xb" if mode == "create" else "wb", **kwargs) as file:
             file.write(value)
 
     def touch(self, path: Any, truncate: bool = True, **kwargs: Any) -> None:

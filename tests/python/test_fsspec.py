@@ -1,5 +1,6 @@
 """fsspec's own suite and more, on the installed package. tests/system/test_python_installed.py runs it."""
 import concurrent.futures
+import gzip
 import os
 import pickle
 import posixpath
@@ -205,3 +206,22 @@ class TestOurs(Fixtures):
         with fs.open(f"{fs_path}/file", cache_type=cache_type) as file:
             assert (file.cache.name, file.read(4), file.read(1 << 60)) == (cache_type, b"0123", b"456789")
         assert file._raw.closed
+
+    @pytest.mark.parametrize("compression", ["gzip", "infer"])
+    def test_cat_undoes_the_compression_of_pipe(self, fs, fs_path, compression):
+        path, torn, data = f"{fs_path}/a.gz", f"{fs_path}/torn.gz", b"0123456789"
+        fs.pipe_file(path, data, mode="create", compression=compression)
+        assert gzip.decompress(fs.cat(path)) == data
+        assert fs.cat_file(path, compression=compression) == fs.cat(path, compression=compression) == data
+        assert fs.cat(f"{fs_path}/*", compression=compression) == {path: data}
+        spans = [(2, 5), (5, 2), (-3, None), (1, -1), (8, 1 << 60)]
+        assert fs.cat_ranges([path] * len(spans), *map(list, zip(*spans)),
+                             compression=compression) == [data[slice(*span)] for span in spans]
+        fs.pipe(torn, fs.cat(path)[:-10])
+        assert fs.cat([path, torn], on_error="omit", compression=compression) == {path: data}
+        with pytest.raises(EOFError):
+            fs.cat([path, torn], compression=compression)
+
+    def test_cat_keeps_to_maxdepth(self, fs, fs_path):
+        fs.pipe({f"{fs_path}/a": b"1", f"{fs_path}/deep/b": b"2"})
+        assert fs.cat(f"{fs_path}/**", maxdepth=1) == {f"{fs_path}/a": b"1"}
