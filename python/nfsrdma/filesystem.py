@@ -7,7 +7,6 @@ import errno
 import glob
 import os
 import posixpath
-import re
 import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,11 +26,9 @@ from ._exports import Exports
 from ._memory import size_of
 from ._session import Address
 from ._transactions import open_for_transaction
+from ._urls import URL, names_a_folder, options_of, path_of, settings_of, url_of
 
 T = TypeVar("T")
-# To fsspec a ? is a wildcard, so only one that an option follows ends the path.
-URL = re.compile(r"(?is)nfs(?:rdma)?://(?P<host>\[[^]]*]|[^/:?]*)(?::(?P<port>\d*))?(?P<path>/.*?)??"
-                 r"(?:\?(?P<query>\w+=[^/]*))?")
 FSSPECS_OWN = ("use_listings_cache", "listings_expiry_time", "max_paths", "asynchronous", "loop")
 # Above this a range is cut to the file's size first, so that an end far beyond it takes no memory.
 LARGEST_BLIND_RANGE = 8 << 20
@@ -76,6 +73,7 @@ class NfsFileSystem(AbstractFileSystem):
         self._port = named.get("port")
         server = Address.of(f"nfs://{self.host}", options, timeout, named)
         server = Address(server.url, f"{url_options},{server.options}", timeout)
+        self._settings = settings_of(server.options)
         self._exports = Exports.of(server, export and type(self)._strip_protocol(export))
         # fsspec's is a method of the class, which would take another server's URL for a path of this one's.
         vars(self)["_strip_protocol"] = self._own_path
@@ -85,32 +83,40 @@ class NfsFileSystem(AbstractFileSystem):
         url = URL.fullmatch(path)
         if url is None:
             return {}
-        found = {"host": url["host"], "port": url["port"] and int(url["port"]),
-                 "url_options": re.sub("[&;]", ",", url["query"] or "")}
+        found = {"host": url["host"], "port": url["port"] and int(url["port"]), "url_options": options_of(url)}
         return {name: value for name, value in found.items() if value}
 
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
         if isinstance(path, list):
             return [cls._strip_protocol(each) for each in path]
-        text = stringify_path(path)
-        url = URL.fullmatch(text)
-        return posixpath.normpath("/" + ((url["path"] or "") if url else text).lstrip("/"))
+        return path_of(stringify_path(path))
 
     def _own_path(self, path: Any) -> Any:
         if isinstance(path, list):
             return [self._own_path(each) for each in path]
-        url = URL.fullmatch(stringify_path(path))
-        if url and (url["host"].lower() not in ("", self.host.lower())
-                    or url["port"] not in (None, "", f"{self._port}")):
-            raise ValueError(f"{path} is not on this file system's server, {self._server_name()}")
+        if url := URL.fullmatch(stringify_path(path)):
+            if (url["host"].lower() not in ("", self.host.lower())
+                    or url["port"] not in (None, "", self._settings.get("port"))):
+                raise ValueError(f"{path} is not on this file system's server, {self._server_name()}")
+            for name, value in settings_of(options_of(url)).items():
+                if self._settings.get(name) != value:
+                    raise ValueError(f"{path} asks for {name}={value}, which this file system was not made with; "
+                                     "fsspec.url_to_fs() makes one from a URL")
         return type(self)._strip_protocol(path)
+
+    def _plain(self, path: Any) -> Any:
+        """fsspec seeks wildcards and a last slash in the text that it is given, and appends names to that."""
+        if isinstance(path, (list, tuple)):
+            return [self._plain(each) for each in path]
+        own = self._own_path(path)
+        return posixpath.join(own, "") if names_a_folder(stringify_path(path)) else own
 
     def _server_name(self) -> str:
         return self.host + (f":{self._port}" if self._port else "")
 
     def unstrip_protocol(self, name: str) -> str:
-        return name if URL.fullmatch(name) else f"nfsrdma://{self._server_name()}{self._own_path(name)}"
+        return name if URL.fullmatch(name) else url_of(self._server_name(), self._own_path(name))
 
     @contextlib.contextmanager
     def _at(self, path: Any) -> Iterator[tuple[Client, str]]:
@@ -173,6 +179,9 @@ class NfsFileSystem(AbstractFileSystem):
              on_error: Any = _raise_unless_absent_or_closed, **kwargs: Any) -> Any:
         """By default fsspec would leave out a folder whose listing timed out."""
         return super().walk(path, maxdepth, topdown, on_error, **kwargs)
+
+    def glob(self, path: Any, maxdepth: int | None = None, **kwargs: Any) -> Any:
+        return super().glob(self._plain(path), maxdepth, **kwargs)
 
     def _type_of(self, path: Any) -> str | None:
         """fsspec's tests would take any failure for absence, and Ctrl-C too."""
@@ -343,6 +352,15 @@ class NfsFileSystem(AbstractFileSystem):
                     if not client.listdir(inner):
                         client.rmdir(inner)
 
+    def get(self, rpath: Any, lpath: Any, *args: Any, **kwargs: Any) -> None:
+        super().get(self._plain(rpath), lpath, *args, **kwargs)
+
+    def put(self, lpath: Any, rpath: Any, *args: Any, **kwargs: Any) -> None:
+        super().put(lpath, self._plain(rpath), *args, **kwargs)
+
+    def copy(self, path1: Any, path2: Any, *args: Any, **kwargs: Any) -> None:
+        super().copy(self._plain(path1), self._plain(path2), *args, **kwargs)
+
     def cp_file(self, path1: Any, path2: Any, **kwargs: Any) -> None:
         if self.isdir(path1):
             return self.makedirs(path2, exist_ok=True)
@@ -357,6 +375,7 @@ class NfsFileSystem(AbstractFileSystem):
         """A rename, unless the source is a pattern or a list, or the two are on different file systems."""
         if self._intrans:
             raise NotImplementedError("a transaction cannot move a file")
+        path1, path2 = self._plain(path1), self._plain(path2)
         if not isinstance(path1, list) and not glob.has_magic(os.fspath(path1)) and maxdepth is None:
             source, target = self._own_path([path1, path2])
             if source != target and self.isdir(target):

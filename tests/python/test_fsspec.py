@@ -11,6 +11,16 @@ import pytest
 from fsspec.tests import abstract
 
 URL, OPTIONS = os.environ["NFSRDMA_TEST_URL"], os.environ["NFSRDMA_TEST_OPTIONS"]
+QUERY = OPTIONS.strip(",").replace(",", "&")
+
+
+def fill(fs, top, *names):
+    """Each file holds its first name."""
+    fs.pipe({f"{top}/{name}": name.encode() for name in names})
+
+
+def tree(fs, top):
+    return {path[len(top) + 1:]: fs.cat_file(path).decode() for path in fs.find(top) if not fs.islink(path)}
 
 
 class Fixtures(abstract.AbstractFixtures):
@@ -49,9 +59,8 @@ class TestOurs(Fixtures):
     def test_both_schemes_take_options_in_the_url_or_by_name(self, fs, fs_path):
         fs.pipe(f"{fs_path}/a%20b #1", b"data")
         named = dict(option.split("=") for option in OPTIONS.strip(",").split(","))
-        query = OPTIONS.strip(",").replace(",", "&")
         for url, storage in [(f"nfs://{fs.host}{fs_path}/a%20b #1", named),
-                             (f"nfsrdma://{fs.host}{fs_path}/x/../a%20b #1?{query}", {}),
+                             (f"nfsrdma://{fs.host}{fs_path}/x/../a%20b #1?{QUERY}", {}),
                              (f"nfs://{fs.host}:{named['port']}{fs_path}/a%20b #1",
                               {"options": OPTIONS, "export": fs_path})]:
             with fsspec.open(url, "r", **storage) as file:
@@ -225,3 +234,40 @@ class TestOurs(Fixtures):
     def test_cat_keeps_to_maxdepth(self, fs, fs_path):
         fs.pipe({f"{fs_path}/a": b"1", f"{fs_path}/deep/b": b"2"})
         assert fs.cat(f"{fs_path}/**", maxdepth=1) == {f"{fs_path}/a": b"1"}
+
+
+class TestUrls(Fixtures):
+    def test_options_that_the_file_system_lacks_are_refused(self, fs, fs_path):
+        fill(fs, fs_path, "a")
+        url = f"nfs://{fs.host}{fs_path}/a"
+        for call in (fs.open, fs.cat, fs.exists, fs.rm, lambda path: fs.copy(url, path), lambda path: fs.mv(url, path)):
+            for query in ("sec=krb5p", "vers=4.0", f"{QUERY}&ro"):
+                with pytest.raises(ValueError, match="was not made with"):
+                    call(f"{url}?{query}")
+        other = fsspec.filesystem("nfs", host=fs.host, options=OPTIONS, acl=False)
+        assert fs.cat(f"{url}?{QUERY}") == other.cat(f"{url}?ACL=off") == b"a"
+
+    def test_options_are_no_part_of_a_name(self, fs, fs_path, tmp_path):
+        def url(name):
+            return f"nfs://{fs.host}{fs_path}/{name}?{QUERY}"
+
+        fill(fs, fs_path, "a")
+        fs.mv(url("a"), url("b"))
+        fs.copy(url("b"), url("c"))
+        fs.copy(url("b"), url("copied/"))
+        fs.get(url("b"), str(tmp_path / "got"))
+        fs.put(str(tmp_path / "got"), url("put/"))
+        assert tree(fs, fs_path) == dict.fromkeys(["b", "c", "copied/b", "put/got"], "a")
+        assert fs.glob(url("*/")) == [f"{fs_path}/copied", f"{fs_path}/put"]
+
+    def test_a_name_may_look_like_options(self, fs, fs_path):
+        names = ["p", "p?id=1", "p?id=2"]
+        fill(fs, f"{fs_path}/d", *names)
+        fs.copy(f"{fs_path}/d", f"nfs://{fs.host}{fs_path}/e", recursive=True)
+        fs.mv(f"{fs_path}/e/*", f"nfs://{fs.host}{fs_path}/f")
+        assert tree(fs, f"{fs_path}/f") == {name: name for name in names}
+        for name in names:
+            url = fs.unstrip_protocol(f"{fs_path}/d/{name}")
+            with fsspec.open(url, options=OPTIONS) as file:
+                assert file.read() == fs.cat_file(url) == name.encode()
+        assert fs.cat_file(f"nfs://{fs.host}{fs_path}/d/p?id=1?{QUERY}") == b"p?id=1"
