@@ -5,6 +5,7 @@ import contextlib
 import datetime
 import errno
 import glob
+import math
 import os
 import posixpath
 import shutil
@@ -24,6 +25,7 @@ from ._cached_file import CachedFile
 from ._client import Client
 from ._exports import Exports
 from ._memory import size_of
+from ._patterns import expand
 from ._session import Address
 from ._transactions import open_for_transaction
 from ._urls import URL, names_a_folder, options_of, path_of, settings_of, url_of
@@ -54,6 +56,16 @@ def _all_or_raise(results: Iterable[bytes | Exception]) -> list[bytes]:
             raise result
         values.append(result)
     return values
+
+
+def _prune(client: Client, folder: str, levels: float) -> None:
+    """Removes what is within so many levels of the folder, and the folders that this leaves empty."""
+    if levels == math.inf:
+        return client.rmtree(folder)
+    for entry in client.scandir(folder) if levels > 0 else []:
+        _prune(client, entry.path, levels - 1) if entry.is_dir() else client.unlink(entry.path)
+    if not client.listdir(folder):
+        client.rmdir(folder)
 
 
 class NfsFileSystem(AbstractFileSystem):
@@ -339,18 +351,18 @@ class NfsFileSystem(AbstractFileSystem):
 
     def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
         """It follows no link."""
-        for name in reversed(self.expand_path(path)):
+        levels: dict[str, float] = {}
+        for given in self._plain(path if isinstance(path, (list, tuple)) else [path]):
+            names, below = expand(self, given, maxdepth)
+            levels |= {name: max(below, levels.get(name, 0)) for name in names}
+        if not levels:
+            raise FileNotFoundError(errno.ENOENT, "nothing matches", path)
+        for name in sorted(levels, reverse=True):
             with self._at(name) as (client, inner):
-                if not recursive or not stat.S_ISDIR(client.lstat(inner).st_mode):
-                    client.unlink(inner)
-                elif maxdepth is None:
-                    client.rmtree(inner)
+                if recursive and stat.S_ISDIR(client.lstat(inner).st_mode):
+                    _prune(client, inner, levels[name])
                 else:
-                    for entry in client.scandir(inner):
-                        if not entry.is_dir() or maxdepth > 1:
-                            self.rm(glob.escape(posixpath.join(name, entry.name)), recursive, maxdepth - 1)
-                    if not client.listdir(inner):
-                        client.rmdir(inner)
+                    client.unlink(inner)
 
     def get(self, rpath: Any, lpath: Any, *args: Any, **kwargs: Any) -> None:
         super().get(self._plain(rpath), lpath, *args, **kwargs)

@@ -271,3 +271,33 @@ class TestUrls(Fixtures):
             with fsspec.open(url, options=OPTIONS) as file:
                 assert file.read() == fs.cat_file(url) == name.encode()
         assert fs.cat_file(f"nfs://{fs.host}{fs_path}/d/p?id=1?{QUERY}") == b"p?id=1"
+
+
+class TestRm(Fixtures):
+    @pytest.mark.parametrize("pattern, recursive, maxdepth, kept", [
+        ("**/*.t", False, 1, ["s/b.t", "s/u/c.t"]),
+        ("**/*.t", False, 2, ["s/u/c.t"]),
+        ("*", True, 1, ["s/b.t", "s/u/c.t"]),
+        ("*", True, 2, ["s/u/c.t"]),
+        ("**", True, 1, ["s/b.t", "s/u/c.t"]),
+        ("**", True, None, []),
+        ("*/", True, None, ["a.t"]),
+    ])
+    def test_a_pattern_removes_no_more_than_it_selects(self, fs, fs_path, pattern, recursive, maxdepth, kept):
+        fill(fs, fs_path, "a.t", "s/b.t", "s/u/c.t")
+        fs.rm(f"{fs_path}/{pattern}", recursive=recursive, maxdepth=maxdepth)
+        assert fs.find(fs_path) == [f"{fs_path}/{name}" for name in kept]
+
+    def test_a_link_that_a_pattern_finds_is_not_followed(self, fs, fs_path):
+        fill(fs, fs_path, "d/a", "kept/b")
+        fs.symlink("../kept", f"{fs_path}/d/link")
+        fs.rm(f"{fs_path}/d/*", recursive=True, maxdepth=2)
+        assert fs.find(fs_path) == [f"{fs_path}/kept/b"]
+
+    def test_no_match_and_no_depth_are_errors(self, fs, fs_path):
+        fill(fs, fs_path, "a")
+        with pytest.raises(FileNotFoundError):
+            fs.rm(f"{fs_path}/*.t")
+        with pytest.raises(ValueError, match="maxdepth"):
+            fs.rm(fs_path, recursive=True, maxdepth=0)
+        assert tree(fs, fs_path) == {"a": "a"}
