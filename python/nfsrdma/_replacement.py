@@ -8,6 +8,8 @@ import secrets
 import stat
 from typing import TYPE_CHECKING
 
+from ._rights import copy_rights
+
 if TYPE_CHECKING:
     from _typeshed import StrOrBytesPath
 
@@ -15,11 +17,15 @@ if TYPE_CHECKING:
     from ._async_file import AsyncFile
 
 
+def temporary_beside(path: str) -> str:
+    return posixpath.join(posixpath.dirname(path), f".nfsrdma-{secrets.token_hex(8)}.tmp")
+
+
 class Replacement:
     def __init__(self, client: AsyncClient, path: StrOrBytesPath) -> None:
         self._client = client
         self._path = os.fsdecode(path)
-        self.temporary = posixpath.join(posixpath.dirname(self._path), f".nfsrdma-{secrets.token_hex(8)}.tmp")
+        self.temporary = temporary_beside(self._path)
         self._old: os.stat_result | None = None
         self._must_be_new = False
         self._may_exist = False
@@ -56,40 +62,9 @@ class Replacement:
             await self._client.link(self.temporary, self._path)
             return await self.discard()
         if self._old is not None:
-            await self._take_rights(self._old)
+            await copy_rights(self._old, self._client, self._path, self._client, self.temporary)
         await self._client.rename(self.temporary, self._path)
         self._may_exist = False
-
-    async def _take_rights(self, old: os.stat_result) -> None:
-        """Nobody gains one. If the group cannot be kept, only the owner has any."""
-        for uid in (old.st_uid, -1):
-            try:
-                await self._client.chown(self.temporary, uid, old.st_gid)
-                break
-            except PermissionError:
-                continue
-        else:
-            return await self._client.chmod(self.temporary, old.st_mode & stat.S_IRWXU)
-        # A mode would bring an inherited POSIX ACL to life, and may wipe out an NFSv4 one.
-        await self._copy_acl("system.posix_acl_access")
-        await self._client.chmod(self.temporary, old.st_mode & 0o777)
-        await self._copy_acl("system.nfs4_acl")
-
-    async def _copy_acl(self, name: str) -> None:
-        try:
-            await self._client.setxattr(self.temporary, name, await self._client.getxattr(self._path, name))
-        except OSError as error:
-            if error.errno not in (errno.ENODATA, errno.EOPNOTSUPP, errno.ENOENT):
-                raise
-            if error.errno == errno.ENODATA:  # the folder may have handed one down
-                await self._remove_acl(name)
-
-    async def _remove_acl(self, name: str) -> None:
-        try:
-            await self._client.removexattr(self.temporary, name)
-        except OSError as error:
-            if error.errno not in (errno.ENODATA, errno.EOPNOTSUPP):
-                raise
 
     async def discard(self) -> None:
         if self._file is not None:
