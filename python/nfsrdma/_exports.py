@@ -14,7 +14,7 @@ from ._session import Address, unmounted
 ABOUT_THE_PATH = (errno.ENOENT, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.ESTALE)
 
 
-def _holds(folder: str, path: str) -> bool:
+def holds(folder: str, path: str) -> bool:
     return (path + "/").startswith(folder.rstrip("/") + "/")
 
 
@@ -74,13 +74,13 @@ class Exports:
 
     def _export_of(self, path: str) -> str:
         if self._only is not None:
-            if not _holds(self._only, path):
+            if not holds(self._only, path):
                 raise FileNotFoundError(errno.ENOENT, f"it is outside the export {self._only}", path)
             return self._only
         if self._is_under_root(path.split("/")[1]):
             return "/"
         # NFSv3 does not cross into an export inside another, so it is the innermost.
-        if holders := [export for export in self._list() if _holds(export, path)]:
+        if holders := [export for export in self._list() if holds(export, path)]:
             return max(holders, key=len)
         if self._has_root:
             return "/"

@@ -4,7 +4,6 @@ from __future__ import annotations
 import contextlib
 import datetime
 import errno
-import glob
 import math
 import os
 import posixpath
@@ -25,6 +24,7 @@ from ._cached_file import CachedFile
 from ._client import Client
 from ._exports import Exports
 from ._memory import size_of
+from ._moves import Move
 from ._patterns import expand
 from ._session import Address
 from ._transactions import open_for_transaction
@@ -384,26 +384,10 @@ class NfsFileSystem(AbstractFileSystem):
             shutil.copyfileobj(old, new, self.blocksize)
 
     def mv(self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **kwargs: Any) -> None:
-        """A rename, unless the source is a pattern or a list, or the two are on different file systems."""
+        """Renames, or copies and removes between file systems. It follows no link."""
         if self._intrans:
             raise NotImplementedError("a transaction cannot move a file")
-        path1, path2 = self._plain(path1), self._plain(path2)
-        if not isinstance(path1, list) and not glob.has_magic(os.fspath(path1)) and maxdepth is None:
-            source, target = self._own_path([path1, path2])
-            if source != target and self.isdir(target):
-                target = posixpath.join(target, posixpath.basename(source))
-            if self.auto_mkdir:
-                self.makedirs(self._parent(target), exist_ok=True)
-            with self._at(source) as (client, old), self._at(target) as (other, new):
-                try:
-                    if client is other:
-                        return client.rename(old, new)
-                except OSError as error:
-                    if error.errno != errno.EXDEV:
-                        raise
-        if self._own_path(path1) != self._own_path(path2):
-            self.copy(path1, path2, recursive=recursive, maxdepth=maxdepth, on_error="raise")
-            self.rm(path1, recursive=recursive, maxdepth=maxdepth)
+        Move(self, recursive, maxdepth).run(self._plain(path1), self._plain(path2))
 
     def symlink(self, target: str, path: Any) -> None:
         with self._at(path) as (client, inner):

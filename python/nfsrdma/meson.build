@@ -9,9 +9,9 @@ python.extension_module(
 )
 
 package_files = [
-  '__init__.py', '_async_client.py', '_async_file.py', '_batches.py', '_cached_file.py', '_client.py', '_drivers.py',
-  '_exports.py', '_files.py', '_memory.py', '_native.pyi', '_patterns.py', '_replacement.py', '_rights.py',
-  '_session.py', '_transactions.py', '_urls.py', 'filesystem.py', 'py.typed',
+  '__init__.py', '_async_client.py', '_async_file.py', '_batches.py', '_cached_file.py', '_client.py', '_crossing.py',
+  '_drivers.py', '_exports.py', '_files.py', '_memory.py', '_moves.py', '_native.pyi', '_patterns.py',
+  '_replacement.py', '_rights.py', '_session.py', '_transactions.py', '_urls.py', 'filesystem.py', 'py.typed',
 ]
 if get_option('wheel')
   python.install_sources(package_files, subdir: 'nfsrdma')

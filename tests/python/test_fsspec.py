@@ -1,5 +1,6 @@
 """fsspec's own suite and more, on the installed package. tests/system/test_python_installed.py runs it."""
 import concurrent.futures
+import errno
 import gzip
 import os
 import pickle
@@ -7,8 +8,10 @@ import posixpath
 import uuid
 
 import fsspec
+import nfsrdma
 import pytest
 from fsspec.tests import abstract
+from nfsrdma import _crossing
 
 URL, OPTIONS = os.environ["NFSRDMA_TEST_URL"], os.environ["NFSRDMA_TEST_OPTIONS"]
 QUERY = OPTIONS.strip(",").replace(",", "&")
@@ -301,3 +304,111 @@ class TestRm(Fixtures):
         with pytest.raises(ValueError, match="maxdepth"):
             fs.rm(fs_path, recursive=True, maxdepth=0)
         assert tree(fs, fs_path) == {"a": "a"}
+
+
+class TestMv(Fixtures):
+    @pytest.fixture(autouse=True, params=["rename", "copy"])
+    def way(self, request, monkeypatch):
+        """The test has one export, so EXDEV is played for any rename but that of a temporary file."""
+        def refuse(client, source, target):
+            if not posixpath.basename(source).startswith(".nfsrdma-"):
+                raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+            rename(client, source, target)
+
+        rename = nfsrdma.Client.rename
+        if request.param == "copy":
+            monkeypatch.setattr(nfsrdma.Client, "rename", refuse)
+        return request.param
+
+    def test_a_target_that_ends_in_a_slash_is_a_folder(self, fs, fs_path):
+        fill(fs, fs_path, "a", "b", "c", "e", "s/f")
+        strict = fsspec.filesystem("nfs", host=fs.host, options=OPTIONS)
+        for name in ("a", "b", "s"):
+            strict.mv(f"{fs_path}/{name}", f"{fs_path}/new/")
+        strict.mv([f"{fs_path}/c"], [f"{fs_path}/listed/"])
+        with pytest.raises((FileExistsError, NotADirectoryError)):
+            strict.mv(f"{fs_path}/e", f"{fs_path}/new/a/")
+        with pytest.raises(FileNotFoundError):
+            strict.mv(f"{fs_path}/missing", f"{fs_path}/unmade/")
+        assert tree(fs, fs_path) == {"new/a": "a", "new/b": "b", "new/s/f": "s/f", "listed/c": "c", "e": "e"}
+        assert not fs.exists(f"{fs_path}/unmade")
+
+    @pytest.mark.parametrize("has_target", [False, True])
+    @pytest.mark.parametrize("pattern, recursive, maxdepth, moved", [
+        ("*", True, None, "a.c b.h s/c.c s/u/d.c"),
+        ("**", True, None, "a.c b.h s/c.c s/u/d.c"),
+        ("*", False, None, "a.c b.h"),
+        ("*/", True, None, "s/c.c s/u/d.c"),
+        ("**/*.c", False, None, "a.c s/c.c s/u/d.c"),
+        ("**/*.c", False, 1, "a.c"),
+        ("*", True, 1, "a.c b.h"),
+        ("**", True, 1, "a.c b.h"),
+        ("*", True, 2, "a.c b.h s/c.c"),
+    ])
+    def test_a_pattern_loses_no_file(self, fs, fs_path, has_target, pattern, recursive, maxdepth, moved):
+        names = ["a.c", "b.h", "s/c.c", "s/u/d.c"] + ["old/s/e.c"] * has_target
+        fill(fs, fs_path, *names)
+        fs.mv(f"{fs_path}/{pattern}", f"{fs_path}/old/", recursive=recursive, maxdepth=maxdepth)
+        assert tree(fs, fs_path) == {"old/" * (name in moved.split()) + name: name for name in names}
+        assert fs.exists(f"{fs_path}/s") == (not recursive or maxdepth is not None)
+
+    @pytest.mark.parametrize("maxdepth", [None, 3])
+    def test_links_modes_and_times_arrive(self, fs, fs_path, way, maxdepth):
+        fill(fs, fs_path, "d/s/secret", "kept/a")
+        fs.symlink("../kept", f"{fs_path}/d/link")
+        fs.symlink("nowhere", f"{fs_path}/d/dangling")
+        fs.mkdir(f"{fs_path}/d/empty")
+        fs.chmod(f"{fs_path}/d/s/secret", 0o600)
+        fs.chmod(f"{fs_path}/d/s", 0o1750)
+        old = fs.info(f"{fs_path}/d/s/secret")
+        fs.mv(f"{fs_path}/d/*", f"{fs_path}/e", recursive=True, maxdepth=maxdepth)
+        new = fs.info(f"{fs_path}/e/s/secret")
+        assert (new["mode"], new["mtime"], new["ino"] == old["ino"]) == (0o100600, old["mtime"], way == "rename")
+        assert fs.info(f"{fs_path}/e/s")["mode"] == 0o41750 and fs.isdir(f"{fs_path}/e/empty")
+        assert fs.islink(f"{fs_path}/e/link") and fs.islink(f"{fs_path}/e/dangling") and not fs.ls(f"{fs_path}/d")
+        assert fs.cat(f"{fs_path}/e/link/a") == fs.cat(f"{fs_path}/kept/a") == b"kept/a"
+
+    def test_a_folder_merges_and_keeps_what_is_below_maxdepth(self, fs, fs_path):
+        fill(fs, fs_path, "d/a", "d/s/b", "e/s/c")
+        fs.mv(f"{fs_path}/d/", f"{fs_path}/e", recursive=True, maxdepth=1)
+        assert tree(fs, fs_path) == {"e/a": "d/a", "d/s/b": "d/s/b", "e/s/c": "e/s/c"}
+        fs.mv(f"{fs_path}/d/s", f"{fs_path}/e", recursive=True)
+        assert tree(fs, fs_path) == {"e/a": "d/a", "e/s/b": "d/s/b", "e/s/c": "e/s/c"} and not fs.ls(f"{fs_path}/d")
+
+    def test_lists_move_in_their_order(self, fs, fs_path):
+        fill(fs, fs_path, "log", "log.1")
+        fs.mv([f"{fs_path}/log.1", f"{fs_path}/log"], [f"{fs_path}/log.2", f"{fs_path}/log.1"])
+        fs.mkdir(f"{fs_path}/old")
+        fs.mv(fs.ls(fs_path), f"{fs_path}/old")
+        assert tree(fs, fs_path) == {"old/log.1": "log", "old/log.2": "log.1"}
+
+    def test_a_move_that_would_lose_a_file_changes_nothing(self, fs, fs_path):
+        fill(fs, fs_path, "a", "d/a", "d/z", "d/d/z")
+        before = tree(fs, fs_path)
+        a, d = f"{fs_path}/a", f"{fs_path}/d"
+        for source, target in [([a, f"{d}/a"], f"{fs_path}/e/"), ([a, f"{d}/a"], [f"{d}/a", a]), (f"{d}/*", fs_path),
+                               (d, f"{d}/d/")]:
+            with pytest.raises(OSError) as refusal:
+                fs.mv(source, target, recursive=True)
+            assert refusal.value.errno == errno.EINVAL and tree(fs, fs_path) == before
+
+    @pytest.mark.parametrize("way", ["copy"], indirect=True)
+    def test_the_mounted_folder_is_not_emptied(self, fs, fs_path):
+        fill(fs, fs_path, "d/a")
+        with nfsrdma.Client(f"nfs://{fs.host}{fs_path}/d", OPTIONS) as client, pytest.raises(OSError, match="root of"):
+            _crossing.move(_crossing.Place(client, "/"), _crossing.Place(*fs._exports.locate(f"{fs_path}/e")))
+        assert tree(fs, fs_path) == {"d/a": "d/a"}
+
+    @pytest.mark.parametrize("way", ["copy"], indirect=True)
+    def test_a_file_that_grows_while_it_is_copied_is_kept(self, fs, fs_path, monkeypatch):
+        fill(fs, fs_path, "a")
+        rename = nfsrdma.Client.rename
+
+        def rename_and_grow(*arguments):
+            rename(*arguments)
+            fs.pipe(f"{fs_path}/a", b"longer")
+
+        monkeypatch.setattr(nfsrdma.Client, "rename", rename_and_grow)
+        with pytest.raises(OSError, match="changed while it was copied"):
+            fs.mv(f"{fs_path}/a", f"{fs_path}/b")
+        assert tree(fs, fs_path) == {"a": "longer", "b": "a"}
