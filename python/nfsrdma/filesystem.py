@@ -320,6 +320,25 @@ class NfsFileSystem(AbstractFileSystem):
                 raise NotImplementedError("a transaction cannot change a file in place")
             return open_for_transaction(client, inner, mode, buffering, self.transaction.files)
 
+    def _refuse_a_folder(self, path: Any) -> None:
+        """fsspec drops a last slash, and a file would then take the folder's name."""
+        if names_a_folder(stringify_path(path)):
+            raise IsADirectoryError(errno.EISDIR, "a name that ends in / is a folder's", self._plain(path))
+
+    def _file_target(self, source: Any, target: Any) -> Any:
+        plain = self._plain(target)
+        return plain + posixpath.basename(stringify_path(source)) if names_a_folder(plain) else plain
+
+    def open(self, path: Any, mode: str = "rb", *args: Any, **kwargs: Any) -> Any:
+        if "r" not in mode:
+            self._refuse_a_folder(path)
+        return super().open(path, mode, *args, **kwargs)
+
+    def pipe(self, path: Any, value: Any = None, **kwargs: Any) -> None:
+        for each in path if isinstance(path, dict) else [path] if isinstance(path, str) else []:
+            self._refuse_a_folder(each)
+        super().pipe(path, value, **kwargs)
+
     def pipe_file(self, path: Any, value: Any, mode: str = "overwrite", compression: str | None = None,
                   **kwargs: Any) -> None:
         size_of(value)  # before the file is emptied
@@ -370,12 +389,16 @@ class NfsFileSystem(AbstractFileSystem):
     def put(self, lpath: Any, rpath: Any, *args: Any, **kwargs: Any) -> None:
         super().put(lpath, self._plain(rpath), *args, **kwargs)
 
+    def put_file(self, lpath: Any, rpath: Any, *args: Any, **kwargs: Any) -> None:
+        super().put_file(lpath, rpath if os.path.isdir(lpath) else self._file_target(lpath, rpath), *args, **kwargs)
+
     def copy(self, path1: Any, path2: Any, *args: Any, **kwargs: Any) -> None:
         super().copy(self._plain(path1), self._plain(path2), *args, **kwargs)
 
     def cp_file(self, path1: Any, path2: Any, **kwargs: Any) -> None:
         if self.isdir(path1):
             return self.makedirs(path2, exist_ok=True)
+        path2 = self._file_target(self._own_path(path1), path2)
         self.makedirs(self._parent(path2), exist_ok=True)
         with self._at(path1) as (client, source), self._at(path2) as (other, target):
             if client is other and not self._intrans:

@@ -238,6 +238,19 @@ class TestOurs(Fixtures):
         fs.pipe({f"{fs_path}/a": b"1", f"{fs_path}/deep/b": b"2"})
         assert fs.cat(f"{fs_path}/**", maxdepth=1) == {f"{fs_path}/a": b"1"}
 
+    def test_no_file_takes_a_name_that_ends_in_a_slash(self, fs, fs_path, tmp_path):
+        fill(fs, fs_path, "a")
+        (tmp_path / "b").write_text("b")
+        fs.cp_file(f"{fs_path}/a", f"{fs_path}/1/")
+        fs.copy([f"{fs_path}/a"], [f"{fs_path}/2/"])
+        fs.put_file(tmp_path / "b", f"{fs_path}/3/")
+        fs.put([str(tmp_path / "b")], [f"{fs_path}/4/"])
+        for write in (fs.touch, lambda path: fs.open(path, "a"), lambda path: fs.pipe(path, b""),
+                      lambda path: fs.pipe({path: b""}), lambda path: fs.pipe_file(path, b"")):
+            with pytest.raises(IsADirectoryError):
+                write(f"{fs_path}/5/")
+        assert tree(fs, fs_path) == {"a": "a", "1/a": "a", "2/a": "a", "3/b": "b", "4/b": "b"}
+
 
 class TestUrls(Fixtures):
     def test_options_that_the_file_system_lacks_are_refused(self, fs, fs_path):
