@@ -87,11 +87,14 @@ io::Task<std::optional<Attributes>> State::narrow(FileState& file, OpenState& op
         close.arguments.seqid = downgrade.arguments.seqid = open.owner.seqid.next();
         return {};
     };
-    compound.review = [&](bool is_answered) {
-        return open.owner.seqid.review(compound, step, is_answered, &open.stateid);
-    };
     // A successor must not count on an access that the server may have been told to give up.
-    if (access != 0) record(file.handle, open, 1U << access);
+    const uint32_t kept = access != 0 ? 1U << access : open.granted;
+    compound.review = [&](bool is_answered) {
+        const bool is_corrected = open.owner.seqid.review(compound, step, is_answered, &open.stateid);
+        if (!step.succeeded()) record(file.handle, open, kept);
+        return is_corrected;
+    };
+    if (access != 0) record(file.handle, open, kept);
     Result<void> outcome = co_await session_.run(compound);
     // An OPEN whose reply never came has moved it on.
     if (status_of(outcome) == Status::old_stateid && session_.has_slots()) {

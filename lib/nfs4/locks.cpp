@@ -70,17 +70,19 @@ io::Task<void> State::take_lock(FileState& file, LockState& held, const FileLock
     };
     // A lock owner's first call is also one of the open owner's.
     compound.review = [&](bool is_answered) {
-        const bool is_corrected =
+        bool is_corrected =
             held.seqid.review(compound, take, is_answered, held.stateid ? &*held.stateid : nullptr);
+        if (!take.succeeded()) record(held, held.stateid ? nullptr : &lock);
         if (!take.arguments.is_new_owner) return is_corrected;
-        return held.open->owner.seqid.review(compound, take, is_answered, &held.open->stateid);
+        is_corrected = held.open->owner.seqid.review(compound, take, is_answered, &held.open->stateid);
+        record(file.handle, *held.open);
+        return is_corrected;
     };
     auto running = reclaim ? session_.run_in_recovery(compound) : session_.run(compound);
     if (!held.stateid) record(held, &lock);
     const Result<void> taken = co_await running;
     if (taken) held.stateid = take.result;
     if (taken || !is_unanswered(taken)) record(held);
-    if (take.arguments.is_new_owner && !session_.has_slots()) record(file.handle, *held.open);
     if (taken) held.ranges.apply(lock);
     if (taken) note_answer(held, lock);
     co_return taken;
@@ -116,7 +118,9 @@ io::Task<void> State::unlock(FileState& file, LockState& held, const FileLock& l
         return {};
     };
     compound.review = [&](bool is_answered) {
-        return held.seqid.review(compound, release, is_answered, &*held.stateid);
+        const bool is_corrected = held.seqid.review(compound, release, is_answered, &*held.stateid);
+        record(held);
+        return is_corrected;
     };
     // The server may run it, grant the range to another and restart, all before the reply. So from here on
     // the range is not reclaimed.
@@ -124,7 +128,6 @@ io::Task<void> State::unlock(FileState& file, LockState& held, const FileLock& l
     held.ranges.apply(lock);
     const Result<void> outcome = co_await session_.run(compound);
     const bool is_lost = is_lost_state(status_of(outcome));
-    if (!session_.has_slots()) record(held);
     if (release.succeeded()) note_answer(held, sent);
     if (is_unanswered(outcome) && !held.taken_through->is_orphan) held.unanswered_unlocks.push_back(lock);
     if (!release.succeeded() && !is_lost) {
@@ -189,8 +192,10 @@ io::Task<void> State::set_lock(OpenContext& opened, const FileLock& lock, bool w
     for (int fault = 0; fault < max_state_faults; ++fault) {
         const auto known = file.locks.find(lock.owner);
         std::shared_ptr<LockState> held = known != file.locks.end() ? known->second : nullptr;
-        // The owner has let go of these, so they must not merge with its new ones.
-        if (held && held->taken_through->is_orphan) {
+        // The owner has let go of an orphan's, so they must not merge with its new ones. And an NFSv4.0
+        // server could take a second first LOCK for a copy of the one that timed out, and repeat that reply.
+        if (held && (held->taken_through->is_orphan ||
+                     (!session_.has_slots() && !held->stateid && held->ranges.empty()))) {
             const FileLock everything{.owner = lock.owner};
             CO_TRY(co_await unlock(file, *held, everything));
             held = nullptr;
@@ -205,8 +210,11 @@ io::Task<void> State::set_lock(OpenContext& opened, const FileLock& lock, bool w
             co_return Error(Layer::nfs, ENOLCK,
                             "NFSv4.0 needs a file's name to lock it, and this one has lost its name");
         if (!held) {
-            const uint64_t serial = session_.has_slots() ? 0 : ++last_owner_;
-            held = std::make_shared<LockState>(LockState{lock.owner, description.open, &description, serial});
+            const auto waiting = description.waiting_owners.extract(lock.owner);
+            const auto [serial, seqid] =
+                waiting ? waiting.mapped() : WaitingOwner{session_.has_slots() ? 0 : ++last_owner_};
+            held = std::make_shared<LockState>(
+                LockState{lock.owner, description.open, &description, serial, seqid});
             held->ranges = LockRanges(environment_.ledger);
         }
         const bool had_locks = !held->ranges.empty();
@@ -217,6 +225,8 @@ io::Task<void> State::set_lock(OpenContext& opened, const FileLock& lock, bool w
         if (!taken && !is_unanswered(taken)) former.put_back(*held);
         if (is_unanswered(taken) && !held->stateid) held->unanswered.push_back(lock);
         if (taken || is_unanswered(taken)) file.locks[lock.owner] = held;
+        if (will_wait && !held->stateid && !session_.has_slots() && status_of(taken) == Status::denied)
+            description.waiting_owners[lock.owner] = {held->serial, held->seqid};
         if (taken && had_locks && lock.type == LockType::shared) file.inode->wake_lock_waiters();
         if (!is_lost_state(status_of(taken))) co_return taken;
         if (!held->open->is_open()) continue;

@@ -54,7 +54,8 @@ io::Task<void> State::confirm_open(const FileHandle& handle, OpenState& open, St
 }
 
 // The owner has no other open of that file, which this would end too.
-io::Task<void> State::close_stranger(const FileHandle& handle, OpenState& open, StateId stateid) {
+io::Task<void> State::close_stranger(const FileState& file, const FileHandle& handle, OpenState& open,
+                                     StateId stateid) {
     Op<PutFh> put(handle);
     Op<Close> close(stateid);
     Compound compound("CLOSE", {open.credential.get()}, put, close);
@@ -63,7 +64,10 @@ io::Task<void> State::close_stranger(const FileHandle& handle, OpenState& open, 
         return Result<void>();
     };
     compound.review = [&](bool is_answered) {
-        return open.owner.seqid.review(compound, close, is_answered, &close.arguments.stateid);
+        const bool is_corrected =
+            open.owner.seqid.review(compound, close, is_answered, &close.arguments.stateid);
+        record(file.handle, open);
+        return is_corrected;
     };
     io::Cancellation never(environment_.loop, io::never);
     auto closing = session_.run(compound).under(&never);
@@ -89,7 +93,7 @@ io::Task<std::optional<Granted>> State::open_by_name(FileState& file, OpenState&
         if (!opened && !may_be_names_fault(opened.error())) co_return opened.error();
         if (!opened) continue;
         if (handle.result != file.handle) {
-            (void)co_await close_stranger(handle.result, open, by_name.result.stateid);
+            (void)co_await close_stranger(file, handle.result, open, by_name.result.stateid);
             continue;
         }
         accept_open(file, open, by_name);

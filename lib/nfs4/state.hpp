@@ -52,12 +52,19 @@ struct OpenState {
     stored::Record record;
 };
 
+// An NFSv4.0 server may keep a lock for the owner that has polled longest (RFC 7530, section 9.4).
+struct WaitingOwner {
+    uint64_t serial = 0;
+    Seqid seqid;
+};
+
 struct Description : OpenContext {
     using OpenContext::OpenContext;
     uint32_t share() const { return (mode.read ? share_read : 0) | (mode.write ? share_write : 0); }
 
     std::shared_ptr<FileState> file;
     std::shared_ptr<OpenState> open;
+    std::map<LockOwner, WaitingOwner> waiting_owners;
     bool is_counted = false; // among the open's users
     bool is_orphan = false;  // it only keeps the locks that a close could not give up
 };
@@ -255,7 +262,8 @@ private:
     void retire_owner(OpenState& open);
     io::Task<void> confirm_open(const FileHandle& handle, OpenState& open, StateId& stateid,
                                 bool is_recovery);
-    io::Task<void> close_stranger(const FileHandle& handle, OpenState& open, StateId stateid);
+    io::Task<void> close_stranger(const FileState& file, const FileHandle& handle, OpenState& open,
+                                  StateId stateid);
     io::Task<std::optional<Granted>> open_by_name(FileState& file, OpenState& open, uint32_t share);
     io::Task<Opened> open_without_handle(const std::shared_ptr<Description>& description);
     io::Task<void> release_lock_owner(StateOwner owner);

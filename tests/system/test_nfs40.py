@@ -1,7 +1,10 @@
 """What NFS 4.0 does without sessions and without opening by handle."""
+import concurrent.futures
 import contextlib
 import errno
+import fcntl
 import os
+import re
 import socket
 import struct
 import threading
@@ -9,13 +12,15 @@ from fcntl import F_RDLCK, F_UNLCK, F_WRLCK
 
 import pytest
 
-from support import events, library, locks, nfsd, programs, servers
+from support import events, library, locks, mounts, nfsd, programs, servers
 from support.checks import MIB, assert_same, descriptor, fails_with, noise
 from support.record_relay import RecordRelay
+from support.xdr import pack, record as marked
 
 pytestmark = pytest.mark.only(version="4.0")
 in_guest = pytest.mark.place("guest")
 CLOSE, LOCK, LOCKU, OPEN, OPEN_CONFIRM, OPEN_DOWNGRADE = 4, 12, 14, 18, 20, 21
+DELAY, DENIED = 10008, 10010
 
 
 def second_operation(record):
@@ -173,6 +178,66 @@ def test_a_lock_that_timed_out_leaves_the_file_usable_and_is_freed(unreliable, s
             file.write(b"data")
             file.close()
             programs.eventually(lambda: locks.held_on_server(server, "file") == [])
+
+
+@in_guest
+def test_a_lock_after_one_that_timed_out_is_the_one_that_is_held(unreliable, server):
+    has_given_up = threading.Event()
+    with unreliable.client(server, "softerr,timeo=10,retrans=0") as client, client.create("file") as file:
+        unreliable.lose_reply_to(LOCK, lambda: has_given_up.wait(60))
+        with fails_with(errno.ETIMEDOUT):
+            file.lock(F_WRLCK, 10, 1, 0)
+        has_given_up.set()
+        file.lock(F_WRLCK, 20, 1, 0)
+        assert locks.held_on_server(server, "file") == [20]
+
+
+@contextlib.contextmanager
+def mount_through(relay, server):
+    options = f"vers=4.0,proto=tcp,port={relay.port}"
+    with mounts.ours(f"127.0.0.1:{server.export}", options, may_change_daemon=True) as path:
+        yield path
+
+
+def lock_calls(relay):
+    return [record for record in relay.records if second_operation(record) == LOCK]
+
+
+@pytest.mark.only(fabric="tcp")
+def test_a_waiter_polls_as_one_owner(client, server):
+    with RecordRelay(2049).listen() as relay, mount_through(relay, server) as mnt, client.create("file") as holder:
+        holder.lock(F_WRLCK, 0, 1, 0)
+        with descriptor(mnt / "file", os.O_RDWR) as fd, concurrent.futures.ThreadPoolExecutor() as pool:
+            waiting = pool.submit(locks.ofd, fd, F_WRLCK, command=fcntl.F_OFD_SETLKW)
+            try:
+                programs.eventually(lambda: len(lock_calls(relay)) >= 3)
+            finally:
+                holder.lock(F_UNLCK, 0, 1, 0)
+            assert waiting.result(60)
+        assert len({re.search(rb"lock \w+ \d+", record)[0] for record in lock_calls(relay)}) == 1
+
+
+@pytest.mark.only(fabric="tcp")
+def test_a_crash_loses_no_lock_while_the_server_delays_another(client, server):
+    def delay_for_denial(reply):
+        """The server has counted the call all the same."""
+        denial = reply.find(pack("ii", LOCK, DENIED))
+        return reply if denial < 0 else marked(reply[4:denial + 8].replace(pack("i", DENIED), pack("i", DELAY)))
+
+    with RecordRelay(2049).listen() as relay, mount_through(relay, server) as mnt, client.create("file") as holder:
+        holder.lock(F_WRLCK, 10, 1, 0)
+        with descriptor(mnt / "file", os.O_RDWR) as fd, concurrent.futures.ThreadPoolExecutor() as pool:
+            assert locks.ofd(fd, F_WRLCK, 0, 1)
+            relay.rewrite_reply = delay_for_denial
+            asking = pool.submit(locks.ofd, fd, F_WRLCK, 10, 1)
+            try:
+                programs.eventually(lambda: len(lock_calls(relay)) >= 5)
+                mounts.crash(mnt)
+            finally:
+                relay.rewrite_reply = lambda reply: reply
+            assert asking.result(60) is False
+            assert locks.ofd(fd, F_WRLCK, 2, 1) and locks.ofd(fd, F_UNLCK, 0, 1)
+            holder.lock(F_WRLCK, 0, 1, 0)
 
 
 @in_guest
