@@ -8,7 +8,6 @@
 #include <future>
 
 #include "fuse/ticket_helper.hpp"
-#include "rpc/auth/ticket_search.hpp"
 #include "rpc/io/offload.hpp"
 
 namespace nfsrdma::fuse {
@@ -80,8 +79,8 @@ UserTickets::Whereabouts UserTickets::whereabouts_of(uint32_t uid) {
 Result<gss::Ticket> UserTickets::fetch(const rpc::Identity& user, const gss::Settings& settings,
                                        const std::string& host) {
     if (user.uid == ids_.users.outside(geteuid())) {
-        auto ticket = gss::find_own_ticket(
-            settings, host, serves_all_users_ ? gss::Preference::machine : gss::Preference::user);
+        auto ticket =
+            own_.find(settings, host, serves_all_users_ ? gss::Preference::machine : gss::Preference::user);
         if (ticket) forbid_core_files();
         return ticket;
     }

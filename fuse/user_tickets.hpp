@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "fuse/credentials.hpp"
-#include "rpc/auth/ticket.hpp"
+#include "rpc/auth/ticket_search.hpp"
 
 namespace nfsrdma::fuse {
 
@@ -32,6 +32,7 @@ private:
 
     const bool serves_all_users_;
     const rpc::UserNamespace ids_ = rpc::UserNamespace::of_process();
+    gss::OwnTickets own_;
     std::mutex mutex_;
     std::map<uint32_t, Whereabouts> known_; // by the uid inside the namespace
 };

@@ -59,6 +59,11 @@ std::string Kerberos::name_of(krb5_const_principal principal) const {
     return name ? name->get() : "";
 }
 
+Error Kerberos::expiry_of(krb5_const_principal client) const {
+    return rpc::ticket_error(EKEYEXPIRED, "the Kerberos ticket of " + name_of(client) + " has expired")
+        .with_remedy("run kinit");
+}
+
 Result<Kerberos::Owned<krb5_ccache>> Kerberos::scratch_cache(krb5_principal client) const {
     TRY_ASSIGN(auto cache, create<krb5_ccache>(krb5_cc_destroy, krb5_cc_new_unique, "MEMORY", nullptr));
     TRY(call(krb5_cc_initialize, cache.get(), client));

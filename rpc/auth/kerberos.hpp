@@ -35,6 +35,7 @@ public:
     krb5_context context() const { return context_; }
     Result<Owned<krb5_principal>> parse(const std::string& name) const;
     std::string name_of(krb5_const_principal principal) const;
+    Error expiry_of(krb5_const_principal client) const;
     // An empty cache in memory, which ends with its owner.
     Result<Owned<krb5_ccache>> scratch_cache(krb5_principal client) const;
 

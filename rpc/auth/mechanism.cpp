@@ -80,6 +80,9 @@ Result<std::unique_ptr<Mechanism>> Mechanism::initiate(const Ticket& ticket) {
     if (ticket.clock_offset != 0)
         TRY(kerberos->call(krb5_set_real_time,
                            static_cast<krb5_timestamp>(time(nullptr) + ticket.clock_offset), -1));
+    // GSS-API judges the ticket's end before it has learnt the offset from a cache in memory.
+    credentials->times.endtime = static_cast<krb5_timestamp>(
+        int64_t{static_cast<uint32_t>(credentials->times.endtime)} - std::min(ticket.clock_offset, 0));
     TRY_ASSIGN(const auto cache, kerberos->scratch_cache(credentials->client));
     TRY(kerberos->call(krb5_cc_store_cred, cache.get(), credentials.get()));
 
@@ -100,8 +103,10 @@ Result<std::unique_ptr<Mechanism>> Mechanism::initiate(const Ticket& ticket) {
     OM_uint32 ignored = 0;
     gss_release_cred(&ignored, &identity);
     mechanism->first_token_ = take(token);
-    if (major != GSS_S_CONTINUE_NEEDED) return failure("cannot use the Kerberos ticket", major, minor);
-    return mechanism;
+    if (major == GSS_S_CONTINUE_NEEDED) return mechanism;
+    // GSS-API would only say that it has found no ticket.
+    if (ticket.time_left().count() <= 0) return kerberos->expiry_of(credentials->client);
+    return failure("cannot use the Kerberos ticket", major, minor);
 }
 
 Result<void> Mechanism::complete(const std::string& token) {

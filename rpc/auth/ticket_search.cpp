@@ -22,6 +22,11 @@ Error absence(const std::string& where) {
         .with_remedy("run kinit, or name a keytab with keytab=");
 }
 
+// A system's default may be KCM, though it has never had Kerberos set up.
+bool means_no_cache(krb5_error_code code) {
+    return code == KRB5_FCC_NOFILE || code == KRB5_CC_NOTFOUND || code == KRB5_KCM_NO_SERVER;
+}
+
 // Lower is better. The order is rpc.gssd's, and Active Directory's name for the machine comes first.
 size_t rank_as_machine(const krb5_principal_data& principal) {
     const auto part = [&](int index) {
@@ -109,8 +114,16 @@ private:
         TRY_ASSIGN(const auto full_name,
                    kerberos_.create<char*>(krb5_free_string, krb5_cc_get_full_name, cache.get()));
         if (must_own && is_suspect(cache.get())) return absence(full_name.get());
-        const auto client =
-            kerberos_.create<krb5_principal>(krb5_free_principal, krb5_cc_get_principal, cache.get());
+        krb5_error_code code = 0;
+        const auto client = kerberos_.create<krb5_principal>(
+            krb5_free_principal, [&](krb5_context context, krb5_principal* out) {
+                return code = krb5_cc_get_principal(context, cache.get(), out);
+            });
+        if (!client && !means_no_cache(code)) {
+            return client.error()
+                .prefixed(fmt::format("cannot read the Kerberos tickets in {}", full_name.get()))
+                .with_remedy("run kdestroy and kinit");
+        }
         const int64_t end = client ? end_of(cache.get()) : 0;
         if (end == 0) return absence(full_name.get());
         if (!settings_.principal.empty()) {
@@ -118,14 +131,8 @@ private:
             if (krb5_principal_compare(kerberos_.context(), wanted.get(), client->get()) == 0)
                 return absence(fmt::format("{} for the principal {}", full_name.get(), settings_.principal));
         }
-        if (end <= time(nullptr) + clock_offset()) return expired(client->get());
+        if (end <= time(nullptr) + clock_offset()) return kerberos_.expiry_of(client->get());
         return for_server(cache.get(), client->get());
-    }
-
-    Error expired(krb5_principal client) const {
-        return rpc::ticket_error(EKEYEXPIRED, fmt::format("the Kerberos ticket of {} has expired",
-                                                          kerberos_.name_of(client)))
-            .with_remedy("run kinit");
     }
 
     Result<Owned<krb5_principal>> principal_in(krb5_keytab keytab) const {
@@ -201,7 +208,7 @@ private:
         Ticket ticket{std::move(*secret),
                       int64_t{static_cast<uint32_t>(resolved.times.endtime)} - clock_offset(),
                       clock_offset()};
-        if (ticket.time_left().count() <= 0) return expired(client);
+        if (ticket.time_left().count() <= 0) return kerberos_.expiry_of(client);
         return ticket;
     }
 
@@ -218,7 +225,7 @@ bool is_absence(const Error& error) {
     return error.message().starts_with(no_ticket);
 }
 
-Result<Ticket> find_own_ticket(const Settings& settings, const std::string& host, Preference preference) {
+Result<Ticket> OwnTickets::find(const Settings& settings, const std::string& host, Preference preference) {
     TRY_ASSIGN(const auto kerberos, Kerberos::start());
     Search search(*kerberos, settings, host);
     if (!settings.ticket_cache.empty()) search.try_cache(settings.ticket_cache);
@@ -227,9 +234,11 @@ Result<Ticket> find_own_ticket(const Settings& settings, const std::string& host
     if (preference == Preference::machine) search.try_default_keytab(krb5_kt_default);
     search.try_cache("");
     search.try_default_keytab(krb5_kt_client_default);
-    // A user whose ticket has failed must not go on as the machine.
+    // A user whose ticket has failed must not go on as the machine. Nor must one whose cache has gone, as a
+    // keyring's does when its tickets expire.
     Result<Ticket> found = search.outcome();
-    if (found || preference == Preference::machine || !is_absence(found.error())) return found;
+    if (found) has_found_users_ = true;
+    if (has_found_users_ || preference == Preference::machine || !is_absence(found.error())) return found;
     Search as_machine(*kerberos, settings, host);
     as_machine.try_default_keytab(krb5_kt_default);
     Result<Ticket> machines = as_machine.outcome();

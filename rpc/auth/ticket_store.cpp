@@ -1,7 +1,5 @@
 #include "rpc/auth/ticket_store.hpp"
 
-#include "rpc/auth/ticket_search.hpp"
-
 namespace nfsrdma::gss {
 namespace {
 
@@ -19,7 +17,7 @@ SharedTicket TicketStore::find(uint32_t uid) {
 
 Result<SharedTicket> TicketStore::fetch(const rpc::Identity& user) {
     TRY_ASSIGN(Ticket fetched, settings_.source ? settings_.source->fetch(user, settings_, host_)
-                                                : find_own_ticket(settings_, host_, Preference::user));
+                                                : own_.find(settings_, host_, Preference::user));
     SharedTicket ticket = std::make_shared<Ticket>(std::move(fetched));
     const std::lock_guard lock(mutex_);
     std::erase_if(tickets_, [](const auto& item) { return has_expired(*item.second); });

@@ -5,7 +5,7 @@
 #include <map>
 #include <mutex>
 
-#include "rpc/auth/ticket.hpp"
+#include "rpc/auth/ticket_search.hpp"
 
 namespace nfsrdma::gss {
 
@@ -25,6 +25,7 @@ public:
 private:
     const Settings settings_;
     const std::string host_;
+    OwnTickets own_;
     std::mutex mutex_;
     std::map<uint32_t, SharedTicket> tickets_;
 };

@@ -1,5 +1,6 @@
 """Which flavour is chosen, and what is said when none will do."""
 import errno
+import itertools
 import os
 import re
 import time
@@ -147,3 +148,28 @@ def test_doctor_finds_nothing_wrong_with_a_good_ticket(route):
     source, options = stage("none")
     status, findings = diagnosis(source, route.options(options))
     assert status == 0 and findings["security"]["status"] == "ok" and "krb5" in findings["security"]["detail"]
+
+
+@pytest.mark.only(version="4.2")
+@pytest.mark.place("ganesha")
+def test_a_broken_cache_does_not_make_a_user_the_machine(as_alice):
+    ALICE.cache.write_bytes(b"not a cache")
+    with fails_with(errno.EACCES, "cannot read the Kerberos tickets in"):
+        as_alice("sec=krb5")
+
+
+@pytest.mark.only(version="3")
+@pytest.mark.place("ganesha")
+def test_a_cache_that_goes_with_its_ticket_does_not_make_a_user_the_machine(as_alice, server):
+    def is_refused():
+        try:
+            client.put(f"file{next(serial)}", b"")
+        except OSError as error:
+            return error.errno == errno.EACCES
+
+    serial = itertools.count()
+    ALICE.kinit(seconds=4)
+    client = as_alice("sec=krb5")
+    ALICE.cache.unlink()
+    programs.eventually(is_refused, 20)
+    assert "root" not in server.sh("find . -type f -printf '%u\\n'").split()

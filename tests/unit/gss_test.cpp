@@ -381,6 +381,15 @@ TEST_P(Tokens, OneThatIsRotatedIsTaken) {
     EXPECT_EQ(unwrapped(*ours, token), pattern(37));
 }
 
+TEST(Ticket, EndsByTheClockOfTheKdc) {
+    const Realm realm;
+    for (const int32_t offset : {-7200, 0, 7200}) {
+        EXPECT_TRUE(gss::Mechanism::initiate(realm.issue("alice", 3600, offset))) << offset;
+        const auto late = gss::Mechanism::initiate(realm.issue("alice", -3600, offset));
+        EXPECT_EQ(late ? 0 : late.error().code(), EKEYEXPIRED) << offset;
+    }
+}
+
 INSTANTIATE_TEST_SUITE_P(Each, Tokens,
                          testing::Values(std::pair(ENCTYPE_AES128_CTS_HMAC_SHA1_96, 16),
                                          std::pair(ENCTYPE_AES256_CTS_HMAC_SHA1_96, 32),

@@ -64,9 +64,9 @@ public:
     Realm& operator=(const Realm&) = delete;
     ~Realm() = default;
 
-    gss::Ticket issue(const std::string& user, time_t lifetime = 3600) const {
+    gss::Ticket issue(const std::string& user, time_t lifetime = 3600, int32_t clock_offset = 0) const {
         using namespace der;
-        const time_t now = time(nullptr);
+        const time_t now = time(nullptr) + clock_offset;
         const std::string session_key = fields({small_number(cipher_), tagged(0x04, session_bytes_)});
         std::string secret = tagged(
             0x63,
@@ -94,7 +94,7 @@ public:
             kerberos_->create<krb5_data*>(krb5_free_data, krb5_marshal_credentials, &credentials).value();
         io::Secret kept = io::Secret::allocate(bytes->length).value();
         std::memcpy(kept.bytes().data(), bytes->data, bytes->length);
-        return {std::move(kept), now + lifetime};
+        return {std::move(kept), now + lifetime - clock_offset, clock_offset};
     }
 
     Accepted accept(std::string token) const {
