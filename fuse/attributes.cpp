@@ -73,7 +73,7 @@ io::Task<void> set_attributes(Request& request, InodeRef inode, struct stat want
     const bool pages_come_first = changes.modified.to == TimeChange::To::given_time || changes.permissions ||
                                   changes.uid || changes.gid;
     if (pages_come_first && !changes.size && may_be_mapped_to_write(*inode))
-        CO_TRY(co_await drop_pages(inode));
+        CO_TRY(co_await collect_pages(inode));
     // One with nothing in it comes before each write to a set-id file.
     if ((fields & settable) != 0) {
         OpenContext* file = handle ? &handle->file->context() : nullptr;

@@ -60,6 +60,11 @@ public:
     // to.
     io::Task<void> finish_closes(std::span<const RequestStart> failed);
 
+    // background.cpp. After a drop of its pages: until the WRITEs of a file's mappings have been answered.
+    io::Task<void> await_mapped_pages(const Inode& inode);
+    // Until the opens of a file that programs have closed are released.
+    io::Task<void> await_releases(const Request& request, const Inode& inode);
+
     // Each in turn, to copy a large reply. Null for the caller's own thread.
     Worker* next_worker();
     void forget(fuse_ino_t id, uint64_t lookups);
@@ -76,6 +81,9 @@ public:
     // Where a user's Kerberos tickets were last found, if not in the usual places.
     std::function<std::string(uint32_t uid)> ticket_cache_of = [](uint32_t) { return ""; };
 
+    // Ends once the requests that the kernel has handed over so far have been dispatched.
+    std::function<io::Task<void>()> read_what_was_sent = []() -> io::Task<void> { co_return {}; };
+
     Nodes nodes;
     Credentials credentials;
     StaleRetries retries;
@@ -83,6 +91,7 @@ public:
     Handles<Listing> listings;
     io::Semaphore read_budget;
     io::Condition closed_a_file;
+    size_t writes_awaiting_pages = 0;
 
     // Of the request that is being dispatched.
     io::Buffer* incoming = nullptr;
@@ -91,6 +100,7 @@ public:
         uint32_t opcode = 0;
         uint64_t node = 0;
         uint64_t unique = 0;
+        bool is_from_mapping = false;
     } heading;
     io::ConstBytes whole_request;
 
@@ -103,6 +113,10 @@ private:
     void update_ledger();
     // Empty if the kernel can send the request again.
     stored::Record record_unanswered(io::ConstBytes request) const;
+    // background.cpp
+    template <class Predicate>
+    io::Task<void> await_requests(const Inode& inode, Predicate is_awaited);
+    io::Task<void> await_background_queue();
     // takeover.cpp
     void take_back(io::ConstBytes request, stored::Record unanswered);
     io::Task<void> release(uint64_t key);
@@ -117,7 +131,9 @@ private:
     std::string offer_;
     stored::Record record_;
     Backlog backlog_;
+    uint64_t requests_begun_ = 0;
     uint64_t requests_ended_ = 0;
+    uint64_t pages_and_releases_ = 0; // of those begun
     io::List<Request> active_;
     std::vector<const Request*> orphans_;
     io::Condition request_ended_;

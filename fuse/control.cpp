@@ -1,5 +1,6 @@
 #include "fuse/control.hpp"
 
+#include "fuse/polling.hpp"
 #include "lib/base/daemon_link.hpp"
 #include "lib/config/settings.hpp"
 
@@ -78,11 +79,6 @@ bool is_stranger(int peer) {
     socklen_t size = sizeof who;
     return getsockopt(peer, SOL_SOCKET, SO_PEERCRED, &who, &size) != 0 ||
            (who.uid != 0 && who.uid != geteuid());
-}
-
-bool has_left(int peer) {
-    pollfd state{peer, 0, 0};
-    return poll(&state, 1, 0) > 0;
 }
 
 // Empty if none has come.
@@ -200,7 +196,7 @@ io::Task<void> Control::converse(io::Descriptor peer) {
     const io::TimePoint deadline = loop_.now() + patience_for_request;
     std::string asked;
     while ((asked = request_from(peer.get())).empty()) {
-        if (is_stopping_ || has_left(peer.get()) || loop_.now() > deadline) co_return {};
+        if (is_stopping_ || has_hung_up(peer.get()) || loop_.now() > deadline) co_return {};
         co_await io::Sleep(loop_, look_again_after);
     }
     tell(peer.get(), {});
@@ -258,7 +254,8 @@ io::Task<void> Control::await_stable(int peer, bool outlasts_writers) {
     const uint64_t errors_before =
         write_backs.has_unseen_errors() ? errors_reported_ : write_backs.error_count();
     while (device_.has_writers() ? outlasts_writers : write_backs.bytes_held() > 0) {
-        if (is_stopping_ || has_left(peer)) co_return Error(Layer::usage, ESHUTDOWN, "the daemon is ending");
+        if (is_stopping_ || has_hung_up(peer))
+            co_return Error(Layer::usage, ESHUTDOWN, "the daemon is ending");
         write_backs.sync_dirty_files();
         co_await io::Sleep(loop_, look_again_after);
     }

@@ -6,6 +6,7 @@
 #include "fuse/inherited_mount.hpp"
 #include "fuse/operations.hpp"
 #include "fuse/pipe.hpp"
+#include "fuse/polling.hpp"
 #include "rpc/io/offload.hpp"
 
 namespace nfsrdma::fuse {
@@ -15,6 +16,9 @@ namespace {
 constexpr size_t write_headers = 80;
 constexpr size_t request_start = io::page_size - write_headers;
 constexpr int requests_per_turn = 32;
+// More than can wait to be read, at one for each calling thread beside those in the background.
+constexpr uint64_t most_requests_unread = 4096;
+constexpr std::chrono::microseconds look_again_after{50};
 constexpr size_t read_ahead_bytes = size_t{4} << 20;
 // Only the servers whose stripes lie within it work at once.
 constexpr size_t striped_read_ahead_bytes = size_t{16} << 20;
@@ -58,6 +62,7 @@ Device::Device(Mount& mount, const Workers& workers, Placement& placement)
       connection_(mount.superblock(), mount.options(), mount.credential(), notifier_, procfs_),
       watch_(environment_.loop, io::Callback::to<&Device::on_readable>(this)),
       reading_(environment_.loop) {
+    connection_.read_what_was_sent = std::bind_front(&Device::read_what_was_sent, this);
     // With io_uring, only this thread can reply.
     if (!mount.options().mount.io_uring) connection_.workers = workers;
     // The kernel numbers callers as the pid namespace of whoever mounted does.
@@ -192,7 +197,18 @@ void Device::on_readable() {
     }
 }
 
+// What comes over io_uring does not show on the device, and is served in the loop's next turn.
+io::Task<void> Device::read_what_was_sent() {
+    if (uring_) co_await io::Sleep(environment_.loop, look_again_after);
+    const uint64_t enough = requests_read_ + most_requests_unread;
+    while (is_connected_ && !is_closing_ && requests_read_ < enough &&
+           (is_reading_side_by_side() || is_ready(descriptor(), POLLIN)))
+        co_await io::Sleep(environment_.loop, look_again_after);
+    co_return {};
+}
+
 bool Device::dispatch(io::Buffer& buffer, size_t size) {
+    ++requests_read_;
     const bool is_large_write = header_in(buffer).opcode == FUSE_WRITE && size >= least_bulk;
     if (search_) search_->observe(room_in(buffer).first(size));
     const bool is_init = header_in(buffer).opcode == FUSE_INIT;
@@ -263,7 +279,7 @@ io::Task<void> Device::leave_mount_point() {
         if (may_be_mapped_to_write(handle->file->inode())) mappable.push_back(handle->file->inode().ref());
     }
     is_collecting_pages_ = true;
-    for (const InodeRef& inode : mappable) (void)co_await notifier_.drop_pages(*inode);
+    for (const InodeRef& inode : mappable) (void)co_await notifier_.collect_pages(*inode);
     is_collecting_pages_ = false;
     co_return {};
 }

@@ -50,6 +50,7 @@ private:
     io::Task<void> begin_inherited(const Warn& warn);
     Result<void> answer_init();
     void on_readable();
+    io::Task<void> read_what_was_sent();
     // True for a large WRITE.
     bool dispatch(io::Buffer& buffer, size_t size);
     bool dispatch_pieces(std::span<const io::ConstBytes> pieces, io::Slice reply_room);
@@ -64,6 +65,7 @@ private:
     Notifier notifier_;
     Connection connection_;
     io::Buffer incoming_;
+    uint64_t requests_read_ = 0;
     bool is_mounted_ = false;
     bool is_connected_ = false;
     bool is_collecting_pages_ = false;

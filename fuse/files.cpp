@@ -15,6 +15,7 @@ constexpr size_t largest_copy = size_t{1} << 30;
 io::Task<void> read_file(Request& request, InodeRef inode, size_t size, uint64_t offset, FileRef handle,
                          int flags, io::Slice reply_room) {
     Connection& connection = request.connection;
+    if ((flags & O_DIRECT) == 0) ++KernelInode::of(*inode).page_fills;
     CO_ASSIGN(const auto permit, co_await connection.read_budget.acquire_unless_cancelled(size));
     io::Buffer buffer;
     if (size >= least_in_place && size <= reply_room.size && !request.is_answered()) {
@@ -46,6 +47,30 @@ bool is_append(Inode& inode, uint64_t offset, int flags) {
     return (flags & O_APPEND) != 0 && offset >= KernelInode::of(inode).size.at_least();
 }
 
+io::Task<void> tell_kernel(InodeRef inode, io::Task<void> (vfs::KernelCache::*what)(const Inode&)) {
+    co_return co_await (inode->superblock.kernel().*what)(*inode);
+}
+
+// A cancellation ends the wait: the pages' WRITEs may be waiting for an orphan.
+io::Task<void> drop_pages(const InodeRef& inode) {
+    return io::detachable(inode->superblock.background, tell_kernel(inode, &vfs::KernelCache::drop_pages));
+}
+
+// Under FOPEN_DIRECT_IO the kernel drops pages only before a write, and until Linux 6.6 not at all. Dropping
+// one waits for its READ, which needs room among the background requests that these writes may be filling.
+io::Task<void> drop_overwritten_pages(Connection& connection, InodeRef inode) {
+    const uint64_t filled = KernelInode::of(*inode).page_fills;
+    if (connection.writes_awaiting_pages >= background_requests / 2) {
+        inode->superblock.kernel().expire_pages(*inode);
+        co_return {};
+    }
+    ++connection.writes_awaiting_pages;
+    const Result<void> dropped = co_await drop_pages(inode);
+    --connection.writes_awaiting_pages;
+    if (dropped) KernelInode::of(*inode).page_fills_dropped = filled;
+    co_return {};
+}
+
 // `data` lies in `owner`, the buffer that the request was read into.
 io::Task<void> write_file(Request& request, InodeRef inode, FileRef handle, uint64_t asked_offset,
                           io::Slice data, io::Buffer owner, int flags, bool is_from_mapping) {
@@ -72,6 +97,11 @@ io::Task<void> write_file(Request& request, InodeRef inode, FileRef handle, uint
             is_direct ? file.write_through(offset, data) : file.write(offset, data, std::move(owner));
         CO_TRY(co_await writing);
     }
+    if (!is_direct) {
+        ++KernelInode::of(*inode).page_fills;
+    } else if (KernelInode::of(*inode).may_have_pages()) {
+        (void)co_await drop_overwritten_pages(request.connection, inode);
+    }
     // The server clears these, and the kernel would go on honouring them.
     if ((inode->attributes().permissions & (S_ISUID | S_ISGID)) != 0)
         inode->superblock.kernel().expire_attributes(*inode);
@@ -87,17 +117,14 @@ io::Task<void> write_file(Request& request, InodeRef inode, FileRef handle, uint
 
 void start_write(fuse_req_t request, fuse_ino_t node, const char* data, size_t size, off_t offset,
                  fuse_file_info* info) {
-    io::Buffer owner = std::move(*Connection::of(request).incoming);
+    Connection& connection = Connection::of(request);
+    io::Buffer owner = std::move(*connection.incoming);
     const io::Slice whole = owner.slice();
     const io::Slice slice =
         whole.sub(static_cast<size_t>(reinterpret_cast<const std::byte*>(data) - whole.data), size);
-    const bool is_from_mapping = info->writepage != 0;
+    const bool is_from_mapping = connection.heading.is_from_mapping = info->writepage != 0;
     Serve<write_file, Kind::change>::start(request, node, info, offset, slice, std::move(owner),
                                            is_from_mapping ? 0 : info->flags, is_from_mapping);
-}
-
-io::Task<void> drop_pages_of(InodeRef inode) {
-    co_return co_await inode->superblock.kernel().drop_pages(*inode);
 }
 
 // A loss counts as seen only if a program is left to see it.
@@ -145,9 +172,8 @@ io::Task<void> allocate(Request& /*request*/, InodeRef inode, int mode, uint64_t
 
 } // namespace
 
-io::Task<void> drop_pages(InodeRef inode) {
-    io::TaskGroup& background = inode->superblock.background;
-    return io::detachable(background, drop_pages_of(std::move(inode)));
+io::Task<void> collect_pages(const InodeRef& inode) {
+    return io::detachable(inode->superblock.background, tell_kernel(inode, &vfs::KernelCache::collect_pages));
 }
 
 bool may_be_mapped_to_write(const Inode& inode) {

@@ -10,7 +10,6 @@ namespace {
 // The newest whose requests libfuse 3.14 can decode. Flags work whatever the version.
 constexpr uint32_t protocol_minor = 38;
 constexpr uint32_t first_minor_to_expire_names = 38;
-constexpr uint16_t background_requests = 128;
 // From Linux 6.6, and not in older headers.
 constexpr uint64_t direct_io_allow_mmap = uint64_t{1} << 36;
 constexpr uint64_t has_resend = uint64_t{1} << 39;    // from Linux 6.9

@@ -7,6 +7,8 @@
 
 namespace nfsrdma::fuse {
 
+inline constexpr uint16_t background_requests = 128;
+
 struct Handshake {
     Handshake() = default;
     // `offer` is the request's body, which older kernels cut short.

@@ -20,11 +20,15 @@ struct KernelInode final : vfs::KernelCache::InodeState, vfs::HandleHook {
     void update_ledger();
     void note_names_changed() override { update_ledger(); }
     void note_told(const Attributes& attributes);
+    bool may_have_pages() const { return page_fills != page_fills_dropped; }
 
     fuse_ino_t id = 0; // until the kernel is first told of it
     uint64_t lookups = 0;
     InodeRef held_for_kernel;
     KernelSize size;
+    // Its buffered transfers, with one for those that a former daemon may have served.
+    uint64_t page_fills = 1;
+    uint64_t page_fills_dropped = 0;
     // Of a listing that has not reached its end, for whoever goes on with it through another open.
     std::shared_ptr<Offsets> offsets;
     fuse_ino_t next_listed = 0;

@@ -30,8 +30,19 @@ io::Task<void> teach_kernel_size(Request& request, Inode& inode) {
     co_return {};
 }
 
+// close(2) does not wait for the RELEASE that frees an open's own locks. Until then they would be in the way,
+// or be taken for those of a new open: their owner is named after an address, which the kernel uses again.
+io::Task<void> await_closed_locks(Request& request, const vfs::OpenFile& file) {
+    const auto is_another_locker = [&file](const OpenContext& open) {
+        return open.may_hold_locks && &open != &file.context();
+    };
+    if (std::ranges::none_of(file.inode().contexts, is_another_locker)) co_return {};
+    co_return co_await request.connection.await_releases(request, file.inode());
+}
+
 io::Task<void> change_lock(Request& request, OpenHandle& handle, FileLock lock, bool may_wait) {
     vfs::OpenFile& file = *handle.file;
+    if (lock.type != LockType::none) CO_TRY(co_await await_closed_locks(request, file));
     const bool had_locks = file.holds_locks(lock.owner);
     if (lock.type == LockType::none && !had_locks) co_return {};
 
@@ -73,6 +84,7 @@ io::Task<void> test_range_lock(Request& request, InodeRef /*inode*/, fuse_file_i
                                struct flock range) {
     const FileRef handle = request.connection.open_files.named_in(info);
     const FileLock lock = lock_from(range, info.lock_owner);
+    CO_TRY(co_await await_closed_locks(request, *handle->file));
     CO_ASSIGN(const std::optional<FileLock> conflict, co_await vfs::test_lock(*handle->file, lock));
     range.l_type = F_UNLCK;
     if (conflict) {

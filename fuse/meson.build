@@ -4,8 +4,8 @@ liburing = dependency('liburing', version: '>=2.3', include_type: 'system')
 fuse_layer = declare_dependency(
   link_with: static_library(
     'fuse-layer',
-    'attributes.cpp', 'backlog.cpp', 'connection.cpp', 'credentials.cpp', 'directories.cpp', 'files.cpp', 'forgotten_handles.cpp',
-    'handshake.cpp', 'inodes.cpp', 'intents.cpp', 'introductions.cpp', 'locks.cpp', 'lookups.cpp', 'names.cpp', 'opening.cpp',
+    'attributes.cpp', 'background.cpp', 'backlog.cpp', 'connection.cpp', 'credentials.cpp', 'directories.cpp', 'files.cpp',
+    'forgotten_handles.cpp', 'handshake.cpp', 'inodes.cpp', 'intents.cpp', 'introductions.cpp', 'locks.cpp', 'lookups.cpp', 'names.cpp', 'opening.cpp',
     'permissions.cpp', 'protections.cpp', 'request.cpp', 'stale_retries.cpp', 'status.cpp', 'xattrs.cpp',
     'lost_requests.cpp', 'takeover.cpp',
     dependencies: [client, fuse3],

@@ -24,7 +24,7 @@ void expire_entry(fuse_session* session, uint64_t directory, const std::string& 
 
 } // namespace
 
-Result<void> Notifier::start(const Connection& connection) {
+Result<void> Notifier::start(Connection& connection) {
     TRY(names_.start("nfsrdma-notify"));
     TRY(pages_.start("nfsrdma-notify"));
     connection_ = &connection;
@@ -82,6 +82,12 @@ io::Task<void> Notifier::drop_pages(const Inode& inode) {
         fuse_lowlevel_notify_inval_inode(session, node, 0, 0);
     });
     co_return co_await dropping;
+}
+
+io::Task<void> Notifier::collect_pages(const Inode& inode) {
+    CO_TRY(co_await drop_pages(inode));
+    if (session_ == nullptr) co_return {};
+    co_return co_await connection_->await_mapped_pages(inode);
 }
 
 } // namespace nfsrdma::fuse

@@ -10,7 +10,7 @@ class Notifier final : public vfs::KernelCache {
 public:
     explicit Notifier(io::Loop& loop) : names_(loop), pages_(loop) {}
 
-    Result<void> start(const Connection& connection);
+    Result<void> start(Connection& connection);
     // The session must go on serving until this ends.
     io::Task<void> stop();
     bool is_dropping_pages() const { return pages_.is_busy(); }
@@ -21,10 +21,11 @@ public:
     void extend(const Inode& inode, uint64_t size) override;
     void expire_pages(const Inode& inode) override;
     io::Task<void> drop_pages(const Inode& inode) override;
+    io::Task<void> collect_pages(const Inode& inode) override;
 
 private:
     fuse_session* session_ = nullptr; // null unless the threads take jobs
-    const Connection* connection_ = nullptr;
+    Connection* connection_ = nullptr;
     // Names wait for their directory's lock, and pages for no inode's. Kept apart, pages can be awaited by a
     // request that holds one.
     JobQueue names_;

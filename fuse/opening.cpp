@@ -133,8 +133,8 @@ io::Task<void> create_file(Request& request, InodeRef directory, std::string nam
     co_return co_await handing;
 }
 
-// Every close(2) comes here, a child's at exec too, and each releases all its process's fcntl locks on the
-// file.
+// Each close(2) comes here, a child's at exec too, and releases all its process's fcntl locks on the file.
+// The kernel leaves out one that reports the failed WRITE of a mapping.
 io::Task<void> flush_file(Request& request, InodeRef inode, fuse_file_info info) {
     const FileRef handle = request.connection.open_files.named_in(info);
     request.watch_caller();

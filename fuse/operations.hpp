@@ -21,7 +21,7 @@ inline Error walk_again() {
 }
 
 // As KernelCache's, but a cancellation ends the wait: the pages' WRITEs may be waiting for an orphan.
-io::Task<void> drop_pages(InodeRef inode);
+io::Task<void> collect_pages(const InodeRef& inode);
 
 bool may_be_mapped_to_write(const Inode& inode);
 

@@ -27,6 +27,7 @@ Request::Request(fuse_req_t request, Kind kind)
       sender(sender_of(request)),
       umask(fuse_req_ctx(request)->umask),
       heading_(connection.heading),
+      arrival_(connection.requests_begun_++),
       started_ns_(connection.superblock.environment.tracer.enabled(trace::Event::fuse_done)
                       ? connection.superblock.environment.tracer.now()
                       : 0),
@@ -36,6 +37,8 @@ Request::Request(fuse_req_t request, Kind kind)
       is_by_path_(kind != Kind::state),
       cancellation_(connection.superblock.environment.loop, io::never) {
     connection.active_.push_back(*this);
+    if (heading_.is_from_mapping || heading_.opcode == FUSE_RELEASE || heading_.opcode == FUSE_RELEASEDIR)
+        ++connection.pages_and_releases_;
     trace::Counters& counters = connection.superblock.environment.tracer.counters();
     counters.requests_in_progress.add();
     if (heading_.opcode == FUSE_SETLKW) {

@@ -130,6 +130,7 @@ private:
     void trace_done(int code, size_t bytes);
 
     const Connection::Heading heading_;
+    const uint64_t arrival_;    // how many began before it
     const uint64_t started_ns_; // 0 unless it is traced
     std::string name_;
     std::vector<std::byte> copy_; // of a request that can be handed back

@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "fuse/exit_status.hpp"
+#include "fuse/polling.hpp"
 #include "fuse/signals.hpp"
 
 namespace nfsrdma::fuse {
@@ -32,11 +33,6 @@ std::string first_line_of(const io::Descriptor& file) {
     std::array<char, 512> text{};
     (void)!pread(file.get(), text.data(), text.size() - 1, 0);
     return {text.data(), strcspn(text.data(), "\n")};
-}
-
-bool has_hung_up(const io::Descriptor& file) {
-    pollfd state{file.get(), 0, 0};
-    return poll(&state, 1, 0) > 0;
 }
 
 } // namespace
@@ -93,11 +89,11 @@ void Supervisor::wait_for_news() {
     const auto left = std::clamp<Clock::duration>(due - Clock::now(), 0s, 24h);
     poll(watched.data(), watched.size(), static_cast<int>(left / 1ms) + 1);
 
-    if (has_hung_up(current_.life)) {
+    if (has_hung_up(current_.life.get())) {
         current_.life = {};
         current_.deadline = Clock::now() + patience_with_exit;
     }
-    if (watches_device && has_hung_up(device_)) {
+    if (watches_device && has_hung_up(device_.get())) {
         is_ending_ = true;
         kill(current_.pid, SIGTERM);
     }
@@ -248,7 +244,7 @@ void Supervisor::on_daemon_end(std::optional<int> status) {
 
 Result<void> Supervisor::restart() {
     const auto refusal = [](std::string cause) { return Error(Layer::system, ENOTCONN, std::move(cause)); };
-    if (is_ending_ || has_hung_up(device_)) return refusal("the mount is ending");
+    if (is_ending_ || has_hung_up(device_.get())) return refusal("the mount is ending");
     if (!device_ || !ledger_) return refusal("it kept no state for a successor");
     // It has tried for as long as was worth it.
     if (!current_.is_serving && !current_.failure.empty()) return refusal("another would do no better");

@@ -1,6 +1,5 @@
 #include "fuse/supervisor_link.hpp"
 
-#include <poll.h>
 #include <sched.h>
 #include <sys/socket.h>
 
@@ -8,6 +7,7 @@
 #include <future>
 
 #include "fuse/pipe.hpp"
+#include "fuse/polling.hpp"
 #include "lib/config/text.hpp"
 #include "rpc/io/offload.hpp"
 
@@ -55,8 +55,7 @@ void SupervisorLink::send(const char* kind, base::Fields fields, std::span<const
 }
 
 bool SupervisorLink::has_news() const {
-    pollfd state{socket_.get(), POLLIN, 0};
-    return poll(&state, 1, 0) > 0;
+    return is_ready(socket_.get(), POLLIN);
 }
 
 std::optional<SupervisorLink::Message> SupervisorLink::receive() const {

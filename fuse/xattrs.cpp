@@ -48,7 +48,7 @@ io::Task<void> prepare_change(Request& request, InodeRef inode, const std::strin
     if (name.starts_with("user.") && is_sticky && request.sender.uid != 0 && !owns(request, *inode))
         co_return Error(Layer::usage, EPERM);
     // Under a new ACL, a mapping's pages could be refused.
-    if (name.starts_with("system.") && may_be_mapped_to_write(*inode)) CO_TRY(co_await drop_pages(inode));
+    if (name.starts_with("system.") && may_be_mapped_to_write(*inode)) CO_TRY(co_await collect_pages(inode));
     co_return {};
 }
 

@@ -92,6 +92,8 @@ struct OpenContext : io::ListHook<>, io::NonMovable {
     std::optional<Error> broken;
     // A loss of what was written through it, until its next write has reported that.
     Result<void> write_error;
+    // It has asked for a lock, and has not been closed since.
+    bool may_hold_locks = false;
     // The server says when a lock that was refused may be free.
     bool hears_of_unlocks = false;
     // Set while the open is in a ledger, where other records name it by this key.

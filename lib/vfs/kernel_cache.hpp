@@ -1,7 +1,8 @@
 // Tells the kernel what to forget. By default there is no kernel, and these do nothing.
 //
 // The kernel may first wait for a request that has yet to be answered, so an operation that holds a
-// directory's lock in the kernel must not await names without a limit, nor a read, write or truncation pages.
+// directory's lock in the kernel must not await names without a limit, nor a read, buffered write or
+// truncation pages.
 #pragma once
 
 #include <string>
@@ -32,6 +33,8 @@ public:
     virtual void expire_pages(const Inode& /*inode*/) {}
     // The same, but it waits until they are gone.
     virtual io::Task<void> drop_pages(const Inode& /*inode*/) { co_return {}; }
+    // And until all that was changed through a mapping has been written to the inode. No write may await it.
+    virtual io::Task<void> collect_pages(const Inode& inode) { return drop_pages(inode); }
 };
 
 } // namespace nfsrdma::vfs

@@ -56,7 +56,7 @@ io::Task<void> set_lock(OpenFile& file, FileLock lock, LockWait* wait) {
     const bool had_locks = file.holds_locks(lock.owner);
     // What was changed through a mapping belongs under the lock too.
     if (had_locks && lock.type != LockType::exclusive && inode.writers > 0)
-        CO_TRY(co_await kernel.drop_pages(inode));
+        CO_TRY(co_await kernel.collect_pages(inode));
     CO_TRY(co_await change_lock(file, lock, wait));
     if (lock.type == LockType::none) co_return {};
 

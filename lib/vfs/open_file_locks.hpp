@@ -14,7 +14,10 @@ namespace nfsrdma::vfs {
 class OpenFileLocks : io::NonMovable {
 public:
     OpenFileLocks(io::Loop& loop, Backend& backend, OpenContext& context)
-        : backend_(backend), context_(context), turn_(loop, 1) {}
+        : backend_(backend), context_(context), turn_(loop, 1) {
+        context.may_hold_locks = true;
+    }
+    ~OpenFileLocks() { context_.may_hold_locks = false; }
 
     // One attempt: EAGAIN on a conflict.
     io::Task<void> set(FileLock lock, bool will_wait);
