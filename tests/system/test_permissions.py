@@ -10,7 +10,7 @@ import stat
 import pytest
 
 from support import mounts, programs
-from support.checks import as_user, descriptor, fails_with, in_child
+from support.checks import as_user, descriptor, fails_with, in_child, outcome
 
 pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.2")
 in_guest = pytest.mark.place("guest")
@@ -26,13 +26,7 @@ def clients(route, request, mount):
 
 
 def outcomes(uid, actions, groups=()):
-    def attempt(action):
-        try:
-            action()
-        except OSError as error:
-            return errno.errorcode[error.errno]
-        return "done"
-    return as_user(uid, lambda: {name: attempt(action) for name, action in actions.items()}, groups)
+    return as_user(uid, lambda: {name: outcome(action) for name, action in actions.items()}, groups)
 
 
 def opening(path, flags):

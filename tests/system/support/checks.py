@@ -1,6 +1,7 @@
 """Small helpers for stating what should happen."""
 import concurrent.futures
 import contextlib
+import ctypes
 import errno
 import os
 import pickle
@@ -15,6 +16,7 @@ from . import library
 KIB = 1 << 10
 MIB = 1 << 20
 NOBODY = 65534
+libc = ctypes.CDLL(None, use_errno=True)
 
 
 def noise(size, seed=1):
@@ -34,6 +36,22 @@ def fails_with(code, text=""):
         yield
     assert errno.errorcode[caught.value.errno] == errno.errorcode[code], caught.value
     assert text in caught.value.strerror
+
+
+def checked(result):
+    """The result of a function of `libc`."""
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def outcome(action):
+    """The name of its errno, or "done"."""
+    try:
+        action()
+    except OSError as error:
+        return errno.errorcode[error.errno]
+    return "done"
 
 
 @contextlib.contextmanager
