@@ -10,8 +10,8 @@ Op = enum.IntEnum("Op", dict(
     GETDEVICEINFO=47, LAYOUTCOMMIT=49, LAYOUTGET=50, LAYOUTRETURN=51, SEQUENCE=53, ALLOCATE=59, COPY=60, DEALLOCATE=62,
     LAYOUTERROR=64, LAYOUTSTATS=65, READ_PLUS=68, SEEK=69, CLONE=71))
 Status = enum.IntEnum("Status", dict(
-    OK=0, NXIO=6, ACCESS=13, NOTSUPP=10004, TOOSMALL=10005, DELAY=10008, BAD_STATEID=10025, BADLAYOUT=10050,
-    LAYOUTTRYLATER=10058, LAYOUTUNAVAILABLE=10059, NOMATCHING_LAYOUT=10060, RECALLCONFLICT=10061))
+    OK=0, NXIO=6, ACCESS=13, NOTSUPP=10004, TOOSMALL=10005, DELAY=10008, MOVED=10019, BAD_STATEID=10025,
+    BADLAYOUT=10050, LAYOUTTRYLATER=10058, LAYOUTUNAVAILABLE=10059, NOMATCHING_LAYOUT=10060, RECALLCONFLICT=10061))
 METADATA_SERVER, DATA_SERVER, ALL_ROLES = 0x20000, 0x40000, 0x70000
 
 
@@ -114,7 +114,7 @@ class Reply:
         self.tail = source.rest()
 
     def replace(self, index, part):
-        self.parts[index] = part
+        self.parts[index:index + 1] = [part]
         if part.status != Status.OK:
             self.status, self.count, self.parts, self.tail = part.status, index + 1, self.parts[:index + 1], b""
 
