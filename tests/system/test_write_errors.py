@@ -3,17 +3,20 @@ import contextlib
 import errno
 import mmap
 import os
+import pathlib
 import subprocess
 
 import pytest
 
 from support import programs
-from support.checks import KIB, descriptor, fails_with, in_child, noise
+from support.checks import KIB, descriptor, fails_with, in_child, noise, outcome
 
 pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.2")
 in_guest = pytest.mark.place("guest")
+once = pytest.mark.only(fabric="tcp", version="3")
 SMALL = "/exports/small"
 DATA = noise(200 * KIB)
+AS_A_USER = "uid=1001,gid=1001"
 
 
 @pytest.fixture
@@ -34,6 +37,22 @@ def full_disk(machine):
 @pytest.fixture
 def path(mount, full_disk):
     return mount(path=SMALL) / "file"
+
+
+def lose_a_write(mnt, server, name):
+    """NFSv3 checks the right to write at each WRITE. No fsync reports the loss."""
+    real = pathlib.Path(server.path, name)
+    real.touch()
+    real.chmod(0o666)
+    with fails_with(errno.EACCES), descriptor(mnt / name, os.O_WRONLY) as fd:
+        real.chmod(0o644)
+        os.write(fd, b"refused")
+    real.chmod(0o666)
+
+
+def sync_after_a_new_open(path):
+    with descriptor(path, os.O_RDONLY) as fd:
+        return outcome(lambda: os.fsync(fd))
 
 
 @in_guest
@@ -67,6 +86,40 @@ def test_an_error_that_nobody_saw_reaches_the_next_opener(path, full_disk):
     with descriptor(path, os.O_WRONLY) as fd:
         os.fsync(fd)
     assert path.read_bytes() == b"one two"
+
+
+@once
+def test_emptying_a_file_ends_the_reports_to_later_opens(mount, server):
+    mnt = mount(AS_A_USER)
+    for name in ("left", "cut", "emptied", "reopened"):
+        lose_a_write(mnt, server, name)
+    os.truncate(mnt / "cut", 1)
+    os.truncate(mnt / "emptied", 0)
+    os.close(os.open(mnt / "reopened", os.O_WRONLY | os.O_TRUNC))
+    assert {path.name: sync_after_a_new_open(path) for path in mnt.iterdir()} == {
+        "left": "EACCES", "cut": "EACCES", "emptied": "done", "reopened": "done"}
+
+
+@once
+def test_unreported_losses_are_kept_for_the_latest_4096_files(mount, server):
+    mnt = mount(AS_A_USER + ",lookupcache=pos")
+    for number in range(4097):
+        lose_a_write(mnt, server, str(number))
+    assert [sync_after_a_new_open(mnt / name) for name in ("0", "1", "4096")] == ["done", "EACCES", "EACCES"]
+
+
+@once
+@pytest.mark.parametrize("syncs", [0, 2])
+def test_the_library_reports_a_loss_until_the_close_which_counts_as_a_sync(connect, server, syncs):
+    server.sh("touch file; chmod 666 file")
+    client = connect(AS_A_USER + ",gather")
+    file = client.open("file", os.O_WRONLY)
+    server.sh("chmod 644 file")
+    file.write(b"refused")
+    assert [outcome(step) for step in [file.fsync] * syncs + [file.close]] == ["EACCES"] * (syncs + 1)
+    server.sh("chmod 666 file")
+    with client.open("file", os.O_WRONLY) as later:
+        later.fsync()
 
 
 @in_guest
@@ -147,7 +200,16 @@ def test_a_new_name_shows_what_was_written_before_it(connect, server, options, p
         assert server.read("done/new" if new == "done" else new) == b"checkpoint"
 
 
-@pytest.mark.only(fabric="tcp", version="3")
+@once
+@pytest.mark.parametrize("publish", [os.rename, os.link])
+def test_a_new_name_on_a_mount_shows_what_was_written_before_it(mnt, server, publish):
+    with descriptor(mnt / "new", os.O_WRONLY | os.O_CREAT) as fd:
+        os.write(fd, b"checkpoint")
+        publish(mnt / "new", mnt / "latest")
+        assert server.read("latest") == b"checkpoint"
+
+
+@once
 def test_a_write_by_the_library_outlives_its_program(connect, server):
     in_child(lambda: connect().create("file").write(b"acknowledged"))
     assert server.read("file") == b"acknowledged"
