@@ -3,6 +3,7 @@ import concurrent.futures
 import contextlib
 import errno
 import os
+import struct
 from fcntl import F_UNLCK, F_WRLCK
 
 import pytest
@@ -13,7 +14,8 @@ from support.locks import held_on_server
 from support.rdma_relay import FIRST, SECOND, THROUGH_RELAY, relay_fixture  # noqa: F401
 from support.record_relay import RecordRelay
 
-WRITE, NLM_LOCK, NLM_UNLOCK = 7, 2, 4
+SETATTR, WRITE, CREATE, NLM_LOCK, NLM_UNLOCK = 2, 7, 8, 2, 4
+GUARDED, EXCLUSIVE = 1, 2
 
 
 class TestThroughTheRelay:
@@ -120,3 +122,29 @@ def test_an_exclusive_create_knows_its_own_file_after_a_restart(route, server, m
     assert relay.loses is None
     assert server.sh("stat -c '%a %u %s' exclusive").split() == (["644", "0", "0"] if is_replaced
                                                                  else ["444", "1000", "4"])
+
+
+@pytest.mark.only(fabric="tcp", version="3")
+@pytest.mark.parametrize("mode, is_coarse, how", [
+    (0o755, False, GUARDED), (0o4755, False, EXCLUSIVE), (0o2755, False, EXCLUSIVE), (0o755, True, EXCLUSIVE)])
+def test_an_exclusive_create_uses_a_verifier_for_a_set_id_mode_or_coarse_times(connect, server, mode, is_coarse, how):
+    """The repeat comes from another port of the relay, so the server's duplicate cache does not know it."""
+    def has_fine_time():
+        os.utime(server.path)
+        return os.stat(server.path).st_ctime_ns % 100
+
+    programs.eventually(has_fine_time)
+    seconds, nanoseconds = divmod(os.stat(server.path).st_ctime_ns, 10**9)
+    real, shown = (struct.pack(">II", seconds, part) for part in (nanoseconds, 0 if is_coarse else nanoseconds))
+    with RecordRelay(2049).listen() as relay:
+        relay.rewrite_reply = lambda reply: reply.replace(real, shown)
+        with connect(f"port={relay.port},uid=1000,gid=1000") as client:
+            relay.lose_reply_to_next(b"unique name!", lambda: None)
+            client.open("unique name!", os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode).close()
+            creates = [record for record, (_, called) in zip(relay.records, relay.calls) if called == CREATE]
+            assert [struct.unpack_from(">I", each.partition(b"unique name!")[2])[0] for each in creates] == [how] * 2
+            assert len(relay.xids(SETATTR)) == (how == EXCLUSIVE)
+            with fails_with(errno.EEXIST):
+                client.open("unique name!", os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    made = os.stat(f"{server.path}/unique name!")
+    assert made.st_mode & 0o7777 == mode and abs(made.st_mtime - made.st_ctime) < 60
