@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from support import mounts, programs
-from support.checks import as_user, descriptor, fails_with
+from support import library, mounts, programs
+from support.checks import as_user, descriptor, fails_with, outcome
 
 pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.2")
 ALICE, BOB, TEAM = 1001, 1002, 2000
@@ -23,6 +23,22 @@ def test_each_call_carries_its_callers_ids_and_groups(mnt, server):
     assert rights == [True, False]
     with fails_with(errno.EPERM):
         as_user(BOB, lambda: os.chmod(mnt / "team/file", 0o666), groups=[TEAM])
+
+
+@pytest.mark.only(fabric="tcp", version="4.2")
+def test_a_call_carries_the_first_16_groups(mnt, connect, server):
+    groups = range(TEAM, TEAM + 40)
+    names = [str(groups[index]) for index in (0, 15, 16, 39)]
+    server.sh(f"for group in {' '.join(names)}; do touch $group; chgrp $group $group; chmod 640 $group; done")
+
+    def read_each():
+        with connect() as client:
+            return [[outcome(lambda: read(name)) for name in names]
+                    for read in (lambda name: (mnt / name).read_bytes(), client.get)]
+
+    library.loaded()
+    assert as_user(BOB, read_each, groups) == [["done", "done", "EACCES", "EACCES"]] * 2
+    assert as_user(BOB, read_each, groups[16:]) == [["EACCES", "EACCES", "done", "EACCES"]] * 2
 
 
 def test_no_cache_gives_away_a_private_file_or_directory(mount, server):
