@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from support import mounts, programs
-from support.checks import MIB, NOBODY, as_user, descriptor, fails_with, noise
+from support.checks import MIB, NOBODY, as_user, descriptor, fails_with, noise, outcome
 from support.relay import link_fixture  # noqa: F401
 
 pytestmark = pytest.mark.only(version="4.2")
@@ -66,6 +66,16 @@ def test_it_serves_a_descriptor_and_never_unmounts(serving, server, mountpoint, 
         with fails_with(errno.ENOTCONN):
             os.listdir(mountpoint)
         assert mounts.table_entry(mountpoint)[0] == "parent" and listed(mountpoint)["state"] == "dead"
+
+
+@over_tcp
+def test_on_a_descriptor_a_callers_own_groups_are_unknown(serving, server, mountpoint, mnt):
+    team = 54321
+    server.sh(f"touch file; chgrp {team} file; chmod 640 file")
+    with parents_mount(mountpoint, ",allow_other") as fd:
+        programs.run(*serving(0), stdin=fd)
+    assert [as_user(NOBODY, lambda: outcome(pathlib.Path(top, "file").read_bytes), [team])
+            for top in (mnt, mountpoint)] == ["done", "EACCES"]
 
 
 @on_both_kernels
