@@ -82,6 +82,39 @@ def test_a_forced_unmount_releases_a_blocked_program(relay, mount):
     relay.flowing.set()
 
 
+SUBMIT = """
+aio, context, memory = ctypes.CDLL('libaio.so.1'), ctypes.c_void_p(), mmap.mmap(-1, 4096)
+address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+request = ctypes.create_string_buffer(struct.pack('16xHxxIQQ24x', 1, direct, address, 4096))
+assert aio.io_setup(1, ctypes.byref(context)) == 0
+assert aio.io_submit(context, 1, ctypes.byref(ctypes.pointer(request))) == 1
+print(flush=True)
+aio.io_getevents(context, 1, 1, (ctypes.c_int64 * 4)(), None)
+"""
+
+
+@pytest.mark.only(version="3")
+@pytest.mark.parametrize("wait", [SUBMIT, "print(flush=True); pages.flush()"], ids=["aio", "mmap"])
+def test_only_a_forced_unmount_ends_a_wait_for_aio_or_write_back(relay, mount, server, wait):
+    """A mount that gathers would take the mapping's page at once, and leave the kernel nothing to wait for."""
+    server.write("file", bytes(4096))
+    server.write("mapped", bytes(4096))
+    mnt = mount(f"port={relay.listen().port},actimeo=600,nogather")
+    prepare = ("import ctypes, struct; direct = os.open(mnt + '/file', os.O_RDWR | os.O_DIRECT)\n"
+               "pages = mmap.mmap(os.open(mnt + '/mapped', os.O_RDWR), 4096); pages[0] = 1")
+    with programs.paused_script(prepare, wait, mnt=str(mnt)) as program:
+        try:
+            relay.stall()
+            program.resume()
+            assert program.stdout.readline() and relay.holding.wait(60)
+            program.kill()
+            with pytest.raises(subprocess.TimeoutExpired):
+                program.wait(1)
+            assert mounts.unmount(mnt, mounts.FORCE | mounts.LAZY) and program.wait(30) == -signal.SIGKILL
+        finally:
+            relay.flowing.set()
+
+
 def test_a_lazy_unmount_returns_and_the_blocked_program_ends_with_the_outage(relay, mount):
     mnt = mount(f"port={relay.listen().port}")
     program = blocked_in(relay, mnt, "os.statvfs(mnt)")
