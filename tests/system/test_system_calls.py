@@ -10,18 +10,11 @@ import time
 import pytest
 
 from support import programs
-from support.checks import KIB, descriptor, fails_with, noise
+from support.checks import KIB, checked, descriptor, fails_with, libc, noise
 
 pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.2")
 LONG = "actimeo=600,nobackchannel"
 AT_FDCWD, MS_REMOUNT = -100, 32
-libc = ctypes.CDLL(None, use_errno=True)
-
-
-def checked(result):
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
 
 
 def handle_of(path):
@@ -93,6 +86,17 @@ def test_file_handles_outlive_the_kernels_inodes(mnt, server):
     assert handle_of(mnt / "moved/dir/file").raw == file.raw
     with fails_with(errno.ESTALE):
         open_by_handle(mnt, other)
+
+
+@pytest.mark.only(fabric="tcp", version="4.2")
+def test_a_file_handle_of_another_mount_is_stale_until_its_file_is_looked_up(mount, server):
+    server.write("file", b"data")
+    handle, later = handle_of(mount() / "file"), mount()
+    with fails_with(errno.ESTALE):
+        open_by_handle(later, handle)
+    (later / "file").stat()
+    with open(open_by_handle(later, handle)) as opened:
+        assert opened.read() == "data"
 
 
 def test_directory_offsets_are_small_and_hold_while_it_changes(mnt, server):
