@@ -1,4 +1,5 @@
 """POSIX ACLs on NFS 3, and what a default ACL does to the umask. Of the servers, only Linux's shows ACLs."""
+import contextlib
 import errno
 import os
 import stat
@@ -9,10 +10,13 @@ import pytest
 from support import events, mounts, programs
 from support.checks import as_user, beside, descriptor, fails_with, in_child
 from support.command import cli_fixture  # noqa: F401
+from support.record_relay import RecordRelay
+from support.xdr import Reader, array, pack, record
 
 ACCESS, DEFAULT = "system.posix_acl_access", "system.posix_acl_default"
 ALICE, BOB, TEAM = 4001, 4002, 4100
 NO_ID = 2**32 - 1
+NFSACL, GETACL = 100227, 1
 with_nfsacl = pytest.mark.only(fabric="rxe", version="3")
 # What each folder hands down.
 FOLDERS = {"team": f"u::rwx,g::rwx,g:{TEAM}:rwx,o::rx", "narrow": f"u::rwx,u:{BOB}:-,g::r,g:{TEAM}:rwx,o::r",
@@ -234,6 +238,49 @@ def test_the_library_carries_long_acls_and_says_what_is_wrong_with_one(connect, 
     with fails_with(errno.ENODATA):
         client.text("getxattr", folder, DEFAULT)
     client.rmdir(folder)
+
+
+def with_acl(value, call, reply):
+    """The reply of a server on which every file has this ACL."""
+    xid, _, _, program, _, procedure = Reader(call, 4).take("iiiiii")
+    if program != NFSACL:
+        return reply
+    entries = [pack("iii", tag, 0 if who == NO_ID else who, rights)
+               for tag, rights, who in struct.iter_unpack("<HHI", value[4:])]
+    results = pack("ii", 0, False) + call[-4:] + pack("i", len(entries)) + array(entries) + pack("ii", 0, 0)
+    return record(pack("iiiioi", xid, 1, 0, 0, b"", 0) + (results if procedure == GETACL else b""))
+
+
+@pytest.mark.only(fabric="tcp", version="3")
+@pytest.mark.parametrize("entries", [511, 512])
+def test_a_mount_shows_an_acl_of_511_entries_and_no_longer_one(route, connect, server, entries):
+    """A relay plays the server, since Linux's sends no ACL that is this long."""
+    value = acl(*range(entries - 4))
+    server.write("file", b"")
+    with RecordRelay(2049).listen() as relay:
+        relay.rewrite_reply = lambda reply: with_acl(value, relay.records[-1], reply)
+        with connect(f"port={relay.port}") as client:
+            assert client.text("getxattr", "file", ACCESS) == value
+        with mounts.ours(route.source(server.export), route.options(f"port={relay.port}")) as mnt:
+            with fails_with(errno.E2BIG) if entries > 511 else contextlib.nullcontext():
+                assert os.getxattr(mnt / "file", ACCESS) == value
+
+
+@pytest.mark.only(fabric="tcp", version="4.2")
+def test_the_library_refuses_an_xattr_of_more_than_64_kib(client, server):
+    server.write("file", b"")
+    with fails_with(errno.E2BIG):
+        client.setxattr("file", "user.long", bytes(65537), 65537, 0)
+
+
+@with_nfsacl
+def test_a_mount_made_in_a_user_namespace_refuses_acls(route, server, mountpoint):
+    server.write("file", b"")
+    script = f"""{programs.mount_helper} {route.source(server.export)} {mountpoint} -o {route.options()}
+        trap 'umount {mountpoint}' EXIT; setfacl -m u:0:r {mountpoint}/file"""
+    assert "Operation not supported" in programs.attempt("unshare", "-Urm", "sh", "-ec", script).stderr
+    programs.run("unshare", "-m", "sh", "-ec", script)
+    assert "user:0:r--" in server.sh("getfacl -n file")
 
 
 @with_nfsacl
