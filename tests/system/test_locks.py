@@ -56,6 +56,18 @@ def test_an_unlock_of_nothing_needs_no_right_to_read(mnt, server):
 
 
 @pytest.mark.only(fabric="rxe", version="3")
+def test_an_unlock_that_is_refused_gives_enolck_and_is_asked_for_again(connect, server):
+    server.sh("touch file; chmod 622 file")
+    with connect("uid=1001,gid=1001").open("file", os.O_WRONLY) as file:
+        file.lock(F_WRLCK, 10, 10, 0)
+        with fails_with(errno.ENOLCK):
+            file.lock(F_UNLCK, 0, 0, 0)
+        assert locks.held_on_server(server, "file") == [10]
+        server.sh("chmod 666 file")
+        programs.eventually(lambda: locks.held_on_server(server, "file") == [])
+
+
+@pytest.mark.only(fabric="rxe", version="3")
 def test_a_close_succeeds_though_its_unlock_is_refused_and_the_lock_goes_later(mnt, other, server):
     def lock_and_close():
         with descriptor(mnt / "file", os.O_WRONLY) as fd:
