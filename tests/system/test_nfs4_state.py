@@ -72,6 +72,31 @@ def test_a_delegated_file_reopens_with_no_round_trip(mnt, server):
     assert set(seen.procedures()) <= {"SEQUENCE", "CLOSE"} and seen.procedures().count("CLOSE") <= 1
 
 
+@once
+def test_the_library_looks_a_delegated_file_up_at_each_open_and_asks_nothing_else(client, server):
+    server.write("file", b"data")
+    programs.eventually(lambda: client.get("file") and nfsd.states("deleg"))
+    with events.recording(None, "rpc_done") as seen:
+        for _ in range(3):
+            with client.open("file") as file:
+                assert file.fstat().size == 4
+    assert [name for name in seen.calls() if name != "CLOSE"] == ["LOOKUP"] * 3
+
+
+@pytest.mark.only(fabric="rxe", version="4.0")
+def test_4_0_takes_no_delegation_where_4_2_gets_one(route, mnt, server):
+    for name in ("file", "control"):
+        server.write(name, b"data")
+    with mounts.ours(route.source(server.export), servers.Route("rxe", "4.2").options()) as newer:
+        (mnt / "file").read_bytes()
+        programs.eventually(lambda: (newer / "control").read_bytes() and "DELEG" in server.sh("cat /proc/locks"))
+    with events.recording(mnt, "rpc_done") as seen:
+        for _ in range(3):
+            with descriptor(mnt / "file", os.O_RDONLY):
+                assert nfsd.states("deleg") == [] and nfsd.callback_state() != "UP"
+    assert len([name for name in seen.calls() if name not in ("CLOSE", "OPEN_CONFIRM")]) >= 3
+
+
 @with_delegations
 def test_a_write_elsewhere_recalls_a_read_delegation(mnt, kernel_mnt, server):
     server.write("file", b"old bytes")
