@@ -73,6 +73,17 @@ def test_a_source_may_lead_through_one(connect, server):
 
 
 @once
+def test_a_long_listing_follows_one_and_a_plain_one_does_not(mount):
+    root = mount(path="/exports")
+
+    def has_followed(*flags):
+        assert "referral" in programs.attempt("ls", *flags, root).stdout
+        return "192.0.2.129:20049" in {path["peer"] for path in events.counters(root)["paths"]}
+
+    assert not has_followed() and has_followed("-l")
+
+
+@once
 def test_the_kernels_client_sees_the_same(route, mount, server):
     server.sh("mkdir folder; touch file")
     # It takes the second address for another path to the same server, and warns if it may have only one.
