@@ -134,6 +134,23 @@ def test_an_unseen_callers_paths_start_only_at_its_users_open_files(contained, m
     assert [in_child(lambda: read_once_closed(*case)) for case in cases] == ["done", "EACCES", "done"]
 
 
+@once
+def test_an_unseen_callers_paths_start_at_its_users_open_directories(contained, mnt, server):
+    server.sh("mkdir -p home/work; echo a > home/work/file")
+
+    def open_once_closed(top):
+        os.chdir(top)
+        os.chmod("home", 0o755)
+        os.seteuid(BOB)
+        work = os.open("home/work", os.O_RDONLY)
+        os.seteuid(0)
+        os.chmod("home", 0o700)
+        os.seteuid(BOB)
+        return outcome(lambda: os.open("file", os.O_RDONLY, dir_fd=work))
+
+    assert [in_child(lambda: open_once_closed(top)) for top in (mnt, contained())] == ["done", "done"]
+
+
 @on_real_servers
 def test_unseen_callers_open_hard_links_side_by_side(contained, server):
     server.sh("printf x > a; ln a b")

@@ -70,6 +70,16 @@ def test_a_mount_has_at_most_32_other_servers(first, new_server, refer, connect)
     assert [other.connections() for other in others] == [1] * 32 + [0]
 
 
+def test_locations_that_were_never_reached_are_not_among_the_32_servers(first, new_server, refer, connect):
+    refer(first, "alive", new_server())
+    with connect(first.options) as client, contextlib.ExitStack() as stack:
+        for name in ("dead", "gone"):
+            refer(first, name, *(stack.enter_context(CompoundRelay()) for _ in range(16)))
+            with fails_with(errno.EREMOTE, "refused"):
+                client.stat(name)
+        assert client.get("alive/file") == b"data\n"
+
+
 def test_referrals_share_a_connection_unless_one_lies_below_another(first, new_server, refer, connect):
     second = new_server()
     refer(first, "one", second)
