@@ -56,8 +56,9 @@ io::Task<void> drop_pages(const InodeRef& inode) {
     return io::detachable(inode->superblock.background, tell_kernel(inode, &vfs::KernelCache::drop_pages));
 }
 
-// Under FOPEN_DIRECT_IO the kernel drops pages only before a write, and until Linux 6.6 not at all. Dropping
-// one waits for its READ, which needs room among the background requests that these writes may be filling.
+// Under FOPEN_DIRECT_IO the kernel drops pages at best as it submits a write, and until Linux 6.6 never.
+// Dropping one waits for its READ, which needs room among the background requests that these writes may be
+// filling.
 io::Task<void> drop_overwritten_pages(Connection& connection, InodeRef inode) {
     const uint64_t filled = KernelInode::of(*inode).page_fills;
     if (connection.writes_awaiting_pages >= background_requests / 2) {

@@ -12,11 +12,17 @@ namespace {
 // All that is known of an anonymous caller is what its user has open.
 bool user_has_any_open(Request& request, const std::vector<InodeRef>& inodes) {
     const uint32_t uid = request.credential()->identity().uid;
-    return std::ranges::any_of(inodes, [uid](const InodeRef& inode) {
+    const auto has_file_open = [uid](const InodeRef& inode) {
         return std::ranges::any_of(inode->contexts, [uid](const OpenContext& open) {
             return open.credential->identity().uid == uid;
         });
-    });
+    };
+    const auto is_open_directory = [&](const auto& item) {
+        const vfs::Directory& open = item.second->directory;
+        return open.credential()->identity().uid == uid && std::ranges::count(inodes, open.inode()) > 0;
+    };
+    return std::ranges::any_of(inodes, has_file_open) ||
+           std::ranges::any_of(request.connection.listings, is_open_directory);
 }
 
 io::Task<bool> can_start_at_any(Request& request, const std::vector<InodeRef>& inodes) {

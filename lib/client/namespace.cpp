@@ -128,16 +128,16 @@ io::Task<Entry> Namespace::visit(Caller caller, const Options& options, unsigned
                                  nfs4::Referred& referred) {
     const Member::Key key{options.host, options.port, depth,
                           referred.foothold ? referred.foothold->offered : rpc::AuthFlavors()};
-    const size_t index =
-        inherited_ != nullptr
-            ? static_cast<size_t>(inherited_->server) - 1
-            : static_cast<size_t>(std::ranges::find(members_, key, &Member::key) - members_.begin());
-    if (inherited_ != nullptr) members_[index].key = key;
+    auto place = std::ranges::find(members_, key, &Member::key);
+    if (place == members_.end()) place = std::ranges::find_if(members_, &Member::is_vacant);
+    const size_t index = inherited_ != nullptr ? static_cast<size_t>(inherited_->server) - 1
+                                               : static_cast<size_t>(place - members_.begin());
     if (index == max_members)
         co_return Error(Layer::usage, EMFILE,
                         fmt::format("referrals have led to {} servers already", max_members));
     if (index == members_.size()) members_.emplace_back(environment_.loop, key);
     Member& member = members_[index];
+    member.key = key;
     if (!member.is_attached) {
         CO_ASSIGN(const auto turn, co_await member.turn.acquire_unless_cancelled());
         if (aborted_) co_return *aborted_;
@@ -175,6 +175,7 @@ io::Task<void> Namespace::cross_again(const stored::Junction& kept, rpc::SharedC
     const auto above = static_cast<size_t>(kept.directory.value.server);
     if (number == 0 || number > max_members || above > members_.size()) co_return rpc::Heritage::damaged();
     while (members_.size() < number) members_.emplace_back(environment_.loop, Member::Key());
+    members_[number - 1].is_inherited = true;
     if (members_[number - 1].is_attached) co_return {};
     if (above > 0 && !members_[above - 1].is_attached) co_return Error(Layer::nfs, ESTALE);
     const Caller caller{user.get(), environment_.loop.now() + mount_patience};

@@ -146,11 +146,14 @@ private:
             bool operator==(const Key&) const = default;
         };
         Member(io::Loop& loop, Key of) : key(std::move(of)), turn(loop, 1) {}
+        // Its server was never reached, so no handle has its number.
+        bool is_vacant() const { return !is_attached && !is_inherited && turn.used() == 0; }
 
         Key key;            // of depth 0 while the number is only reserved
         io::Semaphore turn; // to attach it
         std::unique_ptr<Server> server;
         bool is_attached = false;
+        bool is_inherited = false;
         stored::Record record;
     };
 

@@ -20,6 +20,7 @@ public:
     // The entries after `cookie`, without . and .., until the next call. Empty only at the end.
     // Cookie 0 starts afresh.
     io::Task<std::span<const DirectoryEntry>> entries_after(uint64_t cookie, bool with_details);
+    const InodeRef& inode() const { return inode_; }
     const rpc::SharedCredential& credential() const { return credential_; }
     // The one that those entries are in.
     const ListedPage& page() const { return *page_; }

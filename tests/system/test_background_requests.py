@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from support import locks, mounts, programs
+from support import aio, locks, mounts, programs
 from support.checks import descriptor, in_child
 from support.rdma_relay import relay_fixture  # noqa: F401
 from support.record_relay import RecordRelay
@@ -51,19 +51,19 @@ def test_a_lock_follows_the_release_of_a_file_that_was_closed_during_read_ahead(
             os.close(fd)
 
 
-@pytest.mark.only(fabric="rxe", version="3")
+@pytest.mark.only(fabric="tcp", version="3")
 def test_a_page_that_was_read_during_a_direct_write_does_not_outlast_it(route, server):
+    """With AIO, even the newest kernels drop pages only as the write is submitted."""
     server.write("file", b"o" * PAGE)
-    with RecordRelay(2049).listen() as relay, mounts.ours(f"127.0.0.1:{server.export}",
-                                                          f"vers=3,proto=tcp,nolock,port={relay.port}") as mnt:
-        with descriptor(mnt / "file", os.O_RDONLY) as reader, descriptor(mnt / "file", os.O_WRONLY | os.O_DIRECT) as fd:
-            with mmap.mmap(reader, PAGE, prot=mmap.PROT_READ) as mapping, ThreadPoolExecutor() as pool:
-                relay.let_next_be_overtaken(WRITE)
-                writing = pool.submit(os.pwrite, fd, b"new", 0)
-                programs.eventually(lambda: relay.xids(WRITE))
-                os.posix_fadvise(reader, 0, PAGE, os.POSIX_FADV_WILLNEED)
-                assert writing.result(60) == 3
-                assert in_child(lambda: mapping[:3]) == b"new"  # a fault here would stop the relay's thread too
+    with RecordRelay(2049).listen() as relay, \
+            mounts.ours(route.source(server.export), route.options(f"nolock,port={relay.port}")) as mnt, \
+            descriptor(mnt / "file", os.O_RDONLY) as reader, descriptor(mnt / "file", os.O_RDWR | os.O_DIRECT) as fd, \
+            mmap.mmap(reader, PAGE, prot=mmap.PROT_READ) as mapping:
+        relay.let_next_be_overtaken(WRITE)
+        with aio.writing(fd, b"n" * PAGE):
+            programs.eventually(lambda: relay.xids(WRITE))
+            os.posix_fadvise(reader, 0, PAGE, os.POSIX_FADV_WILLNEED)
+        assert in_child(lambda: mapping[:3]) == b"nnn"  # a fault here would stop the relay's thread too
 
 
 @pytest.mark.only(fabric="rxe", version="4.2")

@@ -6,11 +6,10 @@ import fcntl
 import mmap
 import os
 import random
-import struct
 
 import pytest
 
-from support import events, library, nfsd, programs, servers
+from support import aio, events, library, nfsd, programs, servers
 from support.checks import KIB, MIB, assert_same, descriptor, fails_with, noise, with_locked_memory
 
 DATA = noise(8 * MIB + 5)
@@ -31,16 +30,8 @@ def side_by_side(count, work):
 
 def append_with_aio(path, data):
     """Unlike write(2), this has the kernel queue all the pieces at once."""
-    aio, context, write = ctypes.CDLL("libaio.so.1"), ctypes.c_void_p(), 1
-    memory, event = mmap.mmap(-1, len(data)), (ctypes.c_int64 * 4)()
-    memory[:] = data
-    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-    with descriptor(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_DIRECT) as fd:
-        request = ctypes.create_string_buffer(struct.pack("16xHxxIQQ24x", write, fd, address, len(data)))
-        assert aio.io_setup(1, ctypes.byref(context)) == 0
-        assert aio.io_submit(context, 1, ctypes.byref(ctypes.pointer(request))) == 1
-        assert aio.io_getevents(context, 1, 1, event, None) == 1 and aio.io_destroy(context) == 0
-    assert event[2] == len(data)
+    with descriptor(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_DIRECT) as fd, aio.writing(fd, data):
+        pass
 
 
 def test_every_thread_carries_a_share(connect, server):

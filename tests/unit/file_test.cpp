@@ -142,10 +142,10 @@ TEST_F(Files, ALoneWriteNeedsACommitOnlyIfTheServerLeftItUnstable) {
     }
 }
 
-TEST_F(Files, DataBecomesStableWithinFiveSecondsUnasked) {
+TEST_F(Files, DataBecomesStableWithinThreeSecondsUnasked) {
     ASSERT_TRUE(succeeded(write(*file, 0, pattern(5000))));
     EXPECT_TRUE(server.stable.empty());
-    advance(5s);
+    advance(3s);
     EXPECT_EQ(server.stable, pattern(5000));
 }
 
@@ -190,6 +190,21 @@ TEST_F(Files, AVerifierThatChangesOnEveryReplyMakesWritesStable) {
     ASSERT_TRUE(succeeded(write(*file, 0, pattern(8192))));
     EXPECT_TRUE(succeeded(run(file->sync())));
     EXPECT_EQ(server.stable, pattern(8192));
+}
+
+TEST_F(Files, CommitsAreTrustedAgainAfterTenMinutes) {
+    backend.before_call = [&] { backend.restart(); };
+    ASSERT_TRUE(succeeded(write(*file, 0, pattern(8192))) && succeeded(run(file->sync())));
+    backend.before_call = [] {};
+    const auto commits_for_a_write = [&] {
+        backend.commits = 0;
+        EXPECT_TRUE(succeeded(write(*file, 0, pattern(8192))) && succeeded(run(file->sync())));
+        return backend.commits;
+    };
+    advance(599s);
+    EXPECT_EQ(commits_for_a_write(), 0);
+    advance(2s);
+    EXPECT_EQ(commits_for_a_write(), 1);
 }
 
 TEST_F(Files, AVerifierThatChangesOnEveryReplyIsAnErrorIfNoWriteIsStable) {
