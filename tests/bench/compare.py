@@ -10,6 +10,7 @@ import sys
 import clients
 import groups
 import report
+import turns
 
 HERE = pathlib.Path(__file__).resolve().parent
 
@@ -75,7 +76,7 @@ def main():
     settings = parse(sys.argv[1:])
     if settings.here:
         for name in settings.groups:
-            for row in groups.measure(name, settings):
+            for row in turns.measure(name, settings):
                 print(json.dumps(row), flush=True)
         return
     rows = []

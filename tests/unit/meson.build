@@ -18,6 +18,7 @@ reference = static_library(
 unit_tests = executable(
   'unit-tests',
   'support.cpp', 'xdr_test.cpp', 'differential_test.cpp', 'loop_test.cpp', 'options_test.cpp',
+  'settings_test.cpp', 'base_test.cpp',
   'rdma_chunks_test.cpp', 'rdma_recovery_test.cpp', 'iwarp_test.cpp', 'tcp_test.cpp', 'file_test.cpp',
   'names_test.cpp', 'trace_test.cpp', 'lock_test.cpp', 'nfs4_session_test.cpp', 'nfs4_state_test.cpp',
   'nfs4_trunking_test.cpp', 'paths_test.cpp', 'cancellation_test.cpp', 'events_test.cpp', 'ledger_test.cpp', 'lock_journal_test.cpp',

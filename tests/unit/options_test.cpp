@@ -4,9 +4,7 @@
 #include <gmock/gmock.h>
 #include <sys/mount.h>
 
-#include "lib/base/mount_record.hpp"
 #include "lib/config/settings.hpp"
-#include "lib/config/text.hpp"
 #include "tests/unit/support.hpp"
 
 namespace nfsrdma::test {
@@ -341,124 +339,6 @@ TEST(Options, OnlyARemountTakesWhatTheMountTableAdds) {
     EXPECT_TRUE(failed(parse_options("s:/", "remount"), EINVAL, "leave it out"));
     EXPECT_TRUE(failed(parse_options("s:/", "default_permissions"), EINVAL, "unknown option"));
     EXPECT_TRUE(value_of(parse_remount_options({}, "s:/", "ro,user_id=0,seclabel,remount", false)).read_only);
-}
-
-Result<void> remount(const std::string& asked, const std::string& negotiated, const std::string& list) {
-    const Options first = with(list_settings(with(asked)));
-    TRY_ASSIGN(const Options wanted, parse_remount_options(first, "server:/export/", list, false));
-    return check_settings_kept(wanted, first, with(list_settings(with(asked + "," + negotiated))));
-}
-
-TEST(Settings, EachIsListedAndCannotBeChanged) {
-    for (const std::string option : {"vers=4.1",
-                                     "rsize=4096",
-                                     "wsize=4096",
-                                     "soft",
-                                     "softerr",
-                                     "timeo=7",
-                                     "retrans=9",
-                                     "nobackchannel",
-                                     "domain=\"a,b\"",
-                                     "mounthost=h",
-                                     "mountport=1",
-                                     "mountproto=udp",
-                                     "nlmport=1",
-                                     "proto=tcp",
-                                     "proto=rdma6",
-                                     "port=1",
-                                     "provider=verbs",
-                                     "nocrc",
-                                     "noremoteinv",
-                                     "credits=1",
-                                     "keys=2",
-                                     "inline=1024",
-                                     "busypoll=0",
-                                     "threads=2",
-                                     "io_uring",
-                                     "resvport",
-                                     "noresvport",
-                                     "nconnect=2",
-                                     "remoteports=dns",
-                                     "remoteports=192.0.2.1~2001:db8::1",
-                                     "localports=192.0.2.1",
-                                     "policy=latency",
-                                     "writefailover",
-                                     "max_reconnect_attempts=1",
-                                     "sec=none",
-                                     "sec=krb5p:sys",
-                                     "keytab=/a",
-                                     "ccache=KCM:1",
-                                     "principal=a@B",
-                                     "spn=nfs/a",
-                                     "nosillyrename",
-                                     "uid=1",
-                                     "gid=1",
-                                     "allow_other",
-                                     "noallow_other",
-                                     "auto_unmount",
-                                     "maxcrashes=1",
-                                     "context=\"a,b\"",
-                                     "fscontext=a",
-                                     "defcontext=a",
-                                     "rootcontext=a",
-                                     "noac",
-                                     "acregmin=1",
-                                     "acregmax=9",
-                                     "acdirmin=1",
-                                     "acdirmax=99",
-                                     "nocto",
-                                     "lookupcache=none",
-                                     "nordirplus",
-                                     "forcerdirplus",
-                                     "nogather",
-                                     "maxdirty=65536",
-                                     "nolock",
-                                     "local_lock=flock"}) {
-        SCOPED_TRACE(option);
-        EXPECT_THAT(base::split_options(list_settings(with(option))), testing::Contains(option));
-        EXPECT_TRUE(failed(remount("", "", option), EINVAL, option));
-        EXPECT_TRUE(succeeded(remount(option, "", option)));
-        EXPECT_TRUE(succeeded(remount(option, "", "ro,noexec,sync,bg,retry=5")));
-    }
-    EXPECT_TRUE(failed(remount("tcp", "", "coalesce=1"), EINVAL, "change coalesce=500 to coalesce=1"));
-    EXPECT_TRUE(failed(remount("auto_unmount", "", "noauto_unmount"), EINVAL, "drop auto_unmount"));
-}
-
-TEST(Settings, MayBeRepeatedAsTheyWereAskedForOrAgreed) {
-    const std::string negotiated = "vers=4.1,provider=iwarp,rsize=64k";
-    for (const char* list :
-         {"", "vers=4", "vers=4.1", "provider=auto", "provider=iwarp", "rsize=1M", "rsize=65536"})
-        EXPECT_TRUE(succeeded(remount("", negotiated, list))) << list;
-    for (const char* list : {"vers=4.2", "vers=3", "provider=verbs", "rsize=4096"})
-        EXPECT_TRUE(failed(remount("", negotiated, list), EINVAL, list));
-    EXPECT_TRUE(failed(check_settings_kept(value_of(parse_options("server:/other", "")), with(""), with("")),
-                       EINVAL, "not of server:/other"));
-}
-
-TEST(MountRecord, KeepsAnyTextAndRefusesOtherVersions) {
-    const base::Fields fields{{{"source", "a b\n%0a\xff"}, {"address", "1"}, {"address", "2"}}};
-    EXPECT_EQ(base::Fields::decode(fields.encode()).value_or(base::Fields()).values, fields.values);
-    EXPECT_FALSE(base::Fields::decode("nfsrdma-mount 2\nsource a\n"));
-    EXPECT_FALSE(base::Fields::decode("nfsrdma-mount 1\nsource cut sh"));
-}
-
-TEST(MountInfo, ReadsEscapesEmptySourcesAndContexts) {
-    const auto mounts =
-        base::read_mountinfo(std::istringstream("9 1 0:52 / /a\\040b rw,nodev shared:3 master:1 - fuse.x  "
-                                                "ro,context=\"t:c1,c2\",user_id=7\nshort line\n"));
-    ASSERT_EQ(mounts.size(), 1U);
-    EXPECT_EQ(std::tuple(mounts[0].device, mounts[0].point, mounts[0].type, mounts[0].source),
-              std::tuple(makedev(0, 52), "/a b", "fuse.x", ""));
-    EXPECT_EQ(mounts[0].option("context"), "t:c1,c2");
-    EXPECT_TRUE(mounts[0].has("ro") && mounts[0].has("nodev") && !mounts[0].has("user"));
-}
-
-TEST(Text, AMessageCannotDriveATerminal) {
-    EXPECT_EQ(text::one_line("a\n\x1b[2J\x7fé"), "a\\x0a\\x1b[2J\\x7fé");
-    // A C1 control, a line separator, an overlong form, a surrogate, and a character that is cut short.
-    EXPECT_EQ(text::one_line("\u009b \u2028 \xc0\xaf \xed\xa0\x80 \U0001f600 \xe2\x82"),
-              "\\xc2\\x9b \\xe2\\x80\\xa8 \\xc0\\xaf \\xed\\xa0\\x80 \U0001f600 \\xe2\\x82");
-    EXPECT_EQ(text::one_line("\\x0a"), "\\x0a");
 }
 
 } // namespace
