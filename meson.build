@@ -1,6 +1,6 @@
 project(
   'nfsrdma', 'c', 'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'MIT',
   meson_version: '>=1.0',
   default_options: ['cpp_std=c++20', 'warning_level=2', 'buildtype=debugoptimized', 'b_ndebug=if-release'],

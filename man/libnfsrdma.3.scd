@@ -366,8 +366,7 @@ int *nfsrdma_register_dmabuf*(client, void \*address, size, int fd, offset)
 	It needs a mount. It gives *-EOPNOTSUPP*, with the reason, over TCP or software
 	iWARP, under *krb5i* or *krb5p*, with windows, and where the driver takes no dma-buf. It tries the
 	connections that are up, and a read or write on a later one is refused in the
-	same way. This was tested on soft-RoCE, with a file in place of
-	the dma-buf. No GPU was tried.
+	same way.
 
 ## Deadlines and cancellation
 

@@ -10,7 +10,7 @@ nfsrdma speaks NFS 3 and 4.0 to 4.2 over InfiniBand, RoCE, iWARP or TCP. It
 needs no kernel module and no root.}
 
 Name:           nfsrdma
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        NFS client over RDMA, in userspace
 License:        MIT
