@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include "lib/base/mountinfo.hpp"
 #include "tests/unit/support.hpp"
 
 namespace nfsrdma::test {
