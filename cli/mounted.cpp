@@ -95,7 +95,8 @@ Condition condition_of(const Mounted& mounted) {
     if (!mounted.record) {
         if (reply_of(mounted.info) == Reply::is_dead) return dead();
         return {"unknown", "its daemon has no record in this /dev/shm that this user may read",
-                "ask where it was mounted, as root or as the user who mounted it"};
+                "ask where it was mounted, as root or as the user who mounted it; if release 0.1 serves it, "
+                "mount it again"};
     }
     base::DaemonLink link(mounted.record->folder);
     const auto answer =
