@@ -104,10 +104,13 @@ class Move:
             holds_spared = self._spared is not None and holds(old, self._spared)
             if holds(old, new) and not holds_spared:
                 raise OSError(errno.EINVAL, "a folder cannot move into itself", old, None, new)
-            if levels < math.inf or holds_spared or self._fs.isdir(new):
+            if levels < math.inf or holds_spared or (self._fs.isdir(new) and not self._is_vacated(new)):
                 return self._add_entries(old, found, new, levels)
         if self._renames.setdefault(old, new) != new:
             raise OSError(errno.EINVAL, "it would move to two places", old, None, new)
+
+    def _is_vacated(self, path: str) -> bool:
+        return any(each in self._renames for each in (path, *_folders_above(path)))
 
     def _goes_with_its_folder(self, old: str, new: str) -> bool:
         return any(folder in self._renames and _rebased(old, folder, self._renames[folder]) == new
@@ -128,12 +131,15 @@ class Move:
 
     def _check(self) -> None:
         """No rename may replace what another has moved, or has yet to move."""
-        waiting, taken = set(self._renames), set()
+        waiting = set(self._renames)
+        sources: dict[str, str] = {}
         for old, new in self._renames.items():
             waiting.remove(old)
-            if new in taken or not waiting.isdisjoint([new, *_folders_above(new)]):
+            has_arrived = any(folder in sources and self._fs.lexists(_rebased(new, folder, sources[folder]))
+                              for folder in _folders_above(new))
+            if has_arrived or new in sources or not waiting.isdisjoint([new, *_folders_above(new)]):
                 raise OSError(errno.EINVAL, "it would replace another file of the same move", old, None, new)
-            taken.add(new)
+            sources[new] = old
 
     # Changing
 

@@ -395,12 +395,19 @@ class TestMv(Fixtures):
         fs.mv(fs.ls(fs_path), f"{fs_path}/old")
         assert tree(fs, fs_path) == {"old/log.1": "log", "old/log.2": "log.1"}
 
+    def test_rotated_folders_keep_their_modes_even_if_empty(self, fs, fs_path):
+        fill(fs, fs_path, "log.1/a")
+        fs.mkdir(f"{fs_path}/log")
+        fs.chmod(f"{fs_path}/log", 0o700)
+        fs.mv([f"{fs_path}/log.1", f"{fs_path}/log"], [f"{fs_path}/log.2", f"{fs_path}/log.1"], recursive=True)
+        assert fs.info(f"{fs_path}/log.1")["mode"] & 0o777 == 0o700 and tree(fs, fs_path)["log.2/a"] == "log.1/a"
+
     def test_a_move_that_would_lose_a_file_changes_nothing(self, fs, fs_path):
         fill(fs, fs_path, "a", "d/a", "d/z", "d/d/z")
         before = tree(fs, fs_path)
         a, d = f"{fs_path}/a", f"{fs_path}/d"
         for source, target in [([a, f"{d}/a"], f"{fs_path}/e/"), ([a, f"{d}/a"], [f"{d}/a", a]), (f"{d}/*", fs_path),
-                               (d, f"{d}/d/")]:
+                               (d, f"{d}/d/"), ([d, a], [f"{fs_path}/e", f"{fs_path}/e/z"])]:
             with pytest.raises(OSError) as refusal:
                 fs.mv(source, target, recursive=True)
             assert refusal.value.errno == errno.EINVAL and tree(fs, fs_path) == before
