@@ -13,7 +13,7 @@ rpc = declare_dependency(
     'blocking_client.cpp', 'call.cpp', 'callback.cpp', 'client.cpp', 'credential.cpp', 'ledger.cpp', 'message.cpp',
     'mount_protocol.cpp', 'path.cpp', 'trunking_detector.cpp', 'record_reader.cpp', 'reserved_port.cpp', 'routing.cpp',
     'rpcbind.cpp', 'tcp_transport.cpp', 'user_namespace.cpp', 'watchdog.cpp',
-    'auth/aes_tokens.cpp', 'auth/auth.cpp', 'auth/context.cpp', 'auth/control.cpp', 'auth/kerberos.cpp',
+    'auth/aes_tokens.cpp', 'auth/auth.cpp', 'auth/context.cpp', 'auth/control.cpp', 'auth/kerberos.cpp', 'auth/library.cpp',
     'auth/mechanism.cpp', 'auth/negotiation.cpp', 'auth/ticket_search.cpp', 'auth/ticket_store.cpp',
     tls_sources,
     dependencies: [rpc_needs, tirpc, openssl, kerberos], kwargs: layer,

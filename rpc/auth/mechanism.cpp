@@ -6,6 +6,7 @@
 
 #include "rpc/auth/aes_tokens.hpp"
 #include "rpc/auth/kerberos.hpp"
+#include "rpc/auth/library.hpp"
 
 namespace nfsrdma::gss {
 namespace {
@@ -65,6 +66,7 @@ Mechanism::Mechanism(gss_ctx_id_struct* context) : context_(context) {
 }
 
 Mechanism::~Mechanism() {
+    const InsideLibrary inside;
     OM_uint32 minor = 0;
     gss_delete_sec_context(&minor, &context_, nullptr);
     gss_release_name(&minor, &server_);
@@ -72,6 +74,7 @@ Mechanism::~Mechanism() {
 
 // The ticket goes into a cache of its own, so the context can be made with no other.
 Result<std::unique_ptr<Mechanism>> Mechanism::initiate(const Ticket& ticket) {
+    const InsideLibrary inside;
     TRY_ASSIGN(const auto kerberos, Kerberos::start());
     const io::Bytes bytes = ticket.credentials.bytes();
     const krb5_data marshalled{0, static_cast<unsigned>(bytes.size()), reinterpret_cast<char*>(bytes.data())};
@@ -110,6 +113,7 @@ Result<std::unique_ptr<Mechanism>> Mechanism::initiate(const Ticket& ticket) {
 }
 
 Result<void> Mechanism::complete(const std::string& token) {
+    InsideLibrary inside;
     gss_buffer_desc input = buffer_of(token);
     gss_buffer_desc output{};
     OM_uint32 minor = 0;
@@ -120,6 +124,7 @@ Result<void> Mechanism::complete(const std::string& token) {
     take(output);
     if (major != GSS_S_COMPLETE || (flags & needed_flags) != needed_flags)
         return failure("the server did not prove to be the Kerberos principal " + server_name_, major, minor);
+    inside.leave();
     measure_mic();
     take_over_tokens();
     return {};
@@ -127,6 +132,7 @@ Result<void> Mechanism::complete(const std::string& token) {
 
 // The answer is the key, and an OID whose last number is its encryption type.
 void Mechanism::take_over_tokens() {
+    InsideLibrary inside;
     std::vector<std::byte> sample(mic_size_);
     get_mic({}, sample);
     gss_buffer_set_t answer = nullptr;
@@ -138,6 +144,7 @@ void Mechanism::take_over_tokens() {
         return io::Bytes(static_cast<std::byte*>(answer->elements[index].value),
                          answer->elements[index].length);
     };
+    inside.leave(); // a fork may hold OpenSSL's lock while it waits for this one
     tokens_ = AesTokens::create(std::to_integer<int32_t>(element(1).back()), element(0), sample);
     explicit_bzero(element(0).data(), element(0).size());
     gss_release_buffer_set(&minor, &answer);
@@ -159,6 +166,7 @@ Error Mechanism::refusal(uint32_t minor_status) const {
 }
 
 void Mechanism::measure_mic() {
+    const InsideLibrary inside;
     auto parts = signed_parts({}, {});
     OM_uint32 minor = 0;
     gss_get_mic_iov_length(&minor, context_, GSS_C_QOP_DEFAULT, parts.data(), parts.size());
@@ -167,24 +175,28 @@ void Mechanism::measure_mic() {
 
 // Only a lack of memory fails this or wrap(). The server then refuses the zeros.
 void Mechanism::get_mic(io::ConstBytes message, io::Bytes mic) const {
+    if (AesTokens* own = own_tokens()) {
+        if (!own->get_mic(message, mic)) std::ranges::fill(mic, std::byte{});
+        return;
+    }
+    const InsideLibrary inside;
     auto parts = signed_parts(message, mic);
     OM_uint32 minor = 0;
-    AesTokens* own = own_tokens();
-    const bool is_made = own != nullptr ? own->get_mic(message, mic)
-                                        : gss_get_mic_iov(&minor, context_, GSS_C_QOP_DEFAULT, parts.data(),
-                                                          parts.size()) == GSS_S_COMPLETE;
-    if (!is_made) std::ranges::fill(mic, std::byte{});
+    if (gss_get_mic_iov(&minor, context_, GSS_C_QOP_DEFAULT, parts.data(), parts.size()) != GSS_S_COMPLETE)
+        std::ranges::fill(mic, std::byte{});
 }
 
 bool Mechanism::verify_mic(io::ConstBytes message, io::ConstBytes mic) const {
     if (mic.size() != mic_size_) return false;
     if (AesTokens* own = own_tokens()) return own->verify_mic(message, mic);
+    const InsideLibrary inside;
     auto parts = signed_parts(message, mic);
     OM_uint32 minor = 0;
     return gss_verify_mic_iov(&minor, context_, nullptr, parts.data(), parts.size()) == GSS_S_COMPLETE;
 }
 
 Mechanism::Wrapping Mechanism::wrapping(size_t data) const {
+    const InsideLibrary inside;
     Parts parts = parts_of({.data = data}, nullptr);
     OM_uint32 minor = 0;
     gss_wrap_iov_length(&minor, context_, 1, GSS_C_QOP_DEFAULT, nullptr, parts.data(), parts.size());
@@ -196,6 +208,7 @@ void Mechanism::wrap(io::Bytes token, const Wrapping& layout) const {
         if (!own->wrap(token)) std::ranges::fill(token, std::byte{});
         return;
     }
+    const InsideLibrary inside;
     Parts parts = parts_of(layout, token.data());
     OM_uint32 minor = 0;
     int is_encrypted = 0;
@@ -206,6 +219,7 @@ void Mechanism::wrap(io::Bytes token, const Wrapping& layout) const {
 
 std::optional<io::ConstBytes> Mechanism::unwrap(io::Bytes token) const {
     if (AesTokens* own = own_tokens()) return own->unwrap(token);
+    const InsideLibrary inside;
     std::array<gss_iov_buffer_desc, 2> parts{
         {{GSS_IOV_BUFFER_TYPE_STREAM, buffer_of(token)}, {GSS_IOV_BUFFER_TYPE_DATA, {}}}};
     OM_uint32 minor = 0;

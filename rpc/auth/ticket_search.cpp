@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "rpc/auth/kerberos.hpp"
+#include "rpc/auth/library.hpp"
 
 namespace nfsrdma::gss {
 namespace {
@@ -226,7 +227,9 @@ bool is_absence(const Error& error) {
 }
 
 Result<Ticket> OwnTickets::find(const Settings& settings, const std::string& host, Preference preference) {
+    InsideLibrary inside;
     TRY_ASSIGN(const auto kerberos, Kerberos::start());
+    inside.except_at_kdc(kerberos->context());
     Search search(*kerberos, settings, host);
     if (!settings.ticket_cache.empty()) search.try_cache(settings.ticket_cache);
     if (!settings.keytab.empty()) search.try_keytab(settings.keytab);

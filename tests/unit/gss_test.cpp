@@ -1,4 +1,6 @@
 // What a real server cannot be made to show of RPCSEC_GSS: its window, its refusals and a silent KDC.
+#include <sys/wait.h>
+
 #include <future>
 
 #include "rpc/auth/auth.hpp"
@@ -388,6 +390,41 @@ TEST(Ticket, EndsByTheClockOfTheKdc) {
         const auto late = gss::Mechanism::initiate(realm.issue("alice", -3600, offset));
         EXPECT_EQ(late ? 0 : late.error().code(), EKEYEXPIRED) << offset;
     }
+}
+
+void make_contexts_in_the_background(const gss::Ticket& ticket) {
+    for (int thread = 0; thread < 4; ++thread) {
+        std::thread([&ticket] {
+            for (int round = 0; round < 1'000'000; ++round) (void)gss::Mechanism::initiate(ticket);
+        }).detach();
+    }
+}
+
+// The wait status of a child that runs this and exits, or hangs for a minute.
+int status_after(const std::function<bool()>& work, void (*leave)(int)) {
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        leave(work() ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    return status;
+}
+
+TEST(KerberosLibrary, IsUsableAfterAForkAndLetsAProgramExitThoughHelpersAreInside) {
+    const Realm realm;
+    std::optional<gss::Ticket> ticket; // which no child inherits
+    const auto make_context = [&realm] { return gss::Mechanism::initiate(realm.issue("bob")).has_value(); };
+    const auto fork_beside_helpers = [&] {
+        make_contexts_in_the_background(ticket.emplace(realm.issue("alice")));
+        for (int child = 0; child < 10; ++child) {
+            if (status_after(make_context, _exit) != 0) return false;
+        }
+        return true;
+    };
+    (void)std::fflush(nullptr);
+    for (int round = 0; round < 10; ++round) ASSERT_EQ(status_after(fork_beside_helpers, exit), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, Tokens,
