@@ -1,5 +1,7 @@
 // The kernel sends some requests with nobody waiting for them: read-ahead, a mapping's pages, and the RELEASE
 // of a closed file. Beyond `background_requests` it queues them, and other requests overtake that queue.
+#include <unistd.h>
+
 #include "fuse/operations.hpp"
 
 namespace nfsrdma::fuse {
@@ -7,6 +9,13 @@ namespace {
 
 bool may_be_in_background(uint32_t opcode) {
     return opcode == FUSE_READ || opcode == FUSE_WRITE || opcode == FUSE_RELEASE || opcode == FUSE_RELEASEDIR;
+}
+
+// The kernel lets one FUSE mount have at most a hundredth of its memory dirty or on its way
+// (BDI_CAP_STRICTLIMIT).
+uint64_t longest_queue() {
+    constexpr uint64_t room_for_releases = 4096;
+    return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) / 100 + room_for_releases;
 }
 
 } // namespace
@@ -26,8 +35,12 @@ io::Task<void> Connection::await_requests(const Inode& inode, Predicate is_await
 // if the replies to all that filled the room have let in few of those, none is left from before.
 io::Task<void> Connection::await_background_queue() {
     std::optional<uint64_t> queued_before;
+    const uint64_t queued_at_first = pages_and_releases_;
     for (uint64_t begun = 0;;) {
+        // The rest of a backlog may be about to be served.
+        co_await io::Yield(superblock.loop());
         CO_TRY(co_await read_what_was_sent());
+        if (backlog_.intake == Backlog::Intake::everything) serve_backlog_but_locks();
         size_t held = 0;
         bool holds_earlier = false;
         for (const Request& request : active_) {
@@ -38,6 +51,7 @@ io::Task<void> Connection::await_background_queue() {
         if (held < background_requests) co_return {};
         if (!holds_earlier) {
             if (queued_before && pages_and_releases_ - *queued_before < background_requests / 2) co_return {};
+            if (pages_and_releases_ - queued_at_first > longest_queue()) co_return {};
             queued_before = pages_and_releases_;
             begun = requests_begun_;
         }

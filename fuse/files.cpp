@@ -12,10 +12,16 @@ constexpr size_t least_in_place = size_t{128} << 10;
 // The reply's count has 32 bits.
 constexpr size_t largest_copy = size_t{1} << 30;
 
+// Only fuse_direct_io() names an owner. O_DIRECT does not tell: it comes with a mapping's READs too, and
+// F_SETFL can change it in the middle of a call.
+bool bypasses_pages(const fuse_file_info& info) {
+    return info.lock_owner != 0;
+}
+
 io::Task<void> read_file(Request& request, InodeRef inode, size_t size, uint64_t offset, FileRef handle,
-                         int flags, io::Slice reply_room) {
+                         int flags, bool fills_pages, io::Slice reply_room) {
     Connection& connection = request.connection;
-    if ((flags & O_DIRECT) == 0) ++KernelInode::of(*inode).page_fills;
+    if (fills_pages) ++KernelInode::of(*inode).page_fills;
     CO_ASSIGN(const auto permit, co_await connection.read_budget.acquire_unless_cancelled(size));
     io::Buffer buffer;
     if (size >= least_in_place && size <= reply_room.size && !request.is_answered()) {
@@ -74,7 +80,8 @@ io::Task<void> drop_overwritten_pages(Connection& connection, InodeRef inode) {
 
 // `data` lies in `owner`, the buffer that the request was read into.
 io::Task<void> write_file(Request& request, InodeRef inode, FileRef handle, uint64_t asked_offset,
-                          io::Slice data, io::Buffer owner, int flags, bool is_from_mapping) {
+                          io::Slice data, io::Buffer owner, int flags, bool is_from_mapping,
+                          bool is_from_pages) {
     vfs::OpenFile& file = *handle->file;
     const bool is_direct = (flags & O_DIRECT) != 0;
     // The pieces of one AIO append could come by different cores' queues, and out of order.
@@ -98,7 +105,7 @@ io::Task<void> write_file(Request& request, InodeRef inode, FileRef handle, uint
             is_direct ? file.write_through(offset, data) : file.write(offset, data, std::move(owner));
         CO_TRY(co_await writing);
     }
-    if (!is_direct) {
+    if (is_from_pages) {
         ++KernelInode::of(*inode).page_fills;
     } else if (KernelInode::of(*inode).may_have_pages()) {
         (void)co_await drop_overwritten_pages(request.connection, inode);
@@ -125,7 +132,8 @@ void start_write(fuse_req_t request, fuse_ino_t node, const char* data, size_t s
         whole.sub(static_cast<size_t>(reinterpret_cast<const std::byte*>(data) - whole.data), size);
     const bool is_from_mapping = connection.heading.is_from_mapping = info->writepage != 0;
     Serve<write_file, Kind::change>::start(request, node, info, offset, slice, std::move(owner),
-                                           is_from_mapping ? 0 : info->flags, is_from_mapping);
+                                           is_from_mapping ? 0 : info->flags, is_from_mapping,
+                                           !bypasses_pages(*info));
 }
 
 // A loss counts as seen only if a program is left to see it.
@@ -185,7 +193,7 @@ bool may_be_mapped_to_write(const Inode& inode) {
 void add_file_operations(fuse_lowlevel_ops& operations) {
     operations.read = [](fuse_req_t request, fuse_ino_t node, size_t size, off_t offset,
                          fuse_file_info* info) {
-        Serve<read_file>::start(request, node, size, offset, info, info->flags,
+        Serve<read_file>::start(request, node, size, offset, info, info->flags, !bypasses_pages(*info),
                                 Connection::of(request).reply_room);
     };
     operations.write = start_write;

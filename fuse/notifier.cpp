@@ -3,6 +3,8 @@
 #include <linux/fuse.h>
 #include <sys/uio.h>
 
+#include "fuse/operations.hpp"
+
 namespace nfsrdma::fuse {
 namespace {
 
@@ -86,7 +88,7 @@ io::Task<void> Notifier::drop_pages(const Inode& inode) {
 
 io::Task<void> Notifier::collect_pages(const Inode& inode) {
     CO_TRY(co_await drop_pages(inode));
-    if (session_ == nullptr) co_return {};
+    if (session_ == nullptr || !may_be_mapped_to_write(inode)) co_return {};
     co_return co_await connection_->await_mapped_pages(inode);
 }
 

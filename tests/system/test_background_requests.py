@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 
 from support import aio, locks, mounts, programs
-from support.checks import descriptor, in_child
+from support.checks import MIB, descriptor, in_child
 from support.rdma_relay import relay_fixture  # noqa: F401
 from support.record_relay import RecordRelay
 
@@ -64,6 +64,21 @@ def test_a_page_that_was_read_during_a_direct_write_does_not_outlast_it(route, s
             programs.eventually(lambda: relay.xids(WRITE))
             os.posix_fadvise(reader, 0, PAGE, os.POSIX_FADV_WILLNEED)
         assert in_child(lambda: mapping[:3]) == b"nnn"  # a fault here would stop the relay's thread too
+
+
+@pytest.mark.place("ganesha")
+@pytest.mark.only(fabric="tcp", version="4.2")
+def test_a_buffered_write_that_turns_direct_does_not_wait_for_its_own_page(relay, server):
+    """Its second request has the new flag, while the kernel keeps the page that it fills in part locked."""
+    size = MIB + 100
+    with descriptor(relay.mount("sync") / "file", os.O_WRONLY | os.O_CREAT) as fd, ThreadPoolExecutor() as pool:
+        relay.hold(procedure="WRITE")
+        writing = pool.submit(os.pwrite, fd, b"x" * size, 0)
+        relay.wait_for(lambda seen: seen.held)
+        fcntl.fcntl(fd, fcntl.F_SETFL, os.O_DIRECT)
+        relay.mend()
+        assert writing.result(60) == size
+    assert server.read("file") == b"x" * size
 
 
 @pytest.mark.only(fabric="rxe", version="4.2")

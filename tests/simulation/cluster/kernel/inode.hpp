@@ -138,7 +138,8 @@ private:
     io::Task<void> read_ahead(Thread& thread, FileRef file, uint64_t first);
     io::Task<PageRef> read_page(Thread& thread, FileRef file, uint64_t index);
     io::Task<PageRef> fault(Thread& thread, FileRef file, uint64_t index);
-    io::Task<size_t> send_write(Thread& thread, const File& file, uint64_t offset, io::ConstBytes data);
+    io::Task<size_t> send_write(Thread& thread, const File& file, uint64_t offset, io::ConstBytes data,
+                                uint64_t owner = 0);
     io::Task<size_t> write_pages(Thread& thread, const File& file, uint64_t offset, io::ConstBytes data);
     io::Task<void> write_directly(Thread& thread, const File& file, uint64_t offset, io::ConstBytes data);
 

@@ -6,10 +6,14 @@
 namespace nfsrdma::simulation::cluster::kernel {
 namespace {
 
-Blob read_request(const File& file, uint64_t offset, size_t size) {
+// fuse_direct_io() names its caller's table of descriptors. Which one it is does not matter to a transfer.
+constexpr uint64_t direct_owner = 1;
+
+Blob read_request(const File& file, uint64_t offset, size_t size, uint64_t owner = 0) {
     return pack(fuse_read_in{.fh = file.handle,
                              .offset = offset,
                              .size = static_cast<uint32_t>(size),
+                             .lock_owner = owner,
                              .flags = static_cast<uint32_t>(file.flags)});
 }
 
@@ -108,7 +112,8 @@ io::Task<Blob> Inode::read(Thread& thread, FileRef file, uint64_t offset, size_t
             const auto held = co_await lock();
             CO_TRY(co_await await_page_writes());
         }
-        co_return co_await superblock.device.call(thread, FUSE_READ, node, read_request(*file, offset, size));
+        co_return co_await superblock.device.call(thread, FUSE_READ, node,
+                                                  read_request(*file, offset, size, direct_owner));
     }
     if ((superblock.flags & FUSE_AUTO_INVAL_DATA) != 0 || end > size_)
         CO_TRY(co_await update_attributes(thread, file.get(), STATX_SIZE));
@@ -125,10 +130,12 @@ io::Task<Blob> Inode::read(Thread& thread, FileRef file, uint64_t offset, size_t
 }
 
 // Nothing in it says that the write is one with RWF_APPEND.
-io::Task<size_t> Inode::send_write(Thread& thread, const File& file, uint64_t offset, io::ConstBytes data) {
+io::Task<size_t> Inode::send_write(Thread& thread, const File& file, uint64_t offset, io::ConstBytes data,
+                                   uint64_t owner) {
     const fuse_write_in request{.fh = file.handle,
                                 .offset = offset,
                                 .size = static_cast<uint32_t>(data.size()),
+                                .lock_owner = owner,
                                 .flags = static_cast<uint32_t>(file.flags)};
     CO_ASSIGN(const Blob reply,
               co_await superblock.device.call(thread, FUSE_WRITE, node, pack(request, data)));
@@ -169,7 +176,7 @@ io::Task<void> Inode::write_directly(Thread& thread, const File& file, uint64_t 
     CO_TRY(co_await write_dirty_pages());
     CO_TRY(co_await await_page_writes());
     CO_TRY(co_await invalidate_pages(offset, end));
-    const Result<size_t> written = co_await send_write(thread, file, offset, data);
+    const Result<size_t> written = co_await send_write(thread, file, offset, data, direct_owner);
     if (written) CO_TRY(co_await invalidate_pages(offset, end));
     note_write(end, written.value_or(0));
     co_return written ? Result<void>() : written.error();
