@@ -152,9 +152,11 @@ private:
             route_ = route_to(asked_.setting("host"));
         } catch (const Failure& failure) {
             // Under remoteports, the name is not used.
-            return problem(stage_ <= Stage::connection, failure.what(),
-                           failure.code == ENXIO ? "check the server's name, or give its address"
-                                                 : "check the address, and this host's `ip route`");
+            return problem(
+                stage_ <= Stage::connection, failure.what(),
+                failure.code == ENXIO
+                    ? "check the server's name, or give its address; for a mount point, write ./NAME"
+                    : "check the address, and this host's `ip route`");
         }
         const std::string way = fmt::format("{} from {}{}{}", route_.server, route_.source,
                                             route_.interface.empty() ? "" : " on ", route_.interface);
@@ -242,7 +244,7 @@ private:
         const std::string asked = asked_.setting("vers");
         if (found_)
             return fine(fmt::format("NFS {}, having asked for {}", found_->remote->setting("vers"), asked));
-        if (stage_ != Stage::version) return fine("the server speaks one of " + asked);
+        if (stage_ != Stage::version) return fine("the server speaks a version that was asked for: " + asked);
         for (const std::string version : {"4.2", "4.1", "4.0", "3"}) {
             if (speaks(version))
                 return failed(cause_of(*failure_), "the server speaks another: use vers=" + version);
@@ -287,8 +289,10 @@ private:
                 "check its permissions; a server takes root for nobody unless it has no_root_squash");
         }
         const std::string summary = remote.summary();
-        const std::string detail =
-            fmt::format("{} is {}; {}", name, is_writable ? "writable" : "read-only", summary);
+        const char* rights = is_writable      ? "writable"
+                             : geteuid() == 0 ? "read-only to root, whom a server may take for nobody"
+                                              : "read-only to this user";
+        const std::string detail = fmt::format("{} is {}; {}", name, rights, summary);
         Finding finding =
             lacks_a_path(summary)
                 ? problem(false, detail, "check the addresses in remoteports and localports, and their links")

@@ -8,7 +8,12 @@ uint32_t hand_over(const SetOwner& set_owner, const Attributes& source, const Pl
     if (source.uid == unchanged_id) return source.mode & (S_ISDIR(source.mode) ? 07777 : 01777);
     if (set_owner(source.uid, source.gid)) return source.mode & 07777;
     set_owner(unchanged_id, source.gid);
-    if (geteuid() == 0) complain(Failure(EPERM, "keep the owner of", final_place.describe()).what());
+    if (geteuid() == 0) {
+        complain(
+            Failure(EPERM, "keep the owner of", final_place.describe(),
+                    "Operation not permitted; where root is squashed, use sync --no-owner, or cp without -p")
+                .what());
+    }
     return source.mode & 01777;
 }
 

@@ -137,8 +137,11 @@ Found Servers::locate(const Address& address, Follow follow) {
 
 Found Servers::require(const Address& address, Follow follow) {
     Found found = locate(address, follow);
-    if (!found.attributes) throw Failure(ENOENT, "reach", found.place().describe());
-    return found;
+    if (found.attributes) return found;
+    const bool may_be_export = parent_of(address.path) == "/";
+    throw Failure(
+        ENOENT, "reach", found.place().describe(),
+        may_be_export ? "No such file or directory; `nfsrdma doctor` names the server's exports" : "");
 }
 
 } // namespace nfsrdma::cli

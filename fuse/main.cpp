@@ -35,9 +35,12 @@ Result<void> enter_namespace(const std::string& name) {
 }
 
 bool is_mounted(const std::string& source, const std::string& point) {
-    return std::ranges::any_of(base::read_mountinfo(), [&](const base::MountInfo& mount) {
-        return mount.point == point && mount.source == source;
-    });
+    const Result<Source> wanted = Source::parse(source);
+    return wanted && std::ranges::any_of(base::read_mountinfo(), [&](const base::MountInfo& mount) {
+               if (mount.point != point) return false;
+               const Result<Source> there = Source::parse(mount.source);
+               return there && there->host == wanted->host && there->path == wanted->path;
+           });
 }
 
 // The kernel alone enforces `ro` on such a mount, so that a remount can lift it.

@@ -31,10 +31,12 @@ Result<io::Descriptor> mount_through_fusermount(const Placement& placement, cons
                                 list.substr(0, list.find_last_not_of(',') + 1) + common, warn);
     if (device) return device;
     if (device.error().code() == ENOENT) return device.error().with_remedy("install fuse3, or mount as root");
-    const bool lacks_option = device.error().message().find("unknown option") != std::string::npos;
-    return device.error().with_remedy(lacks_option
-                                          ? "with this version of it, that option is for root alone"
-                                          : "check that you may use /dev/fuse and write to that folder");
+    const std::string said = device.error().message();
+    if (said.find("user_allow_other") != std::string::npos) return device;
+    return device.error().with_remedy(
+        said.find("unknown option") != std::string::npos
+            ? "with this version of it, that option is for root alone"
+            : "mount as root, or on a folder of your own with access to /dev/fuse");
 }
 
 Result<io::Descriptor> mount_device(const Placement& placement, const MountOptions& options, bool is_shared,

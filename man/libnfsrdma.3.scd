@@ -488,7 +488,9 @@ nothing until it is run, and runs once:
 
 ```
 auto client = nfsrdma::Client::connect(url);
+if (!client) co_return report(client.error().message);
 auto file = client->open("data", O_RDONLY).wait();
+if (!file) co_return report(file.error().message);
 auto count = co_await file->pread(buffer, 0);
 auto more = co_await file->pread(buffer, 0).cancel_on(stop_token);
 ```

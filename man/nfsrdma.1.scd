@@ -361,8 +361,10 @@ An operand with a slash before any colon is a mount point, or a path below one.
 The mount's own source and options are then used, and not *NFSRDMA_OPTIONS*.
 Write *./data* for a folder, since *data* is a server.
 
-[[ *device*
-:< RDMA devices, their ports, and access to /dev/infiniband
+[[ *tracing*
+:< only if something keeps *nfsrdma-stat*(1) from seeing a client
+|  *device*
+:  RDMA devices, their ports, and access to /dev/infiniband
 |  *route*
 :  the server's address, and the interface and port that lead there
 |  *memlock*

@@ -107,11 +107,15 @@ Result<std::vector<Export>> ask_for_exports(const BlockingClient& mountd) {
     return exports;
 }
 
-// For an error message: the first few names, or nothing.
-std::string describe_exports(const BlockingClient& mountd) {
-    const auto exports = ask_for_exports(mountd);
+// For an error message: the few that begin most like `path`, or nothing.
+std::string describe_exports(const BlockingClient& mountd, const std::string& path) {
+    auto exports = ask_for_exports(mountd);
     if (!exports) return "";
     if (exports->empty()) return " (it exports nothing)";
+    std::ranges::sort(*exports, {}, [&path](const auto& each) {
+        return std::pair(path.end() - std::ranges::mismatch(path, each.path).in1,
+                         std::string_view(each.path));
+    });
     std::string list;
     for (size_t i = 0; i < std::min(exports->size(), exports_named); ++i)
         list += (i > 0 ? ", " : "") + (*exports)[i].path;
@@ -125,13 +129,12 @@ Error refusal(const SideServer& server, const BlockingClient& mountd, const std:
     const Error cause(Layer::mount, is_errno ? static_cast<int>(status) : EIO, status);
     const bool lacks_reserved_port = server.reserved_port == ReservedPort::no || geteuid() != 0;
     return cause
-        .prefixed(
-            fmt::format("{} refused to mount {}{}", server.address.host(), path, describe_exports(mountd)))
-        .with_remedy(
-            status == EACCES && lacks_reserved_port
-                ? "check the path and that it is exported to this host; without a reserved source port, "
-                  "which takes root, the export must be marked insecure"
-                : "check the path and that it is exported to this host");
+        .prefixed(fmt::format("{} refused to mount {}{}", server.address.host(), path,
+                              describe_exports(mountd, path)))
+        .with_remedy(status == EACCES && lacks_reserved_port
+                         ? "without a reserved source port, which takes root, the export must be marked "
+                           "insecure; if it is, check the path and that it is exported to this host"
+                         : "check the path and that it is exported to this host");
 }
 
 } // namespace

@@ -78,8 +78,10 @@ Error TcpTransport::connect_failure(const Error& cause) const {
 }
 
 void TcpTransport::on_stream_refused(Error error) {
+    constexpr uint16_t port_for_rdma = 20049;
     observer().on_disconnected(connect_failure(error).with_remedy(
-        "check that the NFS server runs there, or name its port with port="));
+        peer_.port() == port_for_rdma ? "that is NFS's port for RDMA: leave the port out, or use proto=rdma"
+                                      : "check that the NFS server runs there, or name its port with port="));
 }
 
 void TcpTransport::disconnect(const Error& reason) {

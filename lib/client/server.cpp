@@ -60,7 +60,10 @@ Error explain(const Error& error, const Options& options, const io::Address& pee
 Result<std::vector<io::Address>> resolve_server(const std::string& host, const Options& options) {
     auto addresses = io::Address::resolve(host, options.address_family);
     if (addresses) return addresses;
-    return addresses.error().prefixed("cannot resolve '" + host + "'").with_remedy("check the server's name");
+    return addresses.error()
+        .prefixed("cannot resolve '" + host + "'")
+        .with_remedy(host == "nfs" ? "a URL starts with nfs://, with two slashes"
+                                   : "check the server's name");
 }
 
 Server::Server(rpc::Environment& environment, Options asked, rpc::SharedCredential credential)

@@ -13,6 +13,11 @@ namespace {
 Error unknown(const Rules& rules, const std::string& name) {
     if (io::Address::parse(name))
         return text::invalid(fmt::format("unknown option '{}'; a list of addresses is joined by ~", name));
+    if (name == "tls" || name == "mtls")
+        return text::invalid(fmt::format("unknown option '{0}'; write xprtsec={0}", name));
+    if (name.starts_with("krb5"))
+        return text::invalid(
+            fmt::format("unknown option '{0}'; write sec={0}, and join several by colons", name));
     constexpr size_t longest_compared = 64;
     const auto distance = [&](const auto& rule) {
         return text::edit_distance(name.substr(0, longest_compared), rule.first);

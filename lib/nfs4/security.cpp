@@ -39,7 +39,9 @@ io::Task<Foothold> Operations::read_security(Caller caller, const Place& place) 
         co_return Error(Layer::nfs, EPERM,
                         "the export allows this security flavour, but not on this connection",
                         static_cast<uint32_t>(Status::wrong_security))
-            .with_remedy("it may demand TLS: add xprtsec=tls or xprtsec=mtls");
+            .with_remedy(
+                "it may demand TLS, or a client certificate too: use xprtsec=tls, or xprtsec=mtls with "
+                "tls_cert=");
     }
     co_return Foothold{top_,       session_.lease,       {place.directory, top_.attributes},
                        place.name, ask.result.flavors(), caller.credential};

@@ -140,7 +140,8 @@ private:
         if (!settings_.principal.empty()) return kerberos_.parse(settings_.principal);
         krb5_kt_cursor cursor = nullptr;
         if (const Result<void> opened = kerberos_.call(krb5_kt_start_seq_get, keytab, &cursor); !opened)
-            return opened.error().prefixed("cannot read the Kerberos keytab");
+            return opened.error().prefixed("cannot read the Kerberos keytab" +
+                                           (settings_.keytab.empty() ? "" : " " + settings_.keytab));
         std::string best;
         size_t best_rank = SIZE_MAX;
         for (krb5_keytab_entry entry{}; kerberos_.call(krb5_kt_next_entry, keytab, &entry, &cursor);) {

@@ -82,9 +82,11 @@ class TestMistakes:
         assert_one_line(programs.attempt(programs.mount_helper, "no-colon", "/"), 1, "server:/export")
         assert_one_line(programs.attempt(programs.mount_helper, route.source("/export"), "/nonexistent"), 32, "folder")
 
-    def test_mounting_twice(self, helper):
+    def test_mounting_twice_however_it_is_spelt(self, helper, route, server):
         assert helper().returncode == 0
-        assert_one_line(helper(), 32, "already mounted")
+        source = route.source(server.export)
+        for spelling in (source, source + "/", "nfs://" + source.replace(":/", "/")):
+            assert_one_line(helper(source=spelling), 32, "already mounted")
 
     def test_a_fake_mount_mounts_nothing(self, helper, mountpoint):
         assert_one_line(helper("", "-fvn"), 0, "vers=3")

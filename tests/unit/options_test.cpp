@@ -253,6 +253,8 @@ TEST(Options, AnUnknownNameGetsASuggestionOnlyIfOneIsClose) {
     EXPECT_TRUE(
         failed(parse_options("s:/", "rszie=4k"), EINVAL, "unknown option 'rszie'; did you mean rsize?"));
     EXPECT_TRUE(failed(parse_options("s:/", "provder=verbs"), EINVAL, "did you mean provider?"));
+    EXPECT_TRUE(failed(parse_options("s:/", "tls"), EINVAL, "write xprtsec=tls"));
+    EXPECT_TRUE(failed(parse_options("s:/", "sec=krb5p,krb5i"), EINVAL, "join several by colons"));
     EXPECT_TRUE(failed(parse_options("s:/", "qqqqqqqqqq"), EINVAL, "see nfsrdma-options(5)"));
     EXPECT_TRUE(failed(parse_options("s:/", std::string(10'000, 'q')), EINVAL, "unknown option"));
 }

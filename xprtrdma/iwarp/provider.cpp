@@ -8,7 +8,8 @@ namespace {
 
 Error not_connected(const Error& cause) {
     return cause.with_remedy(
-        "check that the server listens for RDMA on that port through siw or an iWARP adapter: software iWARP "
+        "check that the server listens for RDMA on that port through siw or an iWARP adapter, or use "
+        "proto=tcp: software iWARP "
         "cannot reach a RoCE or InfiniBand server");
 }
 

@@ -39,7 +39,8 @@ Error no_device_reaches() {
 Error no_listener(int code, const std::string& cause) {
     return Error(Layer::transport, code, cause)
         .with_remedy(
-            "check that the server listens for RDMA on that port (`rdma` in its /proc/fs/nfsd/portlist)");
+            "check that the server listens for RDMA on that port (`rdma` in its /proc/fs/nfsd/portlist), or "
+            "use proto=tcp");
 }
 
 Error refusal(int code) {
