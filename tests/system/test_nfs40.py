@@ -14,6 +14,7 @@ import pytest
 
 from support import events, library, locks, mounts, nfsd, programs, servers
 from support.checks import MIB, assert_same, descriptor, fails_with, noise
+from support.nfsd import former_clients_fixture  # noqa: F401
 from support.record_relay import RecordRelay
 from support.xdr import pack, record as marked
 

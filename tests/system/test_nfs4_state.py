@@ -9,6 +9,7 @@ import pytest
 
 from support import events, library, locks, mounts, nfsd, programs, servers
 from support.checks import MIB, assert_same, descriptor, fails_with, in_child, noise
+from support.nfsd import former_clients_fixture  # noqa: F401
 
 pytestmark = [pytest.mark.place("guest"), pytest.mark.only(version="4.0 4.1 4.2")]
 # These wait out leases and grace periods, in which 4.1 and 4.2 are alike, and so are the fabrics.

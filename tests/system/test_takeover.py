@@ -14,6 +14,7 @@ import pytest
 
 from support import busy, events, locks, mounts, nfsd, programs, servers
 from support.checks import KIB, MIB, NOBODY, as_user, assert_same, descriptor, fails_with, in_child, noise
+from support.nfsd import former_clients_fixture  # noqa: F401
 
 pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.0 4.2")
 either_way = pytest.mark.parametrize("replace_daemon", [mounts.upgrade, mounts.crash], ids=["upgrade", "crash"])
@@ -169,7 +170,6 @@ def test_the_options_stay(lasting, replace_daemon):
 @either_way
 def test_the_server_sees_one_client_whose_state_all_goes_in_the_end(lasting, server, replace_daemon):
     server.write("file", b"old")
-    nfsd.expire_former_clients()
     mnt = lasting("threads=2")
     programs.eventually(lambda: nfsd.callback_state() == "UP")
     with descriptor(mnt / "file", os.O_RDONLY) as fd:
@@ -236,7 +236,6 @@ def test_a_referral_that_has_gone_costs_only_what_lies_behind_it(lasting, server
         # Unlike a close, this keeps the error of the flush to itself.
         os.dup2(0, fd)
     programs.eventually(lambda: mounts.unmount(mnt))
-    nfsd.expire_former_clients()
 
 
 @contextlib.contextmanager
@@ -279,7 +278,6 @@ def test_locks_are_reclaimed_from_a_server_that_restarted_meanwhile(route, lasti
 def test_a_lock_that_was_lost_meanwhile_fails_only_its_own_file(lasting, server):
     server.write("file", b"")
     server.write("other", b"data")
-    nfsd.expire_former_clients()
     mnt = lasting()
     with programs.paused_script(LOCK, WRITE, path=str(mnt / "file")) as holder, \
             descriptor(mnt / "other", os.O_RDONLY | os.O_DIRECT) as fd:

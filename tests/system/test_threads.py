@@ -11,6 +11,7 @@ import pytest
 
 from support import aio, events, library, nfsd, programs, servers
 from support.checks import KIB, MIB, assert_same, descriptor, fails_with, noise, with_locked_memory
+from support.nfsd import former_clients_fixture  # noqa: F401
 
 DATA = noise(8 * MIB + 5)
 once_in_the_lab = pytest.mark.only(fabric="tcp rxe")

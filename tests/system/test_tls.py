@@ -14,6 +14,7 @@ import pytest
 from support import events, library, locks, nfsd, programs, secure, servers
 from support.checks import KIB, MIB, assert_same, descriptor, fails_with, in_child, noise
 from support.command import cli_fixture  # noqa: F401
+from support.nfsd import former_clients_fixture  # noqa: F401
 from support.relay import Relay
 
 pytestmark = [pytest.mark.place("guest"), pytest.mark.only(fabric="tcp"), pytest.mark.export("/exports/tls")]

@@ -3,6 +3,8 @@ import contextlib
 import pathlib
 import re
 
+import pytest
+
 CLIENTS = pathlib.Path("/proc/fs/nfsd/clients")
 LEASE = 10
 
@@ -36,9 +38,10 @@ def callback_state():
     return re.search(r"callback state: (\w+)", (client / "info").read_text())[1]
 
 
-def expire_former_clients():
+@pytest.fixture(autouse=True)
+def former_clients_fixture(pytestconfig):
     """The server keeps the state of one that was killed until someone else wants it."""
-    for client in our_clients():
+    for client in our_clients() if pytestconfig.getoption("--place") == "guest" else []:
         with contextlib.suppress(OSError):
             (client / "ctl").write_text("expire\n")
 
