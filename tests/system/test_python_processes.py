@@ -212,7 +212,7 @@ def test_workers_reconnect_and_leave_nothing_behind(route, server, method):
     code = """
 import concurrent.futures, glob, multiprocessing
 def standing():
-    return glob.glob("/dev/shm/nfsrdma*/*.ring"), glob.glob("/proc/fs/nfsd/clients/*")
+    return glob.glob("/dev/shm/nfsrdma*/*.ring"), glob.glob(records)
 client = nfsrdma.Client(url, options)
 before = standing()
 with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
@@ -227,8 +227,10 @@ if os.fork() == 0:
 os.wait()
 print([set(now) - set(then) for now, then in zip(standing(), before)], sorted(client.listdir()))
 if has_locks: client.open("left open", "r+b").lock(wait=False)"""
+    # NFS 4.0 has no way to end a client's record.
+    records = "" if route.version == "4.0" else "/proc/fs/nfsd/clients/*"
     assert output_of(code, url=route.source(server.export), options=route.options(), method=method,
-                     has_locks=route.has_locks) == (
+                     has_locks=route.has_locks, records=records) == (
         "[b'data', b'data', b'data']\n[set(), set()] ['file', 'left open']\n")
     assert server.read("left open") == b"data"
 

@@ -11,12 +11,19 @@ import random
 import time
 import traceback
 
+from . import programs
 from .checks import KIB, MIB, descriptor, noise
 
 BLOCK = 4 * KIB
 SOURCE = noise(2 * MIB)
 NAMES = {f"entry-{number}" for number in range(150)}
 MOST_ROUNDS = 10_000_000
+
+
+def is_granted(fd):
+    with contextlib.suppress(BlockingIOError):
+        fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
 
 
 class Load:
@@ -44,7 +51,10 @@ class Load:
                           for number in range(len(self.programs))]
         for process in self.processes:
             process.start()
-        self.await_progress()
+        with contextlib.ExitStack() as unless_it_runs:
+            unless_it_runs.push(self)
+            self.await_progress()
+            unless_it_runs.pop_all()
         return self
 
     def __exit__(self, failure, *_):
@@ -178,7 +188,11 @@ class Load:
     def take_turns(self, root):
         with self.tolerating(self.may_lose and root == self.mnt), descriptor(root / "counter", os.O_RDWR) as fd:
             for _ in self.until_stopped():
-                fcntl.lockf(fd, fcntl.LOCK_EX)
+                if root == self.mnt:
+                    fcntl.lockf(fd, fcntl.LOCK_EX)
+                else:
+                    # Where nothing wakes it, the kernel's client would come to look only every 30 s.
+                    programs.eventually(lambda: is_granted(fd), 120)
                 assert self.holder.value == 0, "two hold the lock"
                 self.holder.value = os.getpid()
                 try:
