@@ -26,7 +26,7 @@ extern "C" {
 
 /* Of this header. nfsrdma_version() gives that of the library. */
 #define NFSRDMA_VERSION_MAJOR 0
-#define NFSRDMA_VERSION_MINOR 1
+#define NFSRDMA_VERSION_MINOR 2
 
 typedef struct nfsrdma_client nfsrdma_client;
 typedef struct nfsrdma_file nfsrdma_file;
