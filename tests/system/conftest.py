@@ -20,7 +20,7 @@ IN_GUESTS_OF_THEIR_OWN = ("test_io_uring", "test_pnfs_witness", "test_ganesha_rd
 ON_GANESHA_RDMA = ("test_cli_selftest", "test_faults", "test_ganesha_rdma", "test_sweep")
 IN_THE_SECURE_LAB = ("test_kerberos", "test_tls", "test_secure_lab")
 # These are slow, and each has a short run on another version, fabric or size.
-LONG_REPEATS = ("test_it_passes_fsspecs_suite[iwarp-v3]", "test_an_idle_lock_is_held_for_three_leases[rxe-v4.0]",
+LONG_REPEATS = ("test_it_passes_fsspecs_suite[iwarp-v3-", "test_an_idle_lock_is_held_for_three_leases[rxe-v4.0]",
                 "test_a_client_stopped_for_two_leases_resumes[rxe-v4.0]",
                 "test_every_length_near_the_inline_threshold[siw-v3-4096]",
                 "test_every_length_near_the_inline_threshold[rxe-v3-4096]")
@@ -148,7 +148,7 @@ def pytest_collection_modifyitems(config, items):
             return item.module.__name__ in ON_EACH_ADAPTER and route == servers.Route("rxe", "4.2")
         if config.getoption("--io-uring"):
             return belongs_on_io_uring(item, route, config.getoption("--long"))
-        is_long_one = bool(item.get_closest_marker("long")) or item.name in LONG_REPEATS
+        is_long_one = bool(item.get_closest_marker("long")) or item.name.startswith(LONG_REPEATS)
         return is_long_one == config.getoption("--long") and item.module.__name__ not in IN_GUESTS_OF_THEIR_OWN
 
     items[:] = filter(belongs, items)

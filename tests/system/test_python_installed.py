@@ -11,6 +11,7 @@ from support.checks import noise
 pytestmark = pytest.mark.place("host")
 once = pytest.mark.only(version="4.2")
 EXAMPLES = programs.TOP / "examples/python"
+FSSPEC_TESTS = programs.TOP / "tests/python/test_fsspec.py"
 
 
 def run_in(install, *arguments, cwd="/", **names):
@@ -39,10 +40,11 @@ def test_it_reads_over_rdma_with_no_other_part_of_ours_installed(route, server, 
 
 
 @pytest.mark.only(version="3 4.2")
-def test_it_passes_fsspecs_suite(route, server):
-    said = run_in("wheel", "-m", "pytest", "-q", "-p", "no:cacheprovider", programs.TOP / "tests/python/test_fsspec.py",
+@pytest.mark.parametrize("part", re.findall(r"^class (Test\w+)", FSSPEC_TESTS.read_text(), re.MULTILINE))
+def test_it_passes_fsspecs_suite(route, server, part):
+    said = run_in("wheel", "-m", "pytest", "-q", "-p", "no:cacheprovider", f"{FSSPEC_TESTS}::{part}",
                   NFSRDMA_TEST_URL=url_of(route, server), NFSRDMA_TEST_OPTIONS=route.options())
-    assert int(re.fullmatch(r"(\d+) passed(, 1 warning)? in .*", said.splitlines()[-1])[1]) > 100, said
+    assert re.fullmatch(r"\d+ passed(, 1 warning)? in .*", said.splitlines()[-1]), said
 
 
 @once
