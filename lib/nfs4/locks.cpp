@@ -74,8 +74,10 @@ io::Task<void> State::take_lock(FileState& file, LockState& held, const FileLock
             held.seqid.review(compound, take, is_answered, held.stateid ? &*held.stateid : nullptr);
         if (!take.succeeded()) record(held, held.stateid ? nullptr : &lock);
         if (!take.arguments.is_new_owner) return is_corrected;
+        // Of the two numbers, only the lock owner's was in doubt.
+        if (is_corrected && take.status == Status::bad_seqid && held.open->owner.seqid.is_sure()) return true;
         is_corrected = held.open->owner.seqid.review(compound, take, is_answered, &held.open->stateid);
-        record(file.handle, *held.open);
+        if (!take.succeeded()) record(file.handle, *held.open);
         return is_corrected;
     };
     auto running = reclaim ? session_.run_in_recovery(compound) : session_.run(compound);
@@ -83,6 +85,8 @@ io::Task<void> State::take_lock(FileState& file, LockState& held, const FileLock
     const Result<void> taken = co_await running;
     if (taken) held.stateid = take.result;
     if (taken || !is_unanswered(taken)) record(held);
+    // After the stateid. Until then a successor must be able to repeat the call under the same number.
+    if (taken && take.arguments.is_new_owner && !session_.has_slots()) record(file.handle, *held.open);
     if (taken) held.ranges.apply(lock);
     if (taken) note_answer(held, lock);
     co_return taken;
@@ -141,7 +145,11 @@ io::Task<void> State::unlock(FileState& file, LockState& held, const FileLock& l
     }
     if (held.ranges.empty() && release.succeeded() && !session_.has_slots())
         discarding_.spawn(release_lock_owner(wire_owner(held.owner, held.serial)));
-    if (held.ranges.empty()) file.locks.erase(LockOwner{held.owner});
+    if (held.ranges.empty()) {
+        // Others may keep `held` a while longer, and a successor must not find two records of one owner.
+        held.record.erase();
+        file.locks.erase(LockOwner{held.owner});
+    }
     file.inode->wake_lock_waiters();
     // No later check will know of this stateid, and the server flags every reply until it is freed.
     if (held.ranges.empty() && is_revoked(status_of(outcome)))

@@ -23,6 +23,7 @@ public:
     stored::Seqid as_stored() const { return {sure_, unsure_}; }
 
     uint32_t next() const { return sure_ + unsure_; }
+    bool is_sure() const { return unsure_ == 0; }
     // The two ends disagree beyond repair, and the owner is of no more use.
     bool is_lost() const { return is_lost_; }
 

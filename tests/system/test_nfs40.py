@@ -5,6 +5,7 @@ import errno
 import fcntl
 import os
 import re
+import signal
 import socket
 import struct
 import threading
@@ -204,6 +205,17 @@ def lock_calls(relay):
     return [record for record in relay.records if second_operation(record) == LOCK]
 
 
+def locks_owner(record):
+    """Of a first LOCK."""
+    return (named := re.search(rb"lock \w+ \d+", record)) and named[0]
+
+
+def is_granted(file):
+    with contextlib.suppress(BlockingIOError):
+        file.lock(F_WRLCK, 0, 0, 0)
+        return True
+
+
 @pytest.mark.only(fabric="tcp")
 def test_a_waiter_polls_as_one_owner(client, server):
     with RecordRelay(2049).listen() as relay, mount_through(relay, server) as mnt, client.create("file") as holder:
@@ -215,7 +227,7 @@ def test_a_waiter_polls_as_one_owner(client, server):
             finally:
                 holder.lock(F_UNLCK, 0, 1, 0)
             assert waiting.result(60)
-        assert len({re.search(rb"lock \w+ \d+", record)[0] for record in lock_calls(relay)}) == 1
+        assert len({locks_owner(record) for record in lock_calls(relay)}) == 1
 
 
 @pytest.mark.only(fabric="tcp")
@@ -239,6 +251,36 @@ def test_a_crash_loses_no_lock_while_the_server_delays_another(client, server):
             assert asking.result(60) is False
             assert locks.ofd(fd, F_WRLCK, 2, 1) and locks.ofd(fd, F_UNLCK, 0, 1)
             holder.lock(F_WRLCK, 0, 1, 0)
+
+
+@pytest.mark.only(fabric="tcp")
+@pytest.mark.parametrize("operation", [LOCK, LOCKU])
+@pytest.mark.parametrize("crashes", [1, 2])
+def test_crashes_before_a_locks_replies_leave_no_lock_behind(client, server, operation, crashes):
+    """The waiters share an open, so each one's calls move on the number that the other's must carry."""
+    def crash_before_reply(record):
+        is_due = second_operation(record) == operation and (operation == LOCKU or locks_owner(record) == first_owner)
+        if is_due and len(crashed) < crashes:
+            crashed.append(record)
+            relay.lose_reply_to_next(record, lambda: os.kill(mounts.daemon_of(mnt), signal.SIGKILL))
+        return record
+
+    def take_a_turn(fd):
+        assert locks.ofd(fd, F_WRLCK, command=fcntl.F_OFD_SETLKW) and locks.ofd(fd, F_UNLCK)
+
+    crashed = []
+    with RecordRelay(2049).listen() as relay, mount_through(relay, server) as mnt, client.create("file") as holder, \
+            concurrent.futures.ThreadPoolExecutor() as pool, contextlib.ExitStack() as stack:
+        holder.lock(F_WRLCK, 0, 0, 0)
+        turns = [pool.submit(take_a_turn, stack.enter_context(descriptor(mnt / "file", os.O_RDWR))) for _ in range(2)]
+        programs.eventually(lambda: len(lock_calls(relay)) >= 6)
+        first_owner = locks_owner(lock_calls(relay)[0])
+        holder.lock(F_UNLCK, 0, 0, 0)
+        relay.rewrite = crash_before_reply
+        if concurrent.futures.wait(turns, 60).not_done:
+            mounts.kill_for_good(mnt)
+        assert [turn.result() for turn in turns] == [None, None] and crashed
+        programs.eventually(lambda: is_granted(holder))
 
 
 @in_guest
