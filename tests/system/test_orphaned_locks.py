@@ -177,11 +177,10 @@ def test_the_next_client_frees_a_killed_ones_locks_and_no_others(client, new_cli
             live.lock(F_WRLCK, 0, 1, 0)
             assert locks.ofd(kernels, F_WRLCK, 10, 1)
             assert status_of(start(program)) == -signal.SIGKILL
-            # The kernel lists its own lock twice, as the client and as the server.
-            assert held_on_server(server, "file") == [0, 10, 10, 20]
+            assert held_on_server(server, "file") == [0, 10, 20]
             with new_client():
                 programs.eventually(lambda: 20 not in held_on_server(server, "file"))
-            assert held_on_server(server, "file") == [0, 10, 10]
+            assert held_on_server(server, "file") == [0, 10]
 
 
 @without_a_lease

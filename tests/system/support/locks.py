@@ -35,6 +35,7 @@ def is_free(path, start=0, length=0):
 
 def held_on_server(server, name):
     """Where each lock on the file starts, as the server's kernel has it. Asking no client frees no lock."""
-    inode, *table = server.sh(f"stat -c %i {name}; cat /proc/locks").splitlines()
+    numbers, *table = server.sh(f"stat -c '%Hd %Ld %i' {name}; cat /proc/locks").splitlines()
+    file = "{:02x}:{:02x}:{}".format(*map(int, numbers.split()))
     rows = [row.split() for row in table]
-    return sorted(int(row[-2]) for row in rows if row[1] in ("POSIX", "OFDLCK") and row[-3].endswith(f":{inode}"))
+    return sorted(int(row[-2]) for row in rows if row[1] in ("POSIX", "OFDLCK") and row[-3] == file)
