@@ -17,10 +17,10 @@ FILES_PER_CALL = 1024
 ROUNDS_FOR_GROWING_FILES = 8
 
 
-def or_raise(results: Iterable[T | OSError]) -> list[T]:
+def or_raise(results: Iterable[T | Exception]) -> list[T]:
     values = []
     for result in results:
-        if isinstance(result, OSError):
+        if isinstance(result, Exception):
             raise result
         values.append(result)
     return values

@@ -48,16 +48,6 @@ def _raise_unless_absent_or_closed(error: OSError) -> None:
         raise error
 
 
-def _all_or_raise(results: Iterable[bytes | Exception]) -> list[bytes]:
-    """A decompressor's failures are not all OSErrors."""
-    values = []
-    for result in results:
-        if isinstance(result, Exception):
-            raise result
-        values.append(result)
-    return values
-
-
 def _prune(client: Client, folder: str, levels: float) -> None:
     """Removes what is within so many levels of the folder, and the folders that this leaves empty."""
     if levels == math.inf:
@@ -261,7 +251,7 @@ class NfsFileSystem(AbstractFileSystem):
         return self._in_batches(paths, lambda client, batch: client.try_read_files(batch.values()))
 
     def cat_file(self, path: Any, start: int | None = None, end: int | None = None, **kwargs: Any) -> bytes:
-        return _all_or_raise(self._read([self._own_path(path)], start, end, **kwargs))[0]
+        return or_raise(self._read([self._own_path(path)], start, end, **kwargs))[0]
 
     def cat(self, path: Any, recursive: bool = False, on_error: str = "raise", maxdepth: int | None = None,
             **kwargs: Any) -> Any:
@@ -274,7 +264,7 @@ class NfsFileSystem(AbstractFileSystem):
         found = {name: result for name, result in zip(paths, results)
                  if name in asked or not isinstance(result, IsADirectoryError)}
         if on_error == "raise":
-            _all_or_raise(found.values())
+            or_raise(found.values())
         return {name: result for name, result in found.items() if on_error == "return" or isinstance(result, bytes)}
 
     def cat_ranges(self, paths: Any, starts: Any, ends: Any, max_gap: int | None = None, on_error: str = "return",
@@ -289,7 +279,7 @@ class NfsFileSystem(AbstractFileSystem):
             results = [self._decompress(name, span, compression) for name, span in zip(names, spans)]
         else:
             results = self._read_ranges(names, spans)
-        return results if on_error == "return" else _all_or_raise(results)
+        return results if on_error == "return" else or_raise(results)
 
     def _read_ranges(self, names: Sequence[str], spans: list[slice]) -> list[bytes | OSError]:
         unsure = [index for index, span in enumerate(spans) if span.stop is None or min(span.start, span.stop) < 0
