@@ -3,6 +3,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from typing import SupportsIndex
 
 # To fsspec a ? is a wildcard, so only the last one ends the path, and only if an option follows it.
 URL = re.compile(r"(?is)nfs(?:rdma)?://(?P<host>\[[^]]*]|[^/:?]*)(?::(?P<port>\d*))?(?P<path>/.*?)??"
@@ -18,6 +19,26 @@ def _written_path(text: str) -> str:
 def path_of(text: str) -> str:
     """Takes a URL or a path. Gives a path from the root, with no dots and no slash at its end."""
     return posixpath.normpath("/" + _written_path(text).lstrip("/"))
+
+
+class PathFromUrl(str):
+    """fsspec.open_files() hands the paths of all its URLs to the first one's file system, which must tell them apart.
+
+    On the way fsspec may fill in a mask, and a cache's layer strips the last slash.
+    """
+    url: str
+
+    @classmethod
+    def of(cls, url: str, path: str) -> PathFromUrl:
+        made = cls(path)
+        made.url = url
+        return made
+
+    def replace(self, old: str, new: str, count: SupportsIndex = -1, /) -> str:
+        return self.of(self.url, super().replace(old, new, count))
+
+    def rstrip(self, chars: str | None = None, /) -> str:
+        return self.of(self.url, super().rstrip(chars))
 
 
 def names_a_folder(text: str) -> bool:

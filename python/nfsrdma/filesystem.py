@@ -7,6 +7,7 @@ import errno
 import math
 import os
 import posixpath
+import re
 import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -28,7 +29,7 @@ from ._moves import Move
 from ._patterns import expand
 from ._session import Address
 from ._transactions import open_for_transaction
-from ._urls import URL, names_a_folder, options_of, path_of, settings_of, url_of
+from ._urls import URL, PathFromUrl, names_a_folder, options_of, path_of, settings_of, url_of
 
 T = TypeVar("T")
 FSSPECS_OWN = ("use_listings_cache", "listings_expiry_time", "max_paths", "asynchronous", "loop")
@@ -75,10 +76,11 @@ class NfsFileSystem(AbstractFileSystem):
         self._port = named.get("port")
         server = Address.of(f"nfs://{self.host}", options, timeout, named)
         server = Address(server.url, f"{url_options},{server.options}", timeout)
-        self._settings = settings_of(server.options)
-        self._exports = Exports.of(server, export and type(self)._strip_protocol(export))
-        # fsspec's is a method of the class, which would take another server's URL for a path of this one's.
+        self._settings = settings_of(url_options).items() | settings_of(server.options).items()
+        self._exports = Exports.of(server, export and path_of(stringify_path(export)))
+        # fsspec's are methods of the class, which would take another server's URL for a path of this one's.
         vars(self)["_strip_protocol"] = self._own_path
+        vars(self)["_parent"] = lambda path: posixpath.dirname(self._own_path(path))
 
     @staticmethod
     def _get_kwargs_from_urls(path: str) -> dict[str, Any]:
@@ -92,20 +94,24 @@ class NfsFileSystem(AbstractFileSystem):
     def _strip_protocol(cls, path: Any) -> Any:
         if isinstance(path, list):
             return [cls._strip_protocol(each) for each in path]
-        return path_of(stringify_path(path))
+        text = stringify_path(path)
+        return PathFromUrl.of(text, path_of(text)) if URL.fullmatch(text) else path_of(text)
+
+    def _refuse_if_foreign(self, url: re.Match[str]) -> None:
+        remedy = "fsspec.url_to_fs() makes a file system for each URL, and str() of its path suits any of them"
+        if (url["host"].lower() not in ("", self.host.lower())
+                or url["port"] and ("port", str(int(url["port"]))) not in self._settings):
+            raise ValueError(f"{url[0]} is not on this file system's server, {self._server_name()}; {remedy}")
+        for name, value in settings_of(options_of(url)).items() - self._settings:
+            raise ValueError(f"{url[0]} asks for {name}={value}, which this file system was not made with; {remedy}")
 
     def _own_path(self, path: Any) -> Any:
         if isinstance(path, list):
             return [self._own_path(each) for each in path]
-        if url := URL.fullmatch(stringify_path(path)):
-            if (url["host"].lower() not in ("", self.host.lower())
-                    or url["port"] not in (None, "", self._settings.get("port"))):
-                raise ValueError(f"{path} is not on this file system's server, {self._server_name()}")
-            for name, value in settings_of(options_of(url)).items():
-                if self._settings.get(name) != value:
-                    raise ValueError(f"{path} asks for {name}={value}, which this file system was not made with; "
-                                     "fsspec.url_to_fs() makes one from a URL")
-        return type(self)._strip_protocol(path)
+        text = stringify_path(path)
+        if url := URL.fullmatch(text.url if isinstance(text, PathFromUrl) else text):
+            self._refuse_if_foreign(url)
+        return path_of(text)
 
     def _plain(self, path: Any) -> Any:
         """fsspec seeks wildcards and a last slash in the text that it is given, and appends names to that."""

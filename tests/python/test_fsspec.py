@@ -73,6 +73,26 @@ class TestOurs(Fixtures):
         with pytest.raises(FileNotFoundError):
             fs.cat("/no/export/holds/this")
 
+    @pytest.mark.parametrize("layer", ["", "simplecache::"])
+    @pytest.mark.parametrize("foreign", ["nfs://localhost{}?{}", "nfs://127.0.0.1:9{}?{}", "nfs://127.0.0.1{}?{}&ro=1"])
+    def test_a_list_of_urls_opens_nothing_on_the_wrong_server(self, fs, fs_path, layer, foreign):
+        def listed(name):
+            return [f"{layer}nfs://{fs.host}{fs_path}/first?{QUERY}",
+                    layer + foreign.format(f"{fs_path}/{name}", QUERY)]
+
+        files = {f"{fs_path}/first": b"first", f"{fs_path}/second": b"second"}
+        fs.pipe(files)
+        for name, mode in [("second", "rb"), ("sec*", "rb"), ("second", "wb"), ("new/part*", "wb")]:
+            with pytest.raises(ValueError, match="makes a file system for each URL"):
+                with pickle.loads(pickle.dumps(fsspec.open_files(listed(name), mode)[1])):
+                    pass
+        assert fs.cat(list(files)) == files and fs.ls(fs_path) == list(files)
+
+    def test_a_urls_path_serves_its_own_server_and_as_plain_text_any_other(self, fs, fs_path):
+        fs.pipe(f"{fs_path}/file", b"data")
+        own, path = fsspec.url_to_fs(f"nfs://{fs.host}{fs_path}/file?{QUERY}&rsize=8192", rsize=16384)
+        assert path == f"{fs_path}/file" and own.cat(path) == fs.cat(str(path)) == b"data"
+
     def test_cat_and_cat_ranges_are_batches_that_open_nothing(self, fs, fs_path):
         files = {f"{fs_path}/{number}": os.urandom(1000 + number) for number in range(40)}
         fs.pipe(files)
