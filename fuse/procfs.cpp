@@ -259,7 +259,9 @@ Process Procfs::process_of(pid_t thread) {
     if (ids.empty()) return {};
     const auto id = static_cast<pid_t>(ids.front());
     std::string command = text_of(open_file(id, "comm"));
-    if (command.ends_with('\n')) command.pop_back();
+    // Nobody waits for a RELEASE, so its sender may have gone since the first read.
+    if (command.empty()) return {};
+    command.pop_back();
     return {id, std::move(command)};
 }
 

@@ -39,6 +39,15 @@ def test_short_lived_processes_are_found_with_their_users_and_files(mnt, server,
     assert f" head ({NOBODY})\n" in text and " more)\n" in text and "FILE" not in text
 
 
+@pytest.mark.place("ganesha")
+def test_a_process_keeps_its_name_when_its_last_request_outlives_it(mnt, server):
+    server.write("file", b"data")
+    with events.following("who", mnt, "--json", "--for", 240, "-n", 0) as outcome:
+        programs.run("sh", "-c", f"for _ in $(seq 500); do dash -c 'exec 3< {mnt}/file'; done")
+    commands = [row["command"] for row in json.loads(outcome.text)["processes"] if row["pid"]]
+    assert commands.count("dash") == 500 and all(commands)
+
+
 def test_threads_count_as_their_process_for_each_new_reader(mnt):
     with descriptor(mnt / "file", os.O_WRONLY | os.O_CREAT) as fd, concurrent.futures.ThreadPoolExecutor(4) as pool:
         for _ in range(2):
