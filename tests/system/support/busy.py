@@ -75,8 +75,13 @@ class Load:
         """Until each program has done another round."""
         before, deadline = list(self.rounds), time.monotonic() + 120
         while stuck := [self.programs[at][0].__name__ for at, count in enumerate(before) if self.rounds[at] == count]:
-            assert time.monotonic() < deadline and self.results.empty(), f"no progress in {stuck}"
+            assert time.monotonic() < deadline and self.results.empty(), f"no progress in {stuck}: {self.whereabouts()}"
             time.sleep(0.01)
+
+    def whereabouts(self):
+        """What tells a lock that was left on the server from a request that got no answer."""
+        waits = programs.attempt("grep", "", "/proc/locks", *(f"/proc/{each.pid}/wchan" for each in self.processes))
+        return f"the counter is inode {os.stat(f'{self.on_server}/counter').st_ino}\n{waits.stdout}"
 
     def run(self, number):
         program, *arguments = self.programs[number]
