@@ -265,11 +265,13 @@ def test_no_key_or_ticket_reaches_a_trace_or_the_log(route, server, tmp_path):
 @once
 @pytest.mark.only(fabric="rxe")
 @pytest.mark.long
-def test_the_benchmark_runs(route):
+@pytest.mark.parametrize("protection", [*FLAVOURS, "krb5i, ours on SHA-1", "TLS"])
+def test_the_benchmark_runs(route, protection):
     table = programs.run(sys.executable, "-B", programs.TOP / "tests/bench/compare.py", "--build", programs.build,
-                         "--here", "security", "--versions=4.2", "--rounds=1", "--seconds=0.02", "--scale=0.005")
+                         "--here", "security", "--versions=4.2", "--rounds=1", "--seconds=0.02", "--scale=0.005",
+                         f"--match={protection}:")
     rows = records_in(table.encode())
-    assert [row["work"].partition(":")[0] for row in rows[::6]] == [*FLAVOURS, "krb5i, ours on SHA-1", "TLS"]
+    assert [row["work"].partition(":")[0] for row in rows] == [protection] * 6
     assert all(row["ours"][0] > 0 and row["peer"][0] > 0 for row in rows)
 
 
