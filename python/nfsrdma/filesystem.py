@@ -76,7 +76,7 @@ class NfsFileSystem(AbstractFileSystem):
         self._port = named.get("port")
         server = Address.of(f"nfs://{self.host}", options, timeout, named)
         server = Address(server.url, f"{url_options},{server.options}", timeout)
-        self._settings = settings_of(url_options).items() | settings_of(server.options).items()
+        self._settings, self._url_settings = settings_of(server.options), settings_of(url_options)
         self._exports = Exports.of(server, export and path_of(stringify_path(export)))
         # fsspec's are methods of the class, which would take another server's URL for a path of this one's.
         vars(self)["_strip_protocol"] = self._own_path
@@ -97,20 +97,22 @@ class NfsFileSystem(AbstractFileSystem):
         text = stringify_path(path)
         return PathFromUrl.of(text, path_of(text)) if URL.fullmatch(text) else path_of(text)
 
-    def _refuse_if_foreign(self, url: re.Match[str]) -> None:
+    def _refuse_if_foreign(self, url: re.Match[str], excused: dict[str, str]) -> None:
         remedy = "fsspec.url_to_fs() makes a file system for each URL, and str() of its path suits any of them"
         if (url["host"].lower() not in ("", self.host.lower())
-                or url["port"] and ("port", str(int(url["port"]))) not in self._settings):
+                or url["port"] and str(int(url["port"])) != self._settings.get("port")):
             raise ValueError(f"{url[0]} is not on this file system's server, {self._server_name()}; {remedy}")
-        for name, value in settings_of(options_of(url)).items() - self._settings:
+        for name, value in settings_of(options_of(url)).items() - self._settings.items() - excused.items():
             raise ValueError(f"{url[0]} asks for {name}={value}, which this file system was not made with; {remedy}")
 
     def _own_path(self, path: Any) -> Any:
         if isinstance(path, list):
             return [self._own_path(each) for each in path]
         text = stringify_path(path)
-        if url := URL.fullmatch(text.url if isinstance(text, PathFromUrl) else text):
-            self._refuse_if_foreign(url)
+        # The URL that this file system was made from may have options that the named ones overrode.
+        source, excused = (text.url, self._url_settings) if isinstance(text, PathFromUrl) else (text, {})
+        if url := URL.fullmatch(source):
+            self._refuse_if_foreign(url, excused)
         return path_of(text)
 
     def _plain(self, path: Any) -> Any:

@@ -92,6 +92,8 @@ class TestOurs(Fixtures):
         fs.pipe(f"{fs_path}/file", b"data")
         own, path = fsspec.url_to_fs(f"nfs://{fs.host}{fs_path}/file?{QUERY}&rsize=8192", rsize=16384)
         assert path == f"{fs_path}/file" and own.cat(path) == fs.cat(str(path)) == b"data"
+        with pytest.raises(ValueError, match="asks for rsize=8192"):
+            own.cat(f"nfs://{fs.host}{fs_path}/file?rsize=8192")
 
     def test_cat_and_cat_ranges_are_batches_that_open_nothing(self, fs, fs_path):
         files = {f"{fs_path}/{number}": os.urandom(1000 + number) for number in range(40)}
