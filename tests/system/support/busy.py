@@ -11,7 +11,7 @@ import random
 import time
 import traceback
 
-from . import programs
+from . import locks, programs
 from .checks import KIB, MIB, descriptor, noise
 
 BLOCK = 4 * KIB
@@ -31,6 +31,7 @@ class Load:
 
     def __init__(self, mnt, server, rival=None, may_lose=False, may_fail_reads=False):
         self.mnt, self.on_server, self.may_lose, self.may_fail_reads = mnt, server.path, may_lose, may_fail_reads
+        self.server = server
         self.stopping = multiprocessing.Event()
         self.holder = multiprocessing.RawValue("i")
         self.counts = collections.Counter()
@@ -80,8 +81,8 @@ class Load:
 
     def whereabouts(self):
         """What tells a lock that was left on the server from a request that got no answer."""
-        waits = programs.attempt("grep", "", "/proc/locks", *(f"/proc/{each.pid}/wchan" for each in self.processes))
-        return f"the counter is inode {os.stat(f'{self.on_server}/counter').st_ino}\n{waits.stdout}"
+        waits = programs.attempt("grep", "", *(f"/proc/{each.pid}/wchan" for each in self.processes))
+        return f"the server's locks on the counter: {locks.held_on_server(self.server, 'counter')}\n{waits.stdout}"
 
     def run(self, number):
         program, *arguments = self.programs[number]
