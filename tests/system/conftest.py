@@ -2,6 +2,7 @@
 import contextlib
 import itertools
 import os
+import pathlib
 import signal
 
 import pytest
@@ -180,6 +181,13 @@ def machine(request):
     if servers.ganesha_in_guest:
         servers.restart(found)
     return found
+
+
+@pytest.fixture(autouse=True)
+def heading_in_the_guests_log(request):
+    """It tells test_zz_kernel_log whose doing the next lines are."""
+    if request.config.getoption("--place") == "guest":
+        pathlib.Path("/dev/kmsg").write_text(f"<4>test: {request.node.nodeid[:200]}\n")
 
 
 @pytest.fixture(autouse=True)
