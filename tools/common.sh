@@ -59,3 +59,10 @@ build() {
     fi
     ninja -C build -j "$(nproc)"
 }
+
+# Compiles in build-clang/, where tools/tidy also finds its commands.
+build_with_clang() {
+    [[ -e build-clang/build.ninja ]] || CC='ccache clang-19' CXX='ccache clang++-19' \
+        meson setup build-clang -Dtests=true -Dwerror=true -Dbuildtype=plain >/dev/null
+    nice -n 19 ninja -C build-clang -j "$(nproc)"
+}

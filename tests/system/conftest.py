@@ -79,8 +79,8 @@ def is_long(route, routes, test):
         return True
     # Their subjects lie above the protocol, and 4.2 runs them.
     if route == servers.Route("rxe", "3") and servers.Route("rxe", "4.2") in routes and module in (
-            "test_appends", "test_benchmark", "test_caching", "test_permissions", "test_replacement",
-            "test_system_calls", "test_users", "test_write_errors"):
+            "test_appends", "test_benchmark", "test_caching", "test_cli_sync", "test_cli_trees", "test_permissions",
+            "test_replacement", "test_system_calls", "test_users", "test_write_errors"):
         return True
     if module == "test_sweep" and route == servers.Route("siw", "4.2"):
         return True
