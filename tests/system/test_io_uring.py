@@ -33,13 +33,14 @@ def test_data_and_names_go_through(mnt, server):
 
 @once
 def test_requests_are_not_read_from_the_device(mnt):
-    daemon = mounts.daemon_of(mnt)
-    with descriptor(mnt / "file", os.O_WRONLY | os.O_CREAT) as fd:
-        entries = pathlib.Path(f"/proc/{daemon}/fdinfo").iterdir()
-        [ring] = [path for path in entries if "CqTail" in path.read_text()]
+    descriptors = f"/proc/{mounts.daemon_of(mnt)}/fdinfo"
 
-        def completions():
-            return int(ring.read_text().split("CqTail:")[1].split()[0])
+    def completions():
+        """The kernel shows nothing of a ring while the daemon is working on it."""
+        _, tail = programs.eventually(lambda: programs.attempt("grep", "-rhs", "^CqTail:", descriptors).stdout).split()
+        return int(tail)
+
+    with descriptor(mnt / "file", os.O_WRONLY | os.O_CREAT) as fd:
         before = completions()
         for _ in range(100):
             os.write(fd, b"x")
