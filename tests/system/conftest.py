@@ -31,7 +31,8 @@ ON_EACH_ADAPTER = ("test_faults", "test_sweep", "test_zz_kernel_log")
 def pytest_addoption(parser):
     parser.addoption("--place", required=True, choices=servers.FABRICS)
     parser.addoption("--long", action="store_true", help="run the long tests instead of the others")
-    parser.addoption("--fabric", help="run only the tests on it; those with no route count as rxe's")
+    parser.addoption("--route", default="",
+                     help="run only the tests whose route has this in its name; those with none count as rxe-v4.2")
     parser.addoption("--io-uring", action="store_true", help="run the tests of that option, in the newest guest")
     parser.addoption("--nfs40", action="store_true", help="run on NFS 4.0 all that can")
     parser.addoption("--takeover", action="store_true", help="change a busy mount's daemon hundreds of times")
@@ -140,7 +141,7 @@ def pytest_collection_modifyitems(config, items):
             return False
         if servers.is_secure and item.module.__name__ == "test_zz_kernel_log":
             return True
-        if config.getoption("--fabric") not in (None, route.fabric):
+        if config.getoption("--route") not in str(route):
             return False
         if item.module.__name__.startswith(IN_THE_SECURE_LAB) != servers.is_secure:
             return False
