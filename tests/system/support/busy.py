@@ -30,8 +30,7 @@ class Load:
     """With `may_lose`, a change may fail with EIO. With `may_fail_reads`, so may anything else."""
 
     def __init__(self, mnt, server, rival=None, may_lose=False, may_fail_reads=False):
-        self.mnt, self.on_server, self.may_lose, self.may_fail_reads = mnt, server.path, may_lose, may_fail_reads
-        self.server = server
+        self.mnt, self.server, self.may_lose, self.may_fail_reads = mnt, server, may_lose, may_fail_reads
         self.stopping = multiprocessing.Event()
         self.holder = multiprocessing.RawValue("i")
         self.counts = collections.Counter()
@@ -113,7 +112,7 @@ class Load:
             self.counts["failures"] += 1
 
     def on_the_server(self, name, offset, size):
-        with descriptor(f"{self.on_server}/{name}", os.O_RDONLY) as fd:
+        with descriptor(f"{self.server.path}/{name}", os.O_RDONLY) as fd:
             return os.pread(fd, size, offset)
 
     def some_range(self, longest):
@@ -175,7 +174,7 @@ class Load:
                 line = b"%15d\n" % serial
                 os.write(fd, line)
                 os.fsync(fd)
-                size = os.stat(f"{self.on_server}/log").st_size
+                size = os.stat(f"{self.server.path}/log").st_size
                 last = self.on_the_server("log", max(size - 32, 0), 32)
                 assert last.endswith(line) and last.count(line) == 1, last
 
@@ -187,7 +186,7 @@ class Load:
                 folder.mkdir()
                 os.close(os.open(folder / "old", os.O_WRONLY | os.O_CREAT | os.O_EXCL))
                 os.rename(folder / "old", folder / "new")
-                assert os.listdir(f"{self.on_server}/{folder.name}") == ["new"]
+                assert os.listdir(f"{self.server.path}/{folder.name}") == ["new"]
                 os.unlink(folder / "new")
                 folder.rmdir()
 
