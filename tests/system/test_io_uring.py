@@ -4,6 +4,7 @@ import fcntl
 import mmap
 import os
 import pathlib
+import re
 import signal
 
 import pytest
@@ -33,12 +34,12 @@ def test_data_and_names_go_through(mnt, server):
 
 @once
 def test_requests_are_not_read_from_the_device(mnt):
-    descriptors = f"/proc/{mounts.daemon_of(mnt)}/fdinfo"
+    descriptors = list(pathlib.Path(f"/proc/{mounts.daemon_of(mnt)}/fd").iterdir())
+    [ring] = [each.parent.parent / "fdinfo" / each.name for each in descriptors if "[io_uring]" in str(each.resolve())]
 
     def completions():
         """The kernel shows nothing of a ring while the daemon is working on it."""
-        _, tail = programs.eventually(lambda: programs.attempt("grep", "-rhs", "^CqTail:", descriptors).stdout).split()
-        return int(tail)
+        return int(programs.eventually(lambda: re.search(r"^CqTail:\s*(\d+)", ring.read_text(), re.M))[1])
 
     with descriptor(mnt / "file", os.O_WRONLY | os.O_CREAT) as fd:
         before = completions()
