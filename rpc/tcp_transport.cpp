@@ -26,15 +26,25 @@ std::string TcpTransport::describe() const {
     return "proto=tcp " + security_ + "to " + peer_.to_string();
 }
 
-// Over TCP the duplicate request cache looks at the source port too, so it is kept if it is free.
-Result<io::Descriptor> TcpTransport::open_socket() {
-    if (source().port() != 0) {
-        auto socket = io::open_stream_socket(peer_.family(), source());
-        if (socket || socket.error().code() != EADDRINUSE) return socket;
-    }
+// Over TCP the duplicate request cache looks at the source port too. Left free, that port would be the first
+// that libtirpc gives to this process's next connection.
+void TcpTransport::hold_source_port() {
+    if (port_holder_ || source().port() == 0) return;
+    if (auto socket = io::open_stream_socket(peer_.family(), source())) port_holder_ = std::move(*socket);
+}
+
+Result<io::Descriptor> TcpTransport::open_on_new_port() {
     TRY_ASSIGN(io::Descriptor socket, io::open_stream_socket(peer_.family(), {}));
     TRY(bind_source_port(socket.get(), reserved_port_, source().with_port(0)));
+    // Not before, or the port might be one that another path holds.
+    io::share_port(socket.get());
     return socket;
+}
+
+Result<void> TcpTransport::dial(Result<io::Descriptor> socket) {
+    if (!socket) return socket.error();
+    const Result<void> started = stream_.connect(std::move(*socket), peer_, type_of_service);
+    return started ? started : refusal(started.error());
 }
 
 void TcpTransport::connect() {
@@ -44,12 +54,14 @@ void TcpTransport::connect() {
 
 void TcpTransport::open() {
     if (tls_ && !tls_->credentials()) return observer().on_disconnected(tls_->credentials().error());
-    auto socket = open_socket();
-    if (!socket) {
-        observer().on_disconnected(socket.error());
-    } else if (auto started = stream_.connect(std::move(*socket), peer_, type_of_service); !started) {
-        on_stream_refused(started.error());
+    if (source().port() != 0) {
+        const Result<void> started = dial(io::open_stream_socket(peer_.family(), source()));
+        if (started) return;
+        // Another socket may listen on the port, or be connected from it to the same peer.
+        const bool is_taken = started.error().code() == EADDRINUSE || started.error().code() == EADDRNOTAVAIL;
+        if (!is_taken) return observer().on_disconnected(started.error());
     }
+    if (const auto started = dial(open_on_new_port()); !started) observer().on_disconnected(started.error());
 }
 
 void TcpTransport::on_stream_connected() {
@@ -70,6 +82,7 @@ void TcpTransport::advance_upgrade() {
 // An attempt that fails its handshake has carried no call, so the next one goes back to the earlier port.
 void TcpTransport::announce_connection() {
     bind_to(stream_.local_address());
+    port_holder_ = {};
     observer().on_connected();
 }
 
@@ -77,11 +90,15 @@ Error TcpTransport::connect_failure(const Error& cause) const {
     return cause.prefixed("cannot connect to " + peer_.to_string() + " over TCP");
 }
 
-void TcpTransport::on_stream_refused(Error error) {
+Error TcpTransport::refusal(const Error& cause) const {
     constexpr uint16_t port_for_rdma = 20049;
-    observer().on_disconnected(connect_failure(error).with_remedy(
+    return connect_failure(cause).with_remedy(
         peer_.port() == port_for_rdma ? "that is NFS's port for RDMA: leave the port out, or use proto=rdma"
-                                      : "check that the NFS server runs there, or name its port with port="));
+                                      : "check that the NFS server runs there, or name its port with port=");
+}
+
+void TcpTransport::on_stream_refused(Error error) {
+    observer().on_disconnected(refusal(error));
 }
 
 void TcpTransport::disconnect(const Error& reason) {
@@ -96,6 +113,7 @@ void TcpTransport::disconnect(const Error& reason) {
     const Error cause = upgrade_ ? connect_failure(upgrade_->explain(reason)) : reason;
     upgrade_.reset();
     coalescer_.stop();
+    hold_source_port();
     stream_.close();
     reader_.reset();
     unanswered_.clear([this](Call& call) { observer().on_lost(call, Loss::possibly_executed); });

@@ -31,11 +31,14 @@ private:
     std::optional<RecordReader::Destination> find_payload(io::ConstBytes start) override;
     Result<void> on_record(io::ConstBytes message, size_t placed) override;
 
-    Result<io::Descriptor> open_socket();
+    void hold_source_port();
+    Result<io::Descriptor> open_on_new_port();
+    Result<void> dial(Result<io::Descriptor> socket);
     void open();
     void advance_upgrade();
     void announce_connection();
     Error connect_failure(const Error& cause) const;
+    Error refusal(const Error& cause) const;
     Result<void> on_callback(io::ConstBytes message);
     void flush();
     void queue(Call& call);
@@ -47,6 +50,7 @@ private:
     std::shared_ptr<tls::Context> tls_;
     io::Work open_; // waits for the credentials
     io::Stream stream_;
+    io::Descriptor port_holder_;          // between connections
     std::optional<tls::Upgrade> upgrade_; // while it is under way
     std::string security_;
     RecordReader reader_;

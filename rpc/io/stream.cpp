@@ -16,13 +16,17 @@ void set_option(int socket, int level, int name, int value) {
 
 } // namespace
 
+void share_port(int socket) {
+    set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+}
+
 Result<Descriptor> open_stream_socket(int family, const Address& source) {
     TRY_ASSIGN(Descriptor fd,
                Descriptor::adopt(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket"));
     set_option(fd.get(), IPPROTO_TCP, TCP_NODELAY, 1);
     set_option(fd.get(), SOL_SOCKET, SO_KEEPALIVE, 1);
     if (source) {
-        set_option(fd.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+        share_port(fd.get());
         if (bind(fd.get(), source.get(), source.size()) != 0) {
             const int code = errno;
             return Error::from_errno("cannot bind to " + source.to_string(), code);

@@ -11,7 +11,9 @@
 
 namespace nfsrdma::io {
 
-// Nonblocking, and bound to `source` unless that is empty.
+// Lets other sockets that share their port bind to this one's.
+void share_port(int socket);
+// Nonblocking. Unless `source` is empty, it is bound there and shares its port.
 Result<Descriptor> open_stream_socket(int family, const Address& source);
 
 class Stream : NonMovable {

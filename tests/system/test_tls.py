@@ -129,6 +129,11 @@ def test_open_files_outlive_a_restart(mount, server, machine):
     assert_same(server.read("file"), DATA + b"after")
 
 
+def listener_at(address):
+    with contextlib.suppress(OSError):
+        return socket.create_server(address)
+
+
 class StrippingRelay(Relay):
     """While `strips` is set, the server seems to know no TLS. It would then serve plain text gladly."""
     strips = False
@@ -144,12 +149,6 @@ class StrippingRelay(Relay):
         super().pump(peer_of)
 
 
-def takes_port(squatter, address):
-    with contextlib.suppress(OSError):
-        squatter.bind(address)
-    return squatter.getsockname() == address
-
-
 @on_3_and_4
 @pytest.mark.export("/export")
 def test_a_write_waits_while_tls_is_stripped(connect, server):
@@ -157,7 +156,7 @@ def test_a_write_waits_while_tls_is_stripped(connect, server):
         options = f"{TLS},port={relay.port},remoteports=127.0.0.1,nobackchannel"
         client = connect(options)
         with client.create("file") as file:
-            source = relay.sockets[0].getpeername()
+            source = relay.callers[0]
             relay.strips = True
             relay.stall()
             relay.start(file.write, DATA)
@@ -165,10 +164,10 @@ def test_a_write_waits_while_tls_is_stripped(connect, server):
             assert relay.holding.wait(60)
             relay.go_down()
             # The WRITE may have run, so it must get its source port back, though attempts come from others.
-            with socket.socket() as squatter:
-                programs.eventually(lambda: takes_port(squatter, source))
+            with programs.eventually(lambda: listener_at(source)):
                 relay.come_back()
-                programs.eventually(lambda: relay.stripped >= 3)
+                programs.eventually(lambda: relay.stripped >= 3 and relay.callers[-1] != source)
+            programs.eventually(lambda: relay.callers[-1] == source)
             with refusal(errno.EACCES, "does not offer TLS"):
                 connect(options)
             assert server.read("file") == b""

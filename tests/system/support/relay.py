@@ -24,7 +24,7 @@ class Relay:
         self.flowing, self.holding = threading.Event(), threading.Event()
         self.flowing.set()
         self.is_down = False
-        self.sockets, self.threads = [], []
+        self.sockets, self.threads, self.callers = [], [], []
 
     def __enter__(self):
         return self
@@ -66,7 +66,9 @@ class Relay:
 
     def accept(self):
         with contextlib.suppress(OSError):
-            while client := self.listener.accept()[0]:
+            while accepted := self.listener.accept():
+                client, caller = accepted
+                self.callers.append(caller)
                 if self.is_down:
                     client.close()
                     continue
