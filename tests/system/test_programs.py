@@ -24,7 +24,7 @@ def sh(script, folder):
 @pytest.fixture
 def tree(tmp_path):
     sh(f"cp -a {programs.TOP}/{{lib,rpc,fuse,tests}} .; ln lib/meson.build linked; ln -s lib symlink; mkfifo fifo; "
-       "truncate -s 5M sparse; chown 12:34 sparse", tmp_path)
+       "touch -h -d 2001-02-03 symlink; truncate -s 5M sparse; chown 12:34 sparse", tmp_path)
     return tmp_path
 
 
@@ -36,8 +36,9 @@ def test_git(mnt, tree):
 
 
 @from_host
-def test_rsync_finds_nothing_to_do_the_second_time(mount, tree):
-    command = f"rsync -aH --itemize-changes {tree}/ copy/"
+def test_rsync_finds_nothing_to_do_the_second_time(mount, tree, route):
+    # nfs-ganesha ignores a request to set a symbolic link's times.
+    command = f"rsync -aH {'--omit-link-times' * (route.fabric == 'tcp')} --itemize-changes {tree}/ copy/"
     first = mount()
     assert "linked" in sh(command, first)
     assert sh(command, first) == sh(command + " --checksum", mount()) == ""
