@@ -16,7 +16,7 @@ Transport::Transport(rpc::Environment& environment, const io::Address& peer, con
 
 void Transport::connect() {
     choice_ = 0;
-    stale_attempts_ = 0;
+    stale_attempts_ = taken_ports_ = 0;
     passed_over_.clear();
     open_provider();
 }
@@ -87,6 +87,12 @@ void Transport::handle_failure() {
             return open_provider();
         }
         error = error.with_code(ECONNREFUSED);
+    }
+    // iWARP's ports are TCP's, but the connection manager picks one without asking TCP.
+    constexpr int max_taken_ports = 32;
+    if (state_ == State::connecting && error.code() == EADDRINUSE && ++taken_ports_ < max_taken_ports) {
+        close();
+        return open_provider();
     }
     const bool is_port_taken = error.code() == EADDRINUSE || error.code() == EADDRNOTAVAIL;
     if (state_ == State::opening && is_port_taken && std::exchange(source_port_, 0) != 0) {

@@ -51,6 +51,7 @@ private:
     std::vector<ProviderChoice> choices_;
     size_t choice_ = 0;
     int stale_attempts_ = 0;
+    int taken_ports_ = 0;
     uint16_t source_port_ = 0;
     State state_ = State::closed;
     bool has_lost_device_ = false;

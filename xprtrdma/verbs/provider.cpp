@@ -44,6 +44,9 @@ Error no_listener(int code, const std::string& cause) {
 }
 
 Error refusal(int code) {
+    if (code == EADDRINUSE)
+        return Error(Layer::transport, code, "TCP is using each source port that was tried")
+            .with_remedy("widen net.ipv4.ip_local_port_range");
     return no_listener(code, Error(Layer::system, code).message());
 }
 
