@@ -31,6 +31,11 @@ void Transport::open_provider() {
         on_failed(opened.error());
 }
 
+void Transport::reopen() {
+    close();
+    open_provider();
+}
+
 void Transport::on_opened() {
     state_ = State::connecting;
     if (std::exchange(has_lost_device_, false))
@@ -82,30 +87,20 @@ void Transport::handle_failure() {
     Error error = failure_.value_or(Error(Layer::transport, EIO));
     constexpr int max_stale_attempts = 3;
     if (state_ == State::connecting && error.code() == ESTALE) {
-        if (++stale_attempts_ < max_stale_attempts) {
-            close();
-            return open_provider();
-        }
+        if (++stale_attempts_ < max_stale_attempts) return reopen();
         error = error.with_code(ECONNREFUSED);
     }
     // iWARP's ports are TCP's, but the connection manager picks one without asking TCP.
     constexpr int max_taken_ports = 32;
-    if (state_ == State::connecting && error.code() == EADDRINUSE && ++taken_ports_ < max_taken_ports) {
-        close();
-        return open_provider();
-    }
+    if (state_ == State::connecting && error.code() == EADDRINUSE && ++taken_ports_ < max_taken_ports)
+        return reopen();
     const bool is_port_taken = error.code() == EADDRINUSE || error.code() == EADDRNOTAVAIL;
-    if (state_ == State::opening && is_port_taken && std::exchange(source_port_, 0) != 0) {
-        close();
-        return open_provider();
-    }
+    if (state_ == State::opening && is_port_taken && std::exchange(source_port_, 0) != 0) return reopen();
     // Any other failure is reported: passing over a device that reaches the server would be a downgrade.
     const bool no_device = state_ == State::opening && error.code() == ENODEV;
     if (no_device && choice_ + 1 < choices_.size()) {
         passed_over_ = fmt::format(" (provider={}: {})", choices_[choice_++].name, error.message());
-        close();
-        open_provider();
-        return;
+        return reopen();
     }
     if (no_device) {
         error = error.with_remedy("see `rdma link`, or use provider=iwarp for an iWARP server, or proto=tcp");

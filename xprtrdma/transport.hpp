@@ -42,6 +42,7 @@ private:
     std::optional<uint8_t> traffic_class() const override { return type_of_service; }
 
     void open_provider();
+    void reopen();
     void handle_failure();
     void close();
 
