@@ -3,7 +3,11 @@ project(
   version: '0.2.0',
   license: 'MIT',
   meson_version: '>=1.0',
-  default_options: ['cpp_std=c++20', 'warning_level=2', 'buildtype=debugoptimized', 'b_ndebug=if-release'],
+  default_options: [
+    'cpp_std=c++20', 'warning_level=2', 'buildtype=debugoptimized', 'b_ndebug=if-release',
+    # Most of a file's time goes on headers, which files that are compiled together share.
+    'unity=on', 'unity_size=16',
+  ],
 )
 
 cxx = meson.get_compiler('cpp')
@@ -13,12 +17,18 @@ add_project_arguments(
   '-Wconversion', '-Wshadow', '-Wno-missing-field-initializers',
   language: 'cpp',
 )
+# g++ takes an included source file for a header, and so warns of each coroutine that holds one of its local types.
+if get_option('unity') != 'off' and cxx.get_id() == 'gcc'
+  add_project_arguments('-Wno-subobject-linkage', language: 'cpp')
+endif
 
 # As a subproject or for a wheel it builds the library alone, and asks for nothing that only the programs need.
 with_programs = not (meson.is_subproject() or get_option('wheel')) or get_option('tests')
 # What the library needs, whatever a parent project has chosen.
-library_options = ['cpp_std=c++20', 'unity=off']
+library_options = ['cpp_std=c++20']
 layer = {'pic': true, 'override_options': library_options}
+# tests/bench replaces single files of these layers at link time, so each must stay an object of its own.
+separable_layer = get_option('tests') ? layer + {'override_options': library_options + ['unity=off']} : layer
 
 # Every include names its file from the top of the tree.
 top = include_directories('.')

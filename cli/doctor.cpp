@@ -19,7 +19,7 @@
 namespace nfsrdma::cli {
 namespace {
 
-constexpr std::chrono::seconds patience{20};
+constexpr std::chrono::seconds patience_for_checks{20};
 constexpr uint16_t nfs_tcp_port = 2049;
 constexpr uint64_t ample_lockable_bytes = uint64_t{8} << 20;
 constexpr size_t exports_named = 8;
@@ -86,7 +86,7 @@ public:
 private:
     void try_to_mount() {
         try {
-            const Deadline deadline(patience);
+            const Deadline deadline(patience_for_checks);
             Found found = servers_.locate(address_, Follow::yes);
             // It was reached from the folder above, whose security flavour may be another.
             if (found.is_folder() && found.path != "/")
@@ -229,7 +229,7 @@ private:
 
     bool speaks(const std::string& version) const {
         try {
-            const Deadline deadline(patience);
+            const Deadline deadline(patience_for_checks);
             Remote(address_.url, invocation_.options + ",vers=" + version).mount(address_.path);
             return true;
         } catch (const Failure& failure) {
@@ -280,7 +280,7 @@ private:
         const std::string name = found_->place().describe();
         if (!found_->attributes) return failed(name + " does not exist", remedy_for_missing_path());
         const Remote& remote = *found_->remote;
-        const Deadline deadline(patience);
+        const Deadline deadline(patience_for_checks);
         const auto try_access = [&](int mode) { return remote.client().access(found_->path, mode).wait(); };
         const bool is_writable = static_cast<bool>(try_access(W_OK));
         if (const Result<> readable = try_access(R_OK); !readable && !is_writable) {

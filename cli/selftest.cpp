@@ -11,9 +11,9 @@
 namespace nfsrdma::cli {
 namespace {
 
-constexpr double longest_seconds = 24 * 3600;
+constexpr double longest_load_seconds = 24 * 3600;
 // Then a call fails, and so does its check.
-constexpr std::chrono::seconds patience{120};
+constexpr std::chrono::seconds patience_for_calls{120};
 
 // A folder of our own, which is removed with all that is in it: after a failure, and after a signal too.
 class Scratch {
@@ -69,7 +69,7 @@ public:
     bool run() {
         report("client", client());
         remote_.mount(remote_.setting("path"));
-        check_plainly(remote_.client().set_timeout(patience));
+        check_plainly(remote_.client().set_timeout(patience_for_calls));
         report_adapters();
         report("server", server());
         Scratch scratch(remote_);
@@ -189,7 +189,7 @@ private:
 } // namespace
 
 bool test_self(const Invocation& invocation) {
-    if (!(invocation.load_seconds > 0 && invocation.load_seconds <= longest_seconds))
+    if (!(invocation.load_seconds > 0 && invocation.load_seconds <= longest_load_seconds))
         throw UsageError("--seconds must be above 0, and at most a day");
     return SelfTest(invocation).run();
 }

@@ -13,7 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Longer than all the limits of the daemon and its supervisor together.
-constexpr std::chrono::minutes patience{4};
+constexpr std::chrono::minutes patience_for_upgrade{4};
 
 // It listens a moment after it has taken over.
 void await_successor(const std::string& folder) {
@@ -30,7 +30,7 @@ void upgrade(const Mounted& mounted, bool as_json) {
     if (mounted.record) {
         base::DaemonLink link(mounted.record->folder);
         former = link.pid();
-        if (link.ask(base::daemon_request::upgrade)) answer = link.receive(patience);
+        if (link.ask(base::daemon_request::upgrade)) answer = link.receive(patience_for_upgrade);
     }
     if (!answer) {
         const Condition condition = condition_of(mounted);

@@ -18,7 +18,7 @@ constexpr size_t request_start = io::page_size - write_headers;
 constexpr int requests_per_turn = 32;
 // More than can wait to be read, at one for each calling thread beside those in the background.
 constexpr uint64_t most_requests_unread = 4096;
-constexpr std::chrono::microseconds look_again_after{50};
+constexpr std::chrono::microseconds look_for_requests_after{50};
 constexpr size_t read_ahead_bytes = size_t{4} << 20;
 // Only the servers whose stripes lie within it work at once.
 constexpr size_t striped_read_ahead_bytes = size_t{16} << 20;
@@ -199,11 +199,11 @@ void Device::on_readable() {
 
 // What comes over io_uring does not show on the device, and is served in the loop's next turn.
 io::Task<void> Device::read_what_was_sent() {
-    if (uring_) co_await io::Sleep(environment_.loop, look_again_after);
+    if (uring_) co_await io::Sleep(environment_.loop, look_for_requests_after);
     const uint64_t enough = requests_read_ + most_requests_unread;
     while (is_connected_ && !is_closing_ && requests_read_ < enough &&
            (is_reading_side_by_side() || is_ready(descriptor(), POLLIN)))
-        co_await io::Sleep(environment_.loop, look_again_after);
+        co_await io::Sleep(environment_.loop, look_for_requests_after);
     co_return {};
 }
 

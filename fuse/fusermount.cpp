@@ -14,7 +14,7 @@
 namespace nfsrdma::fuse {
 namespace {
 
-constexpr const char* program = "fusermount3";
+constexpr const char* fusermount = "fusermount3";
 constexpr int not_run = 127;
 
 std::vector<char*> pointers_to(std::vector<std::string>& words) {
@@ -31,19 +31,19 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
     give_up_protection();
     dup2(errors, STDERR_FILENO);
     fcntl(kept, F_SETFD, 0);
-    execvpe(program, arguments, environment);
+    execvpe(fusermount, arguments, environment);
     _exit(not_run);
     // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
 }
 
 // Gives the lines that it printed. It sends the device over `socket`, if there is one.
 Result<std::vector<std::string>> run(std::vector<std::string> arguments, int socket = -1) {
-    arguments.insert(arguments.begin(), program);
+    arguments.insert(arguments.begin(), fusermount);
     std::vector<std::string> environment{"_FUSE_COMMFD=" + std::to_string(socket), "LC_ALL=C"};
     TRY_ASSIGN(Pipe errors, Pipe::open());
     const pid_t child =
         spawn(pointers_to(arguments).data(), pointers_to(environment).data(), errors.writer.get(), socket);
-    if (child < 0) return Error::from_errno(std::string("cannot run ") + program);
+    if (child < 0) return Error::from_errno(std::string("cannot run ") + fusermount);
     errors.writer = {};
 
     std::string said;
@@ -56,9 +56,9 @@ Result<std::vector<std::string>> run(std::vector<std::string> arguments, int soc
     TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
     if (status == 0) return std::vector<std::string>(lines.begin(), lines.end());
     if (WIFEXITED(status) && WEXITSTATUS(status) == not_run)
-        return Error(Layer::system, ENOENT, std::string("cannot run ") + program);
+        return Error(Layer::system, ENOENT, std::string("cannot run ") + fusermount);
     return Error(Layer::system, EPERM,
-                 lines.empty() ? std::string(program) + " refused" : std::string(lines.back()));
+                 lines.empty() ? std::string(fusermount) + " refused" : std::string(lines.back()));
 }
 
 Result<io::Descriptor> receive_descriptor(int socket) {
@@ -70,7 +70,7 @@ Result<io::Descriptor> receive_descriptor(int socket) {
     const bool has_message = recvmsg(socket, &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT) > 0;
     const cmsghdr* header = has_message ? CMSG_FIRSTHDR(&message) : nullptr;
     if (header == nullptr || header->cmsg_type != SCM_RIGHTS)
-        return Error(Layer::system, EPROTO, std::string(program) + " gave no device");
+        return Error(Layer::system, EPROTO, std::string(fusermount) + " gave no device");
     int descriptor = -1;
     std::memcpy(&descriptor, CMSG_DATA(header), sizeof descriptor);
     return io::Descriptor(descriptor);

@@ -13,8 +13,8 @@ constexpr io::Duration count_again_after = 50ms;
 // What is left to commit once callers have to wait.
 constexpr size_t most_unwritten = size_t{4} << 20;
 constexpr io::Duration patience_with_unwritten = 60s;
-constexpr io::Duration longest_pause = 5s;
-constexpr io::Duration look_again_after = 1ms;
+constexpr io::Duration patience_for_draining = 5s;
+constexpr io::Duration sync_again_after = 1ms;
 // With no request ending for this long, those in progress may be waiting for one that is held: for a page
 // that it has locked, or less often for its caller's memory.
 constexpr io::Duration stall_on_pages = 20ms;
@@ -80,7 +80,7 @@ io::Task<void> Handover::pause(io::TimePoint deadline) {
             .with_remedy("try again when the server answers promptly");
     }
     connection_.superblock.write_backs.sync_dirty_files();
-    co_await io::Sleep(loop_, look_again_after);
+    co_await io::Sleep(loop_, sync_again_after);
     co_return {};
 }
 
@@ -114,7 +114,7 @@ bool Handover::is_at_rest() const {
 }
 
 io::Task<void> Handover::drain() {
-    const io::TimePoint deadline = loop_.now() + longest_pause;
+    const io::TimePoint deadline = loop_.now() + patience_for_draining;
     connection_.hold_locks();
     while (connection_.is_locking()) CO_TRY(co_await pause(deadline));
     connection_.hold_everything();

@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 
 constexpr io::Duration patience_for_lookups = 3s;
 constexpr io::Duration patience_for_kill = 1s;
-constexpr io::Duration look_again_after = 2ms;
+constexpr io::Duration reap_again_after = 2ms;
 
 // A root has no times until its daemon has given some. Asking so sends no request.
 bool has_never_answered(const base::MountInfo& mount) {
@@ -55,11 +55,11 @@ io::Task<std::optional<base::MountInfo>> MountSearch::run() {
     for (size_t i = 0; i < suspects_.size(); ++i)
         children[i] = look_up_in_child(suspects_[i].point + "/" + name_for(i));
     io::TimePoint deadline = loop_.now() + patience_for_lookups;
-    while (!reap(children) && !found_ && loop_.now() < deadline) co_await io::Sleep(loop_, look_again_after);
+    while (!reap(children) && !found_ && loop_.now() < deadline) co_await io::Sleep(loop_, reap_again_after);
 
     for (const pid_t child : children) kill(child, SIGKILL);
     deadline = loop_.now() + patience_for_kill;
-    while (!reap(children) && loop_.now() < deadline) co_await io::Sleep(loop_, look_again_after);
+    while (!reap(children) && loop_.now() < deadline) co_await io::Sleep(loop_, reap_again_after);
     co_return found_;
 }
 

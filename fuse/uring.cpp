@@ -28,7 +28,7 @@ struct CommandArguments {
 constexpr size_t spare_entries = 16;
 constexpr unsigned submission_slots = 64;
 constexpr unsigned completion_slots = 512;
-constexpr int requests_per_turn = 32;
+constexpr int completions_per_turn = 32;
 constexpr std::chrono::milliseconds nudge_interval{100};
 constexpr std::chrono::seconds trim_interval{5};
 
@@ -153,8 +153,8 @@ void Uring::on_wakeup() {
 
 bool Uring::poll() {
     int count = 0;
-    for (io_uring_cqe* event = nullptr; count < requests_per_turn && io_uring_peek_cqe(&ring_, &event) == 0;
-         ++count) {
+    for (io_uring_cqe* event = nullptr;
+         count < completions_per_turn && io_uring_peek_cqe(&ring_, &event) == 0; ++count) {
         io_uring_cq_eventfd_toggle(&ring_, false);
         Entry& entry = *static_cast<Entry*>(io_uring_cqe_get_data(event));
         const int code = -event->res;

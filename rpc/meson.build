@@ -16,7 +16,7 @@ rpc = declare_dependency(
     'auth/aes_tokens.cpp', 'auth/auth.cpp', 'auth/context.cpp', 'auth/control.cpp', 'auth/kerberos.cpp', 'auth/library.cpp',
     'auth/mechanism.cpp', 'auth/negotiation.cpp', 'auth/ticket_search.cpp', 'auth/ticket_store.cpp',
     tls_sources,
-    dependencies: [rpc_needs, tirpc, openssl, kerberos], kwargs: layer,
+    dependencies: [rpc_needs, tirpc, openssl, kerberos], kwargs: separable_layer,
   ),
   dependencies: rpc_needs,
 )

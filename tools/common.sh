@@ -2,6 +2,8 @@
 # What ./demo, ./check and CI share. They source it from the top of the tree.
 PATH=$PATH:/usr/sbin:/sbin
 export NFSRDMA_LAB_CACHE=${NFSRDMA_LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/nfsrdma-lab}
+# Meson includes grouped sources by absolute paths, which would keep build folders from sharing objects.
+export CCACHE_BASEDIR=$PWD
 
 step() { printf '\n== %s (%d s)\n' "$*" "$SECONDS"; }
 
@@ -60,9 +62,10 @@ build() {
     ninja -C build -j "$(nproc)"
 }
 
-# Compiles in build-clang/, where tools/tidy also finds its commands.
+# Compiles in build-clang/. Each target is one unit, so a local name that two files share fails here, and not on the
+# day when they first fall into one group.
 build_with_clang() {
     [[ -e build-clang/build.ninja ]] || CC='ccache clang-19' CXX='ccache clang++-19' \
-        meson setup build-clang -Dtests=true -Dwerror=true -Dbuildtype=plain >/dev/null
+        meson setup build-clang -Dtests=true -Dwerror=true -Dbuildtype=plain -Dunity_size=1000 >/dev/null
     nice -n 19 ninja -C build-clang -j "$(nproc)"
 }

@@ -15,12 +15,17 @@ endif
 
 json = dependency('nlohmann_json', include_type: 'system', fallback: ['nlohmann_json', 'json_dep'])
 cli11 = dependency('CLI11', include_type: 'system', fallback: ['cli11', 'cli11_dep'])
-stat_program = executable(
+# The fuzzer links these too.
+recordings = static_library(
+  'recordings', 'stat/audit.cpp', 'stat/output.cpp', 'stat/recording.cpp', dependencies: [trace, json],
+)
+executable(
   'nfsrdma-stat',
-  'stat/advice.cpp', 'stat/audit.cpp', 'stat/auditing.cpp', 'stat/commands.cpp', 'stat/dashboard.cpp',
-  'stat/evidence.cpp', 'stat/feed.cpp', 'stat/kernel_queue.cpp', 'stat/load.cpp', 'stat/main.cpp', 'stat/output.cpp',
-  'stat/perfetto.cpp', 'stat/prometheus.cpp', 'stat/recording.cpp', 'stat/report.cpp', 'stat/show.cpp',
+  'stat/advice.cpp', 'stat/auditing.cpp', 'stat/commands.cpp', 'stat/dashboard.cpp',
+  'stat/evidence.cpp', 'stat/feed.cpp', 'stat/kernel_queue.cpp', 'stat/load.cpp', 'stat/main.cpp',
+  'stat/perfetto.cpp', 'stat/prometheus.cpp', 'stat/report.cpp', 'stat/show.cpp',
   'stat/signals.cpp', 'stat/stall.cpp', 'stat/target.cpp', 'stat/top.cpp', 'stat/who.cpp', 'stat/why.cpp',
+  link_with: recordings,
   dependencies: [trace, json, cli11, dependency('ncursesw', include_type: 'system')],
   install: true,
 )

@@ -11,7 +11,7 @@ xprtrdma = declare_dependency(
     'iwarp/stag_table.cpp',
     'verbs/devices.cpp', 'verbs/dialer.cpp', 'verbs/domain.cpp', 'verbs/keys.cpp', 'verbs/provider.cpp',
     'verbs/queues.cpp', 'verbs/registrar.cpp', 'verbs/shared_contexts.cpp', 'verbs/window_trial.cpp',
-    dependencies: [rpc, isal, ibverbs, dependency('librdmacm')], kwargs: layer,
+    dependencies: [rpc, isal, ibverbs, dependency('librdmacm')], kwargs: separable_layer,
   ),
   dependencies: rpc,
 )

@@ -13,7 +13,7 @@ constexpr io::Duration fair_turn = 500ms;
 constexpr io::Duration first_backoff = 500ms;
 constexpr io::Duration longest_backoff = 30s;
 constexpr size_t most_endpoints = 8;
-constexpr size_t most_remembered = 4096;
+constexpr size_t most_data_servers = 4096;
 
 } // namespace
 
@@ -62,7 +62,7 @@ Result<DataServerRef> DataServers::find_or_add(std::vector<Endpoint> endpoints, 
         return server->version == version && server->endpoints == endpoints;
     });
     if (known != servers_.end()) return *known;
-    if (servers_.size() >= most_remembered)
+    if (servers_.size() >= most_data_servers)
         std::erase_if(servers_, [](const DataServerRef& server) { return server.use_count() == 1; });
     return servers_.emplace_back(std::make_shared<DataServer>(std::move(endpoints), version));
 }

@@ -7,7 +7,7 @@
 namespace nfsrdma::pnfs {
 namespace {
 
-constexpr size_t most_remembered = 8192;
+constexpr size_t most_devices = 8192;
 
 std::vector<Endpoint> endpoints_in(const Multipath& addresses) {
     std::vector<Endpoint> endpoints;
@@ -48,7 +48,7 @@ NetAddress to_wire(const Endpoint& endpoint) {
 }
 
 io::Task<DeviceRef> Devices::find(LayoutType type, DeviceId id) {
-    if (known_.size() >= most_remembered) known_.clear();
+    if (known_.size() >= most_devices) known_.clear();
     std::shared_ptr<Entry>& listed = known_[{type, id}];
     if (!listed) listed = std::make_shared<Entry>(loop_);
     const std::shared_ptr<Entry> entry = listed;

@@ -51,7 +51,7 @@ void open_pool() {
     pool.room = max_idle_bytes;
 }
 
-size_t class_of(size_t size) {
+size_t frame_class_of(size_t size) {
     return (size + granule - 1) / granule;
 }
 
@@ -59,14 +59,14 @@ size_t class_of(size_t size) {
 
 void* allocate_frame(size_t size) noexcept {
     Pool& own = pool;
-    const size_t index = class_of(size);
+    const size_t index = frame_class_of(size);
     if (index < class_count && own.idle[index] != nullptr) return own.take(index);
     return operator new(index * granule, std::nothrow);
 }
 
 void release_frame(void* frame, size_t size) noexcept {
     Pool& own = pool;
-    const size_t index = class_of(size);
+    const size_t index = frame_class_of(size);
     if (index >= class_count || own.room < index * granule) [[unlikely]] {
         if (!own.is_open) open_pool();
         operator delete(frame);

@@ -2,7 +2,7 @@
 with_libfuzzer = get_option('libfuzzer')
 fuzz = executable(
   'fuzz', 'main.cpp', 'targets.cpp',
-  objects: stat_program.extract_objects('stat/audit.cpp', 'stat/output.cpp', 'stat/recording.cpp'),
+  link_with: recordings,
   cpp_args: with_libfuzzer ? ['-DNFSRDMA_LIBFUZZER'] : [],
   link_args: with_libfuzzer ? ['-fsanitize=fuzzer'] : [],
   dependencies: [client, openssl, kerberos],

@@ -5,7 +5,7 @@
 #include <sys/mount.h>
 
 #include "lib/config/settings.hpp"
-#include "tests/unit/support.hpp"
+#include "tests/unit/options_support.hpp"
 
 namespace nfsrdma::test {
 namespace {
@@ -13,10 +13,6 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 using Pair = std::pair<const char*, const char*>;
-
-Options with(std::string_view list) {
-    return value_of(parse_options("server:/export", list));
-}
 
 TEST(Options, ListAddressesAsPeopleTypeThem) {
     for (const char* list : {"remoteports=192.0.2.255-192.0.3.1", "RemotePorts = 192.0.2.255 - 192.0.3.1 ",

@@ -4,14 +4,10 @@
 #include <gmock/gmock.h>
 
 #include "lib/base/mountinfo.hpp"
-#include "tests/unit/support.hpp"
+#include "tests/unit/options_support.hpp"
 
 namespace nfsrdma::test {
 namespace {
-
-Options with(std::string_view list) {
-    return value_of(parse_options("server:/export", list));
-}
 
 Result<void> remount(const std::string& asked, const std::string& negotiated, const std::string& list) {
     const Options first = with(list_settings(with(asked)));

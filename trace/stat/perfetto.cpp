@@ -9,7 +9,7 @@
 namespace nfsrdma::trace {
 namespace {
 
-constexpr const char* opening = "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n";
+constexpr const char* trace_events_opening = "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n";
 
 std::string microseconds(uint64_t nanoseconds) {
     return fmt::format("{}.{:03}", nanoseconds / 1000, nanoseconds % 1000);
@@ -58,7 +58,7 @@ void PerfettoWriter::write(const std::string& name, const DecodedEvent& event, s
     const std::string phase =
         end_ns ? R"("ph":"X","dur":)" + microseconds(*end_ns - start_ns) : R"("ph":"i")";
     fmt::print(R"({}{{"name":{},{},"ts":{},"pid":{},"tid":{},"args":{}}})",
-               std::exchange(has_begun_, true) ? ",\n" : opening, as_json_string(name), phase,
+               std::exchange(has_begun_, true) ? ",\n" : trace_events_opening, as_json_string(name), phase,
                microseconds(start_ns), pid_, track, as_json(event, pid_));
 }
 
@@ -68,7 +68,7 @@ void PerfettoWriter::finish() {
         for (const KeyLife& key : keys)
             write(key.mapped.name, key.mapped, 0, key.mapped.time_ns, std::nullopt);
     }
-    fmt::print("{}\n]}}\n", std::exchange(has_begun_, true) ? "" : opening);
+    fmt::print("{}\n]}}\n", std::exchange(has_begun_, true) ? "" : trace_events_opening);
 }
 
 } // namespace nfsrdma::trace

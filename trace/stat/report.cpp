@@ -8,7 +8,7 @@
 namespace nfsrdma::trace {
 namespace {
 
-constexpr uint64_t json_version = 1;
+constexpr uint64_t report_json_version = 1;
 
 std::string count(uint64_t value) {
     return value < 100'000 ? std::to_string(value) : brief_count(static_cast<double>(value));
@@ -144,7 +144,7 @@ std::string report_as_text(const Reader& client, const Sample& sample) {
 }
 
 std::string report_as_json(const Reader& client, const Sample& sample) {
-    const Json heading{{"version", json_version},
+    const Json heading{{"version", report_json_version},
                        {"client", client.pid()},
                        {"id", client.id()},
                        {"source", client.source()},

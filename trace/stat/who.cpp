@@ -12,8 +12,8 @@
 namespace nfsrdma::trace {
 namespace {
 
-constexpr uint64_t json_version = 1;
-constexpr double default_seconds = 5;
+constexpr uint64_t who_json_version = 1;
+constexpr double who_default_seconds = 5;
 constexpr std::string_view line = "{:>6} {:>8} {:>8} {:>6} {:>6} {:>7}  {}\n";
 
 Json or_null(const std::string& text) {
@@ -114,7 +114,7 @@ private:
 
 void who(Selection selection, const Ranking& ranking, bool json) {
     selection.globs = {"fuse_*"};
-    selection.seconds = selection.seconds.value_or(default_seconds);
+    selection.seconds = selection.seconds.value_or(who_default_seconds);
     Feed feed(std::move(selection));
     if (feed.client() != nullptr && feed.client()->mountpoint().empty())
         throw std::runtime_error(
@@ -123,7 +123,7 @@ void who(Selection selection, const Ranking& ranking, bool json) {
     feed.run([&load](const Record& record) { load.take(record); });
 
     Report report(ranking, feed.client() != nullptr);
-    report.json = {{"version", json_version},
+    report.json = {{"version", who_json_version},
                    {"client", feed.pid()},
                    {"span_ns", load.span_ns()},
                    {"lost", load.lost()},

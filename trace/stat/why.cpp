@@ -13,8 +13,8 @@
 namespace nfsrdma::trace {
 namespace {
 
-constexpr uint64_t json_version = 2;
-constexpr double default_seconds = 5;
+constexpr uint64_t why_json_version = 2;
+constexpr double why_default_seconds = 5;
 
 struct Verdict {
     std::optional<Cause> bottleneck;
@@ -89,7 +89,7 @@ Json as_json(const Stall& stall) {
 }
 
 void print_json(const Evidence& evidence, const Verdict& verdict) {
-    Json object{{"version", json_version},       {"client", evidence.pid},
+    Json object{{"version", why_json_version},   {"client", evidence.pid},
                 {"calls", evidence.calls},       {"metadata_calls", evidence.metadata_calls()},
                 {"requests", evidence.requests}, {"lost", evidence.lost}};
     for (size_t i = 0; i < cause_names.size(); ++i) {
@@ -107,7 +107,7 @@ void print_json(const Evidence& evidence, const Verdict& verdict) {
 } // namespace
 
 void why(Selection selection, bool json) {
-    selection.seconds = selection.seconds.value_or(default_seconds);
+    selection.seconds = selection.seconds.value_or(why_default_seconds);
     const Evidence evidence = gather_evidence(std::move(selection));
     (json ? print_json : print_text)(evidence, judge(evidence));
 }

@@ -5,8 +5,8 @@
 namespace nfsrdma::simulation::cluster {
 namespace {
 
-constexpr uint32_t owner = Cluster::first_user;
-constexpr uint32_t outsider = owner + 2;
+constexpr uint32_t file_owner = Cluster::first_user;
+constexpr uint32_t outsider = file_owner + 2;
 constexpr uint32_t team = 2000;
 constexpr size_t file_size = 100;
 constexpr size_t most_visits = 8;
@@ -20,10 +20,10 @@ public:
         add_tree("/acl", 0755).shut_out = outsider;
         add_tree("/private", 0700);
         add_tree("/team", 0770).attributes.gid = team;
-        disk_.add(directory_ + "/read-only", S_IFREG | 0444, owner, contents_);
-        disk_.add(directory_ + "/secret", S_IFREG | 0600, owner, contents_);
-        disk_.add(directory_ + "/fifo", S_IFIFO | dice_.pick<uint32_t>({0600, 0644}), owner);
-        for (uint32_t user = owner; user <= outsider; ++user) {
+        disk_.add(directory_ + "/read-only", S_IFREG | 0444, file_owner, contents_);
+        disk_.add(directory_ + "/secret", S_IFREG | 0600, file_owner, contents_);
+        disk_.add(directory_ + "/fifo", S_IFIFO | dice_.pick<uint32_t>({0600, 0644}), file_owner);
+        for (uint32_t user = file_owner; user <= outsider; ++user) {
             cluster.spawn_series(dice_.between(1, 2), [this, user]() -> Process& {
                 return cluster_.spawn(site_, user, true, std::bind_front(&Access::visit, this));
             });
@@ -38,9 +38,9 @@ public:
 private:
     DiskFile& add_tree(const std::string& name, uint32_t permissions) {
         const std::string top = directory_ + name;
-        DiskFile& gate = disk_.add(top, S_IFDIR | permissions, owner);
-        disk_.add(top + "/inner", S_IFDIR | 0777, owner);
-        disk_.add(top + "/inner/file", S_IFREG | 0666, owner, contents_);
+        DiskFile& gate = disk_.add(top, S_IFDIR | permissions, file_owner);
+        disk_.add(top + "/inner", S_IFDIR | 0777, file_owner);
+        disk_.add(top + "/inner/file", S_IFREG | 0666, file_owner, contents_);
         return gate;
     }
 
@@ -143,7 +143,7 @@ private:
     io::Task<void> create_or_remove(Process& process, std::string inner) {
         const std::string path = fmt::format("{}/new{}", inner, ++files_made_);
         if (dice_.percent(50)) co_return co_await open(process, path, O_WRONLY | O_CREAT);
-        disk_.add(path, S_IFREG | 0666, owner);
+        disk_.add(path, S_IFREG | 0666, file_owner);
         const size_t restarts = disk_.restarts;
         const Result<void> removed = co_await process.unlink(path);
         co_return excuse_repeat(removed, restarts);
