@@ -19,7 +19,7 @@ mount_program = executable(
   'placement.cpp', 'procfs.cpp', 'remount.cpp', 'service.cpp',
   'handover.cpp', 'service_ending.cpp', 'service_setup.cpp',
   'succession.cpp', 'supervisor.cpp', 'supervisor_link.cpp',
-  'ticket_helper.cpp', 'uring.cpp', 'user_tickets.cpp',
+  'ticket_helper.cpp', 'uring.cpp', 'user_tickets.cpp', 'waiting_notices.cpp',
   dependencies: [fuse_layer, liburing],
   install: true,
   install_dir: get_option('sbindir'),

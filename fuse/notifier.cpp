@@ -1,36 +1,15 @@
 #include "fuse/notifier.hpp"
 
-#include <linux/fuse.h>
-#include <sys/uio.h>
-
 #include "fuse/operations.hpp"
 
 namespace nfsrdma::fuse {
-namespace {
-
-// libfuse has no call for this before 3.14, and has changed it since.
-void expire_entry(fuse_session* session, uint64_t directory, const std::string& name) {
-    constexpr uint32_t expire_only = 1;
-    struct Notice {
-        fuse_out_header header;
-        fuse_notify_inval_entry_out entry;
-    };
-    const auto length = static_cast<uint32_t>(name.size());
-    Notice notice{{uint32_t{sizeof(Notice)} + length + 1, FUSE_NOTIFY_INVAL_ENTRY, 0},
-                  {directory, length, expire_only}};
-    const std::array parts{iovec{&notice, sizeof notice},
-                           iovec{const_cast<char*>(name.c_str()), length + size_t{1}}};
-    // The kernel refuses a name that it does not have.
-    std::ignore = writev(fuse_session_fd(session), parts.data(), parts.size());
-}
-
-} // namespace
 
 Result<void> Notifier::start(Connection& connection) {
     TRY(names_.start("nfsrdma-notify"));
     TRY(pages_.start("nfsrdma-notify"));
     connection_ = &connection;
     session_ = connection.session();
+    notices_.device = fuse_session_fd(session_);
     return {};
 }
 
@@ -42,14 +21,10 @@ io::Task<void> Notifier::stop() {
 
 void Notifier::expire_name(const Inode& parent, const std::string& name, bool exists) {
     if (session_ == nullptr || (exists && !connection_->handshake.can_expire_names)) return;
-    names_.add([session = session_, directory = node_id(parent), name,
-                may_expire = connection_->handshake.can_expire_names] {
-        if (may_expire) {
-            expire_entry(session, directory, name);
-        } else {
-            fuse_lowlevel_notify_inval_entry(session, directory, name.c_str(), name.size());
-        }
-    });
+    names_.add(
+        [this, directory = node_id(parent), name, may_expire = connection_->handshake.can_expire_names] {
+            notices_.drop_name(directory, name, may_expire);
+        });
 }
 
 io::Task<void> Notifier::await_expired_names() {
@@ -72,17 +47,12 @@ void Notifier::extend(const Inode& inode, uint64_t size) {
 }
 
 void Notifier::expire_pages(const Inode& inode) {
-    if (session_ != nullptr)
-        pages_.add([session = session_, node = node_id(inode)] {
-            fuse_lowlevel_notify_inval_inode(session, node, 0, 0);
-        });
+    if (session_ != nullptr) pages_.add([this, node = node_id(inode)] { notices_.drop_pages(node); });
 }
 
 io::Task<void> Notifier::drop_pages(const Inode& inode) {
     if (session_ == nullptr) co_return {};
-    auto dropping = pages_.add_and_wait([session = session_, node = node_id(inode)] {
-        fuse_lowlevel_notify_inval_inode(session, node, 0, 0);
-    });
+    auto dropping = pages_.add_and_wait([this, node = node_id(inode)] { notices_.drop_pages(node); });
     co_return co_await dropping;
 }
 

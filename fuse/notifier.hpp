@@ -3,12 +3,14 @@
 
 #include "fuse/connection.hpp"
 #include "fuse/job_queue.hpp"
+#include "fuse/waiting_notices.hpp"
 
 namespace nfsrdma::fuse {
 
 class Notifier final : public vfs::KernelCache {
 public:
-    explicit Notifier(io::Loop& loop) : names_(loop), pages_(loop) {}
+    explicit Notifier(io::Loop& loop)
+        : notices_{.loop_wakeup = loop.wakeup_descriptor()}, names_(loop), pages_(loop) {}
 
     Result<void> start(Connection& connection);
     // The session must go on serving until this ends.
@@ -26,6 +28,7 @@ public:
 private:
     fuse_session* session_ = nullptr; // null unless the threads take jobs
     Connection* connection_ = nullptr;
+    WaitingNotices notices_;
     // Names wait for their directory's lock, and pages for no inode's. Kept apart, pages can be awaited by a
     // request that holds one.
     JobQueue names_;

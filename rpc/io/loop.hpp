@@ -114,6 +114,8 @@ public:
     // until the loop has taken it.
     void post_from_any_thread(Work& work);
     void wake();
+    // What those two write to, which a thread with a descriptor table of its own must keep.
+    int wakeup_descriptor() const { return wakeup_.get(); }
 
     // Queues what other threads have posted, so that nothing posted later overtakes it.
     void take_foreign_work();

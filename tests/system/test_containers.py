@@ -171,9 +171,6 @@ def test_as_process_1_it_stays_in_the_foreground(route, server, mountpoint):
 
 @over_tcp
 def test_in_namespaces_the_supervisor_frees_the_callers_of_a_killed_daemon(route, server, mountpoint, link):
-    def is_invalidating():
-        return any("folio_wait" in wchan.read_text() for wchan in pathlib.Path(f"/proc/{daemon}/task").glob("*/wchan"))
-
     server.write("file", noise(MIB))
     options = route.options(f"port={link.port},actimeo=600,nobackchannel,maxcrashes=1")
     script = 'mountpoint -q /sys/fs/fuse/connections || mount -t fusectl none /sys/fs/fuse/connections; exec "$@"'
@@ -192,7 +189,7 @@ fd = os.open('{mountpoint}/file', os.O_RDWR); fcntl.lockf(fd, fcntl.LOCK_EX if l
             reader.resume()
             assert link.holding.wait(60)
             locker.resume()
-            programs.eventually(is_invalidating)
+            programs.eventually(lambda: mounts.is_invalidating(daemon))
             os.kill(daemon, signal.SIGKILL)
             assert [each.wait(30) for each in (reader, locker)] == [1, 1]
 

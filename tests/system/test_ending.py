@@ -4,7 +4,6 @@ import errno
 import glob
 import os
 import signal
-import subprocess
 
 import pytest
 
@@ -107,33 +106,45 @@ def test_giving_up_dirty_data_is_a_failure(start, link, options, signals):
         assert daemon.wait(60) == 32
 
 
-@one_version
-@pytest.mark.parametrize("is_replaced", [False, True])
-def test_a_daemon_that_is_killed_while_it_invalidates_leaves_nobody_waiting(start, link, server, is_replaced):
-    def is_invalidating():
-        threads = f"/proc/{daemon}/task"
-        return any("folio_wait" in open(f"{threads}/{thread}/wchan").read() for thread in os.listdir(threads))
-
+@contextlib.contextmanager
+def invalidation_that_waits(link, server, mnt):
+    """Giving up a lock first drops the pages, one of which a reader has locked. Gives the two programs."""
     server.write("file", noise(MIB))
-    mnt, supervisor = start(f"actimeo=600,nobackchannel,maxcrashes={2 if is_replaced else 1}")
-    daemon = mounts.daemon_of(mnt)
-    # Giving up a lock first drops the pages, one of which the reader has locked.
+    daemon, path = mounts.daemon_of(mnt), str(mnt / "file")
     opening = "fd = os.open(path, os.O_RDWR); fcntl.lockf(fd, fcntl.LOCK_EX if locks else fcntl.LOCK_UN)"
-    with programs.paused_script(opening, "os.read(fd, 9)", path=str(mnt / "file"), locks=False) as reader, \
-            programs.paused_script(opening, "fcntl.lockf(fd, fcntl.LOCK_UN)", path=str(mnt / "file"),
-                                   locks=True) as locker:
-        link.stall()
-        reader.resume()
-        assert link.holding.wait(60)
-        locker.resume()
-        programs.eventually(is_invalidating)
-        os.kill(daemon, signal.SIGKILL)
-        await_log(supervisor, "was killed")
-        link.go_down()
-        link.come_back()
+    with programs.paused_script(opening, "os.read(fd, 9)", path=path, locks=False) as reader, \
+            programs.paused_script(opening, "fcntl.lockf(fd, fcntl.LOCK_UN)", path=path, locks=True) as locker:
         try:
-            assert [each.wait(60) for each in (reader, locker)] == ([0, 0] if is_replaced else [1, 1])
-        except subprocess.TimeoutExpired:
+            link.stall()
+            reader.resume()
+            assert link.holding.wait(60)
+            locker.resume()
+            programs.eventually(lambda: mounts.is_invalidating(daemon))
+            yield reader, locker
+        except BaseException:
             mounts.detach(mnt)
             raise
     programs.eventually(lambda: len(glob.glob(f"/proc/{daemon}/task/*")) < 2)
+
+
+@one_version
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_daemon_that_is_killed_while_it_invalidates_leaves_nobody_waiting(start, link, server, is_replaced):
+    mnt, supervisor = start(f"actimeo=600,nobackchannel,maxcrashes={2 if is_replaced else 1}")
+    with invalidation_that_waits(link, server, mnt) as callers:
+        os.kill(mounts.daemon_of(mnt), signal.SIGKILL)
+        await_log(supervisor, "was killed")
+        link.go_down()
+        link.come_back()
+        assert [each.wait(60) for each in callers] == ([0, 0] if is_replaced else [1, 1])
+
+
+@one_version
+def test_a_job_that_is_killed_whole_while_its_daemon_invalidates_ends(start, link, server):
+    """As a container or a cgroup is killed: no supervisor is left to abort the connection."""
+    mnt, supervisor = start("actimeo=600,nobackchannel")
+    daemon = mounts.daemon_of(mnt)
+    with invalidation_that_waits(link, server, mnt) as callers:
+        for pid in (*(each.pid for each in callers), supervisor.pid, daemon):
+            os.kill(pid, signal.SIGKILL)
+        assert [each.wait(30) for each in callers] == [-signal.SIGKILL] * 2

@@ -44,6 +44,11 @@ def supervisor_of(daemon):
     return int(pathlib.Path(f"/proc/{daemon}/stat").read_text().rpartition(")")[2].split()[1])
 
 
+def is_invalidating(daemon):
+    """Whether one of its threads waits for a page. Kernels name that wait folio_wait_bit_common or folio_lock."""
+    return any("folio_" in wchan.read_text() for wchan in pathlib.Path(f"/proc/{daemon}/task").glob("*/wchan"))
+
+
 def kill_for_good(path):
     """For a mount with maxcrashes=1."""
     daemon = daemon_of(path)
