@@ -81,7 +81,8 @@ def test_an_upgrade_runs_what_is_installed_now_and_a_crash_runs_the_same(start, 
     (lambda program: b"#!/bin/sh\necho a library is missing >&2; exit 127\n", "failed: a library is missing"),
     (lambda program: b"#!/bin/sh\nkill -SEGV $$\n", "was killed by SIGSEGV"),
     (lambda program: b"no program", "Exec format error"),
-    (lambda program: program.replace(b"nfsrdma-ledger 1", b"nfsrdma-ledger 9"), "has the format 'nfsrdma-ledger 1'"),
+    # Not the digit, since the linker lets other strings share this one's end.
+    (lambda program: program.replace(b"nfsrdma-ledger 1", b"another-ledger 1"), "has the format 'nfsrdma-ledger 1'"),
 ], ids=["fails", "crashes", "garbage", "other-format"])
 def test_the_old_daemon_carries_on_if_the_new_one_fails(start, installed, server, mount, contents, cause):
     mnt, _ = start(program=installed)
