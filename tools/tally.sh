@@ -3,6 +3,7 @@
 passed=0
 failed=0
 first_failures=
+declare -A begun_pids begun_logs
 
 # tally TITLE COMMAND...: counts the tests that GoogleTest, pytest or ./check reports. A command
 # that reports none counts as one, and one that fails always adds to the failures.
@@ -23,6 +24,22 @@ tally() {
     ((status != 130)) || exit 130
     passed=$((passed + good))
     failed=$((failed + bad))
+}
+
+# begin NAME COMMAND...: runs it beside what follows. Under `&`, it and all its programs would ignore SIGINT.
+begin() {
+    local log
+    log=$(mktemp)
+    : < <(if "${@:2}" >"$log" 2>&1; then touch "$log.passed"; fi)
+    begun_pids[$1]=$!
+    begun_logs[$1]=$log
+}
+
+# outcome_of NAME: shows what it prints until it ends, and fails unless it passed.
+outcome_of() {
+    local log=${begun_logs[$1]}
+    tail -n +1 -f --pid="${begun_pids[$1]}" "$log"
+    rm "$log" "$log.passed" 2>/dev/null
 }
 
 # One failure in the lab can bring many, so each program's first is shown again.
