@@ -83,6 +83,10 @@ class TestLockManagers:
         def restart_unseen():
             servers.restart(machine)
             servers.end_grace(machine)
+            # The server says that the period is over a moment before it is. Another client's lock waits for that.
+            with library.Client(f"127.0.0.1:{server.export}", "vers=3,proto=tcp") as witness:
+                with witness.create("witness") as file:
+                    file.lock(F_WRLCK, 0, 0, 0)
 
         nlm.rewrite = grant_reclaims_at_any_time
         with library.Client(f"127.0.0.1:{server.export}", f"vers=3,proto=tcp,nlmport={nlm.port}") as client:
