@@ -27,8 +27,6 @@ with_programs = not (meson.is_subproject() or get_option('wheel')) or get_option
 # What the library needs, whatever a parent project has chosen.
 library_options = ['cpp_std=c++20']
 layer = {'pic': true, 'override_options': library_options}
-# tests/bench replaces single files of these layers at link time, so each must stay an object of its own.
-separable_layer = get_option('tests') ? layer + {'override_options': library_options + ['unity=off']} : layer
 
 # Every include names its file from the top of the tree.
 top = include_directories('.')
