@@ -73,4 +73,9 @@ std::string unmarked(std::string argument) {
     return argument;
 }
 
+void check_seconds(double seconds) {
+    if (!(seconds > 0 && seconds <= 24 * 3600))
+        throw UsageError("--seconds must be above 0, and at most a day");
+}
+
 } // namespace nfsrdma::cli

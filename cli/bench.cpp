@@ -4,6 +4,7 @@
 #include <cstring>
 #include <random>
 
+#include "cli/arguments.hpp"
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
 #include "cli/pipeline.hpp"
@@ -19,7 +20,6 @@ using Clock = Pipeline::Clock;
 constexpr uint64_t most_memory = uint64_t{1} << 30;
 constexpr size_t filling_block_size = size_t{1} << 20;
 constexpr size_t filling_depth = 8;
-constexpr double longest_seconds = 86400;
 
 class Latencies {
 public:
@@ -180,8 +180,7 @@ void print_heading(const Invocation& invocation, const Remote& remote) {
 } // namespace
 
 void benchmark(const Invocation& invocation) {
-    if (!(invocation.seconds > 0 && invocation.seconds <= longest_seconds))
-        throw UsageError("--seconds must be above 0, and at most a day");
+    check_seconds(invocation.seconds);
     if (invocation.block_size > invocation.file_size) throw UsageError("--block-size is larger than --size");
     if (invocation.block_size * invocation.depth > most_memory)
         throw UsageError("--block-size times --depth may be at most 1G");

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <sys/utsname.h>
 
+#include "cli/arguments.hpp"
 #include "cli/findings.hpp"
 #include "cli/host.hpp"
 #include "cli/temporary.hpp"
@@ -11,7 +12,6 @@
 namespace nfsrdma::cli {
 namespace {
 
-constexpr double longest_load_seconds = 24 * 3600;
 // Then a call fails, and so does its check.
 constexpr std::chrono::seconds patience_for_calls{120};
 
@@ -189,8 +189,7 @@ private:
 } // namespace
 
 bool test_self(const Invocation& invocation) {
-    if (!(invocation.load_seconds > 0 && invocation.load_seconds <= longest_load_seconds))
-        throw UsageError("--seconds must be above 0, and at most a day");
+    check_seconds(invocation.load_seconds);
     return SelfTest(invocation).run();
 }
 
