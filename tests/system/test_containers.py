@@ -179,19 +179,17 @@ def test_in_namespaces_the_supervisor_frees_the_callers_of_a_killed_daemon(route
         programs.eventually(lambda: mountpoint in pathlib.Path(f"/proc/{parent.pid}/mounts").read_text())
         [supervisor] = children_of(parent.pid)
         [daemon] = children_of(supervisor)
-        # Giving up a lock first drops the pages, one of which the reader has locked.
-        opening = f"""import ctypes
-for kind in ('user', 'mnt'): assert ctypes.CDLL(None).setns(os.open('/proc/{daemon}/ns/' + kind, 0), 0) == 0
-fd = os.open('{mountpoint}/file', os.O_RDWR); fcntl.lockf(fd, fcntl.LOCK_EX if locks else fcntl.LOCK_UN)"""
-        with programs.paused_script(opening, "os.read(fd, 9)", locks=False) as reader, \
-                programs.paused_script(opening, "fcntl.lockf(fd, fcntl.LOCK_UN)", locks=True) as locker:
-            link.stall()
-            reader.resume()
-            assert link.holding.wait(60)
-            locker.resume()
-            programs.eventually(lambda: mounts.is_invalidating(daemon))
+        # With a /dev/fuse to clone, the daemon's end alone would free them.
+        programs.run("nsenter", "-U", "-m", "-t", str(daemon), "mount", "--bind", "/dev/null", "/dev/fuse")
+        entering = f"""import ctypes
+for kind in ('user', 'mnt'): assert ctypes.CDLL(None).setns(os.open('/proc/{daemon}/ns/' + kind, 0), 0) == 0"""
+        connection = programs.run("findmnt", "-N", str(daemon), "-rno", "MAJ:MIN", "-M", mountpoint).strip()[2:]
+        switch = pathlib.Path(f"/proc/{parent.pid}/root/sys/fs/fuse/connections/{connection}/abort")
+        with switch.open("wb", 0) as abort, \
+                mounts.waiting_for_a_page(daemon, link, f"{mountpoint}/file", lambda: abort.write(b"1"),
+                                          entering) as callers:
             os.kill(daemon, signal.SIGKILL)
-            assert [each.wait(30) for each in (reader, locker)] == [1, 1]
+            assert [each.wait(30) for each in callers] == [1, 1]
 
 
 def is_io_flusher(task):

@@ -108,22 +108,10 @@ def test_giving_up_dirty_data_is_a_failure(start, link, options, signals):
 
 @contextlib.contextmanager
 def invalidation_that_waits(link, server, mnt):
-    """Giving up a lock first drops the pages, one of which a reader has locked. Gives the two programs."""
     server.write("file", noise(MIB))
-    daemon, path = mounts.daemon_of(mnt), str(mnt / "file")
-    opening = "fd = os.open(path, os.O_RDWR); fcntl.lockf(fd, fcntl.LOCK_EX if locks else fcntl.LOCK_UN)"
-    with programs.paused_script(opening, "os.read(fd, 9)", path=path, locks=False) as reader, \
-            programs.paused_script(opening, "fcntl.lockf(fd, fcntl.LOCK_UN)", path=path, locks=True) as locker:
-        try:
-            link.stall()
-            reader.resume()
-            assert link.holding.wait(60)
-            locker.resume()
-            programs.eventually(lambda: mounts.is_invalidating(daemon))
-            yield reader, locker
-        except BaseException:
-            mounts.detach(mnt)
-            raise
+    daemon = mounts.daemon_of(mnt)
+    with mounts.waiting_for_a_page(daemon, link, mnt / "file", lambda: mounts.detach(mnt)) as callers:
+        yield callers
     programs.eventually(lambda: len(glob.glob(f"/proc/{daemon}/task/*")) < 2)
 
 

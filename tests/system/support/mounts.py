@@ -49,6 +49,25 @@ def is_invalidating(daemon):
     return any("folio_" in wchan.read_text() for wchan in pathlib.Path(f"/proc/{daemon}/task").glob("*/wchan"))
 
 
+@contextlib.contextmanager
+def waiting_for_a_page(daemon, link, path, abort, entering=""):
+    """Giving up a lock first drops the pages, one of which a reader has locked. Gives the two programs."""
+    opening = f"{entering}\nfd = os.open(path, os.O_RDWR); fcntl.lockf(fd, fcntl.LOCK_EX if locks else fcntl.LOCK_UN)"
+    with programs.paused_script(opening, "os.read(fd, 9)", path=str(path), locks=False) as reader, \
+            programs.paused_script(opening, "fcntl.lockf(fd, fcntl.LOCK_UN)", path=str(path), locks=True) as locker:
+        try:
+            link.stall()
+            reader.resume()
+            assert link.holding.wait(60)
+            locker.resume()
+            programs.eventually(lambda: is_invalidating(daemon))
+            yield reader, locker
+        except BaseException:
+            # The two cannot end while their requests wait.
+            abort()
+            raise
+
+
 def kill_for_good(path):
     """For a mount with maxcrashes=1."""
     daemon = daemon_of(path)
