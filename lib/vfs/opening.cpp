@@ -39,13 +39,21 @@ void learn_from(const Opened& opened, Inode& inode, Moment asked) {
         inode.learn_rights({opened.context->credential, *opened.rights}, inode.superblock.now());
 }
 
+// One time in a hundred looks coarse by chance, so the root's also speaks for its file system.
+bool keeps_nanoseconds(const Inode& directory) {
+    const auto has_fine_time = [](const Attributes& file) { return file.changed.nanoseconds % 100 != 0; };
+    const Attributes& root = directory.superblock.backend().root().attributes;
+    return has_fine_time(directory.attributes()) ||
+           (directory.attributes().fsid == root.fsid && has_fine_time(root));
+}
+
 // Only a server that keeps times to the nanosecond can keep one. It is in the past, as an access time should
 // be.
 std::optional<Time> new_mark(const Inode& directory, NewMode mode) {
     Superblock& superblock = directory.superblock;
     // After a verifier the mode is set by itself, which takes other rights for these bits.
     if ((mode.permissions & (S_ISUID | S_ISGID)) != 0) return std::nullopt;
-    if (!superblock.keeps_marks || directory.attributes().changed.nanoseconds % 100 == 0) return std::nullopt;
+    if (!superblock.keeps_marks || !keeps_nanoseconds(directory)) return std::nullopt;
     return Time{superblock.time_of_day().seconds - 1,
                 static_cast<uint32_t>(superblock.environment.random.next64() % std::nano::den)};
 }

@@ -157,11 +157,12 @@ def test_an_ordinary_user_settles_at_once_and_can_change_a_read_only_folder(cli,
 def test_a_small_file_takes_four_calls_or_five_and_a_second_run_none(relay, server, tmp_path):
     sh(tmp_path, "mkdir -p a/b/c; cd a/b/c; for n in $(seq 200); do echo $n > $n; done")
     cli = Command(relay, FIRST, server.export)
-    cli("sync", tmp_path / "a", cli.url())
+    programs.touch_finely(server.path)
+    cli("sync", f"{tmp_path}/a/", cli.url("a"))
     calls = relay.reset().executed
     assert calls["WRITE"] == 200 and sum(count // 200 for count in calls.values()) <= (4 if relay.version == "3"
                                                                                        else 5), calls
-    cli("sync", tmp_path / "a", cli.url())
+    cli("sync", f"{tmp_path}/a/", cli.url("a"))
     calls = relay.reset().executed
     assert calls["WRITE"] == calls["READ"] == calls["SETATTR"] == 0 and calls.total() < 100, calls
 

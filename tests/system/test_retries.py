@@ -3,6 +3,7 @@ import concurrent.futures
 import contextlib
 import errno
 import os
+import re
 import struct
 from fcntl import F_UNLCK, F_WRLCK
 
@@ -129,12 +130,7 @@ def test_an_exclusive_create_knows_its_own_file_after_a_restart(route, server, m
     (0o755, False, GUARDED), (0o4755, False, EXCLUSIVE), (0o2755, False, EXCLUSIVE), (0o755, True, EXCLUSIVE)])
 def test_an_exclusive_create_uses_a_verifier_for_a_set_id_mode_or_coarse_times(connect, server, mode, is_coarse, how):
     """The repeat comes from another port of the relay, so the server's duplicate cache does not know it."""
-    def has_fine_time():
-        os.utime(server.path)
-        return os.stat(server.path).st_ctime_ns % 100
-
-    programs.eventually(has_fine_time)
-    seconds, nanoseconds = divmod(os.stat(server.path).st_ctime_ns, 10**9)
+    seconds, nanoseconds = divmod(programs.touch_finely(server.path), 10**9)
     real, shown = (struct.pack(">II", seconds, part) for part in (nanoseconds, 0 if is_coarse else nanoseconds))
     with RecordRelay(2049).listen() as relay:
         relay.rewrite_reply = lambda reply: reply.replace(real, shown)
@@ -148,3 +144,22 @@ def test_an_exclusive_create_uses_a_verifier_for_a_set_id_mode_or_coarse_times(c
                 client.open("unique name!", os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     made = os.stat(f"{server.path}/unique name!")
     assert made.st_mode & 0o7777 == mode and abs(made.st_mtime - made.st_ctime) < 60
+
+
+@pytest.mark.only(fabric="tcp", version="3")
+@pytest.mark.parametrize("is_elsewhere", [False, True])
+def test_the_roots_fine_time_vouches_for_its_own_file_system(connect, server, is_elsewhere):
+    def with_round_time(found):
+        return (b"elsewher" if is_elsewhere else found["fsid"]) + found["between"] + bytes(4)
+
+    server.sh("mkdir folder")
+    programs.touch_finely(server.path)
+    fileid = re.escape(struct.pack(">Q", os.stat(f"{server.path}/folder").st_ino))
+    # RFC 1813, 2.5: fattr3 ends with fsid, fileid, atime, mtime and ctime.
+    end_of_attributes = re.compile(b"(?P<fsid>.{8})(?P<between>%b.{20}).{4}" % fileid, re.DOTALL)
+    with RecordRelay(2049).listen() as relay:
+        relay.rewrite_reply = lambda reply: end_of_attributes.sub(with_round_time, reply)
+        with connect(f"port={relay.port}") as client:
+            client.open("folder/file", os.O_WRONLY | os.O_CREAT | os.O_EXCL).close()
+            assert client.stat("folder").ctime.nanoseconds == 0
+        assert len(relay.xids(SETATTR)) == is_elsewhere

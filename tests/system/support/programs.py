@@ -1,5 +1,6 @@
 """Where the built programs are, and how tests run commands and wait."""
 import contextlib
+import os
 import pathlib
 import subprocess
 import sys
@@ -20,8 +21,8 @@ def locate(folder):
     sys.path.append(str(build / "python"))
 
 
-def attempt(*command, **settings):
-    return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=240, **settings)
+def attempt(*command, timeout=240, **settings):
+    return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=timeout, **settings)
 
 
 def run(*command, **settings):
@@ -60,3 +61,13 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, f"still not true after {seconds} s"
         time.sleep(0.02)
     return value
+
+
+def touch_finely(path):
+    """Returns its new ctime, which shows that times are kept to the nanosecond. One in a hundred does not."""
+    def fine_ctime():
+        os.utime(path)
+        ctime = os.stat(path).st_ctime_ns
+        return ctime % 100 and ctime
+
+    return eventually(fine_ctime)
