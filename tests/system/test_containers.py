@@ -183,7 +183,8 @@ def test_in_namespaces_the_supervisor_frees_the_callers_of_a_killed_daemon(route
         programs.run("nsenter", "-U", "-m", "-t", str(daemon), "mount", "--bind", "/dev/null", "/dev/fuse")
         entering = f"""import ctypes
 for kind in ('user', 'mnt'): assert ctypes.CDLL(None).setns(os.open('/proc/{daemon}/ns/' + kind, 0), 0) == 0"""
-        connection = programs.run("findmnt", "-N", str(daemon), "-rno", "MAJ:MIN", "-M", mountpoint).strip()[2:]
+        device = programs.run("findmnt", "-N", str(daemon), "-rno", "MAJ:MIN", "-M", mountpoint).strip()
+        connection = device.removeprefix("0:")
         switch = pathlib.Path(f"/proc/{parent.pid}/root/sys/fs/fuse/connections/{connection}/abort")
         with switch.open("wb", 0) as abort, \
                 mounts.waiting_for_a_page(daemon, link, f"{mountpoint}/file", lambda: abort.write(b"1"),

@@ -83,8 +83,8 @@ STRESSORS = """access chdir chmod chown copy-file dentry dir dirdeep dirmany dup
 def test_stress_ng(mnt, stressor):
     sizes = "--hdd-bytes 8M --iomix-bytes 8M --fallocate-bytes 8M --readahead-bytes 8M --sync-file-bytes 8M"
     # Its timeout leaves out the tidying, which for links is 8,192 unlinks a worker, however few it made.
-    done = subprocess.run(["stress-ng", f"--{stressor}", "2", "--timeout", "2", "--verify", "--temp-path", mnt,
-                           *sizes.split()], capture_output=True, text=True, errors="replace")
+    done = programs.attempt("stress-ng", f"--{stressor}", "2", "--timeout", "2", "--verify", "--temp-path", mnt,
+                            *sizes.split(), timeout=None)
     not_applicable = (3, 4)
     report = done.stdout + done.stderr
     assert done.returncode in (0, *not_applicable) and " fail: " not in report, report
