@@ -14,10 +14,11 @@ public:
     Result<std::optional<int>> fork();
     // In the supervisor's child, which then detaches only itself.
     void leave_parent_to_supervisor() { parent_ = {}; }
-    // In place of fork(), in the child of a supervisor that has detached.
+    // In place of fork(), in the child of a supervisor that is in the background.
     void join_background() { is_in_background_ = true; }
     // Lets the parent exit with 0. From then on messages go to syslog. Does nothing in the foreground.
     void detach();
+    bool is_in_background() const { return is_in_background_; }
     bool is_detached() const { return is_detached_; }
     void say(const std::string& message) const;
     // For what is no cause for worry.

@@ -79,8 +79,17 @@ io::Task<void> Device::mount(const Warn& warn) {
     CO_TRY(give_to_libfuse());
     CO_TRY(notifier_.start(connection_));
     CO_TRY(watch_.start(descriptor(), EPOLLIN));
+    CO_TRY(answer_init());
     if (placement_.is_inherited) CO_TRY(co_await begin_inherited(warn));
     procfs_.device = placement_.id.device;
+    if (uring_ && !connection_.handshake.uses_io_uring) {
+        co_return without_io_uring(
+            {Layer::system, EOPNOTSUPP,
+             "that takes Linux 6.14, with Y in /sys/module/fuse/parameters/enable_uring"});
+    }
+    set_read_ahead(placement_.id.device, connection_.superblock.limits().has_data_servers
+                                             ? striped_read_ahead_bytes
+                                             : read_ahead_bytes);
     co_return {};
 }
 
@@ -128,10 +137,9 @@ Result<void> Device::give_to_libfuse() {
 }
 
 io::Task<void> Device::begin_inherited(const Warn& warn) {
-    if (placement_.id.device == 0) search_.emplace(environment_.loop, environment_.random.next());
-    CO_TRY(answer_init());
     Result<void> settled;
-    if (search_) {
+    if (placement_.id.device == 0) {
+        search_.emplace(environment_.loop, environment_.random.next());
         CO_ASSIGN(const std::optional<base::MountInfo> found, co_await search_->run());
         search_.reset();
         settled = settle_on(placement_, found, warn);
@@ -140,23 +148,14 @@ io::Task<void> Device::begin_inherited(const Warn& warn) {
     co_return settled;
 }
 
-// An inherited mount may have no path by which to probe it, and has had its INIT.
+// An inherited mount may have no path by which to probe it.
 io::Task<void> Device::await_answer() {
-    if (!placement_.is_inherited) {
-        auto probing = io::offload(environment_.loop, [this] { return probe(placement_.point); });
-        CO_TRY(co_await probing);
-    }
-    if (uring_ && !connection_.handshake.uses_io_uring) {
-        co_return without_io_uring(
-            {Layer::system, EOPNOTSUPP,
-             "that takes Linux 6.14, with Y in /sys/module/fuse/parameters/enable_uring"});
-    }
-    set_read_ahead(placement_.id.device, connection_.superblock.limits().has_data_servers
-                                             ? striped_read_ahead_bytes
-                                             : read_ahead_bytes);
-    co_return {};
+    if (placement_.is_inherited) co_return {};
+    auto probing = io::offload(environment_.loop, [this] { return probe(placement_.point); });
+    co_return co_await probing;
 }
 
+// The kernel queues it as it mounts.
 Result<void> Device::answer_init() {
     TRY_ASSIGN(incoming_, new_request_buffer());
     const ssize_t size = read_request(incoming_, 0);

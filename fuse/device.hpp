@@ -15,7 +15,7 @@ class Device : io::NonMovable {
 public:
     Device(Mount& mount, const Workers& workers, Placement& placement);
 
-    // Mounts, or finds the mount that is inherited. The loop then serves it.
+    // Mounts, or finds the mount that is inherited, and answers its INIT. The loop then serves it.
     io::Task<void> mount(const Warn& warn);
     // Ends once the mount has answered a request.
     io::Task<void> await_answer();

@@ -94,7 +94,7 @@ Result<void> serve(Daemon& daemon, SupervisorLink& supervisor, Placement& placem
 // may be away.
 Result<void> succeed(Daemon& daemon, SupervisorLink& supervisor) {
     TRY_ASSIGN(Succession succession, Succession::receive(supervisor));
-    if (succession.is_detached) daemon.join_background();
+    if (succession.is_in_background) daemon.join_background();
     daemon.detach();
     if (!succession.is_planned) {
         TRY_ASSIGN(const rpc::Heritage heritage,

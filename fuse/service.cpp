@@ -100,16 +100,17 @@ io::Task<void> Service::serve() {
     co_return mounted ? closed : mounted;
 }
 
-// Unless it has to be searched for, the mount answers nobody until its record is there.
+// Unless it has to be searched for, the mount answers nobody until its record is there and the supervisor can
+// replace this daemon.
 io::Task<void> Service::open(Device& device, Control& control) {
     const Warn say = [this](const std::string& remark) { daemon_.say(remark); };
     CO_TRY(co_await device.mount(say));
     supervisor_.send(message::mounted, {{{"point", placement_.point},
                                          {"device", std::to_string(placement_.id.device)},
                                          {"unique", std::to_string(placement_.id.unique)}}});
+    announce_service(device);
     publish(control);
     CO_TRY(co_await device.await_answer());
-    announce_service(device);
     detach();
     daemon_.record(
         fmt::format("mounted {} on {}: {}", options_.source(), placement_.point, mount_->describe()));

@@ -95,6 +95,7 @@ io::Task<void> Service::succeed(Device& device, Control& control) {
         environment_.tracer.remove_file();
         _exit(mount_failed);
     }
+    supervisor_.send(message::detach); // the first daemon may not have got that far
     daemon_.log(fmt::format("{}: daemon {} of version {} has taken over: {}", placement_.point, getpid(),
                             NFSRDMA_VERSION, mount_->describe()));
     co_return {};

@@ -40,7 +40,7 @@ Result<Succession> Succession::receive(const SupervisorLink& supervisor) {
     succession.folder = fields.first("folder");
     succession.flavor = static_cast<rpc::AuthFlavor>(told->number("flavor"));
     succession.is_planned = told->number("is_planned") != 0;
-    succession.is_detached = told->number("is_detached") != 0;
+    succession.is_in_background = told->number("is_in_background") != 0;
     succession.unserved_since += std::chrono::nanoseconds(told->number("since"));
     succession.ledger = std::move(descriptors[1]);
     std::move(descriptors.begin() + first_kept, descriptors.end(), std::back_inserter(succession.kept));

@@ -21,7 +21,7 @@ struct Succession {
     std::string folder; // of that record
     rpc::AuthFlavor flavor{};
     bool is_planned = false;
-    bool is_detached = false;
+    bool is_in_background = false;
     std::chrono::steady_clock::time_point unserved_since; // after a crash
     std::vector<RequestStart> failed_requests;
     io::Descriptor ledger;

@@ -278,7 +278,7 @@ Result<Supervisor::Child> Supervisor::start_successor(io::Descriptor program, bo
     base::Fields fields = brief_;
     fields.values.insert({{"folder", folder_},
                           {"is_planned", is_planned ? "1" : "0"},
-                          {"is_detached", daemon_.is_detached() ? "1" : "0"},
+                          {"is_in_background", daemon_.is_in_background() ? "1" : "0"},
                           {"since", std::to_string(unserved_since_.time_since_epoch() / 1ns)}});
     std::vector<int> descriptors{device_.get(), ledger_.get(), STDERR_FILENO};
     for (const io::Descriptor& each : kept_) descriptors.push_back(each.get());

@@ -31,7 +31,7 @@ inline constexpr const char* ending = "ending";
 
 // To a successor, first of all.
 
-// : those of `serving` and `published`, is_planned, is_detached, since + /dev/fuse, the ledger, standard
+// : those of `serving` and `published`, is_planned, is_in_background, since + /dev/fuse, the ledger, standard
 // error, and those of `keep`
 inline constexpr const char* succeed = "succeed";
 

@@ -16,6 +16,7 @@ import pytest
 
 from support import busy, locks, mounts, programs
 from support.checks import MIB, NOBODY, as_user, descriptor, fails_with, noise
+from support.record_relay import RecordRelay
 from support.relay import link_fixture  # noqa: F401
 
 pytestmark = pytest.mark.only(fabric="tcp", version="4.2")
@@ -239,6 +240,26 @@ def test_the_third_crash_in_a_minute_is_the_last(start, options):
         with fails_with(errno.ENOTCONN):
             os.listdir(mnt)
         assert state_of(mnt) == "dead" and "its daemon has ended" in refusal(mnt)
+
+
+def test_a_crash_at_the_mounts_first_request_is_outlived(route, server, mountpoint):
+    """That request is the daemon's own, and programs may be served while it waits."""
+    def crash_once_mounted(reply):
+        if not crashed and mounts.table_entry(mountpoint):
+            crashed.append(mounts.daemon_of(mountpoint))
+            os.kill(crashed[0], signal.SIGKILL)
+        return reply
+
+    crashed = []
+    server.write("file", b"data")
+    with RecordRelay(2049).listen() as relay:
+        relay.rewrite_reply = crash_once_mounted
+        programs.run(programs.mount_helper, route.source(server.export), mountpoint, "-o",
+                     route.options(f"port={relay.port},nobackchannel,noac"))
+        assert crashed and pathlib.Path(mountpoint, "file").read_bytes() == b"data"
+        daemon = mounts.await_successor(mountpoint, crashed[0])
+        assert mounts.unmount(mountpoint)
+        programs.eventually(lambda: mounts.has_ended(daemon))
 
 
 def test_a_signal_to_the_daemon_or_to_both_ends_the_mount_in_good_order(start):
