@@ -20,10 +20,11 @@ FileLock lock_from(const struct flock& range, uint64_t owner) {
 io::Task<void> teach_kernel_size(Request& request, Inode& inode) {
     const uint64_t size = inode.attributes().size;
     if (inode.writers == 0 || KernelInode::of(inode).size.is_exactly(size)) co_return {};
-    // This needs no /proc, but can only raise the size, and not on every kernel. Only a reply is sure to set
-    // it.
-    KernelInode::of(inode).size.note_write(size, false);
-    inode.superblock.kernel().extend(inode, size);
+    if (KernelInode::of(inode).size.at_least() < size) {
+        CO_TRY(co_await inode.superblock.kernel().extend(inode, size));
+        KernelInode::of(inode).size.note_write(size, false);
+    }
+    // Only a reply can lower it, and asking for one takes a caller that can be seen.
     CO_ASSIGN(const bool is_taken, co_await request.connection.processes.stat_until_size(
                                        request.sender.thread, inode_number(inode), size));
     if (is_taken && inode.attributes().size == size) KernelInode::of(inode).size.confirm(size);

@@ -38,14 +38,6 @@ void Notifier::expire_attributes(const Inode& inode) {
     if (session_ != nullptr) fuse_lowlevel_notify_inval_inode(session_, node_id(inode), -1, 0);
 }
 
-// Storing no bytes touches no page, so this never waits either.
-void Notifier::extend(const Inode& inode, uint64_t size) {
-    fuse_bufvec nothing{.count = 1};
-    if (session_ != nullptr)
-        fuse_lowlevel_notify_store(session_, node_id(inode), static_cast<off_t>(size), &nothing,
-                                   FUSE_BUF_NO_SPLICE);
-}
-
 void Notifier::expire_pages(const Inode& inode) {
     if (session_ != nullptr) pages_.add([this, node = node_id(inode)] { notices_.drop_pages(node); });
 }
@@ -54,6 +46,16 @@ io::Task<void> Notifier::drop_pages(const Inode& inode) {
     if (session_ == nullptr) co_return {};
     auto dropping = pages_.add_and_wait([this, node = node_id(inode)] { notices_.drop_pages(node); });
     co_return co_await dropping;
+}
+
+// A page that was read while the file was shorter would show zeros.
+io::Task<void> Notifier::extend(const Inode& inode, uint64_t size) {
+    if (session_ == nullptr) co_return {};
+    auto extending = pages_.add_and_wait([this, node = node_id(inode), size] {
+        notices_.drop_pages(node);
+        notices_.raise_size(node, size);
+    });
+    co_return co_await extending;
 }
 
 io::Task<void> Notifier::collect_pages(const Inode& inode) {

@@ -20,9 +20,9 @@ public:
     void expire_name(const Inode& directory, const std::string& name, bool exists) override;
     io::Task<void> await_expired_names() override;
     void expire_attributes(const Inode& inode) override;
-    void extend(const Inode& inode, uint64_t size) override;
     void expire_pages(const Inode& inode) override;
     io::Task<void> drop_pages(const Inode& inode) override;
+    io::Task<void> extend(const Inode& inode, uint64_t size) override;
     io::Task<void> collect_pages(const Inode& inode) override;
 
 private:

@@ -48,8 +48,8 @@ public:
     virtual io::Task<std::optional<SystemCall>> system_call_of(pid_t thread) = 0;
     // The C string at that address, with the same right. Empty if there is none.
     virtual io::Task<std::string> text_at(pid_t thread, uint64_t address) = 0;
-    // Makes the kernel ask for a file's attributes, through the thread's descriptor. True once it has this
-    // size.
+    // Makes the kernel ask for a file's attributes, through the thread's descriptor, until it has this size.
+    // False if the file has another by now.
     virtual io::Task<bool> stat_until_size(pid_t thread, uint64_t inode, uint64_t size) = 0;
     // Where anyone has mounted something, as paths from the root of this mount.
     virtual io::Task<std::vector<std::string>> mount_points() = 0;

@@ -119,6 +119,16 @@ std::vector<HeldFile> open_files_of(pid_t thread, dev_t device) {
     return held;
 }
 
+// Another thread may close any of its descriptors, or use the number for another file.
+io::Descriptor borrow_open_file(pid_t thread, dev_t device, uint64_t inode) {
+    for (const HeldFile& held : open_files_of(thread, device)) {
+        if (held.inode != inode) continue;
+        io::Descriptor file(open(held.link.c_str(), O_PATH | O_CLOEXEC));
+        if (inode_on(device, "/proc/self/fd/" + std::to_string(file.get())) == inode) return file;
+    }
+    return {};
+}
+
 std::vector<uint64_t> starting_points_of(pid_t thread, dev_t device) {
     const bool may_be_bound = has_trusted_mounts(thread);
     std::vector<std::string> paths = may_be_bound ? mount_points_of(thread) : std::vector<std::string>();
@@ -339,19 +349,20 @@ io::Task<std::string> Procfs::text_at(pid_t thread, uint64_t address) {
     co_return std::string(text.data());
 }
 
+// The kernel passes on a reply that it has discarded, so only a second look shows what it has.
 io::Task<bool> Procfs::stat_until_size(pid_t thread, uint64_t inode, uint64_t size) {
     return io::offload<bool>(loop_, [=, this] {
-        constexpr int most_attempts = 8;
-        const std::vector<HeldFile> held = open_files_of(thread, device);
-        const auto file = std::ranges::find(held, inode, &HeldFile::inode);
-        for (int attempt = 0; file != held.end() && attempt < most_attempts; ++attempt) {
+        constexpr int most_attempts = 64;
+        const io::Descriptor file = borrow_open_file(thread, device, inode);
+        const auto shows_size = [&](int manner) {
             struct statx status{};
-            if (statx(AT_FDCWD, file->link.c_str(), AT_STATX_FORCE_SYNC, STATX_SIZE, &status) == 0 &&
-                statx(AT_FDCWD, file->link.c_str(), AT_STATX_DONT_SYNC, STATX_SIZE, &status) == 0 &&
-                status.stx_size == size)
-                return true;
+            return statx(file.get(), "", AT_EMPTY_PATH | manner, STATX_SIZE, &status) == 0 &&
+                   status.stx_size == size;
+        };
+        for (int attempt = 0; !shows_size(AT_STATX_DONT_SYNC); ++attempt) {
+            if (attempt == most_attempts || !shows_size(AT_STATX_FORCE_SYNC)) return false;
         }
-        return false;
+        return true;
     });
 }
 

@@ -16,6 +16,7 @@ struct WaitingNotices {
 
     void drop_name(uint64_t directory, const std::string& name, bool only_expires) const;
     void drop_pages(uint64_t node) const;
+    void raise_size(uint64_t node, uint64_t size) const;
 };
 
 } // namespace nfsrdma::fuse

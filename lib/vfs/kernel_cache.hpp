@@ -27,13 +27,14 @@ public:
     virtual void expire_name(const Inode& /*directory*/, const std::string& /*name*/, bool /*exists*/) {}
     virtual io::Task<void> await_expired_names() { co_return {}; }
     virtual void expire_attributes(const Inode& /*inode*/) {}
-    // Unless the kernel has that size already, or a larger one.
-    virtual void extend(const Inode& /*inode*/, uint64_t /*size*/) {}
     // This writes out those that were changed through a mapping.
     virtual void expire_pages(const Inode& /*inode*/) {}
     // The same, but it waits until they are gone.
     virtual io::Task<void> drop_pages(const Inode& /*inode*/) { co_return {}; }
-    // And until all that was changed through a mapping has been written to the inode. No write may await it.
+    // The same, and the kernel then has at least this size, which is not 0.
+    virtual io::Task<void> extend(const Inode& /*inode*/, uint64_t /*size*/) { co_return {}; }
+    // As drop_pages(), until all that was changed through a mapping has been written to the inode. No write
+    // may await it.
     virtual io::Task<void> collect_pages(const Inode& inode) { return drop_pages(inode); }
 };
 

@@ -1,24 +1,16 @@
 """No appended record is lost or misplaced, whoever else looks at the file."""
-import contextlib
-import fcntl
 import functools
 import os
 
 import pytest
 
-from support import locks, programs
+from support import locks, mounts, programs
 from support.checks import beside, descriptor
+from support.record_relay import RecordRelay
 
 pytestmark = pytest.mark.only(fabric="rxe tcp", version="3 4.2")
 RWF_NOAPPEND = 0x20
 WAYS = {"O_APPEND": (os.O_APPEND, 0), "RWF_APPEND": (0, os.RWF_APPEND), "O_DIRECT": (os.O_APPEND | os.O_DIRECT, 0)}
-
-
-@contextlib.contextmanager
-def locked(fd):
-    programs.eventually(lambda: locks.ofd(fd, fcntl.F_WRLCK))
-    yield
-    assert locks.ofd(fd, fcntl.F_UNLCK)
 
 
 def list_details(log):
@@ -35,7 +27,7 @@ def test_locked_appends_from_two_mounts_outlast_bystanders(mount, server, route,
     def append(who):
         with descriptor(logs[who % 2], os.O_WRONLY | open_flags) as fd:
             for number in range(count):
-                with locked(fd):
+                with locks.holding(fd):
                     os.pwritev(fd, [b"%d:%d\n" % (who, number)], 0, write_flags)
 
     looks = [logs[0].stat, logs[1].stat, functools.partial(list_details, logs[0]), logs[1].read_bytes]
@@ -53,9 +45,30 @@ def test_a_locked_append_follows_a_log_that_has_grown_or_shrunk(mount, server, w
         for contents in (b"contents that are longer", b"short", b""):
             os.pread(fd, 100, 0)
             server.write("log", contents)
-            with locked(fd):
+            with locks.holding(fd):
                 os.pwritev(fd, [b"+"], 0, write_flags)
             assert server.read("log") == os.pread(fd, 100, 0) == contents + b"+"
+
+
+@pytest.mark.locks
+@pytest.mark.only(fabric="tcp", version="4.2")
+def test_a_lock_brings_the_size_although_another_descriptor_is_closed_meanwhile(route, server):
+    """The third reply is to the daemon's own stat, and the kernel discards attributes that a write has overtaken."""
+    def disturb(reply):
+        if len(relay.calls) == third:
+            other.close()
+            os.pwrite(fd, b"S", 0)
+        return reply
+
+    server.write("log", b"first contents")
+    with RecordRelay(2049).listen() as relay, \
+            mounts.ours(route.source(server.export), route.options(f"port={relay.port},nobackchannel")) as mnt, \
+            (mnt / "log").open("rb") as other, descriptor(mnt / "log", os.O_WRONLY) as fd:
+        server.write("log", b"short")
+        third, relay.rewrite_reply = len(relay.calls) + 3, disturb
+        with locks.holding(fd):
+            os.pwritev(fd, [b"+"], 0, os.RWF_APPEND)
+    assert server.read("log") == b"Short+"
 
 
 def test_appends_from_one_mount_outlast_changes_of_attributes(mnt, server, route):

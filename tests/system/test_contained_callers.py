@@ -14,8 +14,8 @@ import time
 
 import pytest
 
-from support import mounts, programs
-from support.checks import as_user, descriptor, in_child, outcome
+from support import locks, mounts, programs
+from support.checks import as_user, descriptor, in_child, noise, outcome
 from support.relay import THROUGH_LINK, link_fixture  # noqa: F401
 
 on_real_servers = pytest.mark.only(fabric="rxe tcp", version="3 4.2")
@@ -94,6 +94,20 @@ def test_an_unseen_callers_groups_are_at_most_10_seconds_old(contained, server, 
     (scratch / "group").write_text(f"root:x:0:\nteam:x:{TEAM}:bob\n")
     time.sleep(10.1)
     assert reads() == ["EACCES", "done"]
+
+
+@on_real_servers
+@pytest.mark.locks
+def test_an_unseen_callers_locked_append_follows_a_log_that_has_grown(contained, server):
+    """The kernel would take the last page of each log for complete, if that page's one byte were stored."""
+    server.write("log", b"")
+    with descriptor(contained("actimeo=600,nobackchannel") / "log", os.O_RDWR) as fd:
+        for contents in (noise(1), noise(4097), noise(8193)):
+            server.write("log", contents)
+            with locks.holding(fd):
+                os.pwritev(fd, [b"+"], 0, os.RWF_APPEND)
+                assert os.pread(fd, 9000, 0) == contents + b"+"
+            assert server.read("log") == contents + b"+"
 
 
 @once

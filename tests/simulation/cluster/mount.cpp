@@ -22,8 +22,9 @@ public:
     void expire_attributes(const vfs::Inode& inode) override {
         if (!is_silenced) kernel_.expire_attributes(fuse::inode_number(inode));
     }
-    void extend(const vfs::Inode& inode, uint64_t size) override {
-        if (!is_silenced) kernel_.store_nothing(fuse::inode_number(inode), size);
+    io::Task<void> extend(const vfs::Inode& inode, uint64_t size) override {
+        return is_silenced ? KernelCache::extend(inode, size)
+                           : kernel_.extend(fuse::inode_number(inode), size);
     }
     void expire_pages(const vfs::Inode& inode) override { kernel_.spawn(drop_pages(inode)); }
     io::Task<void> drop_pages(const vfs::Inode& inode) override {
@@ -72,9 +73,9 @@ public:
     }
 
     io::Task<bool> stat_until_size(pid_t thread, uint64_t inode, uint64_t size) override {
-        constexpr int most_attempts = 8; // as Procfs
-        for (int attempt = 0; attempt < most_attempts; ++attempt) {
-            const Result<uint64_t> taken = co_await kernel_.stat_through(thread, inode);
+        constexpr int most_attempts = 8;
+        for (int attempt = 0; attempt <= most_attempts; ++attempt) {
+            const Result<uint64_t> taken = co_await kernel_.stat_through(thread, inode, attempt > 0);
             if (taken && *taken == size) co_return true;
         }
         co_return false;

@@ -1,8 +1,11 @@
 """Locks that conflict even within one process, and the server's view of them."""
+import contextlib
 import errno
 import fcntl
 import os
 import struct
+
+from . import programs
 
 LAYOUT = "hhqqi4x"
 
@@ -16,6 +19,14 @@ def ofd(fd, kind, start=0, length=0, command=fcntl.F_OFD_SETLK):
             raise
         return False
     return True
+
+
+@contextlib.contextmanager
+def holding(fd):
+    """Waits for the whole file."""
+    programs.eventually(lambda: ofd(fd, fcntl.F_WRLCK))
+    yield
+    assert ofd(fd, fcntl.F_UNLCK)
 
 
 def conflict(fd, kind, start=0, length=0):

@@ -34,12 +34,6 @@ void Kernel::expire_attributes(uint64_t inode) {
     found->invalidate_attributes();
 }
 
-// As fuse_notify_store(), which in this version raises the size only if it stores some bytes.
-void Kernel::store_nothing(uint64_t inode, uint64_t offset) {
-    const InodeRef found = superblock.find(inode);
-    if (found && offset > found->size()) found->note_write(offset, 0);
-}
-
 io::Task<void> Kernel::expire_name(uint64_t directory, std::string name) {
     const auto turn = co_await name_notifier_.acquire();
     co_await Pause(superblock.world);
@@ -59,6 +53,15 @@ io::Task<void> Kernel::drop_pages(uint64_t inode) {
     co_return {};
 }
 
+// Then as fuse_notify_store(), for one byte that it fails to copy.
+io::Task<void> Kernel::extend(uint64_t inode, uint64_t size) {
+    CO_TRY(co_await drop_pages(inode));
+    const InodeRef found = superblock.find(inode);
+    if (found && size > found->size()) found->note_write(size, 1);
+    co_await Pause(superblock.world);
+    co_return {};
+}
+
 const Caller* Kernel::caller(pid_t thread) const {
     const auto found = callers.find(thread);
     return found != callers.end() ? found->second : nullptr;
@@ -73,11 +76,11 @@ bool Kernel::can_start_at_any(pid_t thread, const std::vector<uint64_t>& inodes)
     });
 }
 
-io::Task<uint64_t> Kernel::stat_through(pid_t thread, uint64_t inode) {
+io::Task<uint64_t> Kernel::stat_through(pid_t thread, uint64_t inode, bool is_forced) {
     co_await Pause(superblock.world);
     if (!can_start_at_any(thread, {inode})) co_return failure(ENOENT);
     const InodeRef found = superblock.find(inode);
-    CO_TRY(co_await found->update_attributes(daemon_, nullptr, STATX_SIZE, true));
+    if (is_forced) CO_TRY(co_await found->update_attributes(daemon_, nullptr, STATX_SIZE, true));
     co_await Pause(superblock.world);
     co_return found->size();
 }
