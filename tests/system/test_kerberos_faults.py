@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import errno
 import os
+import signal
 import subprocess
 import threading
 import time
@@ -194,11 +195,31 @@ def test_work_fails_over_to_the_other_path(mount, server, machine):
 
 
 @once
-@pytest.mark.only(fabric="tcp")
+@pytest.mark.place("ganesha")
 def test_many_clients_make_their_contexts_at_once(as_alice):
-    """The kernel's server hangs up on a client for which it has waited too long for rpc.svcgssd."""
     with concurrent.futures.ThreadPoolExecutor(15) as pool:
         assert set(pool.map(lambda _: as_alice("sec=krb5i").setting("sec"), range(15))) == {"krb5i"}
+
+
+def is_gss(record):
+    return int.from_bytes(record[28:32]) == 6
+
+
+@once
+@pytest.mark.only(fabric="tcp")
+@in_guest
+def test_a_client_outwaits_the_servers_kerberos_daemon(as_alice):
+    """The kernel's server hangs up on a client for which it has waited too long for rpc.svcgssd."""
+    daemon = int(programs.run("pidof", "rpc.svcgssd"))
+    with RecordRelay(2049).listen() as relay, concurrent.futures.ThreadPoolExecutor() as pool:
+        os.kill(daemon, signal.SIGSTOP)
+        try:
+            connecting = pool.submit(as_alice, f"sec=krb5i,remoteports=127.0.0.1,port={relay.port}")
+            programs.eventually(lambda: sum(map(is_gss, relay.records)) > 1)
+        finally:
+            os.kill(daemon, signal.SIGCONT)
+        with connecting.result() as client:
+            assert client.setting("sec") == "krb5i"
 
 
 @once
@@ -208,8 +229,7 @@ def test_a_server_that_is_slow_to_hang_up_has_not_refused_the_ticket(as_alice):
     dropped = []
 
     def drop_late(reply):
-        is_gss = int.from_bytes(relay.records[-1][28:32]) == 6
-        if not is_gss or len(dropped) == 9:
+        if not is_gss(relay.records[-1]) or len(dropped) == 9:
             return reply
         dropped.append(reply)
         time.sleep(1 if len(dropped) > 7 else 0)
